@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.24)
+project(axfold VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Reductions over any axes, with the same bits everywhere")
+
+option(AXFOLD_BUILD_TESTS "Build the tests" OFF)
+option(AXFOLD_BUILD_EXAMPLES "Build the examples" OFF)
+option(AXFOLD_BUILD_BENCH "Build the benchmark's native parts" OFF)
+option(AXFOLD_BUILD_PYTHON "Build the Python extension" OFF)
+option(AXFOLD_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+# What everything built in this project compiles with. The floating-point flags come after the
+# user's own, because the bits of every result depend on them.
+add_library(axfold_flags INTERFACE)
+target_compile_features(axfold_flags INTERFACE cxx_std_20)
+target_compile_options(axfold_flags INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math;-ffp-contract=off;-fno-math-errno;-Wall;-Wextra>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${AXFOLD_WARNINGS_AS_ERRORS}>>:-Werror>")
+
+add_subdirectory(src)
+
+if(AXFOLD_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+if(AXFOLD_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(AXFOLD_BUILD_BENCH)
+  add_subdirectory(bench)
+endif()
+if(AXFOLD_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

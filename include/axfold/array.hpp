@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "axfold/detail/export.hpp"
+#include "axfold/device.hpp"
+#include "axfold/view.hpp"
+
+namespace axfold {
+
+// A view that keeps its memory alive; copies share it. GPU memory is allocated and freed in the
+// order of the array's stream, which must outlive the array.
+class AXFOLD_API Array : public View {
+ public:
+  // Uninitialised and contiguous.
+  Array(const Dims& shape, DType dtype, Device device = Device::cpu(), Stream stream = nullptr);
+
+  // Refers to memory that `owner` keeps alive, or that the caller does if it is null.
+  Array(const View& view, std::shared_ptr<void> owner, Stream stream = nullptr);
+
+  // Copies the bytes that `source` spans to `device`, keeping its strides, and waits for the copy.
+  static Array copy_of(const View& source, Device device, Stream stream = nullptr);
+
+  // The only element. Waits for the array's stream. T must be the array's type.
+  template <class T>
+  [[nodiscard]] T item() const {
+    T value{};
+    read(&value, dtype_of<T>, 1);
+    return value;
+  }
+
+  // The elements in row-major order. Waits for the array's stream. T must be the array's type.
+  template <class T>
+  [[nodiscard]] std::vector<T> to_vector() const {
+    if constexpr (std::is_same_v<T, bool>) {
+      std::vector<unsigned char> bytes(static_cast<std::size_t>(size()));
+      read(bytes.data(), DType::boolean, size());
+      return {bytes.begin(), bytes.end()};
+    } else {
+      std::vector<T> values(static_cast<std::size_t>(size()));
+      read(values.data(), dtype_of<T>, size());
+      return values;
+    }
+  }
+
+ private:
+  void read(void* destination, DType expected_dtype, std::int64_t expected_size) const;
+
+  std::shared_ptr<void> owner_;
+  Stream stream_;
+};
+
+}  // namespace axfold

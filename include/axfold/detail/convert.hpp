@@ -1,0 +1,57 @@
+// Conversion of one element between its stored type and an accumulator or result type.
+#pragma once
+
+#include "axfold/detail/arithmetic.hpp"
+#include "axfold/detail/complex.hpp"
+#include "axfold/floats.hpp"
+
+namespace axfold::detail {
+
+// A stored boolean. Unlike bool it may hold any byte; all but 0 are true.
+struct Boolean {
+  uint8 byte;
+};
+
+template <class T>
+concept NarrowFloat =
+    kSame<T, float16> || kSame<T, bfloat16> || kSame<T, float8_e4m3fn> || kSame<T, float8_e5m2>;
+
+// Integers wrap, and floats round once to nearest.
+template <class To, class From>
+AXFOLD_INLINE To convert(const From& x) {
+  if constexpr (kIsComplex<To> && kIsComplex<From>) {
+    return {convert<RealOf<To>>(x.re), convert<RealOf<To>>(x.im)};
+  } else if constexpr (kIsComplex<To>) {
+    return {convert<RealOf<To>>(x), 0};
+  } else if constexpr (kSame<From, Boolean>) {
+    return convert<To>(x.byte != 0 ? 1 : 0);
+  } else if constexpr (NarrowFloat<From>) {
+    return convert<To>(static_cast<float>(x));
+  } else if constexpr (kSame<To, Boolean>) {
+    return {static_cast<uint8>(x != 0)};
+  } else if constexpr (NarrowFloat<To> && Integer<From>) {
+    return To(static_cast<double>(x));
+  } else {
+    return static_cast<To>(x);  // NOLINT(bugprone-signed-char-misuse): int8 is a number
+  }
+}
+
+// Replaces any NaN by the one that results hold. Processors differ in which NaN they make.
+template <class V>
+AXFOLD_INLINE V canonical(const V& x) {
+  if constexpr (kIsComplex<V>) {
+    return {canonical(x.re), canonical(x.im)};
+  } else if constexpr (Floating<LaneOf<V>>) {
+    return select(is_nan(x), quiet_nan<V>(), x);
+  } else {
+    return x;
+  }
+}
+
+// A finished value as it is stored. The 16-bit floats make their own NaN canonical.
+template <class To, class From>
+AXFOLD_INLINE To to_result(const From& x) {
+  return canonical(convert<To>(x));
+}
+
+}  // namespace axfold::detail

@@ -1,0 +1,52 @@
+// Option structs are meant for designated initialisers, and only ever gain fields at the end.
+#pragma once
+
+#include <optional>
+
+#include "axfold/axes.hpp"
+#include "axfold/device.hpp"
+#include "axfold/dtype.hpp"
+#include "axfold/scalar.hpp"
+#include "axfold/view.hpp"
+
+namespace axfold {
+
+// An option that has no meaning for the statistic is an error, not ignored.
+struct Options {
+  Axes axes = Axes::all();
+  // Keep each reduced axis, with length 1.
+  bool keepdims = false;
+  // The result's type. It widens the accumulator if it is wider, and never narrows the input.
+  std::optional<DType> dtype = std::nullopt;
+  // Where to write. It has the result's shape and type, and overlaps no input.
+  std::optional<View> out = std::nullopt;
+  // Booleans that broadcast to the input; false leaves an element out.
+  std::optional<View> where = std::nullopt;
+  // For mean, var and std: of rank 0, or of the input's rank and broadcasting to it.
+  std::optional<View> weights = std::nullopt;
+  // For sum, prod, min and max: joined once, on the left, at the end.
+  std::optional<Scalar> initial = std::nullopt;
+  // Leave the input's NaNs out.
+  bool skipna = false;
+  // For var and std: the divisor is the count less this.
+  double correction = 0;
+  // For vector_norm: 1, 2 or infinity.
+  double ord = 2;
+  // The most CPU threads to use; 0 for all that the process may.
+  int threads = 0;
+  Stream stream = nullptr;
+  // Without one, a GPU call takes its scratch memory from a stream-ordered pool.
+  Workspace workspace = {};
+};
+
+// What may change between runs of a Plan.
+struct RunOptions {
+  Stream stream = nullptr;
+  Workspace workspace = {};
+  // Each replaces the one the plan was made with, and has its type and layout.
+  std::optional<View> where = std::nullopt;
+  std::optional<View> weights = std::nullopt;
+  std::optional<Scalar> initial = std::nullopt;
+};
+
+}  // namespace axfold

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "axfold/detail/export.hpp"
+#include "axfold/options.hpp"
+#include "axfold/stat.hpp"
+#include "axfold/view.hpp"
+
+namespace axfold {
+
+// A reduction checked and compiled once, for inputs of one type, shape, strides and device.
+// Any number of threads may run a plan at once. Copies share it.
+class AXFOLD_API Plan {
+ public:
+  // Reads no element of `input`. The options' stream and workspace are not kept: pass them to run.
+  Plan(Stat stat, const View& input, const Options& options = {});
+
+  // Several statistics from one read of the input.
+  Plan(const std::vector<Request>& requests, const View& input, const Options& options = {});
+
+  // On a GPU, queues the work and waits for nothing; given a workspace, it allocates nothing.
+  void run(const View& input, const View& out, const RunOptions& options = {}) const;
+
+  // One output for each statistic, in the order they were requested.
+  void run(const View& input, std::span<const View> outs, const RunOptions& options = {}) const;
+
+  [[nodiscard]] const Dims& result_shape() const;
+  [[nodiscard]] DType result_dtype(std::size_t request = 0) const;
+
+  // The size a caller's workspace needs. It is 0 on the CPU.
+  [[nodiscard]] std::size_t workspace_bytes() const;
+
+  // The plan and its kernel, for people to read. The wording may change.
+  [[nodiscard]] std::string explain() const;
+
+ private:
+  class Implementation;
+  std::shared_ptr<const Implementation> implementation_;
+};
+
+}  // namespace axfold

@@ -1,0 +1,53 @@
+// One-call reductions. Each returns a new array on the input's device, or refers to options.out.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "axfold/array.hpp"
+#include "axfold/detail/export.hpp"
+#include "axfold/options.hpp"
+#include "axfold/stat.hpp"
+#include "axfold/view.hpp"
+
+namespace axfold {
+
+// A statistic chosen at run time.
+AXFOLD_API Array compute(Stat stat, const View& input, const Options& options = {});
+
+// Several statistics from one read of the input, each with the bits of its own call.
+AXFOLD_API std::vector<Array> stats(const View& input, const std::vector<Request>& requests,
+                                    const Options& options = {});
+
+// What `compute` would do, for people to read.
+AXFOLD_API std::string explain(Stat stat, const View& input, const Options& options = {});
+
+AXFOLD_API Array sum(const View& input, const Options& options = {});
+AXFOLD_API Array prod(const View& input, const Options& options = {});
+AXFOLD_API Array min(const View& input, const Options& options = {});
+AXFOLD_API Array max(const View& input, const Options& options = {});
+AXFOLD_API Array argmin(const View& input, const Options& options = {});
+AXFOLD_API Array argmax(const View& input, const Options& options = {});
+AXFOLD_API Array any(const View& input, const Options& options = {});
+AXFOLD_API Array all(const View& input, const Options& options = {});
+AXFOLD_API Array count(const View& input, const Options& options = {});
+AXFOLD_API Array count_nonzero(const View& input, const Options& options = {});
+AXFOLD_API Array mean(const View& input, const Options& options = {});
+AXFOLD_API Array var(const View& input, const Options& options = {});
+// Not named std, which would hide that namespace from users of this one.
+AXFOLD_API Array stddev(const View& input, const Options& options = {});
+AXFOLD_API Array vector_norm(const View& input, const Options& options = {});
+AXFOLD_API Array logsumexp(const View& input, const Options& options = {});
+
+// The same, with skipna set.
+AXFOLD_API Array nansum(const View& input, const Options& options = {});
+AXFOLD_API Array nanprod(const View& input, const Options& options = {});
+AXFOLD_API Array nanmin(const View& input, const Options& options = {});
+AXFOLD_API Array nanmax(const View& input, const Options& options = {});
+AXFOLD_API Array nanargmin(const View& input, const Options& options = {});
+AXFOLD_API Array nanargmax(const View& input, const Options& options = {});
+AXFOLD_API Array nanmean(const View& input, const Options& options = {});
+AXFOLD_API Array nanvar(const View& input, const Options& options = {});
+AXFOLD_API Array nanstd(const View& input, const Options& options = {});
+
+}  // namespace axfold

@@ -1,0 +1,36 @@
+find_package(Threads REQUIRED)
+
+# The settings of every source file under src/.
+add_library(axfold_internal INTERFACE)
+target_include_directories(axfold_internal INTERFACE
+  ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(axfold_internal INTERFACE axfold_flags Threads::Threads ${CMAKE_DL_LIBS})
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+# Static, so that tests can reach what the shared library hides.
+add_library(axfold_core STATIC
+  api/array.cpp
+  api/device.cpp
+  api/plan.cpp
+  api/reductions.cpp
+  api/stat.cpp
+  api/view.cpp
+  base/dtypes.cpp
+  base/extent.cpp
+  plan/initial.cpp
+  plan/layout.cpp
+  plan/typing.cpp)
+target_link_libraries(axfold_core PUBLIC axfold_internal)
+add_subdirectory(cpu)
+add_subdirectory(gpu)
+
+file(CONFIGURE OUTPUT shared.cpp CONTENT "// All of the library's code comes from axfold_core.\n")
+add_library(axfold SHARED ${CMAKE_CURRENT_BINARY_DIR}/shared.cpp)
+add_library(axfold::axfold ALIAS axfold)
+target_link_libraries(axfold PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,axfold_core>")
+target_compile_features(axfold PUBLIC cxx_std_20)
+target_include_directories(axfold PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+set_target_properties(axfold PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

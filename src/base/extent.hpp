@@ -1,0 +1,24 @@
+// The memory that a view spans.
+#pragma once
+
+#include <cstdint>
+
+#include "axfold/view.hpp"
+
+namespace axfold::detail {
+
+// Byte offsets from a view's data() to its lowest byte and to one past its highest.
+struct Extent {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+// Throws if the offsets do not fit in 63 bits.
+Extent extent_of(const View& view);
+
+bool overlap(const void* a, Extent a_extent, const void* b, Extent b_extent);
+
+// False only if no two elements can share a byte: each stride must step over all smaller ones.
+bool may_overlap_itself(const View& view);
+
+}  // namespace axfold::detail

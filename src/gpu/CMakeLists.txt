@@ -1,0 +1,1 @@
+# target_sources(axfold_core PRIVATE ...)

@@ -1,0 +1,98 @@
+// A checked reduction as back ends see it: `outputs` sequences of `length` positions each.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "axfold/device.hpp"
+#include "axfold/dtype.hpp"
+#include "axfold/reducers/parameters.hpp"
+#include "base/extent.hpp"
+#include "plan/walk.hpp"
+
+namespace axfold::detail {
+
+inline constexpr std::size_t kMaxInputs = 3;
+inline constexpr std::size_t kMaxFolds = 16;
+
+// An input array, broadcast. Position p of sequence o is at kept.offset(o) + reduced.offset(p).
+// Each operand's walks are merged on their own, so the innermost axes of two operands may differ
+// in size; the smaller divides the larger.
+struct Operand {
+  DType dtype;
+  Walk kept;
+  Walk reduced;
+  Extent extent;
+};
+
+// Which way the first input lies in memory.
+enum class Pattern {
+  rows,     // the next position is nearer than the next sequence
+  columns,  // the next sequence is nearer
+};
+
+// Which option wrappers go around every reducer; see recipe.hpp.
+enum class Wrapping { plain, masked, weighted };
+
+// One statistic.
+struct Fold {
+  std::size_t reducer;  // its row in kReducers
+  DType accumulator;    // int32, int64, uint64, float32, float64, complex64 or complex128
+  DType result;
+};
+
+struct Problem {
+  Device device;
+  std::int64_t outputs = 1;  // back ends never run with none
+  std::int64_t length = 1;   // with none, each result is the reducer's empty()
+  Pattern pattern = Pattern::rows;
+  Wrapping wrapping = Wrapping::plain;
+  // The values, then the weights if the wrapping is `weighted`, then the mask if has_mask.
+  std::vector<Operand> inputs;
+  bool has_mask = false;
+  std::vector<Fold> folds;
+  int max_threads = 0;  // 0 for no limit
+};
+
+// Where one fold's results go: result o is at data + walk.offset(o), with any alignment.
+struct Destination {
+  std::byte* data;
+  Walk walk;
+  Parameters parameters;
+};
+
+// An initial value in GPU memory, which the kernel puts into each fold's parameters.
+struct DeviceInitial {
+  const void* data = nullptr;
+  DType dtype{};
+};
+
+// What differs from one run of a problem to the next.
+struct Call {
+  std::array<const std::byte*, kMaxInputs> inputs{};
+  std::span<const Destination> outputs;  // one for each fold
+  DeviceInitial device_initial;
+  Stream stream = nullptr;
+  Workspace workspace;
+};
+
+// A problem made ready for one kind of device. The Problem outlives it.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Safe to call from many threads at once.
+  virtual void run(const Call& call) const = 0;
+
+  [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+
+  // Lines for `explain`, each ending in a newline.
+  [[nodiscard]] virtual std::string describe() const = 0;
+};
+
+}  // namespace axfold::detail

@@ -1,0 +1,88 @@
+// One row for each built-in reducer. The checks and every back end work from this table.
+#pragma once
+
+#include <array>
+#include <limits>
+#include <string_view>
+#include <tuple>
+
+#include "axfold/reducers/builtin.hpp"
+#include "axfold/stat.hpp"
+
+namespace axfold::detail {
+
+// What integer input accumulates as. Floats always accumulate as float32 or float64.
+enum class IntegersAs {
+  wrapping,  // uint64
+  exact,     // the first of int32, int64 and uint64 that holds every value
+  floating,  // float64
+};
+
+enum class Yields {
+  value,      // of the accumulator's kind
+  magnitude,  // real, even for complex input
+  position,
+  count,
+  truth,
+};
+
+// What a reducer accepts or needs, as bits.
+enum Feature : unsigned {
+  kTakesComplex = 1U << 0,
+  kTakesInitial = 1U << 1,
+  kTakesWeights = 1U << 2,
+  kTakesCorrection = 1U << 3,
+  kNeedsElements = 1U << 4,  // an empty sequence has no result but `initial`
+};
+
+struct ReducerRules {
+  std::string_view source_name;
+  Stat stat;
+  IntegersAs integers;
+  Yields yields;
+  unsigned features = 0;
+  double ord = 0;  // the order that selects this row, where a statistic has several
+
+  [[nodiscard]] constexpr bool has(Feature feature) const { return (features & feature) != 0; }
+};
+
+template <template <class V, class I> class R>
+struct ReducerRow {
+  template <class V, class I>
+  using Reducer = R<V, I>;
+  ReducerRules rules;
+};
+
+consteval auto make_reducer_table() {
+  using enum IntegersAs;
+  using enum Yields;
+  constexpr unsigned kMoment = kTakesComplex | kTakesWeights;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  return std::tuple{
+      ReducerRow<Sum>{{"Sum", Stat::sum, wrapping, value, kTakesComplex | kTakesInitial}},
+      ReducerRow<Prod>{{"Prod", Stat::prod, wrapping, value, kTakesComplex | kTakesInitial}},
+      ReducerRow<Min>{{"Min", Stat::min, exact, value, kTakesInitial | kNeedsElements}},
+      ReducerRow<Max>{{"Max", Stat::max, exact, value, kTakesInitial | kNeedsElements}},
+      ReducerRow<Argmin>{{"Argmin", Stat::argmin, exact, position, kNeedsElements}},
+      ReducerRow<Argmax>{{"Argmax", Stat::argmax, exact, position, kNeedsElements}},
+      ReducerRow<Any>{{"Any", Stat::any, exact, truth, kTakesComplex}},
+      ReducerRow<All>{{"All", Stat::all, exact, truth, kTakesComplex}},
+      ReducerRow<Count>{{"Count", Stat::count, exact, count, kTakesComplex}},
+      ReducerRow<CountNonzero>{{"CountNonzero", Stat::count_nonzero, exact, count, kTakesComplex}},
+      ReducerRow<Mean>{{"Mean", Stat::mean, floating, value, kMoment}},
+      ReducerRow<Var>{{"Var", Stat::var, floating, magnitude, kMoment | kTakesCorrection}},
+      ReducerRow<Std>{{"Std", Stat::std, floating, magnitude, kMoment | kTakesCorrection}},
+      ReducerRow<Norm1>{{"Norm1", Stat::vector_norm, floating, magnitude, kTakesComplex, 1}},
+      ReducerRow<Norm2>{{"Norm2", Stat::vector_norm, floating, magnitude, kTakesComplex, 2}},
+      ReducerRow<NormInf>{
+          {"NormInf", Stat::vector_norm, floating, magnitude, kTakesComplex, kInfinity}},
+      ReducerRow<Logsumexp>{{"Logsumexp", Stat::logsumexp, floating, value}},
+  };
+}
+
+inline constexpr auto kReducers = make_reducer_table();
+
+inline constexpr auto kReducerRules =
+    std::apply([](const auto&... row) { return std::array{row.rules...}; }, kReducers);
+
+}  // namespace axfold::detail

@@ -1,0 +1,21 @@
+// Which reducer, accumulator and result type a statistic gets, and which options it takes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "axfold/options.hpp"
+#include "axfold/stat.hpp"
+#include "plan/problem.hpp"
+
+namespace axfold::detail {
+
+// Throws if the types or options do not suit the statistic, for sequences of `length`.
+Fold choose_fold(const Request& request, DType input, std::int64_t length, const Options& options);
+
+// Throws if `correction` or `ord` is set and no fold uses it.
+void check_options_are_used(std::span<const Fold> folds, const Options& options);
+
+Wrapping choose_wrapping(DType input, const Options& options);
+
+}  // namespace axfold::detail
