@@ -19,7 +19,7 @@ struct Card {
   int multiprocessors;
 };
 
-// 0 where there is no driver.
+// 0 where there is no driver, or this process was forked after the driver started.
 int device_count();
 
 const Card& card(int device);
@@ -51,6 +51,10 @@ void fill_with_zeros(int device, void* data, std::size_t bytes, Stream stream);
 void copy_and_wait(int device, void* to, const void* from, std::size_t bytes, Stream stream);
 
 void synchronize(int device, Stream stream);
+
+// Adds a last place to look for the run-time compiler's library, such as a directory of one of
+// NVIDIA's Python packages. It loads nothing.
+void add_compiler_directory(const std::string& directory);
 
 // A loaded kernel. It lasts as long as the process.
 struct Kernel;

@@ -1,0 +1,106 @@
+// The parts of cuda.h and nvrtc.h that axfold uses, so that it builds without a CUDA toolkit.
+// tests/gpu_runtime/abi_test.cpp compares them with the real headers.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace axfold::detail::gpu::cuda {
+
+using Status = int;    // CUresult or nvrtcResult
+using Handle = void*;  // a context, stream, pool, module, function or program
+
+inline constexpr Status kSuccess = 0;
+inline constexpr Status kOutOfMemory = 2;
+inline constexpr Status kNotInitialized = 3;
+inline constexpr Status kNotSupported = 801;
+inline constexpr Status kImplicitCapture = 906;
+
+inline constexpr int kWarpSize = 10;
+inline constexpr int kMultiprocessorCount = 16;
+inline constexpr int kCapabilityMajor = 75;
+inline constexpr int kCapabilityMinor = 76;
+
+inline constexpr int kPointerMemoryType = 2;
+inline constexpr int kPointerOnDevice = 3;
+inline constexpr int kPointerIsManaged = 8;
+inline constexpr int kPointerDeviceOrdinal = 9;
+inline constexpr unsigned kHostMemory = 1;
+inline constexpr unsigned kDeviceMemory = 2;
+
+inline constexpr int kNotCapturing = 0;
+inline constexpr int kRelaxedCapture = 2;
+
+inline constexpr std::uintptr_t kLaunchEnd = 0;
+inline constexpr std::uintptr_t kLaunchArguments = 1;
+inline constexpr std::uintptr_t kLaunchArgumentsSize = 2;
+
+inline constexpr int kPoolReleaseThreshold = 4;
+
+struct PoolProperties {
+  int allocation_type = 1;  // pinned
+  int handle_types = 0;
+  int location_type = 1;  // a device
+  int device = 0;
+  std::array<std::uint64_t, 9> unused{};
+};
+
+// F(name after "cu", suffix of the exported symbol, parameters...)
+#define AXFOLD_CUDA_FUNCTIONS(F)                                                                  \
+  F(Init, , unsigned)                                                                             \
+  F(DriverGetVersion, , int*)                                                                     \
+  F(GetErrorName, , Status, const char**)                                                         \
+  F(GetErrorString, , Status, const char**)                                                       \
+  F(DeviceGetCount, , int*)                                                                       \
+  F(DeviceGet, , int*, int)                                                                       \
+  F(DeviceGetName, , char*, int, int)                                                             \
+  F(DeviceGetAttribute, , int*, int, int)                                                         \
+  F(DevicePrimaryCtxRetain, , Handle*, int)                                                       \
+  F(CtxGetCurrent, , Handle*)                                                                     \
+  F(CtxPushCurrent, _v2, Handle)                                                                  \
+  F(CtxPopCurrent, _v2, Handle*)                                                                  \
+  F(ThreadExchangeStreamCaptureMode, , int*)                                                      \
+  F(StreamIsCapturing, , Handle, int*)                                                            \
+  F(StreamSynchronize, , Handle)                                                                  \
+  F(PointerGetAttributes, , unsigned, int*, void**, const void*)                                  \
+  F(MemPoolCreate, , Handle*, const PoolProperties*)                                              \
+  F(MemPoolSetAttribute, , Handle, int, void*)                                                    \
+  F(MemPoolTrimTo, , Handle, std::size_t)                                                         \
+  F(MemAllocFromPoolAsync, , void**, std::size_t, Handle, Handle)                                 \
+  F(MemFreeAsync, , void*, Handle)                                                                \
+  F(MemsetD8Async, , void*, unsigned char, std::size_t, Handle)                                   \
+  F(MemcpyAsync, , void*, const void*, std::size_t, Handle)                                       \
+  F(ModuleLoadData, , Handle*, const void*)                                                       \
+  F(ModuleGetFunction, , Handle*, Handle, const char*)                                            \
+  F(LaunchKernel, , Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
+    Handle, void**, void**)
+
+// F(name after "nvrtc", parameters...)
+#define AXFOLD_NVRTC_FUNCTIONS(F)                                                                  \
+  F(Version, int*, int*)                                                                           \
+  F(GetNumSupportedArchs, int*)                                                                    \
+  F(GetSupportedArchs, int*)                                                                       \
+  F(CreateProgram, Handle*, const char*, const char*, int, const char* const*, const char* const*) \
+  F(DestroyProgram, Handle*)                                                                       \
+  F(CompileProgram, Handle, int, const char* const*)                                               \
+  F(GetProgramLogSize, Handle, std::size_t*)                                                       \
+  F(GetProgramLog, Handle, char*)                                                                  \
+  F(GetCUBINSize, Handle, std::size_t*)                                                            \
+  F(GetCUBIN, Handle, char*)                                                                       \
+  F(GetPTXSize, Handle, std::size_t*)                                                              \
+  F(GetPTX, Handle, char*)
+
+struct Driver {
+#define AXFOLD_DECLARE(name, suffix, ...) Status (*name)(__VA_ARGS__) = nullptr;
+  AXFOLD_CUDA_FUNCTIONS(AXFOLD_DECLARE)
+#undef AXFOLD_DECLARE
+};
+
+struct Nvrtc {
+#define AXFOLD_DECLARE(name, ...) Status (*name)(__VA_ARGS__) = nullptr;
+  AXFOLD_NVRTC_FUNCTIONS(AXFOLD_DECLARE)
+#undef AXFOLD_DECLARE
+};
+
+}  // namespace axfold::detail::gpu::cuda

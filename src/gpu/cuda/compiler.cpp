@@ -1,0 +1,210 @@
+#include "gpu/cuda/compiler.hpp"
+
+#include <dlfcn.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "base/float_environment.hpp"
+#include "gpu/cuda/driver.hpp"
+#include "gpu/embedded_headers.hpp"
+#include "gpu/environment.hpp"
+#include "gpu/runtime.hpp"
+#include "gpu/shared_library.hpp"
+
+namespace axfold::detail::gpu {
+namespace cuda {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array kMajorVersions{13, 12};
+
+struct Registry {
+  std::mutex mutex;
+  std::vector<fs::path> extra_directories;
+  std::map<int, Compiler> by_architecture;
+};
+
+Registry& registry() {
+  static auto* const instance = new Registry;  // other threads may compile during exit
+  return *instance;
+}
+
+void require(Status status, const char* function) {
+  if (status != kSuccess) fail(Error::Kind::device, function, " failed with status ", status);
+}
+
+// The names to try, best first.
+std::vector<std::string> candidates(const std::vector<fs::path>& extra_directories) {
+  std::vector<std::string> names;
+  for (const int major : kMajorVersions) names.push_back(text("libnvrtc.so.", major));
+  std::vector<std::string> found = names;
+  std::ranges::stable_partition(found, SharedLibrary::is_loaded);
+
+  std::vector<fs::path> directories;
+  for (const fs::path toolkit :
+       {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string("/usr/local/cuda")}) {
+    if (!toolkit.empty())
+      directories.insert(directories.end(), {toolkit / "lib64", toolkit / "lib"});
+  }
+  directories.insert(directories.end(), extra_directories.begin(), extra_directories.end());
+  for (const fs::path& directory : directories) {
+    for (const std::string& name : names) {
+      std::error_code unreadable;
+      if (fs::exists(directory / name, unreadable)) found.push_back(directory / name);
+    }
+  }
+  return found;
+}
+
+Compiler find_compiler(int architecture, const std::vector<fs::path>& extra_directories) {
+  const int driver_major = driver_major_version();
+  const std::string chosen = environment("AXFOLD_NVRTC");
+  std::string reasons;
+  for (const std::string& name :
+       chosen.empty() ? candidates(extra_directories) : std::vector{chosen}) {
+    try {
+      return {name, architecture, driver_major};
+    } catch (const Error& error) {
+      reasons += text(reasons.empty() ? "" : "; ", error.what());
+    }
+  }
+  if (!chosen.empty()) {
+    fail(Error::Kind::device, "AXFOLD_NVRTC names no usable NVRTC (", reasons,
+         "); set it to the path of libnvrtc.so, or unset it to have one found");
+  }
+  constexpr int kOldestCardOfCuda13 = 75;
+  const bool takes_13 = driver_major >= 13 && architecture >= kOldestCardOfCuda13;
+  fail(Error::Kind::device, "found no usable NVRTC, which compiles the GPU kernels (", reasons,
+       "); install the CUDA ", takes_13 ? 13 : 12, " toolkit or, for Python, the package ",
+       takes_13 ? "nvidia-cuda-nvrtc" : "nvidia-cuda-nvrtc-cu12",
+       ", or set AXFOLD_NVRTC to the path of libnvrtc.so");
+}
+
+// The card's architecture, or else the newest before it that NVRTC knows; 0 if there is none.
+int nearest_architecture(const Nvrtc& api, int architecture) {
+  int count = 0;
+  require(api.GetNumSupportedArchs(&count), "nvrtcGetNumSupportedArchs");
+  std::vector<int> known(static_cast<std::size_t>(count));
+  require(api.GetSupportedArchs(known.data()), "nvrtcGetSupportedArchs");
+  int nearest = 0;
+  for (const int each : known) {
+    if (each <= architecture) nearest = std::max(nearest, each);
+  }
+  return nearest;
+}
+
+fs::path file_of(const Nvrtc& api) {
+  Dl_info info{};
+  return dladdr(reinterpret_cast<void*>(api.Version), &info) != 0 ? info.dli_fname : "";
+}
+
+// NVRTC asks the loader for its built-ins by name, which fails outside the loader's path unless
+// they are loaded already. If they are not beside it, its own search and message apply.
+void preload_builtins(const fs::path& nvrtc, int major, int minor) {
+  const fs::path builtins = nvrtc.parent_path() / text("libnvrtc-builtins.so.", major, '.', minor);
+  dlopen(builtins.c_str(), RTLD_LAZY | RTLD_LOCAL);
+}
+
+// NVRTC does not report its patch level, so its file stands for that.
+std::string stamp_of(const fs::path& file) {
+  struct stat status{};
+  stat(file.c_str(), &status);
+  return text(status.st_size, ' ', status.st_mtime);
+}
+
+std::string read_output(Handle program, Status (*get_size)(Handle, std::size_t*),
+                        Status (*get)(Handle, char*)) {
+  std::size_t size = 0;
+  require(get_size(program, &size), "reading NVRTC's output");
+  std::string output(size, '\0');
+  require(get(program, output.data()), "reading NVRTC's output");
+  return output;
+}
+
+}  // namespace
+
+const Compiler& Compiler::for_architecture(int architecture) {
+  auto& [mutex, extra_directories, compilers] = registry();
+  const std::scoped_lock lock(mutex);
+  if (!compilers.contains(architecture)) {
+    compilers.emplace(architecture, find_compiler(architecture, extra_directories));
+  }
+  return compilers.at(architecture);
+}
+
+Compiler::Compiler(const std::string& library, int architecture, int driver_major_version) {
+  const SharedLibrary opened(library);
+#define AXFOLD_BIND(name, ...) opened.bind(api_.name, "nvrtc" #name);
+  AXFOLD_NVRTC_FUNCTIONS(AXFOLD_BIND)
+#undef AXFOLD_BIND
+
+  int major = 0;
+  int minor = 0;
+  require(api_.Version(&major, &minor), "nvrtcVersion");
+  const std::string version = text("NVRTC ", major, '.', minor);
+  if (major < kMajorVersions.back() || major > driver_major_version) {
+    fail(Error::Kind::device, library, " is ", version, ", but this driver needs a version from ",
+         kMajorVersions.back(), " to ", driver_major_version);
+  }
+  const int target = nearest_architecture(api_, architecture);
+  if (target == 0) {
+    fail(Error::Kind::device, library, " is ", version, ", which no longer supports sm_",
+         architecture);
+  }
+  knows_card_ = target == architecture;
+
+  options_ = {text("--gpu-architecture=", knows_card_ ? "sm_" : "compute_", target),
+              "--std=c++20",
+              "--device-as-default-execution-space",
+              "--fmad=false",
+              "--prec-div=true",
+              "--prec-sqrt=true",
+              "--ftz=false"};
+  if (debugging()) options_.emplace_back("--generate-line-info");
+
+  const fs::path file = file_of(api_);
+  preload_builtins(file, major, minor);
+  identity_ = text(version, ' ', stamp_of(file), ' ', embedded_headers().digest);
+  for (const std::string& option : options_) identity_ += ' ' + option;
+  debug_log("using ", version, " from ", file, " with ", options_.front());
+}
+
+std::string Compiler::compile(const std::string& source, const std::string& label) const {
+  const DefaultFloatEnvironment float_environment;  // constants are folded on this thread
+  const EmbeddedHeaders headers = embedded_headers();
+  Handle program = nullptr;
+  require(api_.CreateProgram(&program, source.c_str(), "axfold_kernel.cu",
+                             static_cast<int>(headers.names.size()), headers.texts.data(),
+                             headers.names.data()),
+          "nvrtcCreateProgram");
+  const std::unique_ptr<Handle, decltype(api_.DestroyProgram)> owner(&program, api_.DestroyProgram);
+
+  std::vector<const char*> options;
+  options.reserve(options_.size());
+  for (const std::string& option : options_) options.push_back(option.c_str());
+  const Status status =
+      api_.CompileProgram(program, static_cast<int>(options.size()), options.data());
+  if (status != kSuccess) {
+    const std::string log = read_output(program, api_.GetProgramLogSize, api_.GetProgramLog);
+    fail(Error::Kind::device, "could not compile the kernel ", label, " (NVRTC status ", status,
+         "):\n", log.substr(0, log.find('\0')));
+  }
+  return knows_card_ ? read_output(program, api_.GetCUBINSize, api_.GetCUBIN)
+                     : read_output(program, api_.GetPTXSize, api_.GetPTX);
+}
+
+}  // namespace cuda
+
+void add_compiler_directory(const std::string& directory) {
+  const std::scoped_lock lock(cuda::registry().mutex);
+  cuda::registry().extra_directories.emplace_back(directory);
+}
+
+}  // namespace axfold::detail::gpu
