@@ -1,0 +1,40 @@
+# The benchmark's native parts. They land beside the Python package, where it looks for them, and
+# are built for this machine without the project's floating-point flags, as their users would.
+find_package(Threads REQUIRED)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python)
+
+function(axfold_add_cpu_bench name)
+  add_library(axfold_bench_${name} MODULE native/${name}.cpp)
+  target_compile_features(axfold_bench_${name} PRIVATE cxx_std_20)
+  target_compile_options(axfold_bench_${name} PRIVATE -O3 -march=native -Wall -Wextra)
+  target_link_libraries(axfold_bench_${name} PRIVATE Threads::Threads ${ARGN})
+endfunction()
+
+axfold_add_cpu_bench(ceiling)
+
+find_package(Eigen3 QUIET NO_MODULE)
+if(Eigen3_FOUND)
+  axfold_add_cpu_bench(eigen Eigen3::Eigen)
+else()
+  message(STATUS "Eigen was not found, so the benchmark leaves it out")
+endif()
+
+# CUB is built for the card at hand. Without one, name a card in CMAKE_CUDA_ARCHITECTURES.
+if(NOT CMAKE_CUDA_ARCHITECTURES)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE capabilities ERROR_QUIET)
+  if(capabilities MATCHES "^([0-9]+)\\.([0-9])")
+    set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_MATCH_1}${CMAKE_MATCH_2}-real)
+  endif()
+endif()
+if(CMAKE_CUDA_ARCHITECTURES)
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+if(CMAKE_CUDA_COMPILER)
+  enable_language(CUDA)
+  add_library(axfold_bench_cub MODULE native/cub.cu)
+  target_compile_features(axfold_bench_cub PRIVATE cuda_std_17)
+else()
+  message(STATUS "No GPU or no nvcc was found, so the benchmark leaves CUB out")
+endif()

@@ -1,0 +1,53 @@
+"""A grid of shapes in which to look for cliffs."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator
+
+from bench.workloads import Workload, numpy_dtype
+
+_PRIMES = (11, 13, 29, 53, 97, 193, 389, 769, 1543, 6151, 24593, 196613, 786433, 3145739)
+_POWERS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24)
+_AROUND_POWERS = (2**k + step for k in _POWERS for step in (-1, 0, 1))
+_LENGTHS = sorted({2, 6, *_PRIMES, *(n for n in _AROUND_POWERS if n <= 2**24)})
+_INNER = (2, 3, 4, 7, 8, 16, 17, 31, 32, 64, 127, 256, 1025, 4096, 65537, 2**20)
+# For (reduced, kept, reduced) shapes: the kept length, and the run that follows it.
+_KEPT = (2, 3, 16, 61, 256, 1025)
+_RUNS = (2, 3, 4, 7, 8, 16, 17, 49, 64, 196, 257)
+
+
+def _layouts(elements: int) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+    """Shapes of one to three times so many elements, with their reduced axes."""
+
+    def filled(*rest: int) -> tuple[int, ...]:
+        return (-(-elements // math.prod(rest)), *rest)
+
+    for length in _LENGTHS:
+        for inner in (1, *_INNER):
+            if length * inner <= 2 * elements:
+                yield filled(length, inner), (1,)
+    for inner in _INNER:
+        if inner < elements <= inner * 2**24:
+            yield (1, *filled(inner)), (1,)
+    for kept, run in itertools.product(_KEPT, _RUNS):
+        if kept * run <= elements:
+            yield filled(kept, run), (0, 2)
+
+
+def points(least_bytes: int) -> list[Workload]:
+    found = []
+    for dtype, op, offset in itertools.product(
+        ("float32", "float16"), ("sum", "var", "argmax"), (0, 1)
+    ):
+        for shape, axes in _layouts(max(1, least_bytes // numpy_dtype(dtype).itemsize)):
+            lengths = (f"[{n}]" if axis in axes else str(n) for axis, n in enumerate(shape))
+            name = f"{op}:f{dtype[-2:]}:{'x'.join(lengths)}{'+1' if offset else ''}"
+            found.append(Workload(name, op, dtype, shape, axes, offset=offset))
+    return list(dict.fromkeys(found))
+
+
+def sample(workloads: list[Workload], count: int, seed: int) -> list[Workload]:
+    """A random few, in their order."""
+    chosen = random.Random(seed).sample(range(len(workloads)), min(count, len(workloads)))
+    return [workloads[index] for index in sorted(chosen)]

@@ -1,0 +1,118 @@
+"""What is reduced: the list of workloads, and their smaller sizes."""
+
+import json
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+# An array of any of the libraries compared.
+Array: TypeAlias = Any
+
+DESCRIBE = ("min", "max", "mean", "var")
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    op: str
+    dtype: str
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]
+    # Slices, as in "1:-1,1:-1", and then a transposition, applied before the call.
+    view: str = ""
+    permute: tuple[int, ...] = ()
+    # Elements between an aligned address and the first one.
+    offset: int = 0
+
+    @property
+    def operands(self) -> int:
+        return 2 if self.op == "sqdiff" else 1
+
+    @property
+    def slices(self) -> tuple[slice, ...]:
+        parts = self.view.split(",") if self.view else [":"] * len(self.shape)
+        return tuple(slice(*(int(end) if end else None for end in p.split(":"))) for p in parts)
+
+    @property
+    def viewed_shape(self) -> tuple[int, ...]:
+        sliced = [len(range(n)[s]) for n, s in zip(self.shape, self.slices, strict=True)]
+        return tuple(sliced[axis] for axis in self.permute or range(len(sliced)))
+
+    @property
+    def length(self) -> int:
+        """The number of elements that each output folds."""
+        return math.prod(self.viewed_shape[axis] for axis in self.axes)
+
+    @property
+    def result_dtype(self) -> str:
+        counts = self.op == "sum" and numpy_dtype(self.dtype).kind in "biu"
+        return "int64" if counts or self.op == "argmax" else self.dtype
+
+    @property
+    def input_bytes(self) -> int:
+        return self.operands * math.prod(self.viewed_shape) * numpy_dtype(self.dtype).itemsize
+
+    @property
+    def output_bytes(self) -> int:
+        results = len(DESCRIBE) if self.op == "describe" else 1
+        outputs = math.prod(self.viewed_shape) // self.length
+        return results * outputs * numpy_dtype(self.result_dtype).itemsize
+
+    @property
+    def buffer_elements(self) -> int:
+        return self.offset + self.operands * self._pitch
+
+    @property
+    def _pitch(self) -> int:
+        return -(-math.prod(self.shape) // 256) * 256  # keeps a second operand aligned
+
+    def operands_in(self, buffer: Array) -> list[Array]:
+        """Contiguous operands, as views of a flat buffer."""
+        starts = (self.offset + i * self._pitch for i in range(self.operands))
+        return [buffer[at : at + math.prod(self.shape)].reshape(self.shape) for at in starts]
+
+    def viewed(self, x: Array) -> Array:
+        """An operand as the call sees it."""
+        if self.view:
+            x = x[self.slices]
+        if self.permute:
+            x = x.permute(self.permute) if hasattr(x, "permute") else x.transpose(self.permute)
+        return x
+
+    def as_three_axes(self) -> tuple[int, int, int] | None:
+        """The contiguous shape (outer, reduced, inner) that does the same job, if one does."""
+        first, last = self.axes[0], self.axes[-1]
+        if self.view or self.permute or last - first + 1 != len(self.axes):
+            return None
+        return math.prod(self.shape[:first]), self.length, math.prod(self.shape[last + 1 :])
+
+    def quartered(self) -> "Workload":
+        """The CPU's size: the first axis of length 64 or more is divided by four."""
+        shape = list(self.shape)
+        axis = next(axis for axis, n in enumerate(shape) if n >= 64)
+        shape[axis] = -(-shape[axis] // 4)
+        return replace(self, shape=tuple(shape))
+
+    def shrunk(self, divisor: int) -> "Workload":
+        """Smaller by a power of two: the longest axis is halved, rounding up, again and again."""
+        shape = list(self.shape)
+        for _ in range(divisor.bit_length() - 1):
+            axis = shape.index(max(shape))
+            shape[axis] = -(-shape[axis] // 2)
+        return replace(self, shape=tuple(shape))
+
+
+def load() -> list[Workload]:
+    def hashable(value: Any) -> Any:
+        return tuple(value) if isinstance(value, list) else value
+
+    rows = json.loads(Path(__file__).with_name("workloads.json").read_text())
+    return [Workload(**{key: hashable(value) for key, value in row.items()}) for row in rows]
