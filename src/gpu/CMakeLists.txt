@@ -1,9 +1,13 @@
 target_sources(axfold_core PRIVATE
+  backend.cpp
   cuda/compiler.cpp
   cuda/driver.cpp
   cuda/kernels.cpp
   cuda/memory.cpp
-  disk_cache.cpp)
+  demand.cpp
+  disk_cache.cpp
+  tuning.cpp
+  variant.cpp)
 
 # The library carries the headers that its kernels are compiled from.
 set(root ${PROJECT_SOURCE_DIR}/include)

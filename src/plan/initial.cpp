@@ -51,11 +51,6 @@ void check_fits(Exact number, DType result) {
   }
 }
 
-template <class T>
-void store(const T& number, Parameters& parameters) {
-  std::memcpy(static_cast<void*>(parameters.initial), &number, sizeof(T));
-}
-
 }  // namespace
 
 void set_initial(const View& initial, const Fold& fold, Device device, Parameters& parameters) {
@@ -87,11 +82,11 @@ void set_initial(const View& initial, const Fold& fold, Device device, Parameter
     if (fold.accumulator != DType::uint64) check_fits(re, fold.accumulator);
     const auto bits =
         re < 0 ? static_cast<uint64>(static_cast<int64>(re)) : static_cast<uint64>(re);
-    store(bits, parameters);  // little-endian, so it reads as an int32 too
+    parameters.set_initial(bits);  // little-endian, so it reads as an int32 too
   } else if (real_part_of(fold.accumulator) == DType::float32) {
-    store(Complex<float>{static_cast<float>(re), static_cast<float>(im)}, parameters);
+    parameters.set_initial(Complex<float>{static_cast<float>(re), static_cast<float>(im)});
   } else {
-    store(Complex<double>{static_cast<double>(re), static_cast<double>(im)}, parameters);
+    parameters.set_initial(Complex<double>{static_cast<double>(re), static_cast<double>(im)});
   }
 }
 

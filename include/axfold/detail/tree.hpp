@@ -104,13 +104,13 @@ AXFOLD_INLINE void prepend_subtrees(const Reducer& reducer, const Node& node, In
   }
 }
 
-// Folds 1 to 2 * kLimit - 1 single elements in straight-line code.
+// Folds 1 to 2 * kLimit - 1 nodes in straight-line code.
 template <int kLimit, class Reducer, class Node>
-AXFOLD_INLINE typename Reducer::State fold_few(const Reducer& reducer, const Node& node,
-                                               int count) {
+AXFOLD_INLINE typename Reducer::State fold_few(const Reducer& reducer, const Node& node, int count,
+                                               int span = 1) {
   typename Reducer::State state{};
   int covered = 0;
-  prepend_subtrees<1, kLimit>(reducer, node, count, 1, state, covered);
+  prepend_subtrees<1, kLimit>(reducer, node, count, span, state, covered);
   return state;
 }
 

@@ -3,6 +3,7 @@
 
 #include "axfold/reducers/any_all.hpp"
 #include "axfold/reducers/arg.hpp"
+#include "axfold/reducers/compose.hpp"
 #include "axfold/reducers/count.hpp"
 #include "axfold/reducers/initial.hpp"
 #include "axfold/reducers/logsumexp.hpp"

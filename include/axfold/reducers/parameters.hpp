@@ -20,6 +20,13 @@ struct Parameters {
     T values[sizeof(initial) / sizeof(T)];
   };
 
+  template <class T>
+  AXFOLD_INLINE void set_initial(const T& value) {
+    const auto bytes = bit_cast<Padded<unsigned char>>(Padded<T>{{value}});
+    AXFOLD_UNROLL
+    for (unsigned i = 0; i < sizeof(initial); ++i) initial[i] = bytes.values[i];
+  }
+
   template <class V>
   [[nodiscard]] AXFOLD_INLINE V initial_as() const {
     using Real = RealOf<V>;

@@ -164,6 +164,7 @@ Compiler::Compiler(const std::string& library, int architecture, int driver_majo
               "--std=c++20",
               "--device-as-default-execution-space",
               "--fmad=false",
+              "--device-int128",
               "--prec-div=true",
               "--prec-sqrt=true",
               "--ftz=false"};

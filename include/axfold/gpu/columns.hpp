@@ -1,0 +1,81 @@
+// Sequences that lie side by side in memory. A thread owns a vector of them and folds one node of
+// each on its own; a block is `width` such threads across, and one down for each node.
+#pragma once
+
+#include "axfold/gpu/grid.hpp"
+#include "axfold/gpu/memory.hpp"
+
+namespace axfold::detail::gpu {
+
+// kCount sequences folded in step.
+template <class Reducer, int kCount>
+struct SideBySide {
+  using State = Vector<typename Reducer::State, kCount>;
+
+  const Reducer& reducer;
+
+  template <class Element>
+  [[nodiscard]] AXFOLD_DEVICE State lift(const Vector<Element, kCount>& elements) const {
+    State lifted;
+    AXFOLD_UNROLL
+    for (int i = 0; i < kCount; ++i) lifted[i] = reducer.lift(elements[i]);
+    return lifted;
+  }
+
+  template <class AnySizes>
+  [[nodiscard]] AXFOLD_DEVICE State join(const State& a, const State& b,
+                                         const AnySizes& sizes) const {
+    State joined;
+    AXFOLD_UNROLL
+    for (int i = 0; i < kCount; ++i) joined[i] = combine(reducer, a[i], b[i], sizes);
+    return joined;
+  }
+};
+
+template <KernelShape kShape, class Job>
+AXFOLD_DEVICE void reduce_columns(const Job& job) {
+  constexpr int kVector = kShape.vector;
+  const Tiling& tiling = job.tiling;
+  const int64 run = tiling.run.value();
+  const auto first_output_of = [&](int64 vector) {
+    const auto [runs, place] = tiling.run_vectors.divide(vector);
+    return runs * run + place * kVector;
+  };
+
+  // Neighbouring blocks take neighbouring groups, which are next to each other in memory.
+  const auto [chunk, group] = tiling.groups.divide(block_index());
+  const int64 first_vector = group * tiling.width.value();
+  const Patch patch = Patch::of(tiling, group, chunk, first_output_of(first_vector),
+                                first_output_of(first_vector + tiling.width.value()));
+
+  const auto [node, across] = tiling.width.divide(thread_index());
+  const int positions = lesser(tiling.node, patch.positions - node * tiling.node);
+  const auto [runs, place] = tiling.run_vectors.divide(first_vector + across);
+  // A run's last vector steps back to stay inside it, over outputs that its neighbour owns.
+  const auto overlap = static_cast<int>(greater<int64>((place + 1) * kVector - run, 0));
+  const int64 output = runs * run + place * kVector - overlap;
+
+  if (positions > 0 && output < tiling.outputs) {
+    const SideBySide<typename Job::Reducer, kVector> reducer{job.reducer};
+    const auto cursor = job.loader.sequence(output);
+    const auto first = static_cast<typename Job::Index>(patch.first_position) + node * tiling.node;
+    const auto leaf = [&](int i) {
+      return reducer.lift(job.loader.template across<kVector>(cursor, first + i));
+    };
+    const auto states = [&] {
+      if constexpr (kShape.length != 0) {
+        return fold_few<kLongestCompiledLength>(reducer, leaf, kShape.length);
+      } else {
+        return fold_many<kShape.loads, kColumnStackDepth>(reducer, leaf, positions);
+      }
+    }();
+    AXFOLD_UNROLL
+    for (int i = 0; i < kVector; ++i) {
+      if (i >= overlap)
+        job.node(node, static_cast<int>(output - patch.first_output) + i) = states[i];
+    }
+  }
+  merge_and_finish(job, patch);
+}
+
+}  // namespace axfold::detail::gpu

@@ -1,0 +1,33 @@
+// The body of every reduction kernel.
+#pragma once
+
+#include "axfold/gpu/columns.hpp"
+#include "axfold/gpu/loader.hpp"
+#include "axfold/gpu/rows.hpp"
+#include "axfold/gpu/slab.hpp"
+#include "axfold/gpu/storer.hpp"
+
+namespace axfold::detail::gpu {
+
+template <class Job>
+AXFOLD_DEVICE void reduce_nothing(const Job& job) {
+  const int64 output = int64{block_index()} * block_threads() + thread_index();
+  if (output < job.tiling.outputs) job.storer.put(output, job.reducer.empty());
+}
+
+template <KernelShape kShape, class Index, class Loader, class Reducer, class Storer>
+AXFOLD_DEVICE void reduce(const Tiling& tiling, const Scratch& scratch, const Loader& loader,
+                          const Reducer& reducer, const Storer& storer) {
+  const Job<Index, Loader, Reducer, Storer> job{tiling, scratch, loader, reducer, storer};
+  if constexpr (kShape.kind == KernelKind::rows) {
+    reduce_rows<kShape>(job);
+  } else if constexpr (kShape.kind == KernelKind::columns) {
+    reduce_columns<kShape>(job);
+  } else if constexpr (kShape.kind == KernelKind::slab) {
+    reduce_slab<kShape>(job);
+  } else {
+    reduce_nothing(job);
+  }
+}
+
+}  // namespace axfold::detail::gpu

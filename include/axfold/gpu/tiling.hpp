@@ -1,0 +1,81 @@
+// How a launch divides the work. The host chooses it (choose.hpp) and the kernels follow it.
+//
+// A block folds one chunk of positions for one group of neighbouring outputs. Its threads first
+// fold subtrees, the nodes, into shared memory, in a way that depends on the kernel; the rest is
+// common (block.hpp, grid.hpp). Nodes and chunks are powers of two, so no choice changes a bit.
+#pragma once
+
+#include "axfold/gpu/index_map.hpp"
+
+namespace axfold::detail::gpu {
+
+enum class KernelKind { empty, rows, columns, slab };
+
+// The part that is compiled into the kernel.
+struct KernelShape {
+  KernelKind kind = KernelKind::empty;
+  int warp_size = 32;
+  // Elements in one load.
+  int vector = 1;
+  // Loads that a thread has in flight.
+  int loads = 1;
+  // rows: lanes that share a node.
+  int team = 1;
+  // columns, slab: the sequences' length if it is short, else 0.
+  int length = 0;
+  // slab: sequences are not interleaved.
+  bool single_column = false;
+  // slab: they also start on whole vectors in shared memory.
+  bool whole_vectors = false;
+};
+
+inline constexpr int kLongestCompiledLength = 16;
+
+// columns: a thread's stack of subtrees has this many levels above its batch of loads.
+inline constexpr int kColumnStackDepth = 7;
+
+// slab: the positions in a node.
+inline constexpr int kSlabNode = 32;
+
+struct Tiling {
+  int64 outputs = 0;
+  int64 length = 0;
+  Divisor groups;
+  // Outputs in a group at most, and the pitch of the nodes in shared memory.
+  Divisor group;
+  Divisor chunks;
+  // Positions in a chunk; not a power of two only if it is the whole sequence.
+  int64 chunk = 0;
+  // Positions in a node.
+  int node = 1;
+  // log2 of the number of chunks' states that one block merges.
+  int fan_in_bits = 0;
+  // Where the nodes start in shared memory.
+  int nodes_offset = 0;
+
+  // slab: elements in shared memory from one unit to the next, and from one node to the next.
+  int unit_pitch = 0;
+  int node_pitch = 0;
+  // slab: this many vectors of padding follow each `period` vectors.
+  int padding = 0;
+  Divisor period;
+
+  // columns, slab: neighbouring outputs that are evenly spaced in memory.
+  Divisor run;
+  // columns: vectors that cover a run, and threads side by side.
+  Divisor run_vectors;
+  Divisor width;
+  // rows: nodes in a whole chunk.
+  Divisor chunk_nodes;
+};
+
+// Where blocks leave their states, and the counters that tell which one merges them.
+struct Scratch {
+  uint32* counters;
+  uint32* states;
+};
+
+// Words that a state takes in shared and in scratch memory.
+AXFOLD_INLINE constexpr int state_words(int state_bytes) { return ceil_div(state_bytes, 4); }
+
+}  // namespace axfold::detail::gpu

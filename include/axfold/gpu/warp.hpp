@@ -1,0 +1,57 @@
+// Folds across the lanes of a warp. Every lane of the warp must take part.
+#pragma once
+
+#include "axfold/gpu/job.hpp"
+#include "axfold/gpu/memory.hpp"
+
+namespace axfold::detail::gpu {
+
+template <class State>
+AXFOLD_DEVICE State exchange(const State& state, int lane_bits) {
+  constexpr int kWords = sizeof(Slot<State>) / 4;
+  auto words = bit_cast<Vector<uint32, kWords>>(Slot<State>{state});
+  AXFOLD_UNROLL
+  for (int i = 0; i < kWords; ++i) words[i] = exchange_word(words[i], lane_bits);
+  return bit_cast<Slot<State>>(words).state;
+}
+
+// A team of kTeam neighbouring lanes folds kTeam * kCount subtrees, of which a lane's states[i] is
+// number i * kTeam + lane, as coalesced loads leave them. The team's lane 0 gets the result.
+// join(left, right, first, count) joins the `count` subtrees from `first` with the next ones.
+//
+// Folding each of the kCount rows alone would take kCount * log2(kTeam) exchanges. Instead, while a
+// lane has several states, it trades half of them with its partner and both join: 8 rows of 32
+// lanes take 12 exchanges, not 40.
+template <int kTeam, int kCount, class State, class Join>
+AXFOLD_DEVICE State fold_team(Vector<State, kCount> states, int lane, const Join& join) {
+  static_assert(kCount <= kTeam);
+  AXFOLD_UNROLL
+  for (int bit = 1; bit < kCount; bit *= 2) {
+    const bool upper = (lane & bit) != 0;
+    AXFOLD_UNROLL
+    for (int i = 0; i < kCount / 2; ++i) {
+      if (2 * bit * i >= kCount) break;
+      const State even = states[2 * i];
+      const State odd = states[2 * i + 1];
+      const State received = exchange(upper ? even : odd, bit);
+      const int row = 2 * bit * i + (lane & (2 * bit - 1));
+      states[i] = join(upper ? received : even, upper ? odd : received,
+                       row * kTeam + (lane & -(2 * bit)), bit);
+    }
+  }
+
+  // A lane now has part of one row. From here on, only the lower lane of a pair matters.
+  State state = states[0];
+  const int row = lane & (kCount - 1);
+  AXFOLD_UNROLL
+  for (int bit = kCount; bit < kTeam; bit *= 2) {
+    state = join(state, exchange(state, bit), row * kTeam + (lane & -(2 * bit)), bit);
+  }
+  AXFOLD_UNROLL
+  for (int bit = 1; bit < kCount; bit *= 2) {
+    state = join(state, exchange(state, bit), (row & -(2 * bit)) * kTeam, bit * kTeam);
+  }
+  return state;
+}
+
+}  // namespace axfold::detail::gpu

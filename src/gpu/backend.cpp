@@ -1,0 +1,132 @@
+#include "gpu/backend.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/fail.hpp"
+#include "gpu/demand.hpp"
+#include "gpu/runtime.hpp"
+#include "gpu/tuning.hpp"
+#include "gpu/variant.hpp"
+
+namespace axfold::detail::gpu {
+namespace {
+
+constexpr std::size_t kScratchAlignment = 16;
+
+Blueprint make_blueprint(const Problem& problem) {
+  const Card& gpu = card(problem.device.index);
+  const Tuning tuning = with_overrides({});
+  const Launch launch =
+      Chooser(demand_of(problem), {gpu.warp_size, gpu.multiprocessors}, tuning).choose();
+  if (launch.blocks > std::numeric_limits<int>::max()) {
+    fail(Error::Kind::value, problem.outputs, " sequences of ", problem.length, " need ",
+         launch.blocks, " GPU blocks; expected fewer than 2^31, so reduce the array in parts");
+  }
+  Blueprint blueprint{problem, launch, {}, tuning.resident_blocks};
+  for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
+    blueprint.placements[i] = placement_of(problem.inputs[i], launch);
+  }
+  return blueprint;
+}
+
+class GpuBackend final : public Backend {
+ public:
+  GpuBackend(const Problem& problem, const Call& likely)
+      : blueprint_(make_blueprint(problem)),
+        device_(problem.device.index),
+        likely_variant_(variant_of(blueprint_, likely)),
+        likely_kernel_(compile(likely_variant_)) {}
+
+  void run(const Call& call) const override {
+    check_addresses(call);
+    const Kernel& kernel = kernel_for(variant_of(blueprint_, call));
+    const Launch& chosen = blueprint_.launch;
+
+    std::optional<Buffer> pooled;
+    Scratch scratch{};
+    if (chosen.merge_levels > 0) {
+      void* memory = call.workspace.data;
+      std::size_t room = workspace_bytes();
+      if (memory == nullptr) memory = pooled.emplace(device_, room, call.stream).data();
+      std::align(kScratchAlignment, 0, memory, room);
+      scratch.counters = static_cast<uint32*>(memory);
+      scratch.states = scratch.counters + counter_bytes() / sizeof(uint32);
+      fill_with_zeros(device_, scratch.counters, counter_bytes(), call.stream);
+    }
+    launch(kernel, {chosen.blocks, chosen.threads, chosen.shared_bytes},
+           Arguments(blueprint_, call, scratch).bytes(), call.stream);
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const override {
+    if (blueprint_.launch.merge_levels == 0) return 0;
+    return kScratchAlignment + counter_bytes() +
+           static_cast<std::size_t>(blueprint_.launch.scratch_state_bytes);
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    const Launch& chosen = blueprint_.launch;
+    return text("kernel: ", kernel_label(blueprint_, likely_variant_), ", merge levels ",
+                chosen.merge_levels, "\nlaunch: ", chosen.blocks, " blocks of ", chosen.threads,
+                " threads on ", card(device_).name, ", each for ", chosen.tiling.chunk,
+                " positions of ", chosen.tiling.group.value(),
+                " outputs\nmemory: ", chosen.shared_bytes, " bytes shared, ", workspace_bytes(),
+                " bytes of workspace\n");
+  }
+
+ private:
+  [[nodiscard]] std::size_t counter_bytes() const {
+    return round_up(static_cast<std::size_t>(blueprint_.launch.counters) * sizeof(uint32),
+                    kScratchAlignment);
+  }
+
+  void check_addresses(const Call& call) const {
+    const Problem& problem = blueprint_.problem;
+    for (std::size_t i = 0; problem.length > 0 && i < problem.inputs.size(); ++i) {
+      const bool is_mask = problem.has_mask && i + 1 == problem.inputs.size();
+      check_accessible(device_, call.inputs[i],
+                       i == 0 ? "the input" : (is_mask ? "where" : "weights"));
+    }
+    for (const Destination& output : call.outputs) check_accessible(device_, output.data, "out");
+    if (call.device_initial.data != nullptr) {
+      check_accessible(device_, call.device_initial.data, "initial");
+    }
+    if (call.workspace.data != nullptr && workspace_bytes() > 0) {
+      check_accessible(device_, call.workspace.data, "the workspace");
+    }
+  }
+
+  [[nodiscard]] const Kernel& compile(const Variant& variant) const {
+    return load_kernel(device_, kernel_source(blueprint_, variant),
+                       kernel_label(blueprint_, variant));
+  }
+
+  [[nodiscard]] const Kernel& kernel_for(const Variant& variant) const {
+    if (variant == likely_variant_) return likely_kernel_;
+    const std::lock_guard lock(mutex_);
+    const auto known = std::ranges::find(others_, variant, &KnownKernel::first);
+    if (known != others_.end()) return *known->second;
+    return *others_.emplace_back(variant, &compile(variant)).second;
+  }
+
+  using KnownKernel = std::pair<Variant, const Kernel*>;
+
+  Blueprint blueprint_;
+  int device_;
+  Variant likely_variant_;
+  const Kernel& likely_kernel_;
+  mutable std::mutex mutex_;
+  mutable std::vector<KnownKernel> others_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const Problem& problem, const Call& likely) {
+  return std::make_unique<GpuBackend>(problem, likely);
+}
+
+}  // namespace axfold::detail::gpu

@@ -1,0 +1,72 @@
+// The source of a kernel, and the bytes of its argument.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "axfold/gpu/access.hpp"
+#include "axfold/gpu/choose.hpp"
+#include "plan/problem.hpp"
+
+namespace axfold::detail::gpu {
+
+// The part of a kernel that only a call can tell.
+struct Variant {
+  struct Output {
+    int rank = 0;
+    int alignment = 0;
+    friend bool operator==(const Output&, const Output&) = default;
+  };
+
+  std::array<int, kMaxInputs> input_alignments{};
+  std::array<Output, kMaxFolds> outputs{};
+  std::optional<DType> device_initial;
+
+  friend bool operator==(const Variant&, const Variant&) = default;
+};
+
+// The part that the plan fixes.
+struct Blueprint {
+  const Problem& problem;
+  Launch launch;
+  std::array<Placement, kMaxInputs> placements;
+  int resident_blocks;
+};
+
+Variant variant_of(const Blueprint& blueprint, const Call& call);
+
+std::string kernel_source(const Blueprint& blueprint, const Variant& variant);
+
+// The kernel in a few words.
+std::string kernel_label(const Blueprint& blueprint, const Variant& variant);
+
+// The `Arguments` of kernel_source, whose fields are all multiples of 8 bytes.
+class Arguments {
+ public:
+  Arguments(const Blueprint& blueprint, const Call& call, const Scratch& scratch);
+
+  [[nodiscard]] std::span<const std::byte> bytes() const { return {bytes_.data(), size_}; }
+
+ private:
+  template <class T>
+  void append(const T& field) {
+    static_assert(sizeof(T) % 8 == 0);
+    std::memcpy(bytes_.data() + size_, static_cast<const void*>(&field), sizeof(T));
+    size_ += sizeof(T);
+  }
+
+  void append_map(const Walk& walk);
+
+  static constexpr std::size_t kMostPerArray =
+      sizeof(void*) + (kMaxRank + 1) * (sizeof(int64) + sizeof(Divisor)) + sizeof(Parameters);
+
+  std::size_t size_ = 0;
+  alignas(8) std::array<std::byte, sizeof(Tiling) + sizeof(Scratch) + sizeof(void*) +
+                                       (kMaxInputs + kMaxFolds) * kMostPerArray> bytes_;
+};
+
+}  // namespace axfold::detail::gpu
