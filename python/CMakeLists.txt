@@ -1,0 +1,39 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+if(NOT nanobind_DIR AND NOT nanobind_ROOT)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(axfold_python NOMINSIZE NB_SUPPRESS_WARNINGS
+  adapted_library.cpp
+  arguments.cpp
+  call.cpp
+  errors.cpp
+  module.cpp
+  numpy_library.cpp
+  plan_cache.cpp)
+target_link_libraries(axfold_python PRIVATE axfold_core Python::NumPy)
+target_compile_definitions(axfold_python PRIVATE AXFOLD_VERSION="${PROJECT_VERSION}")
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # Keeps this copy of the library apart from any libaxfold.so in the same process.
+  target_link_options(axfold_python PRIVATE LINKER:--exclude-libs,ALL)
+endif()
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/axfold)
+set_target_properties(axfold_python PROPERTIES
+  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY $<1:${package}>)
+
+if(SKBUILD)
+  install(TARGETS axfold_python LIBRARY DESTINATION axfold COMPONENT python)
+else()
+  # With links to the sources beside the extension, this build directory can go on PYTHONPATH.
+  file(GLOB stale_links ${package}/*.py ${package}/*.pyi)
+  file(REMOVE ${package}/py.typed ${stale_links})
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB sources CONFIGURE_DEPENDS axfold/*.py axfold/*.pyi axfold/py.typed)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source FILENAME name)
+    file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+  endforeach()
+endif()

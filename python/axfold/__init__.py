@@ -1,0 +1,80 @@
+"""Reductions over any axes of NumPy, PyTorch, CuPy and JAX arrays, with the same bits everywhere.
+
+A result is an array of the input's library, on its device, ordered on that library's current
+stream. The statistics share these options, each where it has a meaning:
+
+axis       None for all, an integer, or a tuple of them; the empty tuple reduces nothing
+keepdims   keep each reduced axis, with length 1
+dtype      the result's type; it can widen the accumulator, and never narrows the input
+out        where to write; it has the result's shape and type, and overlaps no input
+where      booleans that broadcast to the input; False leaves an element out
+weights    a scalar, or an array of the input's rank that broadcasts; 0 leaves an element out
+initial    a number, or an array of rank 0, joined once on the left at the end
+skipna     leave the input's NaNs out
+threads    the most CPU threads to use; None for all that the process may
+workspace  GPU scratch memory: a contiguous array of rank 1 and at least `workspace_bytes`
+"""
+
+from axfold import _core
+from axfold._nan_reductions import (
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
+from axfold._plans import explain, workspace_bytes
+from axfold._reductions import (
+    all,
+    any,
+    argmax,
+    argmin,
+    count,
+    count_nonzero,
+    logsumexp,
+    max,
+    mean,
+    min,
+    prod,
+    std,
+    sum,
+    var,
+    vector_norm,
+)
+from axfold._stats import stats
+
+__version__: str = _core.version
+
+__all__ = [
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "count",
+    "count_nonzero",
+    "explain",
+    "logsumexp",
+    "max",
+    "mean",
+    "min",
+    "nanargmax",
+    "nanargmin",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "prod",
+    "stats",
+    "std",
+    "sum",
+    "var",
+    "vector_norm",
+    "workspace_bytes",
+]

@@ -1,0 +1,53 @@
+"""CuPy: results come from its memory pool, and work goes on its current stream."""
+
+from typing import Any
+
+import cupy
+
+from axfold import _core, _numpy
+from axfold._errors import unsupported_device
+
+_IS_ROCM = cupy.cuda.runtime.is_hip
+
+
+class _Adapter:
+    array_type: type = cupy.ndarray
+    strides_in_bytes = True
+    must_wait = False
+
+    def describe(self, array: Any, role: str, writing: bool) -> "_core._Description":
+        if _IS_ROCM:
+            raise unsupported_device(role, "ROCm")
+        name = _numpy.element_name(array.dtype, role)
+        if not array.dtype.isnative:
+            raise TypeError(f"{role} is byte-swapped {name}; expected this machine's byte order")
+        memory = array.data
+        return array, memory.ptr, name, array.shape, array.strides, memory.device_id
+
+    def allocate(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
+        with like.device:
+            array = cupy.empty(shape, _numpy.dtype_named(dtype))
+        return array, array.data.ptr
+
+    def upload(self, like: Any, host: Any) -> tuple[Any, int]:
+        with like.device:
+            if host.ndim == 0:  # a fill waits for nothing, and a graph can capture it
+                array = cupy.full((), host.item(), host.dtype)
+            else:
+                array = cupy.asarray(_numpy.bytes_of(host))
+        return array, array.data.ptr
+
+    def dtype_name(self, dtype: Any) -> str:
+        return _numpy.dtype_name(dtype)
+
+    def result_dtype(self, stat: str, natural: str) -> str:
+        return natural
+
+    def current_stream(self, gpu: int) -> int:
+        return int(cupy.cuda.get_current_stream(gpu).ptr)
+
+    def mark_written(self, array: Any) -> None:
+        """CuPy keeps no record of writes."""
+
+
+library = _core.adapted_library(_Adapter())

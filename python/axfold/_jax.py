@@ -1,0 +1,126 @@
+"""JAX: a call waits for its inputs, and returns when its results are complete.
+
+JAX does not show the stream it computes on, and reuses a dropped or donated array's memory in that
+stream's order alone. So no work may outlast the call. A result is a new JAX array, filled in before
+anyone else has seen it.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import numpy as np
+
+from axfold import _core, _numpy
+from axfold._errors import unsupported_device, unsupported_dtype
+from axfold._types import Names
+
+_DLPACK_CPU = 1
+_DLPACK_CUDA = 2
+_WITHOUT_X64 = {
+    "int64": "int32",
+    "uint64": "uint32",
+    "float64": "float32",
+    "complex128": "complex64",
+}
+# A larger result is made on the device, for which JAX compiles a program once for each shape.
+_MOST_BYTES_TO_UPLOAD = 1 << 18
+
+
+def _export(array: Any) -> tuple[object, int, tuple[int, ...]]:
+    """Waits for the array. The capsule keeps its memory from being freed or donated."""
+    capsule = array.__dlpack__()
+    return capsule, *_core.read_dlpack(capsule)
+
+
+@contextmanager
+def _beside(like: Any) -> Iterator[Any]:
+    """Makes concrete arrays on the device of `like`. Gives the device if they must commit to it."""
+    (device,) = like.devices()
+    with jax.ensure_compile_time_eval(), jax.default_device(device):
+        yield device if like.committed else None
+
+
+class _Adapter:
+    array_type: type = jax.Array
+    strides_in_bytes = False
+    must_wait = True
+
+    def __init__(self, narrowed: dict[str, str]) -> None:
+        self._narrowed = narrowed
+
+    def describe(self, array: Any, role: str, writing: bool) -> "_core._Description":
+        if isinstance(array, jax.core.Tracer):
+            raise TypeError(
+                f"{role} is a JAX tracer; expected a concrete array: call axfold outside "
+                "jax.jit, jax.grad and jax.vmap"
+            )
+        if writing:
+            raise TypeError(f"{role} is a JAX array, which is immutable; expected a writable array")
+        if not isinstance(array.dtype, np.dtype):
+            raise unsupported_dtype(role, array.dtype)
+        name = _numpy.element_name(array.dtype, role)
+        if array.is_deleted():
+            raise ValueError(f"{role} has been deleted or donated; expected a live array")
+        if (count := len(array.devices())) != 1:
+            raise TypeError(
+                f"{role} is sharded over {count} devices; expected one: gather it with "
+                "jax.device_put, or reduce its addressable_shards"
+            )
+        kind, index = array.__dlpack_device__()
+        if kind not in (_DLPACK_CPU, _DLPACK_CUDA):
+            raise unsupported_device(role, array.sharding)
+        capsule, address, strides = _export(array)
+        return capsule, address, name, array.shape, strides, index if kind == _DLPACK_CUDA else -1
+
+    def allocate(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
+        if dtype in self._narrowed:
+            raise TypeError(
+                f"the result has type {dtype}, which JAX would cut to {self._narrowed[dtype]}; "
+                "expected a narrower dtype, or jax_enable_x64"
+            )
+        element = _numpy.dtype_named(dtype)
+        with _beside(like) as device:
+            if math.prod(shape) * element.itemsize <= _MOST_BYTES_TO_UPLOAD:
+                array = jax.device_put(np.zeros(shape, element), device)
+            else:
+                array = jax.numpy.zeros(shape, element, device=device)
+        return array, _export(array)[1]
+
+    def upload(self, like: Any, host: Any) -> tuple[Any, int]:
+        with _beside(like) as device:
+            capsule, address, _ = _export(jax.device_put(_numpy.bytes_of(host), device))
+        return capsule, address
+
+    def dtype_name(self, dtype: Any) -> str:
+        return _numpy.dtype_name(dtype)
+
+    def result_dtype(self, stat: str, natural: str) -> str:
+        return natural if stat in ("min", "max") else self._narrowed.get(natural, natural)
+
+    def current_stream(self, gpu: int) -> int:
+        return 0
+
+    def mark_written(self, array: Any) -> None:
+        """`describe` lets no JAX array be written."""
+
+
+class _Route:
+    """Result types depend on a setting that can change at any time."""
+
+    def __init__(self) -> None:
+        self._libraries = {
+            True: _core.adapted_library(_Adapter({})),
+            False: _core.adapted_library(_Adapter(_WITHOUT_X64)),
+        }
+
+    def reduce(self, stats: Names, x: Any, **options: Any) -> Any:
+        return self._libraries[bool(jax.config.jax_enable_x64)].reduce(stats, x, **options)
+
+    def plan(self, stats: Names, x: Any, **options: Any) -> _core.Plan:
+        return self._libraries[bool(jax.config.jax_enable_x64)].plan(stats, x, **options)
+
+
+route = _Route()

@@ -1,0 +1,108 @@
+"""NumPy's names for the statistics with `skipna` set."""
+
+from axfold._routes import routes
+from axfold._types import Array, Axis, DType
+
+# Laid out as in _reductions.py.
+# fmt: off
+
+
+def nansum(
+    x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
+    where: Array = None, initial: Array = None, threads: int | None = None, workspace: Array = None,
+) -> Array:
+    """`sum` with NaNs left out."""
+    return routes[type(x)].reduce(
+        "nansum", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+        initial=initial, threads=threads, workspace=workspace,
+    )
+
+
+def nanprod(
+    x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
+    where: Array = None, initial: Array = None, threads: int | None = None, workspace: Array = None,
+) -> Array:
+    """`prod` with NaNs left out."""
+    return routes[type(x)].reduce(
+        "nanprod", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+        initial=initial, threads=threads, workspace=workspace,
+    )
+
+
+def nanmin(
+    x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
+    where: Array = None, initial: Array = None, threads: int | None = None, workspace: Array = None,
+) -> Array:
+    """`min` with NaNs left out."""
+    return routes[type(x)].reduce(
+        "nanmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+        initial=initial, threads=threads, workspace=workspace,
+    )
+
+
+def nanmax(
+    x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
+    where: Array = None, initial: Array = None, threads: int | None = None, workspace: Array = None,
+) -> Array:
+    """`max` with NaNs left out."""
+    return routes[type(x)].reduce(
+        "nanmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+        initial=initial, threads=threads, workspace=workspace,
+    )
+
+
+def nanargmin(
+    x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
+    where: Array = None, threads: int | None = None, workspace: Array = None,
+) -> Array:
+    """`argmin` with NaNs left out."""
+    return routes[type(x)].reduce(
+        "nanargmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+        threads=threads, workspace=workspace,
+    )
+
+
+def nanargmax(
+    x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
+    where: Array = None, threads: int | None = None, workspace: Array = None,
+) -> Array:
+    """`argmax` with NaNs left out."""
+    return routes[type(x)].reduce(
+        "nanargmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+        threads=threads, workspace=workspace,
+    )
+
+
+def nanmean(
+    x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
+    where: Array = None, weights: Array = None, threads: int | None = None, workspace: Array = None,
+) -> Array:
+    """`mean` with NaNs left out."""
+    return routes[type(x)].reduce(
+        "nanmean", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+        weights=weights, threads=threads, workspace=workspace,
+    )
+
+
+def nanvar(
+    x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
+    where: Array = None, weights: Array = None, correction: float | None = None,
+    ddof: float | None = None, threads: int | None = None, workspace: Array = None,
+) -> Array:
+    """`var` with NaNs left out."""
+    return routes[type(x)].reduce(
+        "nanvar", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+        weights=weights, correction=correction, ddof=ddof, threads=threads, workspace=workspace,
+    )
+
+
+def nanstd(
+    x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
+    where: Array = None, weights: Array = None, correction: float | None = None,
+    ddof: float | None = None, threads: int | None = None, workspace: Array = None,
+) -> Array:
+    """`std` with NaNs left out."""
+    return routes[type(x)].reduce(
+        "nanstd", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+        weights=weights, correction=correction, ddof=ddof, threads=threads, workspace=workspace,
+    )

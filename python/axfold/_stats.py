@@ -1,0 +1,67 @@
+"""Several statistics from one read of the input."""
+
+import collections
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from axfold._routes import routes
+from axfold._types import Array, Axis, DType
+
+
+@functools.lru_cache(maxsize=256)
+def _result_class(names: tuple[str, ...]) -> Any:
+    # The class has no importable name, so a pickle holds the way to make it.
+    def reduce(self: tuple[Array, ...]) -> Any:
+        return _make_result, (names, tuple(self))
+
+    fields = collections.namedtuple("fields", names)  # type: ignore[misc]
+    return type("Stats", (fields,), {"__slots__": (), "__module__": "axfold", "__reduce__": reduce})
+
+
+def _make_result(names: tuple[str, ...], results: Iterable[Array]) -> Any:
+    return _result_class(names)._make(results)
+
+
+def to_names(names: str | Iterable[str]) -> tuple[str, ...]:
+    if isinstance(names, str):
+        return (names,)
+    if not isinstance(names, Iterable):
+        raise TypeError(f"stats: names is {names!r}; expected a sequence of statistics' names")
+    names = tuple(names)
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"stats: {name!r} is requested twice; expected each statistic once")
+    return names
+
+
+def stats(
+    x: Array,
+    names: str | Iterable[str],
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    dtype: DType = None,
+    out: Sequence[Array] | None = None,
+    where: Array = None,
+    weights: Array = None,
+    initial: Array = None,
+    correction: float | None = None,
+    ddof: float | None = None,
+    ord: float = 2,
+    skipna: bool = False,
+    threads: int | None = None,
+    workspace: Array = None,
+) -> Any:
+    """A named tuple of statistics from one read of `x`, each with the bits of its own call.
+
+    Beside other statistics, positions, counts and truths ignore `dtype`. `out` holds one array
+    for each name. `weights` and `initial` must suit every statistic.
+    """
+    names = to_names(names)
+    results = routes[type(x)].reduce(
+        names, x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, weights=weights,
+        initial=initial, correction=correction, ddof=ddof, ord=ord, skipna=skipna, threads=threads,
+        workspace=workspace,
+    )  # fmt: skip
+    return _make_result(names, results)

@@ -1,0 +1,21 @@
+"""Names for the types in signatures."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, SupportsIndex, TypeAlias
+
+from axfold import _core
+
+# NumPy's, PyTorch's, CuPy's or JAX's. They share no base class, and none may be imported for this.
+Array: TypeAlias = Any
+# One of the input library's types, one of NumPy's, or a name.
+DType: TypeAlias = Any
+Axis: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
+# One statistic, or several from one read.
+Names: TypeAlias = str | tuple[str, ...]
+
+
+class Route(Protocol):
+    """How inputs of one class are reduced: a `_core.Library`, or something in front of one."""
+
+    def reduce(self, stats: Names, x: Any, **options: Any) -> Any: ...
+    def plan(self, stats: Names, x: Any, **options: Any) -> _core.Plan: ...

@@ -1,0 +1,34 @@
+// One call from Python: read the arguments, find the plan, allocate the results, run.
+#pragma once
+
+#include "axfold/plan.hpp"
+#include "library.hpp"
+
+namespace axfold::python {
+
+// As the user gave them. None stands for an option that was not given.
+struct Arguments {
+  nb::handle stats;  // a name, which may start with "nan", or a tuple of names
+  nb::handle x;
+  nb::handle axis;
+  nb::handle keepdims;
+  nb::handle dtype;
+  nb::handle out;
+  nb::handle where;
+  nb::handle weights;
+  nb::handle initial;
+  nb::handle skipna;
+  nb::handle correction;
+  nb::handle ddof;
+  nb::handle ord;
+  nb::handle threads;
+  nb::handle workspace;
+};
+
+// One result for a name, and a list of them for a tuple of names.
+nb::object reduce(Library& library, const Arguments& arguments);
+
+// The plan that `reduce` would run.
+Plan plan(Library& library, const Arguments& arguments);
+
+}  // namespace axfold::python

@@ -1,0 +1,69 @@
+// What a call needs from the array library that its input belongs to.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <memory>
+
+#include "axfold/stat.hpp"
+#include "axfold/view.hpp"
+#include "plan_cache.hpp"
+
+namespace axfold::python {
+
+namespace nb = nanobind;
+
+// A view of memory that `owner` keeps alive.
+struct Borrowed {
+  View view;
+  nb::object owner;
+};
+
+enum class Access { read, write };
+
+class Library {
+ public:
+  virtual ~Library() = default;
+
+  // Whether `value` is one of this library's arrays.
+  [[nodiscard]] virtual bool owns(nb::handle value) const = 0;
+
+  // `role` names the array in errors.
+  [[nodiscard]] virtual Borrowed borrow(nb::handle array, const char* role,
+                                        Access access) const = 0;
+
+  // A contiguous array on the device of `like`, which is `device`. The array is the owner.
+  [[nodiscard]] virtual Borrowed allocate(nb::handle like, Device device, const Dims& shape,
+                                          DType dtype) const = 0;
+
+  // A copy of a NumPy array on the device of `like`, which is `device`.
+  [[nodiscard]] virtual Borrowed upload(nb::handle like, Device device, Borrowed host) const = 0;
+
+  // The type that a user's `dtype` argument names.
+  [[nodiscard]] virtual DType parse_dtype(nb::handle dtype) const = 0;
+
+  // What the library gives where axfold by itself would give `natural`.
+  [[nodiscard]] virtual DType result_dtype(Stat /*stat*/, DType natural) const { return natural; }
+
+  [[nodiscard]] virtual Stream current_stream(Device /*device*/) const { return nullptr; }
+
+  // Whether a call must wait for the GPU, because the library's later work would not.
+  [[nodiscard]] virtual bool must_wait() const { return false; }
+
+  // What the user gets for a new array that now holds results.
+  [[nodiscard]] virtual nb::object deliver(nb::object array) const { return array; }
+
+  // Tells the library that one of the user's arrays has been written.
+  virtual void mark_written(nb::handle /*array*/) const {}
+
+  // Each library has its own, since result types differ.
+  PlanCache& plans() { return plans_; }
+
+ private:
+  PlanCache plans_;
+};
+
+// The library that a Python object describes; see Adapter in _core.pyi.
+std::unique_ptr<Library> make_adapted_library(nb::handle adapter);
+
+}  // namespace axfold::python

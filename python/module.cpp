@@ -1,0 +1,76 @@
+// axfold._core. Its interface is described in axfold/_core.pyi.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+
+#include <span>
+
+#include "arguments.hpp"
+#include "call.hpp"
+#include "numpy_library.hpp"
+
+namespace axfold::python {
+namespace {
+
+// Binds a function of a Library and Arguments, as a method that takes the options by keyword.
+template <auto kFunction>
+void bind_call(nb::class_<Library>& library, const char* name) {
+  using nb::handle;
+  const auto option = [](const char* keyword) { return nb::arg(keyword).none() = nb::none(); };
+  library.def(
+      name,
+      [](Library& self, handle stats, handle x, handle axis, handle keepdims, handle dtype,
+         handle out, handle where, handle weights, handle initial, handle skipna, handle correction,
+         handle ddof, handle ord, handle threads, handle workspace) {
+        return kFunction(self, {stats, x, axis, keepdims, dtype, out, where, weights, initial,
+                                skipna, correction, ddof, ord, threads, workspace});
+      },
+      nb::arg("stats").none(), nb::arg("x").none(), option("axis"), option("keepdims"),
+      option("dtype"), option("out"), option("where"), option("weights"), option("initial"),
+      option("skipna"), option("correction"), option("ddof"), option("ord"), option("threads"),
+      option("workspace"));
+}
+
+// Leaves the capsule unconsumed, so that it still keeps the memory alive.
+nb::tuple read_dlpack(const nb::capsule& capsule) {
+  const auto* tensor =
+      static_cast<const nb::dlpack::dltensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+  if (tensor == nullptr) throw nb::python_error();
+  const auto rank = static_cast<std::size_t>(tensor->ndim);
+  if (rank != 0 && tensor->strides == nullptr) throw nb::type_error("the array has no strides");
+  return nb::make_tuple(reinterpret_cast<std::uintptr_t>(tensor->data) + tensor->byte_offset,
+                        to_tuple(std::span(tensor->strides, rank)));
+}
+
+void bind(nb::module_& module) {
+  import_numpy();
+  // A library and its adapter refer to each other, and last as long as the process.
+  nb::set_leak_warnings(false);
+
+  module.attr("version") = AXFOLD_VERSION;
+  nb::list dtype_names;
+  for (std::size_t i = 0; i < kDTypeCount; ++i) {
+    dtype_names.append(python_name(static_cast<DType>(i)));
+  }
+  module.attr("dtype_names") = nb::tuple(dtype_names);
+
+  nb::class_<Plan>(module, "Plan")
+      .def("explain", &Plan::explain)
+      .def("workspace_bytes", &Plan::workspace_bytes);
+
+  nb::class_<Library> library(module, "Library");
+  bind_call<reduce>(library, "reduce");
+  bind_call<plan>(library, "plan");
+  library.def_prop_ro("plans_kept", [](Library& self) { return self.plans().size(); });
+  library.def_prop_ro("plans_missed", [](Library& self) { return self.plans().misses(); });
+
+  module.def("numpy_library", make_numpy_library);
+  module.def("adapted_library", make_adapted_library);
+  module.def("read_dlpack", read_dlpack);
+}
+
+}  // namespace
+}  // namespace axfold::python
+
+NB_MODULE(_core, module) { axfold::python::bind(module); }
