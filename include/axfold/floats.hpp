@@ -48,6 +48,16 @@ AXFOLD_INLINE uint16 float_to_half(float x) {
 #endif
 }
 
+AXFOLD_INLINE float bfloat_to_float(uint16 bfloat) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  float wide;
+  asm("cvt.f32.bf16 %0, %1;" : "=f"(wide) : "h"(bfloat));
+  return wide;
+#else
+  return bit_cast<float>(uint32{bfloat} << 16);
+#endif
+}
+
 AXFOLD_INLINE uint16 float_to_bfloat(float x) {
   const auto bits = bit_cast<uint32>(x);
   return x != x ? uint16{0x7FC0} : static_cast<uint16>((bits + 0x7FFFU + (bits >> 16 & 1U)) >> 16);
@@ -72,9 +82,7 @@ struct bfloat16 {
   bfloat16() = default;
   AXFOLD_INLINE explicit bfloat16(float x) : bits(detail::float_to_bfloat(x)) {}
   AXFOLD_INLINE explicit bfloat16(double x) : bfloat16(detail::round_to_odd(x)) {}
-  AXFOLD_INLINE explicit operator float() const {
-    return detail::bit_cast<float>(detail::uint32{bits} << 16);
-  }
+  AXFOLD_INLINE explicit operator float() const { return detail::bfloat_to_float(bits); }
 };
 
 // Four exponent bits, three fraction bits, no infinity. An input type only.

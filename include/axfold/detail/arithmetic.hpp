@@ -18,9 +18,22 @@ struct LaneType<V> {
 template <class V>
 using LaneOf = typename LaneType<V>::Type;
 
+// Not the ?: operator, which on aggregates selects an address and so takes both out of registers.
 template <class T>
 AXFOLD_INLINE T select(bool condition, const T& if_true, const T& if_false) {
-  return condition ? if_true : if_false;
+  if constexpr (Number<T> || sizeof(T) % 4 != 0) {
+    return condition ? if_true : if_false;
+  } else {
+    struct Words {
+      uint32 at[sizeof(T) / 4];
+    };
+    const auto wanted = bit_cast<Words>(if_true);
+    auto chosen = bit_cast<Words>(if_false);
+    AXFOLD_UNROLL
+    for (unsigned i = 0; i < sizeof(T) / 4; ++i)
+      chosen.at[i] = condition ? +wanted.at[i] : +chosen.at[i];
+    return bit_cast<T>(chosen);
+  }
 }
 
 // A float's representation as a signed integer, and back.

@@ -47,6 +47,12 @@ class Divisor {
   uint32 shift_ = 0;
 };
 
+// An index is never negative, and saying so saves the multiplication half its instructions.
+template <class Index>
+AXFOLD_INLINE int64 scaled(Index index, int64 stride) {
+  return static_cast<int64>(static_cast<If<sizeof(Index) == 4, uint32, int64>>(index)) * stride;
+}
+
 // kRank strided axes, the innermost first.
 template <int kRank>
 struct IndexMap {
@@ -57,7 +63,7 @@ struct IndexMap {
   template <class Index>
   [[nodiscard]] AXFOLD_INLINE int64 offset(Index index) const {
     const auto [run, place] = size.divide(index);
-    return outer.offset(run) + place * stride;
+    return outer.offset(run) + scaled(place, stride);
   }
 };
 
@@ -67,7 +73,7 @@ struct IndexMap<1> {
 
   template <class Index>
   [[nodiscard]] AXFOLD_INLINE int64 offset(Index index) const {
-    return index * stride;
+    return scaled(index, stride);
   }
 };
 

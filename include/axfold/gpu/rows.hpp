@@ -40,7 +40,7 @@ AXFOLD_DEVICE typename Job::State fold_row_node(const Job& job, const Cursor& cu
         positions % kVector);
     AXFOLD_UNROLL
     for (int i = 0; i < kLoads; ++i) {
-      if (i * kTeam + lane == whole_vectors) states[i] = tail;
+      states[i] = select(i * kTeam + lane == whole_vectors, tail, states[i]);
     }
   }
 

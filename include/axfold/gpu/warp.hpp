@@ -33,9 +33,9 @@ AXFOLD_DEVICE State fold_team(Vector<State, kCount> states, int lane, const Join
       if (2 * bit * i >= kCount) break;
       const State even = states[2 * i];
       const State odd = states[2 * i + 1];
-      const State received = exchange(upper ? even : odd, bit);
+      const State received = exchange(select(upper, even, odd), bit);
       const int row = 2 * bit * i + (lane & (2 * bit - 1));
-      states[i] = join(upper ? received : even, upper ? odd : received,
+      states[i] = join(select(upper, received, even), select(upper, odd, received),
                        row * kTeam + (lane & -(2 * bit)), bit);
     }
   }
