@@ -54,7 +54,6 @@ class Cpu(Machine):
         cores = sorted(os.sched_getaffinity(0))[: settings.threads]
         os.sched_setaffinity(0, cores)
         self._threads = len(cores)
-        os.environ["JAX_PLATFORMS"] = "cpu"
         self._move_bytes = load_native("ceiling").move_bytes
         self._move_bytes.argtypes = [_POINTER, _SIZE, _POINTER, _SIZE, _INT, _INT]
         self._move_bytes.restype = _SIZE
@@ -118,7 +117,7 @@ class Cpu(Machine):
                 import jax
 
                 formula = formulas.for_jax(workload)
-                arrays = [jax.device_put(x) for x in operands]
+                arrays = [jax.device_put(x, jax.devices("cpu")[0]) for x in operands]
                 return lambda: jax.block_until_ready(formula(*arrays))
             case _:
                 return self._eigen(workload, operands[0])

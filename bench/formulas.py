@@ -10,7 +10,6 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 import axfold
-
 from bench.workloads import DESCRIBE, Array, Workload
 
 Formula: TypeAlias = Callable[..., Any]
@@ -51,13 +50,12 @@ def for_axfold(workload: Workload, threads: int | None = None) -> Formula:
 
 
 def explain(workload: Workload, x: Array, threads: int | None = None) -> str:
-    """axfold's plan in words, for the workloads that are a single statistic."""
-    if workload.op in ("describe", "sqdiff"):
+    if workload.op == "sqdiff":
         return ""
-    af: Any = axfold
-    stat = "vector_norm" if workload.op == "norm" else workload.op.removeprefix("nan")
+    names = {"norm": "vector_norm", "describe": DESCRIBE}
+    stat = names.get(workload.op) or workload.op.removeprefix("nan")
     skipna = workload.op.startswith("nan")
-    return str(af.explain(stat, x, axis=_axis(workload), skipna=skipna, threads=threads))
+    return axfold.explain(stat, x, axis=_axis(workload), skipna=skipna, threads=threads)
 
 
 def for_numpy_like(workload: Workload, xp: ModuleType) -> Formula:

@@ -74,7 +74,6 @@ class Gpu(Machine):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         self._card = torch.cuda.get_device_properties(0)
         source = (Path(__file__).parent / "native" / "ceiling.cu").read_text()
         self._ceiling_kernels = cupy.RawModule(code=source)

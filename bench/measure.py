@@ -84,7 +84,9 @@ def measure(machine: Machine, workload: Workload) -> Result:
     result = Result(workload, peers={name: Entry() for name in settings.peers})
     entries = {"axfold": result.axfold, **result.peers}
     operands = machine.operands(workload)
-    expected = [machine.widened(x) for x in _as_tuple(machine.reference(workload, operands))]
+    # Kept alive, or its memory could come back as an output that is right without being written.
+    reference = _as_tuple(machine.reference(workload, operands))
+    expected = [machine.widened(x) for x in reference]
 
     def checked_call(library: str, entry: Entry) -> Call:
         if library == "axfold":

@@ -2,6 +2,7 @@
 
 import functools
 import multiprocessing
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -20,6 +21,7 @@ _MOST_RESTARTS = 4
 
 @functools.cache
 def _machine(settings: Settings) -> Machine:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the card
     if settings.device == "cpu":
         from bench.cpu import Cpu
 
