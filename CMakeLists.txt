@@ -6,6 +6,7 @@ option(AXFOLD_BUILD_TESTS "Build the tests" OFF)
 option(AXFOLD_BUILD_EXAMPLES "Build the examples" OFF)
 option(AXFOLD_BUILD_BENCH "Build the benchmark's native parts" OFF)
 option(AXFOLD_BUILD_PYTHON "Build the Python extension" OFF)
+option(AXFOLD_INSTALL "Install the C++ library" ${PROJECT_IS_TOP_LEVEL})
 option(AXFOLD_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -21,7 +22,16 @@ target_compile_options(axfold_flags INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math;-ffp-contract=off;-fno-math-errno;-Wall;-Wextra>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${AXFOLD_WARNINGS_AS_ERRORS}>>:-Werror>")
 
+if(AXFOLD_BUILD_TESTS)
+  enable_testing()
+endif()
+
 add_subdirectory(src)
+
+# A wheel holds the Python extension alone, which has the library inside it.
+if(AXFOLD_INSTALL AND NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()
 
 if(AXFOLD_BUILD_PYTHON)
   add_subdirectory(python)
@@ -33,6 +43,8 @@ if(AXFOLD_BUILD_BENCH)
   add_subdirectory(bench)
 endif()
 if(AXFOLD_BUILD_TESTS)
-  enable_testing()
   add_subdirectory(tests)
+  if(AXFOLD_INSTALL AND NOT CMAKE_CROSSCOMPILING)
+    add_subdirectory(tests/install)
+  endif()
 endif()

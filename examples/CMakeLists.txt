@@ -1,0 +1,8 @@
+add_executable(axfold_quickstart quickstart.cpp)
+target_link_libraries(axfold_quickstart PRIVATE axfold::axfold axfold_flags)
+set_target_properties(axfold_quickstart PROPERTIES OUTPUT_NAME quickstart)
+
+if(AXFOLD_BUILD_TESTS)
+  add_test(NAME example.quickstart COMMAND axfold_quickstart)
+  set_tests_properties(example.quickstart PROPERTIES LABELS cpu)
+endif()

@@ -1,0 +1,25 @@
+set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
+
+add_test(NAME install.clean COMMAND ${CMAKE_COMMAND} -E rm -rf ${prefix} consumer)
+add_test(NAME install.copy
+  COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --config $<CONFIG> --prefix ${prefix})
+add_test(NAME install.find_package
+  COMMAND ${CMAKE_CTEST_COMMAND}
+    --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/consumer ${CMAKE_CURRENT_BINARY_DIR}/consumer
+    --build-generator ${CMAKE_GENERATOR}
+    --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+                    -DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}
+    --test-command consumer)
+add_test(NAME install.exports
+  COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:axfold>
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/check_exports.cmake)
+
+set_tests_properties(install.clean PROPERTIES FIXTURES_SETUP cleaned)
+set_tests_properties(install.copy PROPERTIES FIXTURES_REQUIRED cleaned FIXTURES_SETUP installed)
+set_tests_properties(install.find_package PROPERTIES FIXTURES_REQUIRED installed)
+set_tests_properties(install.clean install.copy install.find_package install.exports
+                     PROPERTIES LABELS cpu)
+
+# Never built here: this puts the consumer among the sources that clang-tidy checks.
+add_executable(axfold_consumer EXCLUDE_FROM_ALL consumer/main.cpp)
+target_link_libraries(axfold_consumer PRIVATE axfold::axfold)

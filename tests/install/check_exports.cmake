@@ -1,0 +1,18 @@
+# Fails if LIBRARY exports anything but the public interface.
+execute_process(COMMAND ${NM} --dynamic --defined-only --demangle ${LIBRARY}
+                OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
+if(NOT listing MATCHES " axfold::sum\\(")
+  message(FATAL_ERROR "axfold::sum is not exported:\n${listing}")
+endif()
+
+# Inline code in the public headers calls this one.
+set(needed_by_headers "axfold::detail::throw_rank_too_high")
+
+string(REGEX REPLACE "[][]" "" listing "${listing}")  # brackets would join a list's items
+string(REGEX MATCHALL "[^\n]+" symbols "${listing}")
+foreach(symbol IN LISTS symbols)
+  if(NOT symbol MATCHES "^[0-9a-f]+ . ((typeinfo|typeinfo name|vtable) for )?axfold::"
+     OR (symbol MATCHES "detail::|Implementation" AND NOT symbol MATCHES "${needed_by_headers}"))
+    message(SEND_ERROR "exported, but not public: ${symbol}")
+  endif()
+endforeach()
