@@ -1,0 +1,54 @@
+"""Runs clang-tidy over the project's sources, and the headers they include, once each.
+
+usage: tidy.py BUILD_DIRECTORY [PART_OF_A_PATH...]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+FOLDERS = ("bench", "examples", "include", "python", "src", "tests")
+
+
+def one_command_each(build: Path) -> dict[Path, dict[str, str]]:
+    """A source that is compiled for several instruction sets is checked for one of them."""
+    entries = json.loads((build / "compile_commands.json").read_text())
+    entries.sort(key=lambda entry: "AXFOLD_TARGET=avx2" not in entry["command"])
+    chosen: dict[Path, dict[str, str]] = {}
+    for entry in entries:
+        source = Path(entry["file"]).resolve()
+        if source.suffix == ".cpp" and any(source.is_relative_to(ROOT / f) for f in FOLDERS):
+            chosen.setdefault(source, entry)
+    return chosen
+
+
+def main(build: Path, parts: list[str]) -> int:
+    commands = one_command_each(build)
+    database = build / "tidy"
+    database.mkdir(exist_ok=True)
+    (database / "compile_commands.json").write_text(json.dumps(list(commands.values())))
+    sources = [s for s in commands if not parts or any(part in str(s) for part in parts)]
+    if not sources:
+        sys.exit(f"{build} has no sources to check")
+
+    def passes(source: Path) -> bool:
+        start = time.perf_counter()
+        headers = f"--header-filter=^{ROOT}/({'|'.join(FOLDERS)})/"
+        command = ["clang-tidy-19", "--quiet", headers, "-p", str(database), str(source)]
+        run = subprocess.run(command, capture_output=True, text=True)
+        details = f"\n{run.stdout}{run.stderr}" if run.returncode else ""
+        seconds = time.perf_counter() - start
+        print(f"{seconds:4.0f} s {source.relative_to(ROOT)}{details}", flush=True)
+        return run.returncode == 0
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return 0 if all(list(pool.map(passes, sources))) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), sys.argv[2:]))
