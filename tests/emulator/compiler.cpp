@@ -1,0 +1,253 @@
+// A stand-in for NVRTC. Its "cubin" is a shared object from the host's compiler. The real NVRTC, if
+// there is one, must accept the source as well.
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <future>
+#include <sstream>
+#include <vector>
+
+#include "gpu/cuda/abi.hpp"
+#include "gpu/environment.hpp"
+#include "gpu/shared_library.hpp"
+#include "interface.hpp"
+#include "sanitizers.hpp"
+#include "settings.hpp"
+
+namespace axfold::emulator {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace detail::gpu::cuda;
+using detail::text;
+
+constexpr Status kCompilationFailed = 6;
+
+struct Program {
+  std::string source;
+  std::string name;
+  std::vector<std::string> header_names;
+  std::vector<std::string> header_texts;
+  std::string log;
+  std::string image;
+};
+
+Program& program_of(Handle handle) { return *static_cast<Program*>(handle); }
+
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& string : strings) pointers.push_back(string.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::string read_file(const fs::path& path) {
+  std::ostringstream contents;
+  contents << std::ifstream(path, std::ios::binary).rdbuf();
+  return contents.str();
+}
+
+void write_file(const fs::path& path, const std::string& contents) {
+  fs::create_directories(path.parent_path());
+  std::ofstream(path, std::ios::binary) << contents;
+}
+
+Nvrtc load_real_nvrtc() {
+  const fs::path path = AXFOLD_REAL_NVRTC;
+  const detail::gpu::SharedLibrary library(path);
+  Nvrtc api;
+#define AXFOLD_BIND(name, ...) library.bind(api.name, "nvrtc" #name);
+  AXFOLD_NVRTC_FUNCTIONS(AXFOLD_BIND)
+#undef AXFOLD_BIND
+  dlopen((path.parent_path() / "libnvrtc-builtins.so").c_str(), RTLD_LAZY);
+  return api;
+}
+
+// Returns NVRTC's log if it refuses the source.
+std::string check_with_real_nvrtc(Program& program, int option_count, const char* const* options) {
+  if (__lsan_disable != nullptr) __lsan_disable();  // What NVRTC leaks is not the library's fault.
+  static const Nvrtc api = load_real_nvrtc();
+  Handle real = nullptr;
+  api.CreateProgram(&real, program.source.c_str(), program.name.c_str(),
+                    static_cast<int>(program.header_names.size()),
+                    pointers_to(program.header_texts).data(),
+                    pointers_to(program.header_names).data());
+  // From 12.9 on, NVRTC's own cache calls private parts of the driver, which the emulator lacks.
+  std::vector<const char*> all_options(options, options + option_count);
+  std::pair<int, int> version;
+  api.Version(&version.first, &version.second);
+  if (version >= std::pair(12, 9)) all_options.push_back("--no-cache");
+  std::string log;
+  if (api.CompileProgram(real, static_cast<int>(all_options.size()), all_options.data()) !=
+      kSuccess) {
+    std::size_t size = 0;
+    api.GetProgramLogSize(real, &size);
+    log.resize(size);
+    api.GetProgramLog(real, log.data());
+    log.insert(0, "from the real NVRTC:\n");
+  }
+  api.DestroyProgram(&real);
+  if (__lsan_enable != nullptr) __lsan_enable();
+  return log;
+}
+
+std::vector<std::string> host_command(const fs::path& directory) {
+  std::vector<std::string> command{AXFOLD_HOST_COMPILER,
+                                   "-std=c++20",
+                                   "-Og",
+                                   "-w",
+                                   "-pipe",
+                                   "-ffp-contract=off",
+                                   "-fno-math-errno",
+                                   "-fno-exceptions",
+                                   "-fvisibility=hidden",
+                                   "-fPIC",
+                                   "-shared",
+                                   "-nostdlib",
+                                   "-include",
+                                   AXFOLD_PRELUDE,
+                                   "-I",
+                                   directory,
+                                   directory / "kernel.cpp",
+                                   "-o",
+                                   directory / "kernel.so",
+                                   "-lm",
+                                   "-lgcc"};
+  if (has_ubsan()) {
+    command.insert(command.end(), {"-fsanitize=undefined", "-fno-sanitize-recover=all"});
+  } else {
+    command.insert(command.end(), {"-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"});
+  }
+  if (has_asan()) {
+    // Looking for use after return would map a second stack for every thread of every block.
+#if defined(__clang__)
+    command.emplace_back("-fsanitize-address-use-after-return=never");
+#else
+    command.emplace_back("--param=asan-use-after-return=0");
+#endif
+    command.emplace_back("-fsanitize=address");
+  }
+  return command;
+}
+
+bool run(std::vector<std::string> command, const fs::path& log) {
+  // The rest of this process's environment, such as a preloaded sanitizer, is not for a compiler.
+  std::vector<std::string> environment{"PATH=" + detail::gpu::environment("PATH") + ":/usr/bin",
+                                       text("TMPDIR=", log.parent_path().string())};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  pid_t child = 0;
+  const int error = posix_spawn(&child, command.front().c_str(), &actions, nullptr,
+                                pointers_to(command).data(), pointers_to(environment).data());
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return false;
+  int status = -1;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status == 0;
+}
+
+// Sets the program's image, or returns the compiler's log.
+std::string compile_for_host(Program& program) {
+  std::string name = fs::temp_directory_path() / "axfold-emulated-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) return "could not make " + name;
+  const fs::path directory = name;
+  for (std::size_t i = 0; i < program.header_names.size(); ++i) {
+    write_file(directory / program.header_names[i], program.header_texts[i]);
+  }
+  write_file(directory / "kernel.cpp",
+             program.source +
+                 "\nconstinit axfold::emulator::Interface axfold_emulated_kernel ="
+                 " axfold::emulator::interface_of<axfold_kernel>();\n");
+  std::string log;
+  if (run(host_command(directory), directory / "log")) {
+    const std::string object = read_file(directory / "kernel.so");
+    const ImageHeader header{ImageHeader::kMagic, object.size()};
+    program.image.assign(reinterpret_cast<const char*>(&header), sizeof header).append(object);
+  } else {
+    log = "from " AXFOLD_HOST_COMPILER ":\n" + read_file(directory / "log");
+  }
+  fs::remove_all(directory);
+  return log;
+}
+
+Status set(auto* result, auto value) {
+  *result = value;
+  return kSuccess;
+}
+
+Status copy_out(const std::string& bytes, char* to) {
+  std::memcpy(to, bytes.c_str(), bytes.size() + 1);
+  return kSuccess;
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+// Makes a definition that differs from the library's declaration an error.
+#define AXFOLD_DECLARE(name, ...) Status nvrtc##name(__VA_ARGS__);
+AXFOLD_NVRTC_FUNCTIONS(AXFOLD_DECLARE)
+#undef AXFOLD_DECLARE
+
+Status nvrtcVersion(int* major, int* minor) {
+  *major = cuda_version();
+  return set(minor, 0);
+}
+
+Status nvrtcGetNumSupportedArchs(int* count) { return set(count, 1); }
+Status nvrtcGetSupportedArchs(int* architectures) { return set(architectures, 90); }
+
+Status nvrtcCreateProgram(Handle* handle, const char* source, const char* name, int count,
+                          const char* const* texts, const char* const* names) {
+  return set(handle,
+             new Program{source, name, {names, names + count}, {texts, texts + count}, {}, {}});
+}
+
+Status nvrtcDestroyProgram(Handle* handle) {
+  delete &program_of(*handle);
+  return set(handle, nullptr);
+}
+
+Status nvrtcCompileProgram(Handle handle, int option_count, const char* const* options) {
+  Program& program = program_of(handle);
+  auto host_log = std::async(std::launch::async, compile_for_host, std::ref(program));
+  if (!std::string_view(AXFOLD_REAL_NVRTC).empty()) {
+    program.log = check_with_real_nvrtc(program, option_count, options);
+  }
+  if (program.log.empty()) program.log = host_log.get();
+  return program.log.empty() ? kSuccess : kCompilationFailed;
+}
+
+Status nvrtcGetProgramLogSize(Handle handle, std::size_t* size) {
+  return set(size, program_of(handle).log.size() + 1);
+}
+
+Status nvrtcGetProgramLog(Handle handle, char* log) {
+  return copy_out(program_of(handle).log, log);
+}
+
+Status nvrtcGetCUBINSize(Handle handle, std::size_t* size) {
+  return set(size, program_of(handle).image.size() + 1);
+}
+
+Status nvrtcGetCUBIN(Handle handle, char* image) {
+  return copy_out(program_of(handle).image, image);
+}
+
+// The emulated card is never newer than this compiler.
+Status nvrtcGetPTXSize(Handle, std::size_t*) { return kCompilationFailed; }
+Status nvrtcGetPTX(Handle, char*) { return kCompilationFailed; }
+
+}  // extern "C"
+#pragma GCC visibility pop
+
+}  // namespace axfold::emulator

@@ -1,0 +1,84 @@
+// CUDA's built-ins for the host compiler, included ahead of every emulated kernel. One thread runs
+// at a time and yields only in a barrier or a shuffle, so atomics and fences need no instructions.
+#pragma once
+
+#include "interface.hpp"
+
+extern "C"
+    __attribute__((visibility("default"))) axfold::emulator::Interface axfold_emulated_kernel;
+
+#define __global__
+#define __device__
+#define __host__
+#define __shared__
+#define __grid_constant__
+#define __launch_bounds__(...)
+
+#define threadIdx (axfold_emulated_kernel.thread)
+#define blockIdx (axfold_emulated_kernel.block)
+#define blockDim (axfold_emulated_kernel.threads)
+#define gridDim (axfold_emulated_kernel.blocks)
+
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+
+// Turns the kernel's declaration of an array into one of this pointer, so that the emulator can
+// put shared memory right before an unmapped page.
+uint4 (*axfold_shared_pointer)[];
+#define axfold_shared_memory (*axfold_shared_pointer)
+
+inline void __syncthreads() { axfold_emulated_kernel.meet_block(false); }
+
+inline int __syncthreads_or(int vote) { return axfold_emulated_kernel.meet_block(vote != 0); }
+
+inline unsigned __shfl_xor_sync(unsigned long /*mask*/, unsigned value, int lane_mask) {
+  return axfold_emulated_kernel.shuffle_xor(value, lane_mask);
+}
+
+inline void __threadfence() {}
+
+inline unsigned atomicAdd(unsigned* address, unsigned value) {
+  const unsigned old = *address;
+  *address = old + value;
+  return old;
+}
+
+inline unsigned atomicInc(unsigned* address, unsigned limit) {
+  const unsigned old = *address;
+  *address = old >= limit ? 0 : old + 1;
+  return old;
+}
+
+template <class T>
+T __ldg(const T* address) {
+  return *address;
+}
+
+template <class T>
+T __ldcg(const T* address) {
+  return *address;
+}
+
+namespace axfold::emulator {
+
+template <class Arguments>
+Arguments parameter_of(void (*kernel)(Arguments));
+
+// The stand-in compiler appends a line that defines `axfold_emulated_kernel` with this.
+template <auto kKernel, class Arguments = decltype(parameter_of(kKernel))>
+constexpr Interface interface_of() {
+  static_assert(sizeof(Arguments) <= 4096, "CUDA limits a kernel's parameters to 4 KiB");
+  return {
+      .run_thread = [](const void* bytes) { kKernel(*static_cast<const Arguments*>(bytes)); },
+      .argument_bytes = sizeof(Arguments),
+      .set_shared_memory =
+          [](void* memory) { axfold_shared_pointer = static_cast<uint4(*)[]>(memory); },
+  };
+}
+
+}  // namespace axfold::emulator
