@@ -1,1 +1,54 @@
-# target_sources(axfold_core PRIVATE ...)
+include(${PROJECT_SOURCE_DIR}/cmake/Highway.cmake)
+
+target_sources(axfold_core PRIVATE
+  backend.cpp
+  pool.cpp
+  processors.cpp
+  scalar.cpp
+  schedule.cpp
+  stage.cpp
+  target.cpp
+  worker.cpp)
+
+# The pool's threads outlive any dlclose.
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  target_link_options(axfold_core INTERFACE LINKER:-z,nodelete)
+endif()
+
+# Compiles simd/ for one instruction set, whose compiler flags follow its name. Tests compile their
+# own code for it by linking axfold_simd_<name>.
+function(axfold_add_cpu_target name)
+  set(parts 3)
+  set(settings axfold_simd_${name})
+  add_library(${settings} INTERFACE)
+  target_link_libraries(${settings} INTERFACE axfold_internal axfold_highway)
+  target_compile_options(${settings} INTERFACE ${ARGN})
+  target_compile_definitions(${settings} INTERFACE
+    AXFOLD_TARGET=${name} AXFOLD_TARGET_NAME="${name}" AXFOLD_PARTS=${parts})
+
+  add_library(${settings}_copiers OBJECT simd/copiers.cpp)
+  set(libraries ${settings}_copiers)
+  math(EXPR last "${parts} - 1")
+  foreach(part RANGE ${last})
+    add_library(${settings}_${part} OBJECT simd/reducers.cpp)
+    target_compile_definitions(${settings}_${part} PRIVATE AXFOLD_PART=${part})
+    list(APPEND libraries ${settings}_${part})
+  endforeach()
+  foreach(library IN LISTS libraries)
+    target_link_libraries(${library} PRIVATE ${settings})
+    # The leaves are unrolled and vectorised by hand; -O3 would only copy their loops.
+    target_compile_options(${library} PRIVATE $<$<CONFIG:Release>:-O2>)
+    target_sources(axfold_core PRIVATE $<TARGET_OBJECTS:${library}>)
+    set_property(TARGET ${settings} APPEND PROPERTY AXFOLD_OBJECTS $<TARGET_OBJECTS:${library}>)
+  endforeach()
+  set_property(TARGET axfold_core APPEND PROPERTY AXFOLD_CPU_TARGETS ${name})
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  axfold_add_cpu_target(neon)
+else()
+  axfold_add_cpu_target(baseline)
+  # Highway asks for AES before it selects these targets, though nothing here uses it.
+  axfold_add_cpu_target(avx2 -march=haswell -maes -mtune=generic)
+  axfold_add_cpu_target(avx512 -march=skylake-avx512 -maes)
+endif()

@@ -10,7 +10,7 @@ namespace axfold::detail::cpu {
 
 std::unique_ptr<Backend> make_backend(const Problem& problem);
 
-// The instruction set in use and the number of threads, such as "AVX2, 16 threads".
+// The instruction set in use and the number of threads, such as "avx2, 16 threads".
 std::string describe_processor();
 
 }  // namespace axfold::detail::cpu

@@ -1,0 +1,95 @@
+#include "cpu/backend.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "cpu/pool.hpp"
+#include "cpu/processors.hpp"
+#include "cpu/target.hpp"
+#include "cpu/worker.hpp"
+
+namespace axfold::detail::cpu {
+namespace {
+
+// A task of the second pass joins about this many states.
+constexpr int64 kStatesPerMerge = 8192;
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const Problem& problem)
+      : schedule_(problem, chosen_target(), choose_threads(problem)) {}
+
+  void run(const Call& call) const override {
+    if (schedule_.scratch_bytes <= kInlineScratchBytes) {
+      alignas(kCacheLine) std::byte scratch[kInlineScratchBytes];
+      run_with(call, scratch);
+      return;
+    }
+    const auto bytes = static_cast<std::size_t>(schedule_.scratch_bytes);
+    std::size_t room = bytes + kCacheLine;
+    const auto allocated = std::make_unique_for_overwrite<std::byte[]>(room);
+    void* scratch = allocated.get();
+    run_with(call, static_cast<std::byte*>(std::align(kCacheLine, bytes, scratch, room)));
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
+
+  [[nodiscard]] std::string describe() const override { return schedule_.describe(); }
+
+ private:
+  void run_with(const Call& call, std::byte* scratch) const {
+    if (schedule_.problem.length == 0) {
+      const Worker worker(schedule_, call, scratch, 0);
+      for (int64 output = 0; output < schedule_.problem.outputs; ++output)
+        worker.finish_empty(output);
+    } else if (schedule_.strips == 1 && schedule_.segments == 1) {
+      Worker(schedule_, call, scratch, 0).fold_unit(0, 0);
+    } else {
+      fold_units(call, scratch);
+      if (schedule_.segments > 1) merge_segments(call, scratch);
+    }
+  }
+
+  void fold_units(const Call& call, std::byte* scratch) const {
+    const int64 segments = schedule_.segments;
+    if (schedule_.stops_early && segments > 1) {
+      std::fill_n(reinterpret_cast<int64*>(scratch + schedule_.witnesses), schedule_.strips,
+                  kNoWitness);
+    }
+    const int64 units = schedule_.strips * segments;
+    const auto first_unit = [&](int64 task) {
+      return units / schedule_.tasks * task + std::min(task, units % schedule_.tasks);
+    };
+    parallel_for(schedule_.threads, schedule_.tasks, [&](int number, int64 task) {
+      const Worker worker(schedule_, call, scratch, number);
+      for (int64 unit = first_unit(task), end = first_unit(task + 1); unit < end; ++unit) {
+        worker.fold_unit(unit / segments, unit % segments);
+      }
+    });
+  }
+
+  void merge_segments(const Call& call, std::byte* scratch) const {
+    const int64 outputs = schedule_.problem.outputs;
+    const int64 share = ceil_div(kStatesPerMerge, schedule_.segments);
+    parallel_for(schedule_.threads, ceil_div(outputs, share), [&](int number, int64 task) {
+      const Worker worker(schedule_, call, scratch, number);
+      const int64 end = std::min((task + 1) * share, outputs);
+      for (int64 output = task * share; output < end; ++output) worker.merge_segments(output);
+    });
+  }
+
+  Schedule schedule_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const Problem& problem) {
+  return std::make_unique<CpuBackend>(problem);
+}
+
+std::string describe_processor() {
+  const int threads = requested_threads().value_or(usable_processors());
+  return text(chosen_target().name, ", ", threads, threads == 1 ? " thread" : " threads");
+}
+
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,137 @@
+#include "cpu/pool.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <csignal>
+#include <memory>
+#include <mutex>
+
+namespace axfold::detail::cpu {
+namespace {
+
+struct Job {
+  TaskFunction function;
+  const void* context;
+  std::int64_t tasks;
+  int threads;
+  std::atomic<std::int64_t> next_task{0};
+
+  // Guarded by the pool's mutex.
+  int joined = 1;
+  int helping = 0;
+  Job* later = nullptr;
+  std::condition_variable helpers_left{};
+
+  void work(int worker) {
+    for (std::int64_t task = 0;
+         (task = next_task.fetch_add(1, std::memory_order_relaxed)) < tasks;) {
+      function(context, worker, task);
+    }
+  }
+
+  [[nodiscard]] bool wants_help() const {
+    return joined < threads && next_task.load(std::memory_order_relaxed) < tasks;
+  }
+};
+
+// Never destroyed, so that a reduction may run while the process exits.
+class Pool {
+ public:
+  void run(Job& job) {
+    std::unique_lock lock(mutex_);
+    grow(job.threads - 1);
+    *link_to(nullptr) = &job;
+    const bool wants_all = job.threads > size_;
+    lock.unlock();
+    if (wants_all) {
+      job_posted_.notify_all();
+    } else {
+      for (int helper = 1; helper < job.threads; ++helper) job_posted_.notify_one();
+    }
+
+    job.work(0);
+
+    lock.lock();
+    *link_to(&job) = job.later;
+    job.helpers_left.wait(lock, [&] { return job.helping == 0; });
+  }
+
+ private:
+  Job** link_to(const Job* job) {
+    Job** link = &jobs_;
+    while (*link != job) link = &(*link)->later;
+    return link;
+  }
+
+  // If the system refuses a thread, the others take its tasks and the next job asks again.
+  void grow(int size) {
+    if (size_ >= size) return;
+    // New threads inherit the mask, which leaves the program's signals to its own threads. Faults
+    // go to the thread that made them, and must reach the program's handlers.
+    sigset_t blocked;
+    sigset_t saved;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_BLOCK, &blocked, &saved);
+    const auto start = [](void* pool) -> void* { static_cast<Pool*>(pool)->serve(); };
+    for (pthread_t thread{}; size_ < size && pthread_create(&thread, nullptr, start, this) == 0;) {
+      pthread_detach(thread);
+      ++size_;
+    }
+    pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+  }
+
+  [[noreturn]] void serve() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      Job* job = jobs_;
+      while (job != nullptr && !job->wants_help()) job = job->later;
+      if (job == nullptr) {
+        job_posted_.wait(lock);
+        continue;
+      }
+      const int worker = job->joined++;
+      ++job->helping;
+      lock.unlock();
+      job->work(worker);
+      lock.lock();
+      if (--job->helping == 0) job->helpers_left.notify_one();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable job_posted_;
+  Job* jobs_ = nullptr;
+  int size_ = 0;
+};
+
+// Not a function's static, whose guard a fork could catch locked.
+constinit std::atomic<Pool*> current_pool{nullptr};
+
+Pool& pool() {
+  Pool* existing = current_pool.load();
+  if (existing != nullptr) return *existing;
+  auto made = std::make_unique<Pool>();
+  return current_pool.compare_exchange_strong(existing, made.get()) ? *made.release() : *existing;
+}
+
+// A child has none of the threads, and the mutex may be held by one of them: it abandons the pool.
+[[gnu::constructor]] void handle_forks() {
+  pthread_atfork(nullptr, nullptr, [] { current_pool.store(nullptr); });
+}
+
+}  // namespace
+
+void run_tasks(int threads, std::int64_t tasks, TaskFunction function, const void* context) {
+  if (threads <= 1 || tasks <= 1) {
+    for (std::int64_t task = 0; task < tasks; ++task) function(context, 0, task);
+    return;
+  }
+  Job job{function, context, tasks, static_cast<int>(std::min<std::int64_t>(threads, tasks))};
+  pool().run(job);
+}
+
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,19 @@
+// How many threads the process may keep busy.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+namespace axfold::detail::cpu {
+
+// AXFOLD_NUM_THREADS, if it is set. Throws if it is no fit count.
+std::optional<int> requested_threads();
+
+// What the calling thread's affinity and the process's CPU quota allow.
+int usable_processors();
+
+// The tightest CPU quota of this process's control groups (version 1 or 2) and their ancestors, in
+// processors, rounded up. `root` stands for "/".
+std::optional<int> quota_in_processors(const std::filesystem::path& root);
+
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,99 @@
+// How a problem is cut up on the CPU. Nothing here can change a bit of a result.
+//
+// Outputs are cut into strips and positions into segments, which are subtrees. A strip's segment is
+// a unit of work, and a task is a run of units.
+//
+//   arrangement   lanes are             serves
+//   across        a strip's outputs     columns, and rows that are many or short
+//   along         subtrees of one row   few long rows; what fills no vector is folded in scalars
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "cpu/leaves.hpp"
+#include "cpu/scalar.hpp"
+
+namespace axfold::detail::cpu {
+
+// Scratch memory up to this size is on the caller's stack.
+inline constexpr int64 kInlineScratchBytes = 40 << 10;
+
+// All that runs one fold.
+struct FoldKernels {
+  VectorLeaves vector;
+  ScalarLeaves scalar;
+  std::array<Copiers, kMaxInputs> copiers;
+  std::array<bool, kMaxInputs> stored_as_lanes;  // whether the input needs no conversion
+  int64 lane_bytes;
+  int64 vector_lanes;
+
+  int64 stack;     // offset in a worker's scratch of the lanes' stack
+  int64 states;    // offset in a worker's scratch of scalar states, when going along
+  int64 partials;  // offset among one segment's partial states
+};
+
+// Consecutive outputs.
+struct Strip {
+  int64 first;
+  int64 count;
+};
+
+struct Schedule {
+  Schedule(const Problem& problem, const Target& target, int threads);
+
+  [[nodiscard]] Strip strip(int64 index) const;
+  [[nodiscard]] int64 strip_of(int64 output) const;
+  [[nodiscard]] std::string describe() const;
+
+  const Problem& problem;
+  const Target& target;
+  std::vector<FoldKernels> folds;
+  std::vector<std::size_t> staging_order;  // folds that can share a tile are neighbours
+  std::array<int64, kMaxInputs> element_bytes{};
+  int64 value_parts = 1;   // 2 if complex
+  int64 vector_lanes = 1;  // the most of any fold
+  bool stops_early = true;
+
+  bool along = false;
+  int64 longest_chunk = 0;   // the most positions for one lane, when going along
+  FoldLeaf fused = nullptr;  // reads the input in place, wherever its layout is regular
+
+  int64 strip_width = 1;
+  int64 band = 1;  // no strip crosses a multiple of this many outputs
+  int64 strips_per_band = 1;
+  int64 strips = 1;
+  int64 segment_length = 1;
+  int64 segments = 1;
+  int threads;
+  int64 tasks = 1;
+
+  int64 stack_lanes = 1;
+  int64 tile_lanes = 1;
+  int64 tile_positions = 1;
+
+  // Offsets and sizes in a worker's scratch.
+  int64 plane_bytes = 0;  // the tiles come first: the values, then each other input
+  int64 row_buffer = 0;
+  int64 results = 0;
+  int64 worker_bytes = 0;
+
+  // After all workers' scratch, if there are several segments: their states, then for each strip
+  // the segment that settled it.
+  int64 partials = 0;
+  int64 segment_bytes = 0;
+  int64 witnesses = 0;
+  int64 scratch_bytes = 0;
+
+ private:
+  void find_kernels();
+  void arrange_lanes();
+  void set_strip_width(int64 width);
+  void split_for_threads();
+  void lay_out_scratch();
+};
+
+// How many threads a problem can use well, of those that it may.
+int choose_threads(const Problem& problem);
+
+}  // namespace axfold::detail::cpu

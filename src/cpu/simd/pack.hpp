@@ -1,0 +1,212 @@
+// A vector that reducers can use as a number, with the bits of detail/arithmetic.hpp in each lane.
+//
+// The files in this directory are compiled once for each instruction set, which AXFOLD_TARGET
+// names. They may call only what is always inlined or is in that namespace: of any other inline
+// function, the linker could keep the widest copy for everyone.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include <type_traits>
+
+#include "cpu/value.hpp"
+
+namespace axfold::detail::cpu::AXFOLD_TARGET {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+
+template <class T>
+inline constexpr int64 kLanes = static_cast<int64>(hn::MaxLanes(Tag<T>()));
+
+template <class T>
+using SignedOf = If<sizeof(T) == 4, int32, int64>;
+
+// A truth for each lane of any type as wide as `Signed`.
+template <class Signed>
+struct Mask {
+  hn::Mask<Tag<Signed>> raw;
+
+  friend AXFOLD_INLINE Mask operator!(Mask a) { return {hn::Not(a.raw)}; }
+  friend AXFOLD_INLINE Mask operator&&(Mask a, Mask b) { return {hn::And(a.raw, b.raw)}; }
+  friend AXFOLD_INLINE Mask operator||(Mask a, Mask b) { return {hn::Or(a.raw, b.raw)}; }
+};
+
+template <Number T>
+struct Pack {
+  using Lane = T;
+  using Raw = hn::Vec<Tag<T>>;
+  using Truth = Mask<SignedOf<T>>;
+
+  Raw raw;
+
+  Pack() = default;
+  AXFOLD_INLINE explicit Pack(Raw vector) : raw(vector) {}
+
+  template <Number Scalar>
+  AXFOLD_INLINE explicit Pack(Scalar x) : raw(hn::Set(Tag<T>(), static_cast<T>(x))) {}
+
+  template <class Signed>
+    requires Floating<T> && kSame<Signed, SignedOf<T>>
+  AXFOLD_INLINE explicit Pack(Pack<Signed> x) : raw(hn::ConvertTo(Tag<T>(), x.raw)) {}
+
+  AXFOLD_INLINE static Truth truth(hn::Mask<Tag<T>> mask) {
+    return {hn::RebindMask(Tag<SignedOf<T>>(), mask)};
+  }
+
+  friend AXFOLD_INLINE Pack operator+(Pack a, Pack b) { return Pack(hn::Add(a.raw, b.raw)); }
+  friend AXFOLD_INLINE Pack operator-(Pack a, Pack b) { return Pack(hn::Sub(a.raw, b.raw)); }
+  friend AXFOLD_INLINE Pack operator*(Pack a, Pack b) { return Pack(hn::Mul(a.raw, b.raw)); }
+  friend AXFOLD_INLINE Pack operator/(Pack a, Pack b) { return Pack(hn::Div(a.raw, b.raw)); }
+  friend AXFOLD_INLINE Pack operator&(Pack a, Pack b) { return Pack(hn::And(a.raw, b.raw)); }
+  friend AXFOLD_INLINE Pack operator|(Pack a, Pack b) { return Pack(hn::Or(a.raw, b.raw)); }
+  friend AXFOLD_INLINE Pack operator^(Pack a, Pack b) { return Pack(hn::Xor(a.raw, b.raw)); }
+
+  friend AXFOLD_INLINE Truth operator==(Pack a, Pack b) { return truth(hn::Eq(a.raw, b.raw)); }
+  friend AXFOLD_INLINE Truth operator<(Pack a, Pack b) { return truth(hn::Lt(a.raw, b.raw)); }
+  friend AXFOLD_INLINE Truth operator>(Pack a, Pack b) { return b < a; }
+  friend AXFOLD_INLINE Truth operator>=(Pack a, Pack b) { return b <= a; }
+  friend AXFOLD_INLINE Truth operator<=(Pack a, Pack b) {
+    if constexpr (Floating<T>) {
+      return truth(hn::Le(a.raw, b.raw));
+    } else {
+      return !(b < a);
+    }
+  }
+};
+
+template <class T>
+AXFOLD_INLINE T lane_of(const Pack<T>& x, int64 lane) {
+  return read<T>(reinterpret_cast<const std::byte*>(&x) + lane * int64{sizeof(T)});
+}
+
+// The vector whose lanes are make(0), make(1) and so on.
+template <class T, class Make>
+AXFOLD_INLINE Pack<T> lane_by_lane(const Make& make) {
+  T lanes[kLanes<T>];
+  for (int64 lane = 0; lane < kLanes<T>; ++lane) lanes[lane] = make(lane);
+  return Pack<T>(hn::LoadU(Tag<T>(), lanes));
+}
+
+template <class Signed, class T>
+AXFOLD_INLINE T select(Mask<Signed> condition, const T& if_true, const T& if_false) {
+  if constexpr (requires { typename T::Lane; }) {
+    const auto mask = hn::RebindMask(Tag<typename T::Lane>(), condition.raw);
+    return T(hn::IfThenElse(mask, if_true.raw, if_false.raw));
+  } else if constexpr (T::kFields == 2) {
+    const auto& [a0, a1] = if_true;
+    const auto& [b0, b1] = if_false;
+    return {select(condition, a0, b0), select(condition, a1, b1)};
+  } else {
+    const auto& [a0, a1, a2] = if_true;
+    const auto& [b0, b1, b2] = if_false;
+    return {select(condition, a0, b0), select(condition, a1, b1), select(condition, a2, b2)};
+  }
+}
+
+// One lane of a vector, or of an aggregate of vectors, as the same thing over scalars.
+template <class Scalar, class T>
+AXFOLD_INLINE void extract(const T& vectors, int64 lane, Scalar& scalar) {
+  if constexpr (requires { typename T::Lane; }) {
+    scalar = lane_of(vectors, lane);
+  } else if constexpr (T::kFields == 2) {
+    const auto& [from0, from1] = vectors;
+    auto& [to0, to1] = scalar;
+    extract(from0, lane, to0);
+    extract(from1, lane, to1);
+  } else {
+    const auto& [from0, from1, from2] = vectors;
+    auto& [to0, to1, to2] = scalar;
+    extract(from0, lane, to0);
+    extract(from1, lane, to1);
+    extract(from2, lane, to2);
+  }
+}
+
+template <Floating T>
+AXFOLD_INLINE Pack<SignedOf<T>> to_bits(Pack<T> x) {
+  return Pack<SignedOf<T>>(hn::BitCast(Tag<SignedOf<T>>(), x.raw));
+}
+
+template <Integer T>
+AXFOLD_INLINE auto from_bits(Pack<T> bits) {
+  using Float = If<sizeof(T) == 4, float, double>;
+  return Pack<Float>(hn::BitCast(Tag<Float>(), bits.raw));
+}
+
+template <int kBits, Integer T>
+AXFOLD_INLINE Pack<T> shift_left(Pack<T> x) {
+  return Pack<T>(hn::ShiftLeft<kBits>(x.raw));
+}
+
+template <int kBits, Integer T>
+AXFOLD_INLINE Pack<T> shift_right(Pack<T> x) {
+  return Pack<T>(hn::ShiftRight<kBits>(x.raw));
+}
+
+// Highway's Abs keeps the sign of -0 on some targets.
+template <Floating T>
+AXFOLD_INLINE Pack<T> abs(Pack<T> x) {
+  return Pack<T>(hn::AndNot(Pack<T>(-0.0).raw, x.raw));
+}
+
+template <Floating T>
+AXFOLD_INLINE Pack<T> sqrt(Pack<T> x) {
+  if constexpr (kLanes<T> == 1) {
+    return Pack<T>(detail::sqrt(lane_of(x, 0)));
+  } else {
+    return Pack<T>(hn::Sqrt(x.raw));
+  }
+}
+
+// Highway's MulAdd rounds twice where the target has no instruction for it.
+template <Floating T>
+AXFOLD_INLINE Pack<T> fma(Pack<T> a, Pack<T> b, Pack<T> c) {
+#if HWY_NATIVE_FMA
+  return Pack<T>(hn::MulAdd(a.raw, b.raw, c.raw));
+#else
+  return lane_by_lane<T>([&](int64 lane) AXFOLD_INLINE_LAMBDA {
+    return detail::fma(lane_of(a, lane), lane_of(b, lane), lane_of(c, lane));
+  });
+#endif
+}
+
+// These instructions return their second operand if either is NaN or both are zero. So the two
+// orders disagree only then, and a bitwise or of them is NaN or -0.
+inline constexpr bool kHasX86MinMax =
+    HWY_ARCH_X86 != 0 && kLanes<float> > 1 && HWY_TARGET != HWY_EMU128;
+
+template <class T>
+AXFOLD_INLINE Pack<T> minimum(Pack<T> a, Pack<T> b) {
+  if constexpr (Integer<T>) {
+    return Pack<T>(hn::Min(a.raw, b.raw));
+  } else if constexpr (kHasX86MinMax) {
+    return Pack<T>(hn::Min(a.raw, b.raw)) | Pack<T>(hn::Min(b.raw, a.raw));
+  } else {
+    return select(a == b, a | b, select(a < b || is_nan(a), a, b));
+  }
+}
+
+template <class T>
+AXFOLD_INLINE Pack<T> maximum(Pack<T> a, Pack<T> b) {
+  if constexpr (Integer<T>) {
+    return Pack<T>(hn::Max(a.raw, b.raw));
+  } else if constexpr (kHasX86MinMax) {
+    const Pack<T> one(hn::Max(a.raw, b.raw));
+    const Pack<T> other(hn::Max(b.raw, a.raw));
+    return (one | other) - (one ^ other);  // for unlike zeros, -0 less -0
+  } else {
+    return select(a == b, a & b, select(a > b || is_nan(a), a, b));
+  }
+}
+
+template <class V, class Count>
+AXFOLD_INLINE V corrected_count(Pack<Count> count, double correction) {
+  return lane_by_lane<LaneOf<V>>([&](int64 lane) AXFOLD_INLINE_LAMBDA {
+    return detail::corrected_count<LaneOf<V>>(lane_of(count, lane), correction);
+  });
+}
+
+}  // namespace axfold::detail::cpu::AXFOLD_TARGET

@@ -1,0 +1,72 @@
+#include "cpu/target.hpp"
+
+#include <cstdlib>
+
+#include "base/fail.hpp"
+
+namespace axfold::detail::cpu {
+
+#if defined(__x86_64__)
+namespace baseline {
+extern const Target kTarget;
+}
+namespace avx2 {
+extern const Target kTarget;
+}
+namespace avx512 {
+extern const Target kTarget;
+}
+#else
+namespace neon {
+extern const Target kTarget;
+}
+#endif
+
+namespace {
+
+// Each needs all that the one before it does.
+#if defined(__x86_64__)
+constexpr std::array kTargets{&baseline::kTarget, &avx2::kTarget, &avx512::kTarget};
+
+// These built-ins also ask whether the system saves the registers. Every processor with the
+// features below has the lesser ones that CMakeLists.txt allows.
+std::size_t count_supported() {
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2")) {
+    return 1;
+  }
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                          __builtin_cpu_supports("avx512dq") &&
+                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
+  return has_avx512 ? 3 : 2;
+}
+#else
+constexpr std::array kTargets{&neon::kTarget};
+
+std::size_t count_supported() { return 1; }
+#endif
+
+}  // namespace
+
+std::vector<const Target*> supported_targets() {
+  return {kTargets.begin(), kTargets.begin() + count_supported()};
+}
+
+const Target& target_named(std::string_view name) {
+  std::string names;
+  for (const Target* target : supported_targets()) {
+    if (name == target->name) return *target;
+    names.append(names.empty() ? "" : ", ").append(target->name);
+  }
+  fail(Error::Kind::value, "AXFOLD_CPU_TARGET is \"", name,
+       "\"; expected one that this machine supports: ", names);
+}
+
+const Target& chosen_target() {
+  const char* name = std::getenv("AXFOLD_CPU_TARGET");  // NOLINT(concurrency-mt-unsafe)
+  if (name != nullptr && *name != '\0') return target_named(name);
+  return *kTargets[count_supported() - 1];
+}
+
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,45 @@
+// From the planes of a block to what a reducer lifts, for scalars and vectors alike.
+#pragma once
+
+#include "cpu/leaves.hpp"
+#include "plan/recipe.hpp"
+
+#define AXFOLD_INLINE_LAMBDA __attribute__((always_inline))
+
+namespace axfold::detail::cpu {
+
+template <class T>
+AXFOLD_INLINE T read(const std::byte* from) {
+  T value;
+  __builtin_memcpy(static_cast<void*>(&value), from, sizeof(T));
+  return value;
+}
+
+template <class T>
+AXFOLD_INLINE void write(std::byte* to, const T& value) {
+  __builtin_memcpy(to, &value, sizeof(T));
+}
+
+// `part(plane)` gives the number, or the vector, that the plane holds for this element.
+template <class Value, class Part>
+AXFOLD_INLINE Value assemble(const Block& block, const Part& part) {
+  if constexpr (requires { &Value::keep; }) {
+    return {assemble<decltype(Value::inner)>(block, part), part(block.keep)};
+  } else if constexpr (requires { &Value::weight; }) {
+    return {assemble<decltype(Value::value)>(block, part), part(block.weight)};
+  } else if constexpr (kIsComplex<Value>) {
+    return {part(block.re), part(block.im)};
+  } else {
+    return part(block.re);
+  }
+}
+
+// A recipe over single numbers, in which states pass between tasks.
+template <class Recipe>
+struct ScalarTypes {
+  using Reducer = typename Recipe::template Reducer<typename Recipe::Lane, int64>;
+  using State = typename Reducer::State;
+  using Result = decltype(std::declval<Reducer>().empty());
+};
+
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,56 @@
+// One thread's part in one call: it walks units of work, and hands blocks to the leaves.
+#pragma once
+
+#include <atomic>
+
+#include "base/float_environment.hpp"
+#include "cpu/stage.hpp"
+
+namespace axfold::detail::cpu {
+
+// What a strip's entry among the witnesses holds until one of its segments settles it.
+inline constexpr int64 kNoWitness = -1;
+
+class Worker {
+ public:
+  // `scratch` is the whole call's.
+  Worker(const Schedule& schedule, const Call& call, std::byte* scratch, int number);
+
+  // Writes the strip's results if the segment is the only one, and else its partial states.
+  void fold_unit(int64 strip, int64 segment) const;
+
+  // Writes a result of each fold from the partial states of all segments.
+  void merge_segments(int64 output) const;
+
+  // Writes a result of each fold for a sequence with no positions.
+  void finish_empty(int64 output) const;
+
+ private:
+  // These return whether the states that they leave are settled.
+  [[nodiscard]] bool fold_across(int64 strip, int64 segment, Patch patch) const;
+  [[nodiscard]] bool fold_along(int64 strip, int64 segment, const Patch& patch) const;
+
+  int64 fold_piece(Patch rest, int64 depth) const;
+  void fold_lanes(const Patch& patch, int64 done, int64 end) const;
+  void fold_tile(const Patch& patch, int64 done, int64 first_lane) const;
+  void finish_state(std::size_t fold, const std::byte* state, int64 output) const;
+  void store_results(std::size_t fold, Strip strip) const;
+
+  [[nodiscard]] bool settled_elsewhere(int64 strip) const;
+  [[nodiscard]] std::atomic_ref<int64> witness(int64 strip) const;
+  [[nodiscard]] const Parameters& parameters(std::size_t fold) const;
+  [[nodiscard]] Stack stack(std::size_t fold, int64 first_lane = 0) const;
+  [[nodiscard]] std::byte* top_level(std::size_t fold, int64 length) const;
+  [[nodiscard]] std::byte* state(std::size_t fold, int64 depth) const;
+  [[nodiscard]] std::byte* partial(std::size_t fold, int64 segment, int64 output) const;
+
+  DefaultFloatEnvironment environment_;
+  const Schedule& schedule_;
+  const std::vector<FoldKernels>& folds_;
+  const Call& call_;
+  std::byte* shared_;
+  std::byte* own_;
+  Stager stager_;
+};
+
+}  // namespace axfold::detail::cpu
