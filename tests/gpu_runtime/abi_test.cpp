@@ -1,0 +1,98 @@
+// The library's own declarations of CUDA, against the toolkit's.
+#include "gpu/cuda/abi.hpp"
+
+#include <cuda.h>
+#include <gtest/gtest.h>
+#include <nvrtc.h>
+
+#include <cstddef>
+#include <cstring>
+#include <type_traits>
+
+namespace axfold::detail::gpu::cuda {
+namespace {
+
+// Enumerations may be declared as int, and handles and device addresses as void*.
+template <class Ours, class Theirs>
+constexpr bool passes_as() {
+  if constexpr (std::is_same_v<Ours, Theirs>) {
+    return true;
+  } else if constexpr (std::is_enum_v<Theirs>) {
+    return std::is_same_v<Ours, int> && sizeof(Theirs) == sizeof(int);
+  } else if constexpr (std::is_same_v<Ours, void*> || std::is_same_v<Ours, const void*>) {
+    return std::is_same_v<Theirs, CUdeviceptr> || std::is_class_v<std::remove_pointer_t<Theirs>>;
+  } else if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
+    return passes_as<std::remove_pointer_t<Ours>, std::remove_pointer_t<Theirs>>();
+  } else {
+    return std::is_same_v<Ours, const PoolProperties> &&
+           std::is_same_v<Theirs, const CUmemPoolProps>;
+  }
+}
+
+template <class Ours, class Theirs>
+constexpr bool kCompatible = false;
+
+template <class... Ours, class Result, class... Theirs>
+  requires(sizeof...(Ours) == sizeof...(Theirs))
+constexpr bool kCompatible<Status (*)(Ours...), Result (*)(Theirs...)> =
+    passes_as<Status, Result>() && (passes_as<Ours, Theirs>() && ...);
+
+static_assert(!kCompatible<Status (*)(int), CUresult (*)(std::size_t)>);
+
+#define SPELL(name) #name
+#define SPELL_EXPANDED(name) SPELL(name)
+
+TEST(Abi, DriverFunctions){
+#define COMPARE(name, suffix, ...)                            \
+  EXPECT_STREQ("cu" #name #suffix, SPELL_EXPANDED(cu##name)); \
+  EXPECT_TRUE((kCompatible<decltype(Driver::name), decltype(&cu##name)>)) << #name;
+    AXFOLD_CUDA_FUNCTIONS(COMPARE)
+#undef COMPARE
+}
+
+TEST(Abi, CompilerFunctions){
+#define COMPARE(name, ...)                                  \
+  EXPECT_STREQ("nvrtc" #name, SPELL_EXPANDED(nvrtc##name)); \
+  EXPECT_TRUE((kCompatible<decltype(Nvrtc::name), decltype(&nvrtc##name)>)) << #name;
+    AXFOLD_NVRTC_FUNCTIONS(COMPARE)
+#undef COMPARE
+}
+
+TEST(Abi, Constants) {
+  EXPECT_EQ(kSuccess, CUDA_SUCCESS);
+  EXPECT_EQ(kSuccess, NVRTC_SUCCESS);
+  EXPECT_EQ(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED);
+  EXPECT_EQ(kNotSupported, CUDA_ERROR_NOT_SUPPORTED);
+  EXPECT_EQ(kImplicitCapture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+  EXPECT_EQ(kWarpSize, CU_DEVICE_ATTRIBUTE_WARP_SIZE);
+  EXPECT_EQ(kMultiprocessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  EXPECT_EQ(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  EXPECT_EQ(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  EXPECT_EQ(kPointerMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+  EXPECT_EQ(kPointerOnDevice, CU_POINTER_ATTRIBUTE_DEVICE_POINTER);
+  EXPECT_EQ(kPointerIsManaged, CU_POINTER_ATTRIBUTE_IS_MANAGED);
+  EXPECT_EQ(kPointerDeviceOrdinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+  EXPECT_EQ(kHostMemory, CU_MEMORYTYPE_HOST);
+  EXPECT_EQ(kDeviceMemory, CU_MEMORYTYPE_DEVICE);
+  EXPECT_EQ(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE);
+  EXPECT_EQ(kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED);
+  EXPECT_EQ(kPoolReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
+  EXPECT_EQ(kLaunchEnd, std::uintptr_t{CU_LAUNCH_PARAM_END_AS_INT});
+  EXPECT_EQ(kLaunchArguments, std::uintptr_t{CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT});
+  EXPECT_EQ(kLaunchArgumentsSize, std::uintptr_t{CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT});
+}
+
+TEST(Abi, PoolPropertiesHaveTheSameBytes) {
+  CUmemPoolProps theirs{};
+  theirs.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  theirs.handleTypes = CU_MEM_HANDLE_TYPE_NONE;
+  theirs.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  theirs.location.id = 5;
+  const PoolProperties ours{.device = 5};
+  ASSERT_EQ(sizeof ours, sizeof theirs);
+  EXPECT_EQ(std::memcmp(&ours, &theirs, sizeof ours), 0);
+}
+
+}  // namespace
+}  // namespace axfold::detail::gpu::cuda

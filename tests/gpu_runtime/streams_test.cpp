@@ -1,0 +1,195 @@
+// Streams and graphs, through the public interface alone.
+#include <array>
+#include <bit>
+#include <chrono>
+#include <future>
+#include <thread>
+
+#include "axfold/axfold.hpp"
+#include "caller.hpp"
+#include "support.hpp"
+
+namespace axfold::test {
+namespace {
+
+constexpr std::int64_t kRows = 4;
+
+std::int64_t row_length() { return on_emulator() ? 1 << 17 : 1 << 22; }
+int repeats() { return on_emulator() ? 4 : 100; }
+
+// Rows long enough to be shared among blocks, on a stream of their own. A row holds one small
+// integer throughout, so its sum is exact.
+class Rows {
+ public:
+  [[nodiscard]] Stream stream() const { return stream_.get(); }
+
+  [[nodiscard]] View input() const {
+    return View::from_bytes(input_.get(), DType::float32, {kRows, row_length()},
+                            {row_length() * 4, 4}, Device::cuda());
+  }
+
+  [[nodiscard]] View out() const {
+    return View::from_bytes(out_.get(), DType::float32, {kRows}, {4}, Device::cuda());
+  }
+
+  // Returns the sums to expect.
+  std::vector<float> refill(int first) {
+    std::vector<float> sums;
+    for (std::int64_t row = 0; row < kRows; ++row) {
+      const auto element = static_cast<float>(first + row);
+      cuda("cuMemsetD32Async", static_cast<float*>(input_.get()) + row * row_length(),
+           std::bit_cast<unsigned>(element), row_length(), stream());
+      sums.push_back(element * static_cast<float>(row_length()));
+    }
+    return sums;
+  }
+
+  [[nodiscard]] std::vector<float> sums() const {
+    return Array(out(), nullptr, stream()).to_vector<float>();
+  }
+
+ private:
+  InContext context_;
+  Owned stream_ = new_stream();
+  Owned input_ = device_memory(static_cast<std::size_t>(kRows * row_length()) * sizeof(float));
+  Owned out_ = device_memory(kRows * sizeof(float));
+};
+
+// First in the file: the capture covers loading NVRTC, compiling, and making the pool.
+TEST(Graph, CapturesTheFirstCallOfAProcess) {
+  const TemporaryDirectory empty_cache;
+  const std::string usual_cache = gpu::environment("AXFOLD_CACHE_DIR");
+  setenv("AXFOLD_CACHE_DIR", empty_cache.path().c_str(), 1);
+  Rows rows;
+  const Owned graph = capture(rows.stream(), [&] {
+    sum(rows.input(), {.axes = {1}, .out = rows.out(), .stream = rows.stream()});
+  });
+  setenv("AXFOLD_CACHE_DIR", usual_cache.c_str(), 1);
+  EXPECT_FALSE(fs::is_empty(empty_cache.path())) << "the kernel was loaded before this test";
+
+  for (int replay = 0; replay < repeats(); ++replay) {
+    const std::vector<float> expected = rows.refill(replay);
+    cuda("cuGraphLaunch", graph.get(), rows.stream());
+    ASSERT_EQ(rows.sums(), expected) << "replay " << replay;
+  }
+}
+
+TEST(Graph, ReplaysWithTheCallersDirtyWorkspace) {
+  Rows rows;
+  const Plan plan(Stat::sum, rows.input(), {.axes = {1}});
+  const std::size_t bytes = plan.workspace_bytes();
+  ASSERT_GT(bytes, 0U);
+  const Owned memory = device_memory(bytes + 1);
+  const Workspace workspace{static_cast<char*>(memory.get()) + 1, bytes};
+  const Owned graph = capture(rows.stream(), [&] {
+    plan.run(rows.input(), rows.out(), {.stream = rows.stream(), .workspace = workspace});
+  });
+  for (int replay = 0; replay < repeats(); ++replay) {
+    const std::vector<float> expected = rows.refill(replay);
+    cuda("cuMemsetD8Async", workspace.data, static_cast<unsigned char>(255 - replay), bytes,
+         rows.stream());
+    cuda("cuGraphLaunch", graph.get(), rows.stream());
+    ASSERT_EQ(rows.sums(), expected) << "replay " << replay;
+  }
+}
+
+TEST(Graph, CapturesAResultThatFeedsTheNextCall) {
+  Rows rows;
+  const Owned graph = capture(rows.stream(), [&] {
+    const Array sums = sum(rows.input(), {.axes = {1}, .keepdims = true, .stream = rows.stream()});
+    max(sums, {.axes = {1}, .out = rows.out(), .stream = rows.stream()});
+  });
+  for (int replay = 0; replay < repeats(); ++replay) {
+    const std::vector<float> expected = rows.refill(replay);
+    cuda("cuGraphLaunch", graph.get(), rows.stream());
+    ASSERT_EQ(rows.sums(), expected) << "replay " << replay;
+  }
+}
+
+TEST(Graph, IsNotDisturbedByACallOnAnotherThread) {
+  Rows captured;
+  Rows direct;
+  const std::vector<float> expected_captured = captured.refill(1);
+  const std::vector<float> expected_direct = direct.refill(20);
+  const Owned graph = capture(captured.stream(), [&] {
+    auto other = std::async(std::launch::async, [&] {
+      return sum(direct.input(), {.axes = {1}, .stream = direct.stream()}).to_vector<float>();
+    });
+    EXPECT_EQ(other.get(), expected_direct);
+    sum(captured.input(), {.axes = {1}, .out = captured.out(), .stream = captured.stream()});
+  });
+  cuda("cuGraphLaunch", graph.get(), captured.stream());
+  EXPECT_EQ(captured.sums(), expected_captured);
+}
+
+TEST(Streams, ACallReturnsWhileItsStreamIsHeldUp) {
+  if (on_emulator()) GTEST_SKIP() << "the emulator runs each launch at once";
+  if (gpu::debugging()) GTEST_SKIP() << "AXFOLD_DEBUG waits for each launch";
+  Rows rows;
+  const Options options{.axes = {1}, .out = rows.out(), .stream = rows.stream()};
+  const std::vector<float> earlier = rows.refill(1);
+  sum(rows.input(), options);  // Loading a kernel may wait for the device.
+  ASSERT_EQ(rows.sums(), earlier);
+
+  // The limit only turns a hang into a failure.
+  struct Gate {
+    std::promise<void> opener;
+    std::future<void> opened = opener.get_future();
+    bool gave_up = false;
+  } gate;
+  void (*hold)(void*) = [](void* data) {
+    auto& held = *static_cast<Gate*>(data);
+    held.gave_up = held.opened.wait_for(std::chrono::seconds(20)) == std::future_status::timeout;
+  };
+  cuda("cuLaunchHostFunc", rows.stream(), hold, &gate);
+  const std::vector<float> expected = rows.refill(50);
+  EXPECT_NO_THROW(sum(rows.input(), options));
+  gate.opener.set_value();
+  EXPECT_EQ(rows.sums(), expected);
+  EXPECT_FALSE(gate.gave_up);
+}
+
+TEST(Streams, ThreadsShareAPlanOnStreamsOfTheirOwn) {
+  const Plan plan(Stat::sum, Rows().input(), {.axes = {1}});
+  std::vector<std::jthread> threads;
+  for (int thread = 0; thread < 8; ++thread) {
+    threads.emplace_back([&, thread] {
+      Rows rows;
+      for (int round = 0; round < repeats(); ++round) {
+        const std::vector<float> expected = rows.refill(1000 * thread + round);
+        plan.run(rows.input(), rows.out(), {.stream = rows.stream()});
+        ASSERT_EQ(rows.sums(), expected) << "thread " << thread << ", round " << round;
+      }
+    });
+  }
+}
+
+TEST(Streams, ThreadsShareOneStream) {
+  Rows rows;
+  const std::vector<float> expected = rows.refill(7);
+  std::vector<std::jthread> threads;
+  for (int thread = 0; thread < 4; ++thread) {
+    threads.emplace_back([&] {
+      for (int round = 0; round < repeats(); ++round) {
+        const Array sums = sum(rows.input(), {.axes = {1}, .stream = rows.stream()});
+        ASSERT_EQ(sums.to_vector<float>(), expected);
+      }
+    });
+  }
+}
+
+TEST(Streams, OneThreadKeepsSeveralBusy) {
+  std::array<Rows, 4> all;
+  std::array<std::vector<float>, all.size()> expected;
+  const Plan plan(Stat::sum, all[0].input(), {.axes = {1}});
+  for (int round = 0; round < repeats(); ++round) {
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      expected[i] = all[i].refill(static_cast<int>(100 * i) + round);
+      plan.run(all[i].input(), all[i].out(), {.stream = all[i].stream()});
+    }
+    for (std::size_t i = 0; i < all.size(); ++i) ASSERT_EQ(all[i].sums(), expected[i]);
+  }
+}
+
+}  // namespace
+}  // namespace axfold::test
