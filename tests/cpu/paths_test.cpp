@@ -1,0 +1,294 @@
+// Every path and its edges against the plain fold. Arrays touch a page that faults, at one end and
+// then at the other, so any access outside their extent fails too.
+#include <algorithm>
+#include <cmath>
+#include <list>
+#include <random>
+
+#include "cpu/value.hpp"
+#include "plan/layout.hpp"
+#include "support.hpp"
+
+namespace axfold::detail::cpu {
+namespace {
+
+using DType::boolean, DType::float32, DType::float64, DType::complex64, DType::complex128;
+
+struct Shape {
+  Dims sizes;
+  Axes axes;
+  Dims strides = {};  // in elements; none for row-major
+};
+
+class Paths : public OnEachTarget {
+ protected:
+  // Random elements, and random gaps between them.
+  View make(DType dtype, const Dims& sizes, const Dims& strides = {}, int64 skew = 0) {
+    const auto size = static_cast<int64>(size_of(dtype));
+    Dims steps = View::from_bytes(this, dtype, sizes).byte_strides();
+    for (int axis = 0; axis < strides.size(); ++axis) steps[axis] = strides[axis] * size;
+    const Extent extent = extent_of(View::from_bytes(this, dtype, sizes, steps));
+    const int64 bytes = extent.end - extent.begin;
+    const GuardedPages& pages = memory_.emplace_back(bytes + skew);
+    std::byte* lowest = at_end_ ? pages.end() - bytes - skew : pages.begin() + skew;
+    visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
+      for (int64 at = 0; at < bytes; at += size) write(lowest + at, draw<T>());
+    });
+    return View::from_bytes(lowest - extent.begin, dtype, sizes, steps);
+  }
+
+  // Returns the plan's description.
+  std::string check(const std::vector<Request>& requests, const View& input,
+                    const Options& options) {
+    const Plan plan(requests, input, options);
+    std::vector<View> outs;
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      outs.push_back(make(plan.result_dtype(i), plan.result_shape(), {}, skew_));
+    }
+    plan.run(input, outs);
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      const std::vector<std::byte> expected = plain_fold(requests[i], input, options);
+      const auto* actual = static_cast<const std::byte*>(outs[i].data());
+      const auto wrong = std::mismatch(expected.begin(), expected.end(), actual).first;
+      EXPECT_TRUE(wrong == expected.end())
+          << name_of(requests[i].stat) << " differs at byte " << wrong - expected.begin() << " of\n"
+          << plan.explain();
+    }
+    memory_.clear();
+    at_end_ = !at_end_;
+    return plan.explain();
+  }
+
+  std::string check(const std::vector<Request>& requests, DType dtype, const Shape& shape,
+                    Options options = {}) {
+    options.axes = shape.axes;
+    return check(requests, make(dtype, shape.sizes, shape.strides, skew_), options);
+  }
+
+  void check_at_both_ends(const std::vector<Request>& requests, DType dtype, const Shape& shape) {
+    check(requests, dtype, shape);
+    check(requests, dtype, shape);
+  }
+
+  int64 skew_ = 0;  // bytes by which arrays are misaligned
+  double nan_share_ = 0;
+  double zero_share_ = 0.1;
+
+ private:
+  template <class T>
+  T draw() {
+    const uint64 bits = random_();
+    const double chance = static_cast<double>(bits >> 40) * 0x1p-24;
+    if constexpr (kIsComplex<T>) {
+      return {draw<RealOf<T>>(), draw<RealOf<T>>()};
+    } else if constexpr (Floating<T> || (NarrowFloat<T> && sizeof(T) == 2)) {
+      if (chance < zero_share_) return T(bits % 2 == 0 ? 0.0 : -0.0);
+      if (chance >= 1 - nan_share_) return T(std::nan(""));
+      return T(static_cast<int32>(bits) * 0x1.3p-30);
+    } else {
+      uint64 pattern = chance < zero_share_ ? 0 : random_();
+      if constexpr (NarrowFloat<T>) pattern &= 0xBF;  // finite
+      return read<T>(reinterpret_cast<const std::byte*>(&pattern));
+    }
+  }
+
+  std::mt19937_64 random_{1};  // NOLINT(cert-msc51-cpp): failures must repeat
+  std::list<GuardedPages> memory_;
+  bool at_end_ = true;
+};
+AXFOLD_TEST_ON_EACH_TARGET(Paths);
+
+constexpr std::array kDTypes{boolean,
+                             DType::int8,
+                             DType::int16,
+                             DType::int32,
+                             DType::int64,
+                             DType::uint8,
+                             DType::uint16,
+                             DType::uint32,
+                             DType::uint64,
+                             DType::float8_e4m3fn,
+                             DType::float8_e5m2,
+                             DType::float16,
+                             DType::bfloat16,
+                             float32,
+                             float64,
+                             complex64,
+                             complex128};
+
+std::vector<Request> every_stat(DType dtype) {
+  using enum Stat;
+  std::vector<Request> stats{sum,           prod, any, all, count,
+                             count_nonzero, mean, var, std, vector_norm};
+  if (!is_complex(dtype)) stats.insert(stats.end(), {min, max, argmin, argmax, logsumexp});
+  return stats;
+}
+
+// One for each arrangement of lanes.
+const std::vector<Shape> kBasicShapes{{{37}, {0}}, {{1301}, {0}}, {{67, 53}, {1}}, {{43, 35}, {0}}};
+
+const std::vector<Shape> kOddShapes{
+    {{700}, {0}, {-1}},
+    {{700}, {0}, {2}},
+    {{700}, {0}, {0}},
+    {{33, 41}, {1}, {-41, 1}},
+    {{33, 41}, {1}, {150, 3}},
+    {{33, 41}, {1}, {0, 1}},
+    {{33, 41}, {0}, {-41, 1}},
+    {{33, 41}, {0}, {41, -1}},
+    {{33, 41}, {0}, {90, 2}},
+    {{33, 41}, {0}, {0, 1}},
+    {{33, 41}, {0, 1}, {1, 33}},
+    {{9, 11, 77}, {0, 1, 2}, {1000, 80, 1}},
+    {{3, 1100}, {0, 1}, {1200, 1}},
+    {{40, 9, 3}, {0, 1, 2}, {50, 4, 1}},
+    {{5, 32, 49}, {0, 2}},
+    {{50, 19, 3}, {0, 2}},
+    {{7, 5, 21}, {2}, {200, 22, 1}},
+    {{30, 17, 3}, {1}},
+    {{3, 150, 3}, {1}},
+    {{3, 17, 45}, {1}},
+    {{4, 3, 11, 21}, {0, 2}},
+    {{4, 3, 2, 21}, {0, 2}},
+    {{6, 7, 8}, {1}, {1, 6, 42}},
+    {{19, 23}, {}},
+};
+
+TEST_P(Paths, EachIsReachedAndNamed) {
+  const auto expect_path = [&](DType dtype, const Shape& shape, int threads,
+                               const std::string& path) {
+    const std::string description = check({Stat::var}, dtype, shape, {.threads = threads});
+    EXPECT_NE(description.find("path: " + path + "\ntarget: " + GetParam()), std::string::npos)
+        << description;
+  };
+  expect_path(float32, {{3, 0}, {1}}, 0, "empty, 1 thread");
+  expect_path(float32, {{15}, {0}}, 0, "scalar, whole, 1 thread");
+  for (const auto& [dtype, load] : {std::pair(float32, "fused"), {DType::int16, "staged"}}) {
+    const auto path = [&, load = load](const char* lanes, const char* rest) {
+      return text(lanes, ", ", load, ", ", rest);
+    };
+    expect_path(dtype, {{300'007}, {0}}, 1, path("long rows", "whole, 1 thread"));
+    expect_path(dtype, {{1'000'003}, {0}}, 0, path("long rows", "split, 7 threads"));
+    expect_path(dtype, {{7001, 61}, {1}}, 0, path("rows", "whole, 3 threads"));
+    expect_path(dtype, {{16, 20'011}, {1}}, 2, path("rows", "split, 2 threads"));
+    expect_path(dtype, {{9, 70'001}, {0}}, 0, path("columns", "whole, 4 threads"));
+    expect_path(dtype, {{23'003, 29}, {0}}, 5, path("columns", "split, 5 threads"));
+  }
+}
+
+TEST_P(Paths, EveryReducerOnEveryType) {
+  for (const DType dtype : kDTypes) {
+    for (const Shape& shape : kBasicShapes) {
+      for (const Request& request : every_stat(dtype)) check({request}, dtype, shape);
+      check({Stat::vector_norm}, dtype, shape, {.ord = 1});
+      check({Stat::vector_norm}, dtype, shape, {.ord = INFINITY});
+      check({{Stat::sum, is_complex(dtype) ? complex128 : float64}}, dtype, shape, {.initial = 3});
+    }
+  }
+}
+
+TEST_P(Paths, EveryWrappingWithNans) {
+  nan_share_ = 0.01;
+  zero_share_ = 0.4;
+  for (const DType dtype : kDTypes) {
+    for (const auto& [sizes, axes, strides] : kBasicShapes) {
+      std::vector<Request> stats = every_stat(dtype);
+      check(stats, dtype, {sizes, axes});
+      check(stats, dtype, {sizes, axes}, {.skipna = true});
+      if (!is_complex(dtype)) {
+        check({Stat::min, Stat::max}, dtype, {sizes, axes},
+              {.where = make(boolean, sizes), .initial = 1});
+      }
+      std::erase_if(stats, [](Request r) { return r.stat == Stat::min || r.stat == Stat::max; });
+      check(stats, dtype, {sizes, axes}, {.where = make(boolean, sizes)});
+      check({Stat::mean, Stat::var, Stat::std}, dtype, {sizes, axes},
+            {.where = make(boolean, sizes),
+             .weights = make(DType::uint8, sizes),
+             .skipna = true,
+             .correction = 1});
+    }
+  }
+}
+
+TEST_P(Paths, EdgesOfVectorsBatchesAndTiles) {
+  for (const int length :
+       {1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 31, 33, 63, 65, 127, 128, 129, 255, 257}) {
+    for (const int outputs : {1, 2, 3, 4, 5, 8, 9, 15, 16, 17, 33}) {
+      for (const DType dtype : {DType::uint8, DType::float16, float32, float64, complex64}) {
+        const Stat stat = dtype == DType::uint8 ? Stat::argmax : Stat::sum;
+        check_at_both_ends({stat}, dtype, {{outputs, length}, {1}});
+        check_at_both_ends({stat}, dtype, {{length, outputs}, {0}});
+      }
+    }
+  }
+  for (const int wide : {255, 257, 4095, 4097, 8193}) {
+    for (const std::vector<Request>& stats :
+         {std::vector<Request>{Stat::sum}, {Stat::argmin, {Stat::var, float64}, Stat::sum}}) {
+      check_at_both_ends(stats, float32, {{11, wide}, {0}});
+      check_at_both_ends(stats, float32, {{wide, 3}, {1}});
+      check_at_both_ends(stats, float32, {{3, 9 * wide}, {1}});
+    }
+  }
+}
+
+TEST_P(Paths, OddStridesAtAnyAlignment) {
+  for (const int skew : {0, 1}) {
+    skew_ = skew;
+    for (const Shape& shape : kOddShapes) {
+      for (const DType dtype :
+           {DType::uint8, DType::int64, DType::bfloat16, float32, float64, complex64, complex128}) {
+        check_at_both_ends({Stat::sum}, dtype, shape);
+        check_at_both_ends({Stat::var, Stat::sum, Stat::count_nonzero}, dtype, shape);
+      }
+    }
+  }
+}
+
+TEST_P(Paths, MasksAndWeightsBroadcastAlongEachAxis) {
+  for (const Shape& shape : kOddShapes) {
+    for (int axis = 0; axis < shape.sizes.size(); ++axis) {
+      Dims without = shape.sizes;
+      without[axis] = 1;
+      Dims only = shape.sizes;
+      for (int other = 0; other < only.size(); ++other)
+        only[other] = other == axis ? only[other] : 1;
+      check({Stat::mean}, float32, shape,
+            {.where = make(boolean, only), .weights = make(float32, without)});
+      check({Stat::mean}, complex64, shape,
+            {.where = make(boolean, without), .weights = make(float64, only)});
+    }
+  }
+}
+
+TEST_P(Paths, SeveralFoldsAcrossThreads) {
+  for (const Shape& shape :
+       {Shape{{150'001}, {0}}, {{3, 50'021}, {1}}, {{5003, 31}, {0}}, {{70, 3, 999}, {0, 2}}}) {
+    const std::string description = check(every_stat(DType::uint8), DType::uint8, shape);
+    EXPECT_NE(description.find("7 threads"), std::string::npos) << description;
+  }
+}
+
+// Witnesses so rare that some sequences settle in a late segment, and some never.
+TEST_P(Paths, RareWitnessesAcrossThreads) {
+  for (const double share : {1.0, 1 - 3e-6, 1 - 1e-4, 1 - 1e-2}) {
+    zero_share_ = share;
+    for (const Shape& shape : {Shape{{3, 200'003}, {1}}, {{40'009, 11}, {0}}, {{999, 300}, {1}}}) {
+      check({Stat::any}, boolean, shape);
+      check({Stat::any, Stat::all}, DType::int16, shape);
+    }
+  }
+}
+
+TEST_P(Paths, PositionsBeyondThirtyTwoBits) {
+  if (target().lanes_of_32_bits == 1)
+    GTEST_SKIP() << "too slow with one lane; the tiler is the same";
+  constexpr int64 kRun = 1 << 20;
+  constexpr int64 kRuns = 4097;
+  std::vector<unsigned char> bytes(kRun + kRuns - 1);
+  bytes.back() = 1;
+  const View overlapping(bytes.data(), {kRuns, kRun}, {1, 1});
+  EXPECT_EQ(argmax(overlapping).item<int64>(), kRuns * kRun - 1);
+}
+
+}  // namespace
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,142 @@
+#include "cpu/pool.hpp"
+
+#include <pthread.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <fstream>
+#include <latch>
+#include <thread>
+
+#include "support.hpp"
+
+namespace axfold::detail::cpu {
+namespace {
+
+// Plain counters, so that a thread sanitizer sees any two calls that share a worker or a task.
+bool runs_each_task_once(int threads, int64 tasks) {
+  std::vector<int> runs(static_cast<std::size_t>(tasks));
+  std::vector<int64> by_worker(static_cast<std::size_t>(threads));
+  parallel_for(threads, tasks, [&](int worker, int64 task) {
+    ++runs.at(static_cast<std::size_t>(task));
+    ++by_worker.at(static_cast<std::size_t>(worker));
+  });
+  return std::ranges::count(runs, 1) == tasks;
+}
+
+// Returns only if that many threads really run at once.
+void meet(int threads) {
+  std::latch all(threads);
+  parallel_for(threads, threads, [&](int, int64) { all.arrive_and_wait(); });
+}
+
+template <class Body>
+bool succeeds_in_child(const Body& body) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);  // turns a deadlock into a failure
+    _exit(body() ? 0 : 1);
+  }
+  int status = -1;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+TEST(Pool, RunsEachTaskOnce) {
+  for (const int threads : {1, 2, 7}) {
+    for (const int tasks : {0, 1, 2, 5, 1000}) EXPECT_TRUE(runs_each_task_once(threads, tasks));
+  }
+}
+
+TEST(Pool, ServesConcurrentAndNestedCallers) {
+  std::atomic<int> passed{0};
+  const auto call = [&] {
+    for (int round = 0; round < 50; ++round) {
+      parallel_for(3, 4, [&](int, int64) { passed += runs_each_task_once(4, 20) ? 1 : 0; });
+    }
+  };
+  {
+    const std::array callers{std::jthread(call), std::jthread(call), std::jthread(call)};
+  }
+  EXPECT_EQ(passed, 3 * 50 * 4);
+}
+
+TEST(Pool, SleepsWhenIdle) {
+  meet(4);
+  const auto awake = [] {
+    int count = 0;
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+      std::string status;
+      std::getline(std::ifstream(task.path() / "stat"), status);
+      count += status.find(") R ") != std::string::npos ? 1 : 0;
+    }
+    return count;
+  };
+  int fewest = awake();
+  for (int look = 0; look < 10'000 && fewest > 1; ++look) {
+    usleep(1000);
+    fewest = awake();
+  }
+  EXPECT_LE(fewest, 1);
+}
+
+class PoolAfterFork : public testing::Test {
+  void SetUp() override {
+#if defined(AXFOLD_CHILD_CANNOT_START_THREADS)
+    GTEST_SKIP() << "the thread sanitizer and qemu cannot start threads in a forked child";
+#endif
+  }
+};
+
+TEST_F(PoolAfterFork, StartsNewThreads) {
+  meet(3);
+  EXPECT_TRUE(succeeds_in_child([] {
+    meet(3);
+    return runs_each_task_once(3, 100);
+  }));
+  EXPECT_TRUE(runs_each_task_once(3, 100));
+}
+
+TEST_F(PoolAfterFork, WorksThoughAnotherThreadWasInsideACall) {
+  std::latch inside(3);
+  std::latch forked(1);
+  const std::jthread caller([&] {
+    parallel_for(2, 2, [&](int, int64) {
+      inside.count_down();
+      forked.wait();
+    });
+  });
+  inside.arrive_and_wait();
+  // This one keeps taking the pool's mutex.
+  meet(6);
+  std::latch started(1);
+  const std::jthread busy([&](const std::stop_token& stop) {
+    started.count_down();
+    while (!stop.stop_requested()) parallel_for(3, 3, [](int, int64) {});
+  });
+  started.wait();
+  for (int round = 0; round < 20; ++round) {
+    EXPECT_TRUE(succeeds_in_child([] {
+      meet(3);
+      return true;
+    }));
+  }
+  forked.count_down();
+}
+
+TEST_F(PoolAfterFork, CopesWhenNoThreadCanStart) {
+  EXPECT_TRUE(succeeds_in_child([] {
+    pthread_attr_t impossible;
+    pthread_attr_init(&impossible);
+    pthread_attr_setstacksize(&impossible, std::size_t{1} << 60);
+    pthread_setattr_default_np(&impossible);
+    std::atomic<int> by_caller{0};
+    parallel_for(4, 100, [&](int worker, int64) { by_caller += worker == 0 ? 1 : 0; });
+    const std::filesystem::directory_iterator threads("/proc/self/task");
+    return by_caller == 100 && std::distance(threads, {}) == 1;
+  }));
+}
+
+}  // namespace
+}  // namespace axfold::detail::cpu
