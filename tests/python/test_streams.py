@@ -1,0 +1,134 @@
+"""GPU calls are ordered on the library's current stream, and can be captured in a graph."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import axfold as af
+
+TORCH = pytest.mark.libraries("torch-cuda")
+LENGTH = 2**22
+# About 50 ms: work that is put on the wrong stream overtakes it.
+DELAY_CYCLES = 10**8
+
+
+def ones(library):
+    return library.put(np.ones((4, LENGTH), np.float32))
+
+
+@TORCH
+def test_torch_current_stream(library):
+    torch = library.module
+    x = ones(library)
+    af.sum(x, axis=1)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(DELAY_CYCLES)
+        x.fill_(2)
+        total = af.sum(x, axis=1)
+        x.fill_(3)
+        assert total.tolist() == [2 * LENGTH] * 4
+
+
+@pytest.mark.libraries("cupy")
+def test_cupy_current_stream(library):
+    cupy = library.module
+    delay = cupy.RawKernel(
+        """extern "C" __global__ void delay(long long cycles) {
+             for (const long long start = clock64(); clock64() - start < cycles;) {}
+           }""",
+        "delay",
+    )
+    x = ones(library)
+    x += 0  # compiles what follows the delay
+    af.sum(x, axis=1)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True):
+        delay((1,), (1,), (np.int64(DELAY_CYCLES),))
+        x += 1
+        total = af.sum(x, axis=1)
+        x += 1
+        assert total.tolist() == [2 * LENGTH] * 4
+
+
+@TORCH
+@pytest.mark.parametrize("own_workspace", [False, True])
+def test_torch_graph(library, own_workspace):
+    torch = library.module
+    x = ones(library)
+    initial = torch.zeros((), device="cuda")
+    options = {"axis": 1}
+    if own_workspace:
+        size = max(
+            af.workspace_bytes("sum", x, 1, initial=initial),
+            af.workspace_bytes("mean", x, 1, weights=2),
+        )
+        options["workspace"] = torch.full((size,), 255, dtype=torch.uint8, device="cuda")
+
+    def reduce():
+        return af.sum(x, initial=initial, **options), af.mean(x, weights=2, **options)
+
+    reduce()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        total, mean = reduce()
+    for value in range(1, 4):
+        x.fill_(value)
+        initial.fill_(-value)
+        graph.replay()
+        assert total.tolist() == [value * (LENGTH - 1)] * 4
+        assert mean.tolist() == [value] * 4
+
+
+@TORCH
+def test_torch_allocates_the_result_alone(library):
+    torch = library.module
+    x = ones(library).to(torch.bfloat16).T
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    total = af.sum(x, axis=0)
+    assert 0 < torch.cuda.max_memory_allocated() - before <= 512
+    assert total.tolist() == [LENGTH] * 4
+
+
+@pytest.mark.libraries("torch-cuda", "cupy")
+def test_workspace(library):
+    x = ones(library)
+    size = af.workspace_bytes("sum", x, axis=1)
+    workspace = library.put(np.full(size + 1, 255, np.uint8))
+    assert af.sum(x, axis=1, workspace=workspace[1:]).tolist() == [LENGTH] * 4
+    for too_small in (workspace[2:], workspace[:0]):
+        with pytest.raises(ValueError, match=rf"^sum: the workspace .* at least {size}"):
+            af.sum(x, axis=1, workspace=too_small)
+    with pytest.raises(ValueError, match=r"^sum: workspace is on cpu"):
+        af.sum(x, axis=1, workspace=np.empty(size, np.uint8))
+
+
+def test_the_cpu_needs_no_workspace():
+    assert af.workspace_bytes(("min", "var"), np.ones((3, 4)), axis=0) == 0
+    assert af.sum([1, 2], workspace=np.empty(0, np.uint8)) == 3
+
+
+@pytest.mark.libraries("torch-cuda", "cupy", "jax-cuda")
+def test_mixed_devices(library):
+    host = np.ones(3, bool)
+    with pytest.raises(ValueError, match=r"^sum: where is on cpu"):
+        af.sum(library.put(host), where=host)
+    with pytest.raises(ValueError, match=r"^sum: where .* on a GPU"):
+        af.sum(host, where=library.put(host))
+
+
+def test_nvrtc_packages_are_found(tmp_path):
+    expected = [tmp_path / "nvidia" / name / "lib" for name in ("cu13", "cuda_nvrtc")]
+    for directory in expected:
+        directory.mkdir(parents=True)
+    (tmp_path / "nvidia" / "__init__.py").write_text("raise AssertionError('imported')")
+    code = "import axfold._nvrtc as n; print(*map(bytes.decode, n.directories()), sep='\\n')"
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    found = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": path}
+    )
+    assert found.decode().splitlines() == list(map(str, expected))
