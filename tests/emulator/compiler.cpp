@@ -97,6 +97,7 @@ std::string check_with_real_nvrtc(Program& program, int option_count, const char
   return log;
 }
 
+// -O1 would take two or three times as long to compile, which few tests run long enough to repay.
 std::vector<std::string> host_command(const fs::path& directory) {
   std::vector<std::string> command{AXFOLD_HOST_COMPILER,
                                    "-std=c++20",

@@ -250,8 +250,10 @@ class Machine {
     }
   }
 
-  void abandon(const std::string& what) {
-    fault_ = text("thread ", current_->index, " of block ", launch_.kernel->block.x, ' ', what);
+  // Never returns, so it takes the string over rather than leave it to the caller's destructor.
+  void abandon(std::string what) {
+    fault_ = std::string(std::move(what));
+    fault_.insert(0, text("thread ", current_->index, " of block ", launch_.kernel->block.x, ' '));
     ready_count_ = 0;
     yield();
   }

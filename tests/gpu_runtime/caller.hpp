@@ -81,7 +81,7 @@ inline Owned capture(Stream stream, const std::function<void()>& calls) {
   try {
     calls();
   } catch (...) {
-    try_cuda("cuStreamEndCapture", stream, &graph);
+    if (try_cuda("cuStreamEndCapture", stream, &graph) == 0) try_cuda("cuGraphDestroy", graph);
     throw;
   }
   cuda("cuStreamEndCapture", stream, &graph);

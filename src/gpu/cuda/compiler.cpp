@@ -44,8 +44,12 @@ void require(Status status, const char* function) {
 std::vector<std::string> candidates(const std::vector<fs::path>& extra_directories) {
   std::vector<std::string> names;
   for (const int major : kMajorVersions) names.push_back(text("libnvrtc.so.", major));
-  std::vector<std::string> found = names;
-  std::ranges::stable_partition(found, SharedLibrary::is_loaded);
+  std::vector<std::string> found;
+  for (const bool loaded : {true, false}) {
+    for (const std::string& name : names) {
+      if (SharedLibrary::is_loaded(name) == loaded) found.push_back(name);
+    }
+  }
 
   std::vector<fs::path> directories;
   for (const fs::path toolkit :
