@@ -1,5 +1,6 @@
 #include "plan/initial.hpp"
 
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <optional>
@@ -7,6 +8,7 @@
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
 #include "base/float_environment.hpp"
+#include "plan/reducer_table.hpp"
 
 namespace axfold::detail {
 namespace {
@@ -16,15 +18,13 @@ using enum Error::Kind;
 // Holds every integer and real value exactly, on x86-64 and on AArch64.
 using Exact = long double;
 
-Complex<Exact> read_exactly(const View& number) {
+// Floats must not go by way of Exact: x86-64 rounds that by a mode of its own.
+template <class Real>
+Complex<Real> read_as(const View& number) {
   return visit_dtype(number.dtype(), [&]<class T>(std::type_identity<T>) {
     T stored{};
     std::memcpy(&stored, number.data(), sizeof(T));
-    if constexpr (kIsComplex<T>) {
-      return Complex<Exact>{stored.re, stored.im};
-    } else {
-      return Complex<Exact>{convert<Exact>(stored), 0};
-    }
+    return convert<Complex<Real>>(stored);
   });
 }
 
@@ -61,32 +61,35 @@ void set_initial(const View& initial, const Fold& fold, Device device, Parameter
     fail(type, "initial has type ", initial.dtype(), "; expected a real type, as the input's is");
   }
   parameters.has_initial = true;
+  // Sums and products wrap, but min and max would be led astray by a value that had.
+  const bool wraps = kReducerRules[fold.reducer].integers == IntegersAs::wrapping;
+  const std::array must_fit{fold.result, wraps ? fold.result : fold.accumulator};
 
   if (initial.device() != Device::cpu()) {
     if (initial.device() != device) {
       fail(value, "initial is on ", initial.device(), "; expected the input's device, ", device);
     }
-    if (is_integral(fold.result) &&
-        (!is_integral(initial.dtype()) || !holds(fold.result, limits_of(initial.dtype())))) {
-      fail(type, "initial has type ", initial.dtype(), " and is on a GPU, where its value cannot",
-           " be checked; expected a type that ", fold.result, " can hold");
+    for (const DType dtype : must_fit) {
+      if (is_integral(dtype) &&
+          (!is_integral(initial.dtype()) || !holds(dtype, limits_of(initial.dtype())))) {
+        fail(type, "initial has type ", initial.dtype(), " and is on a GPU, where its value",
+             " cannot be checked; expected a type that ", dtype, " can hold");
+      }
     }
     return;
   }
 
   const DefaultFloatEnvironment environment;
-  const auto [re, im] = read_exactly(initial);
   if (is_integral(fold.accumulator)) {
-    check_fits(re, fold.result);
-    // A sum wraps, so only a comparison can be led astray by the accumulator's sign.
-    if (fold.accumulator != DType::uint64) check_fits(re, fold.accumulator);
+    const Exact re = read_as<Exact>(initial).re;
+    for (const DType dtype : must_fit) check_fits(re, dtype);
     const auto bits =
         re < 0 ? static_cast<uint64>(static_cast<int64>(re)) : static_cast<uint64>(re);
     parameters.set_initial(bits);  // little-endian, so it reads as an int32 too
   } else if (real_part_of(fold.accumulator) == DType::float32) {
-    parameters.set_initial(Complex<float>{static_cast<float>(re), static_cast<float>(im)});
+    parameters.set_initial(read_as<float>(initial));
   } else {
-    parameters.set_initial(Complex<double>{static_cast<double>(re), static_cast<double>(im)});
+    parameters.set_initial(read_as<double>(initial));
   }
 }
 
