@@ -1,0 +1,92 @@
+# One suite for every device, through the public interface. Its environment picks the device:
+#
+#   AXFOLD_TEST_DEVICE   cpu (the default), emulator or gpu
+#   AXFOLD_TEST_SEED     a number that picks other random cases and data
+#
+# Suites named Host* use no device and run once. Slow* need about 7 GB of memory, and run only on
+# request: ctest -C slow -L slow.
+
+add_library(axfold_test_support OBJECT
+  support/check.cpp
+  support/data.cpp
+  support/device.cpp
+  support/formulas.cpp
+  support/numbers.cpp
+  support/reference.cpp
+  support/tensor.cpp)
+target_include_directories(axfold_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(axfold_test_support PUBLIC axfold::axfold axfold_flags GTest::gtest)
+target_compile_options(axfold_test_support PRIVATE $<$<CONFIG:Release>:-O2>)
+
+add_executable(axfold_tests
+  errors_test.cpp
+  exp_log_test.cpp
+  floats_test.cpp
+  geometry_test.cpp
+  golden_test.cpp
+  matrix_test.cpp
+  pitfalls_test.cpp
+  plan_test.cpp
+  random_test.cpp
+  semantics_test.cpp
+  slow_test.cpp
+  types_test.cpp)
+target_link_libraries(axfold_tests PRIVATE axfold_test_support)
+# The time goes in the library and in support/; optimising these would only slow the build.
+target_compile_options(axfold_tests PRIVATE -O0)
+set_source_files_properties(slow_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+# Registers cpp.<name>, or cpp.<name>.<shard> for each of several shards.
+function(axfold_add_run name)
+  cmake_parse_arguments(run "" "FILTER;SHARDS;LABEL" "ENVIRONMENT;CONFIGURATIONS" ${ARGN})
+  if(NOT run_FILTER)
+    set(run_FILTER "-Host*:Slow*")
+  endif()
+  if(NOT run_SHARDS)
+    set(run_SHARDS 1)
+  endif()
+  foreach(shard RANGE 1 ${run_SHARDS})
+    set(test cpp.${name})
+    if(run_SHARDS GREATER 1)
+      string(APPEND test .${shard})
+    endif()
+    math(EXPR index "${shard} - 1")
+    add_test(NAME ${test} CONFIGURATIONS ${run_CONFIGURATIONS}
+             COMMAND axfold_tests --gtest_filter=${run_FILTER})
+    set_tests_properties(${test} PROPERTIES LABELS ${run_LABEL} SKIP_RETURN_CODE 77)
+    set_property(TEST ${test} PROPERTY ENVIRONMENT
+      ${run_ENVIRONMENT} GTEST_TOTAL_SHARDS=${run_SHARDS} GTEST_SHARD_INDEX=${index})
+  endforeach()
+endfunction()
+
+# Small blocks with much work each take paths that otherwise only huge inputs do.
+set(retuned AXFOLD_GPU_TUNING=threads=64,fill_blocks=1,slab_bytes=4096)
+
+if(TARGET axfold_emulator)
+  add_dependencies(axfold_tests axfold_emulator)
+  # Each width has time for a sample of the kernels, and takes another.
+  set(widths 32 64)
+  set(seeds 0 1)
+  foreach(width seed IN ZIP_LISTS widths seeds)
+    axfold_emulator_environment(emulator ${width})
+    list(APPEND emulator AXFOLD_TEST_DEVICE=emulator AXFOLD_TEST_SEED=${seed})
+    axfold_add_run(emulator${width} LABEL emulator SHARDS 4 ENVIRONMENT ${emulator})
+    axfold_add_run(emulator${width}.retuned LABEL emulator FILTER TileEdges*
+                   ENVIRONMENT ${emulator} ${retuned})
+  endforeach()
+endif()
+
+axfold_add_run(gpu LABEL gpu SHARDS 16 ENVIRONMENT AXFOLD_TEST_DEVICE=gpu)
+axfold_add_run(gpu.retuned LABEL gpu SHARDS 8 FILTER TileEdges*
+               ENVIRONMENT AXFOLD_TEST_DEVICE=gpu ${retuned})
+
+set(cpu AXFOLD_TEST_DEVICE=cpu AXFOLD_NUM_THREADS=7)
+foreach(target baseline avx2 avx512 neon)
+  axfold_add_run(${target} LABEL cpu SHARDS 2 ENVIRONMENT ${cpu} AXFOLD_CPU_TARGET=${target})
+endforeach()
+axfold_add_run(host LABEL cpu FILTER Host* ENVIRONMENT ${cpu})
+
+foreach(device cpu gpu)
+  axfold_add_run(slow.${device} LABEL slow FILTER Slow* CONFIGURATIONS slow
+                 ENVIRONMENT AXFOLD_TEST_DEVICE=${device})
+endforeach()

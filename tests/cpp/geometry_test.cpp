@@ -1,0 +1,248 @@
+// Tile edges and every kernel, with a few reducers whose results show a wrong order or position.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "support/check.hpp"
+#include "support/device.hpp"
+#include "support/sweep.hpp"
+
+namespace axfold::test {
+namespace {
+
+using Lengths = std::vector<std::int64_t>;
+using Geometries = std::vector<Geometry>;
+
+struct Probe {
+  const char* name;
+  Request request;
+  DType dtype;
+  std::vector<Data> data = {{Values::rough}};
+  bool masked = false;
+};
+
+// Results are not rounded to 16 bits, which would hide most errors of order.
+std::vector<Probe> probes() {
+  std::vector<Probe> list{
+      {"Sum", Stat::sum, DType::float32},
+      {"Var", {Stat::var, DType::float32}, DType::float16},
+      {"Argmax", Stat::argmax, DType::uint8, {{Values::zeros, true}, {Values::ties}}}};
+  if (on_cpu()) {
+    list.push_back({"MaskedArgmin", Stat::argmin, DType::float32, {{Values::rough}}, true});
+    list.push_back({"ComplexProd", Stat::prod, DType::complex128, {{Values::near_one}}});
+  }
+  return list;
+}
+
+Case case_of(const Probe& probe, const Geometry& geometry, std::uint64_t seed) {
+  Case call{{probe.request}, probe.dtype, geometry};
+  if (probe.masked) call.where = Layout{geometry.layout.shape};
+  call.data = probe.data;
+  call.seed = seed;
+  return call;
+}
+
+// Each power of two from 2^lowest to 2^highest, its neighbours, and an aligned length beyond it.
+Lengths edges(int lowest, int highest) {
+  Lengths lengths;
+  for (std::int64_t power = 1L << lowest; power <= 1L << highest; power *= 2) {
+    lengths.insert(lengths.end(), {power - 1, power, power + 1, power + power / 2});
+  }
+  return lengths;
+}
+
+Lengths each(std::int64_t first, std::int64_t last) {
+  Lengths lengths;
+  while (first <= last) lengths.push_back(first++);
+  return lengths;
+}
+
+using Maker = Geometry (*)(std::int64_t length, std::int64_t width);
+
+Geometry total(std::int64_t n, std::int64_t /*width*/) { return {{{n}}}; }
+Geometry rows(std::int64_t n, std::int64_t w) { return {{{w, n}}, {1}}; }
+Geometry padded_rows(std::int64_t n, std::int64_t w) {
+  return {{{w, n}, {n / 16 * 16 + 16, 1}}, {1}};
+}
+Geometry strided_rows(std::int64_t n, std::int64_t w) { return {{{w, n}, {2 * n + 1, -2}}, {1}}; }
+Geometry columns(std::int64_t n, std::int64_t w) { return {{{n, w}}, {0}}; }
+Geometry padded_columns(std::int64_t n, std::int64_t w) { return {{{n, w}, {w + 3, 1}}, {0}}; }
+Geometry strided_columns(std::int64_t n, std::int64_t w) { return {{{n, w}, {-2 * w, 2}}, {0}}; }
+Geometry middle(std::int64_t n, std::int64_t w) { return {{{5, n, w}}, {1}}; }
+Geometry split_rows(std::int64_t n, std::int64_t w) { return {{{n, 3, w}}, {0, 2}}; }
+Geometry split_columns(std::int64_t n, std::int64_t w) { return {{{n, 2, 7, w}}, {0, 2}}; }
+Geometry transposed(std::int64_t n, std::int64_t w) { return {{{n, w}, {1, n}}}; }
+
+struct Family {
+  const char* name;
+  Maker make;
+  Lengths lengths;
+  Lengths widths;
+  // How many pairs of those to try. Few on the emulator, where most would be a kernel of their own.
+  Budget cases;
+};
+
+std::vector<Family> families() {
+  return {
+      {"Total", total, edges(10, 20), {1}, {kEvery, kEvery, kEvery}},
+      {"TinyTotal", total, each(1, 40), {1}, {kEvery, 10, 2}},
+      {"LongRows", rows, edges(10, 16), {2, 3, 9, 17}, {kEvery, kEvery, 40}},
+      {"ShortRows", rows, edges(5, 9), edges(1, 11), {300, 300, 60}},
+      {"TinyRows", rows, each(1, 17), {5, 64, 1000, 9001}, {kEvery, 24, 4}},
+      {"PaddedRows", padded_rows, edges(1, 11), {7, 64, 300}, {kEvery, kEvery, 8}},
+      {"StridedRows", strided_rows, edges(1, 14), {3, 33}, {kEvery, kEvery, 3}},
+      {"WideColumns", columns, edges(5, 12), edges(6, 12), {100, 150, 30}},
+      {"NarrowColumns", columns, edges(5, 15), each(2, 33), {200, 200, 60}},
+      {"TinyColumns", columns, each(2, 17), {3, 8, 64, 1027, 4100}, {kEvery, 24, 4}},
+      {"PaddedColumns", padded_columns, edges(5, 13), edges(1, 8), {150, 150, 30}},
+      {"StridedColumns", strided_columns, edges(5, 11), edges(1, 8), {100, 100, 20}},
+      {"MiddleAxis", middle, edges(5, 11), edges(1, 8), {100, 150, 30}},
+      {"TinyMiddleAxis", middle, each(2, 17), edges(1, 7), {200, 16, 3}},
+      {"SplitRows", split_rows, edges(1, 7), edges(1, 11), {100, 100, 5}},
+      {"SplitColumns", split_columns, edges(2, 8), edges(1, 7), {100, 100, 15}},
+      {"Transposed", transposed, edges(1, 10), edges(1, 10), {100, 100, 3}},
+  };
+}
+
+Geometries sample_of(const Family& family) {
+  const std::int64_t most_elements = family.make == total
+                                         ? Budget{1 << 19, 1 << 21, 1 << 18}.here()
+                                         : Budget{140'000, 300'000, 100'000}.here();
+  Geometries geometries;
+  for (const std::int64_t length : family.lengths) {
+    for (const std::int64_t width : family.widths) {
+      if (length * width <= most_elements) geometries.push_back(family.make(length, width));
+    }
+  }
+  Random(base_seed()).shuffle(geometries);
+  geometries.resize(
+      static_cast<std::size_t>(std::min(std::ssize(geometries), family.cases.here())));
+  return geometries;
+}
+
+// A test for each family and probe, so that no two shards compile the same kernels.
+struct Pairing {
+  Family family;
+  Probe probe;
+
+  friend void PrintTo(const Pairing& pairing, std::ostream* out) {
+    *out << pairing.family.name << pairing.probe.name;
+  }
+};
+
+// The emulator has time for one probe a family, in turn.
+std::vector<Pairing> pairings() {
+  const std::vector<Probe> all = probes();
+  std::vector<Pairing> list;
+  std::size_t turn = base_seed();
+  for (const Family& family : families()) {
+    for (std::size_t i = 0; i < (on_emulator() ? 1 : all.size()); ++i) {
+      list.push_back({family, all[turn++ % all.size()]});
+    }
+  }
+  return list;
+}
+
+class TileEdges : public testing::TestWithParam<Pairing> {};
+INSTANTIATE_TEST_SUITE_P(, TileEdges, testing::ValuesIn(pairings()),
+                         testing::PrintToStringParamName());
+
+TEST_P(TileEdges, MatchTheReference) {
+  std::uint64_t seed = 0;
+  for (const Geometry& geometry : sample_of(GetParam().family)) {
+    check(case_of(GetParam().probe, geometry, seed++));
+    if (HasFailure()) return;
+  }
+}
+
+// A geometry, and the words that its kernel's line must hold.
+struct Route {
+  const char* kernel;
+  const char* loads;
+  int merge_levels;  // 2 stands for more as well
+  Geometry geometry;
+};
+
+// For float32 var.
+std::vector<Route> routes() {
+  const auto shifted = [](Geometry geometry) {
+    geometry.layout.misalignment = 1;
+    return geometry;
+  };
+  return {
+      {"rows", " aligned", 0, rows(3000, 5)},
+      {"rows", " aligned", 1, rows(70'000, 2)},
+      {"rows", "unaligned", 1, shifted(rows(70'001, 2))},
+      {"rows", "strided", 0, strided_rows(3001, 5)},
+      {"rows", "strided", 2, transposed(1500, 1501)},
+      {"columns", " aligned", 0, columns(50, 256)},
+      {"columns", " aligned", 1, columns(100, 256)},
+      {"columns", " aligned", 2, columns(5000, 128)},
+      {"columns", "unaligned", 2, shifted(columns(5000, 127))},
+      {"columns", "strided", 2, strided_columns(5000, 100)},
+      {"slab", " aligned", 0, rows(100, 700)},
+      {"slab", "unaligned", 0, shifted(rows(99, 700))},
+      {"slab", " aligned", 1, columns(9000, 3)},
+      {"slab", " aligned", 2, columns(40'000, 15)},
+      {"empty", "", 0, rows(0, 700)},
+  };
+}
+
+AXFOLD_SWEEP_SUITE(Kernels);
+
+TEST_P(Kernels, AreEachReached) {
+  if (on_cpu()) GTEST_SKIP() << "these are the GPU's kernels";
+  const Probe var{"Var", Stat::var, DType::float32};
+  for (const Route& route : share_of(routes(), {kEvery, kEvery, kEvery})) {
+    const std::string plan = check(case_of(var, route.geometry, 0));
+    const std::size_t start = plan.find(std::string("\nkernel: ") + route.kernel);
+    ASSERT_NE(start, std::string::npos) << "expected " << route.kernel << " in " << plan;
+    const std::string line = plan.substr(start, plan.find('\n', start + 1) - start);
+    EXPECT_NE(line.find(route.loads), std::string::npos) << plan;
+    const std::string levels = "merge levels ";
+    EXPECT_EQ(std::min(std::stoi(line.substr(line.find(levels) + levels.size())), 2),
+              route.merge_levels)
+        << plan;
+  }
+}
+
+AXFOLD_SWEEP_SUITE(Threads);
+
+TEST_P(Threads, ChangeNoBit) {
+  if (!on_cpu()) GTEST_SKIP() << "these are the CPU's threads";
+  const Geometries geometries{
+      total(3'000'017, 1),     rows(700'001, 3),       rows(20'000, 101),
+      rows(5, 400'003),        columns(700'001, 3),    columns(30'011, 70),
+      columns(37, 60'013),     middle(9001, 45),       split_rows(700, 1001),
+      split_columns(900, 150), transposed(1201, 1777), strided_rows(300'007, 7)};
+  std::vector<Case> cases;
+  for (const Geometry& geometry : geometries) {
+    for (const Probe& probe : probes()) {
+      cases.push_back(case_of(probe, geometry, cases.size()));
+      cases.back().threads = {1, 2, 3, 4, 5, 6, 7};
+    }
+  }
+  for (const Case& call : share_of(cases, {kEvery, 0, 0})) check(call);
+}
+
+// any and all may stop at the first witness, but not before it.
+TEST_P(Threads, FindALoneWitness) {
+  if (on_emulator()) GTEST_SKIP() << "too large for the emulator";
+  std::vector<Case> cases;
+  for (const Geometry& geometry : {total(1'000'003, 1), rows(100'003, 9), columns(50'021, 19)}) {
+    for (const bool masked : {false, true}) {
+      const Probe any{"Any", Stat::any, DType::boolean, std::vector<Data>(3, {Values::zeros, true}),
+                      masked};
+      const Probe all{"All", Stat::all, DType::boolean,
+                      std::vector<Data>(3, {Values::near_one, true}), masked};
+      for (const Probe& probe : {any, all}) {
+        cases.push_back(case_of(probe, geometry, cases.size()));
+        cases.back().threads = {1, 7};
+      }
+    }
+  }
+  for (const Case& call : share_of(cases, {kEvery, kEvery, 0})) check(call);
+}
+
+}  // namespace
+}  // namespace axfold::test

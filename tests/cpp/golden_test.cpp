@@ -1,0 +1,152 @@
+// Hashes that pin the bits of every floating-point reducer, on every device and for good. If one
+// fails, results have changed: mend the code, not the table.
+#include <limits>
+
+#include "axfold/axfold.hpp"
+#include "support/check.hpp"
+#include "support/reference.hpp"
+#include "support/sweep.hpp"
+
+namespace axfold::test {
+namespace {
+
+constexpr std::array kFloats{DType::float8_e4m3fn, DType::float8_e5m2, DType::float16,
+                             DType::bfloat16,      DType::float32,     DType::float64,
+                             DType::complex64,     DType::complex128};
+
+struct Golden {
+  Stat stat;
+  double ord;
+  std::array<std::uint32_t, kFloats.size()> hashes;  // 0 where the statistic is not defined
+};
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// clang-format off
+constexpr std::array<Golden, 13> kGolden{{
+ {Stat::sum, 2,
+  {0xB64514CB, 0x2A6DE75F, 0x6DBCC109, 0x2450C781, 0xF6205BAF, 0xE7A54D74, 0xA2AA009B, 0xDB6B33B7}},
+ {Stat::prod, 2,
+  {0x917E7706, 0x45E6D43E, 0x1AF684CC, 0xF2D1D8CE, 0x28EFC824, 0xF0512132, 0x98520CFD, 0x4B3845B8}},
+ {Stat::min, 2,
+  {0x04CE988F, 0x333A5635, 0x53BEC60B, 0x8A4646DE, 0xA2CB0B94, 0xDB533B28, 0, 0}},
+ {Stat::max, 2,
+  {0xC60341CC, 0x5027BE42, 0xAC552AA2, 0xE57B6B04, 0xDC297E19, 0xEDB18149, 0, 0}},
+ {Stat::argmin, 2,
+  {0x21790600, 0x9F15F3D2, 0x5A8C269A, 0xC1B53A95, 0x5BCA7D8C, 0x96D166F8, 0, 0}},
+ {Stat::argmax, 2,
+  {0xE76CA192, 0x68609B45, 0x4F3A5528, 0x30A0AF93, 0xC2903C66, 0xB3B16F5D, 0, 0}},
+ {Stat::mean, 2,
+  {0xB0F1A6C0, 0x30A7FE73, 0xDD09631D, 0x7B6F5731, 0x9F2C6E3D, 0x7259AFE2, 0x423E3804, 0x3E2716C9}},
+ {Stat::var, 2,
+  {0xC1836C42, 0x1F051159, 0xB0A4B4C8, 0x3538C031, 0xE3191823, 0x49BF49D9, 0x636CA478, 0x228FA2A2}},
+ {Stat::std, 2,
+  {0x3EF21D69, 0xC27DC3DA, 0xEECC3BC0, 0x67AC70D2, 0x59EAC36B, 0xC9EAA12C, 0xE4927DE0, 0xAA396DA5}},
+ {Stat::vector_norm, 1,
+  {0x8C5A20F6, 0x2611D694, 0x0086D468, 0xB6616F7A, 0xEFD7B900, 0x2C915969, 0xCC0A15EC, 0x980C77B3}},
+ {Stat::vector_norm, 2,
+  {0x15765CEE, 0xC420DAB8, 0xB1A22C27, 0xDEC609DF, 0xBFE866FE, 0xF9856862, 0xC7D80508, 0xF85D518F}},
+ {Stat::vector_norm, kInfinity,
+  {0x099A1B72, 0x9FE0D6A2, 0x465BA877, 0xB4EFE702, 0xA525753A, 0xFFF325D1, 0xBD258CC7, 0x36D1E3BA}},
+ {Stat::logsumexp, 2,
+  {0x87A2B673, 0xC633C0B9, 0x62623127, 0xB19A6DB4, 0x88F6FDE3, 0xD6F6E7D0, 0, 0}},
+}};
+// clang-format on
+
+using Results = std::vector<Array>;
+using Compute = Results (*)(const View&, const std::vector<Request>&, const Options&);
+
+Results by_the_reference(const View& x, const std::vector<Request>& requests,
+                         const Options& options) {
+  Results results;
+  for (const Request& request : requests) {
+    results.emplace_back(reference::result_shape(x.shape(), options),
+                         reference::result_dtype(request, x.dtype(), options));
+    reference::reduce(request, x, options, results.back());
+  }
+  return results;
+}
+
+// FNV-1a, a hash for each row of the table.
+class Hashes {
+ public:
+  explicit Hashes(Compute compute) : compute_(compute) { values_.fill(0x811C9DC5U); }
+
+  // One call for each order of norm.
+  void add(const View& x, Options options) {
+    for (const double ord : {2.0, 1.0, kInfinity}) {
+      std::vector<Request> requests;
+      std::vector<std::size_t> rows;
+      for (std::size_t row = 0; row < kGolden.size(); ++row) {
+        const Stat stat = kGolden[row].stat;
+        if (kGolden[row].ord != ord || !is_defined(stat, x.dtype())) continue;
+        if (options.weights && !takes_weights(stat)) continue;
+        requests.emplace_back(stat);
+        rows.push_back(row);
+      }
+      if (requests.empty()) continue;
+      options.ord = ord;
+      const Results results = compute_(x, requests, options);
+      for (std::size_t i = 0; i < rows.size(); ++i) mix(results[i], values_[rows[i]]);
+      options.correction = 0;
+    }
+  }
+
+  [[nodiscard]] std::uint32_t operator[](std::size_t row) const { return values_[row]; }
+
+ private:
+  static void mix(const Array& result, std::uint32_t& hash) {
+    const Array host = Array::copy_of(result, Device::cpu());
+    const std::span bytes(static_cast<const std::uint8_t*>(host.data()),
+                          static_cast<std::size_t>(host.size()) * size_of(host.dtype()));
+    for (const std::uint8_t byte : bytes) hash = (hash ^ byte) * 0x01000193U;
+  }
+
+  Compute compute_;
+  std::array<std::uint32_t, kGolden.size()> values_{};
+};
+
+void check_hashes(std::size_t column, Compute compute, Device where) {
+  const DType dtype = kFloats[column];
+  constexpr std::int64_t kLength = 1531;
+  const Layout layout{{24, kLength}};
+  Random random(column);
+  Hashes hashes(compute);
+  for (const Data data : {Data{Values::rough}, Data{Values::near_one}, Data{Values::tiny},
+                          Data{Values::rough, true}, Data{Values::near_one, true}}) {
+    Tensor values = Tensor::input(dtype, layout);
+    Tensor weights = Tensor::input(real_part_of(dtype), layout);
+    Tensor mask = Tensor::input(DType::boolean, layout);
+    fill(values, data, kLength, random);
+    fill(weights, {Values::weights}, kLength, random);
+    fill(mask, {Values::rough}, kLength, random);
+    const Array x = values.copy_to(where);
+    const Array keep = mask.copy_to(where);
+    const Array w = weights.copy_to(where);
+    hashes.add(x, {.axes = {1}});
+    hashes.add(x, {.axes = {1}, .where = keep, .skipna = true, .correction = 1});
+    hashes.add(x, {.axes = {1}, .weights = w, .correction = 0.5});
+  }
+  for (std::size_t row = 0; row < kGolden.size(); ++row) {
+    const auto& [stat, ord, pinned] = kGolden[row];
+    EXPECT_EQ(is_defined(stat, dtype) ? hashes[row] : 0, pinned[column])
+        << name_of(stat) << " (ord " << ord << ") of " << dtype << " on " << describe(where);
+  }
+}
+
+AXFOLD_SWEEP_SUITE(GoldenHashes);
+
+TEST_P(GoldenHashes, AreTheLibrarys) {
+  for (const std::size_t column : share_of_indices(kFloats.size(), {kEvery, kEvery, 1})) {
+    check_hashes(column, stats, device());
+  }
+}
+
+TEST(HostGoldenHashes, AreTheReferences) {
+  for (std::size_t column = 0; column < kFloats.size(); ++column) {
+    check_hashes(column, by_the_reference, Device::cpu());
+  }
+}
+
+}  // namespace
+}  // namespace axfold::test

@@ -1,0 +1,225 @@
+#include "support/check.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstring>
+#include <iomanip>
+#include <numeric>
+#include <span>
+#include <sstream>
+
+#include "axfold/axfold.hpp"
+#include "support/device.hpp"
+#include "support/reference.hpp"
+
+namespace axfold::test {
+namespace {
+
+std::string in_words(const Case& call) {
+  std::ostringstream out;
+  for (const auto& [stat, dtype] : call.requests) {
+    out << name_of(stat) << (dtype ? ":" : "") << (dtype ? name_of(*dtype) : "") << ' ';
+  }
+  out << "of " << call.dtype << " on " << describe(device()) << ", seed " << call.seed << " + "
+      << base_seed() << "\n  " << call.geometry.layout;
+  if (!call.geometry.axes.is_all()) out << ", axes " << call.geometry.axes.list();
+  if (call.keepdims) out << ", keepdims";
+  if (call.skipna) out << ", skipna";
+  if (call.correction != 0) out << ", correction " << call.correction;
+  if (call.ord != 2) out << ", ord " << call.ord;
+  if (call.scattered_out) out << ", scattered out";
+  if (call.where) out << "\n  where: " << *call.where;
+  if (call.weights) out << "\n  weights: " << call.weights->dtype << ' ' << call.weights->layout;
+  if (call.initial) {
+    out << "\n  initial: " << call.initial->dtype << ' ' << call.initial->value.re
+        << (call.initial->on_device ? " on the device" : "");
+  }
+  return out.str();
+}
+
+std::string element_in_words(DType dtype, const std::byte* element) {
+  std::ostringstream out;
+  const Number number = load(dtype, element);
+  out << std::setprecision(20) << number.re;
+  if (is_complex(dtype)) out << " + " << number.im << 'i';
+  out << " (0x" << std::hex << std::setfill('0');
+  for (std::size_t i = size_of(dtype); i-- > 0;) out << std::setw(2) << int(element[i]);
+  return out.str() + ')';
+}
+
+// One filling of a case's operands, on the host for the reference and on the device for axfold.
+class Trial {
+ public:
+  Trial(const Case& call, Data data, Random& random)
+      : call_(call),
+        host_{.axes = call.geometry.axes,
+              .keepdims = call.keepdims,
+              .skipna = call.skipna,
+              .correction = call.correction,
+              .ord = call.ord},
+        options_(host_),
+        input_(Tensor::input(call.dtype, call.geometry.layout)) {
+    const Dims shape = reference::result_shape(call.geometry.layout.shape, host_);
+    std::int64_t length = input_.view().size();
+    for (const std::int64_t kept : shape) length /= std::max<std::int64_t>(kept, 1);
+    fill(input_, data, length, random);
+    add_options(data, length, random);
+    for (const Request& request : call.requests) {
+      outs_.push_back(call.scattered_out ? random_layout(shape, false, random) : Layout{shape});
+      expected_.push_back(
+          Tensor::output(reference::result_dtype(request, call.dtype, host_), outs_.back()));
+      reference::reduce(request, input_.view(), host_, expected_.back().view());
+    }
+    copies_.push_back(input_.copy_to(device()));
+  }
+
+  // Runs `count` of the requests in one call. Returns what went wrong, if anything.
+  std::string run(std::size_t first, std::size_t count, int threads) {
+    Options options = options_;
+    options.threads = threads;
+    const auto requests = std::span(call_.requests).subspan(first, count);
+    const auto asks_for = [&](Stat stat) {
+      return std::ranges::find(requests, stat, &Request::stat) != requests.end();
+    };
+    if (!asks_for(Stat::var) && !asks_for(Stat::std)) options.correction = 0;
+    if (!asks_for(Stat::vector_norm)) options.ord = 2;
+
+    std::vector<Tensor> actual;
+    std::vector<Array> outs;
+    for (std::size_t i = first; i < first + count; ++i) {
+      actual.push_back(Tensor::output(expected_[i].view().dtype(), outs_[i]));
+      outs.push_back(actual.back().copy_to(device()));
+    }
+    if (count == 1) options.out = outs[0];
+    const Plan plan({requests.begin(), requests.end()}, copies_.back(), options);
+    explanation_ = plan.explain();
+    plan.run(copies_.back(), std::vector<View>(outs.begin(), outs.end()));
+    for (std::size_t i = 0; i < count; ++i) {
+      actual[i].copy_from(outs[i]);
+      const std::string fault = difference(actual[i], expected_[first + i]);
+      if (!fault.empty()) return std::string(name_of(requests[i].stat)) + ": " + fault;
+    }
+    return {};
+  }
+
+  [[nodiscard]] const std::string& explanation() const { return explanation_; }
+
+ private:
+  void add_options(Data data, std::int64_t length, Random& random) {
+    const auto upload = [&](const Tensor& tensor) -> View {
+      return copies_.emplace_back(tensor.copy_to(device()));
+    };
+    if (call_.where) {
+      where_ = Tensor::input(DType::boolean, *call_.where);
+      fill_mask(*where_, length, random);
+      host_.where = where_->view();
+      options_.where = upload(*where_);
+    }
+    if (call_.weights) {
+      weights_ = Tensor::input(call_.weights->dtype, call_.weights->layout);
+      fill(*weights_, {Values::weights, data.with_specials}, 2 * length, random);
+      host_.weights = weights_->view();
+      options_.weights = upload(*weights_);
+    }
+    if (call_.initial) {
+      initial_ = Tensor::input(call_.initial->dtype, {.shape = {}, .misalignment = 1});
+      store(call_.initial->dtype, call_.initial->value, initial_->elements()[0]);
+      host_.initial = initial_->view();
+      options_.initial = call_.initial->on_device ? upload(*initial_) : initial_->view();
+    }
+  }
+
+  const Case& call_;
+  Options host_;
+  Options options_;
+  Tensor input_;
+  std::optional<Tensor> where_;
+  std::optional<Tensor> weights_;
+  std::optional<Tensor> initial_;
+  std::vector<Array> copies_;  // the input's is the last
+  std::vector<Layout> outs_;
+  std::vector<Tensor> expected_;
+  std::string explanation_;
+};
+
+}  // namespace
+
+bool may_give(Stat stat, DType input, DType result) {
+  const DType natural = reference::result_dtype(stat, input, {});
+  if (result == natural) return true;
+  switch (stat) {
+    case Stat::any:
+    case Stat::all: return false;
+    case Stat::argmin:
+    case Stat::argmax: return is_signed(result) && size_of(result) > 1;
+    case Stat::count:
+    case Stat::count_nonzero: return is_integer(result) && size_of(result) > 1;
+    default: break;
+  }
+  if (result == DType::boolean || is_float8(result)) return false;
+  return is_complex(natural) ? is_complex(result) : is_integer(natural) || !is_integer(result);
+}
+
+std::string check(const Case& call) {
+  Random random(Random(base_seed()).bits() + call.seed);
+  std::string explanation;
+  try {
+    const std::size_t together = call.requests.size();
+    for (const Data data : call.data) {
+      Trial trial(call, data, random);
+      for (const int threads : call.threads) {
+        std::string fault = trial.run(0, together, threads);
+        explanation = trial.explanation();
+        for (std::size_t i = 0; call.also_alone && fault.empty() && i < together; ++i) {
+          fault = trial.run(i, 1, threads);
+        }
+        if (fault.empty()) continue;
+        ADD_FAILURE() << fault << "\nin " << in_words(call) << "\n  data " << data << ", threads "
+                      << threads << '\n'
+                      << trial.explanation();
+        return explanation;
+      }
+    }
+  } catch (const Error& error) {
+    ADD_FAILURE() << error.what() << "\nin " << in_words(call);
+  }
+  return explanation;
+}
+
+std::string difference(Tensor& actual, Tensor& expected) {
+  if (actual.bytes() == expected.bytes()) return {};
+  const DType dtype = expected.view().dtype();
+  const std::vector<std::byte*> got = actual.elements();
+  const std::vector<std::byte*> wanted = expected.elements();
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (std::memcmp(got[i], wanted[i], size_of(dtype)) == 0) continue;
+    return "element " + std::to_string(i) + " of " + std::to_string(wanted.size()) + " is " +
+           element_in_words(dtype, got[i]) + "; expected " + element_in_words(dtype, wanted[i]);
+  }
+  return "a byte outside the output's elements was written";
+}
+
+Layout random_layout(const Dims& shape, bool may_repeat, Random& random) {
+  std::vector<int> inner_first(static_cast<std::size_t>(shape.size()));
+  std::iota(inner_first.rbegin(), inner_first.rend(), 0);
+  if (random.one_in(2)) random.shuffle(inner_first);
+
+  Layout layout{shape, shape};
+  const int rarely = std::max(6, shape.size());  // gaps on many axes would multiply
+  std::int64_t span = 1;
+  for (const int axis : inner_first) {
+    std::int64_t stride = span;
+    if (random.one_in(rarely)) stride *= random.between(2, 3);
+    if (random.one_in(rarely)) stride += random.between(1, 5);
+    if (may_repeat && random.one_in(10)) stride = random.pick({0, 0, 1});
+    span += stride * std::max<std::int64_t>(shape[axis] - 1, 0);
+    layout.strides[axis] = random.one_in(5) ? -stride : stride;
+  }
+  if (random.one_in(2)) layout.misalignment = random.one_in(2) ? random.between(1, 63) : 8;
+  if (random.one_in(8)) layout.element_padding = random.between(1, 7);
+  if (random.one_in(8)) layout.outer_padding = random.between(1, 7);
+  return layout;
+}
+
+}  // namespace axfold::test

@@ -1,0 +1,81 @@
+// Describes a call, and checks it against the reference bit for bit.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "axfold/axes.hpp"
+#include "axfold/stat.hpp"
+#include "support/data.hpp"
+#include "support/numbers.hpp"
+#include "support/tensor.hpp"
+
+namespace axfold::test {
+
+inline constexpr std::array kAllStats{Stat::sum,    Stat::prod,          Stat::min,      Stat::max,
+                                      Stat::argmin, Stat::argmax,        Stat::any,      Stat::all,
+                                      Stat::count,  Stat::count_nonzero, Stat::mean,     Stat::var,
+                                      Stat::std,    Stat::vector_norm,   Stat::logsumexp};
+
+constexpr bool takes_initial(Stat stat) { return stat <= Stat::max; }
+constexpr bool takes_weights(Stat stat) { return Stat::mean <= stat && stat <= Stat::std; }
+constexpr bool needs_elements(Stat stat) { return Stat::min <= stat && stat <= Stat::argmax; }
+constexpr bool is_defined(Stat stat, DType input) {
+  return !is_complex(input) || (!needs_elements(stat) && stat != Stat::logsumexp);
+}
+
+// Whether `result` is a valid dtype option, for sequences of fewer than 2^15 elements.
+bool may_give(Stat stat, DType input, DType result);
+
+struct Geometry {
+  Layout layout;
+  Axes axes = Axes::all();
+};
+
+struct Weights {
+  DType dtype;
+  Layout layout;
+};
+
+struct Initial {
+  DType dtype;
+  Number value;
+  bool on_device = false;
+};
+
+struct Case {
+  std::vector<Request> requests;
+  DType dtype;
+  Geometry geometry;
+  bool keepdims = false;
+  std::optional<Layout> where = std::nullopt;
+  std::optional<Weights> weights = std::nullopt;
+  std::optional<Initial> initial = std::nullopt;
+  bool skipna = false;
+  double correction = 0;
+  double ord = 2;
+  // Whether outputs are misaligned, with gaps, and in another order.
+  bool scattered_out = false;
+  // Whether each statistic also gets a call of its own.
+  bool also_alone = false;
+  // The call is made with each of these, on each kind of data.
+  std::vector<int> threads = {0};
+  std::vector<Data> data = {{Values::rough}, {Values::rough, true}, {Values::near_one, true},
+                            {Values::ties},  {Values::zeros, true}, {Values::tiny}};
+  std::uint64_t seed = 0;
+};
+
+// Reports the first difference as a test failure. Returns what Plan::explain said.
+std::string check(const Case& call);
+
+// Empty if every byte is the same, gaps included; else says where the first difference is.
+std::string difference(Tensor& actual, Tensor& expected);
+
+// A seeded permutation of the axes, with steps, reversals and padding. With `may_repeat`, strides
+// may be zero or make elements overlap.
+Layout random_layout(const Dims& shape, bool may_repeat, Random& random);
+
+}  // namespace axfold::test

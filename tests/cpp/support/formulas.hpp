@@ -1,0 +1,35 @@
+// The reference's arithmetic: one statistic of one sequence.
+#pragma once
+
+#include <cmath>
+#include <optional>
+#include <span>
+
+#include "axfold/stat.hpp"
+#include "support/numbers.hpp"
+
+namespace axfold::test::reference {
+
+enum class Accumulator { integer, float32, float64, complex64, complex128 };
+
+struct Formula {
+  Stat stat;
+  Accumulator accumulator;
+  bool weighted;
+  double correction;
+  double ord;
+  std::optional<Number> initial = std::nullopt;
+};
+
+struct Element {
+  Number value;
+  long double weight;
+  bool left_out;
+};
+
+inline bool is_nan(Number number) { return std::isnan(number.re) || std::isnan(number.im); }
+
+// The result before it is rounded to the result's type.
+Number evaluate(const Formula& formula, std::span<const Element> sequence);
+
+}  // namespace axfold::test::reference

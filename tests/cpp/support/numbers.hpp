@@ -1,0 +1,46 @@
+// Elements of any type, read and written at run time.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "axfold/dtype.hpp"
+
+namespace axfold::test {
+
+inline constexpr std::array kAllDTypes{
+    DType::boolean,     DType::int8,      DType::int16,    DType::int32,   DType::int64,
+    DType::uint8,       DType::uint16,    DType::uint32,   DType::uint64,  DType::float8_e4m3fn,
+    DType::float8_e5m2, DType::float16,   DType::bfloat16, DType::float32, DType::float64,
+    DType::complex64,   DType::complex128};
+
+// Booleans count as integers.
+constexpr bool is_integer(DType dtype) { return dtype <= DType::uint64; }
+constexpr bool is_signed(DType dtype) { return DType::int8 <= dtype && dtype <= DType::int64; }
+constexpr bool is_unsigned(DType dtype) { return DType::uint8 <= dtype && dtype <= DType::uint64; }
+constexpr bool is_complex(DType dtype) { return dtype >= DType::complex64; }
+constexpr bool is_float8(DType dtype) {
+  return dtype == DType::float8_e4m3fn || dtype == DType::float8_e5m2;
+}
+constexpr DType real_part_of(DType dtype) {
+  if (!is_complex(dtype)) return dtype;
+  return dtype == DType::complex64 ? DType::float32 : DType::float64;
+}
+
+// Holds a value of any DType exactly.
+struct Number {
+  long double re = 0;
+  long double im = 0;
+};
+
+// An integer's value modulo 2^64.
+std::uint64_t wrapped(long double integer);
+
+Number load(DType dtype, const std::byte* from);
+
+// Integers wrap, floats round to nearest (float8 toward zero), and a NaN becomes the positive quiet
+// one without payload.
+void store(DType dtype, Number number, std::byte* to);
+
+}  // namespace axfold::test
