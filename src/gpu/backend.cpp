@@ -27,7 +27,7 @@ Blueprint make_blueprint(const Problem& problem) {
     fail(Error::Kind::value, problem.outputs, " sequences of ", problem.length, " need ",
          launch.blocks, " GPU blocks; expected fewer than 2^31, so reduce the array in parts");
   }
-  Blueprint blueprint{problem, launch, {}, tuning.resident_blocks};
+  Blueprint blueprint{problem, launch, {}};
   for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
     blueprint.placements[i] = placement_of(problem.inputs[i], launch);
   }

@@ -23,6 +23,10 @@ struct Knob {
 constexpr std::array kKnobs{
     Knob{"threads", &Tuning::threads, 64, kMostThreads, true},
     Knob{"resident_blocks", &Tuning::resident_blocks, 1, 8, false},
+    Knob{"column_resident_blocks", &Tuning::column_resident_blocks, 1, 8, false},
+    Knob{"column_state_bytes", &Tuning::column_state_bytes, 4, 128, false},
+    Knob{"column_stack_bytes", &Tuning::column_stack_bytes, 4, 512, false},
+    Knob{"merge_bytes", &Tuning::merge_bytes, 16, 32768, false},
     Knob{"fill_blocks", &Tuning::fill_blocks, 1, 1024, false},
     Knob{"row_loads", &Tuning::row_loads, 1, 16, true},
     Knob{"column_loads", &Tuning::column_loads, 2, 16, true},

@@ -38,8 +38,8 @@ std::string nest(const std::vector<std::string>& parts, std::string_view open, c
 
 std::string shape_source(const KernelShape& shape) {
   return text("{KernelKind::", name_of(shape.kind), ", ", shape.warp_size, ", ", shape.vector, ", ",
-              shape.loads, ", ", shape.team, ", ", shape.length, ", ", std::boolalpha,
-              shape.single_column, ", ", shape.whole_vectors, '}');
+              shape.loads, ", ", shape.team, ", ", shape.depth, ", ", shape.length, ", ",
+              std::boolalpha, shape.single_column, ", ", shape.whole_vectors, '}');
 }
 
 std::string loader_source(const Blueprint& blueprint, const Variant& variant) {
@@ -147,7 +147,7 @@ std::string kernel_source(const Blueprint& blueprint, const Variant& variant) {
       "}\n"
       "}\n"
       "extern \"C\" __global__ void __launch_bounds__(",
-      kMostThreads, ", ", blueprint.resident_blocks,
+      kMostThreads, ", ", blueprint.launch.resident_blocks,
       ")\n"
       "axfold_kernel(const __grid_constant__ axfold::detail::gpu::Arguments arguments) {\n"
       "  axfold::detail::gpu::run(arguments);\n"

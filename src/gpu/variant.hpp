@@ -34,7 +34,6 @@ struct Blueprint {
   const Problem& problem;
   Launch launch;
   std::array<Placement, kMaxInputs> placements;
-  int resident_blocks;
 };
 
 Variant variant_of(const Blueprint& blueprint, const Call& call);

@@ -32,6 +32,7 @@ AXFOLD_DEVICE void fold_nodes(const Job& job, int outputs, int count, Size span,
   for (int step = 1; count > 1; step *= kRadix) {
     count = ceil_div(count, kRadix);
     const Size reach = span * step;
+    AXFOLD_KEEP_LOOP
     for (int item = thread_index(); item < count * pitch; item += block_threads()) {
       const auto [index, output] = job.tiling.group.divide(item);
       if (output >= outputs) continue;

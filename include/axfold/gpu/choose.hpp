@@ -40,6 +40,8 @@ struct Launch {
   int64 blocks = 0;
   int threads = 0;
   int shared_bytes = 0;
+  // Blocks that must fit on a multiprocessor, which caps a thread's registers.
+  int resident_blocks = 1;
   int merge_levels = 0;
   int64 counters = 0;
   int64 scratch_state_bytes = 0;
@@ -109,6 +111,7 @@ class Chooser {
     Launch launch;
     launch.shape.kind = kind;
     launch.shape.warp_size = hardware_.warp_size;
+    launch.resident_blocks = slot_bytes_ <= kSmallStateBytes ? tuning_.resident_blocks : 2;
     launch.tiling.outputs = demand_.outputs;
     launch.tiling.length = demand_.length;
     return launch;
@@ -127,14 +130,19 @@ class Chooser {
     const int64 row_bytes = group * slot_bytes_;
     int64 rows = ceil_div<int64>(tiling.chunk, tiling.node);
     if (chunks > 1) {
-      // Room for a few states for each thread costs little, and saves levels.
-      const int64 spare = lesser(16 * tuning_.threads, kSharedBytes - tiling.nodes_offset);
+      // Room for more states saves levels, but beside a slab it would cost resident blocks.
+      const int64 spare = launch.shape.kind == KernelKind::slab
+                              ? lesser(16 * tuning_.threads, kSharedBytes - tiling.nodes_offset)
+                              : tuning_.merge_bytes;
       const int64 fan_in = fit(greater(rows, spare / row_bytes), 2, power_of_two_ceil(chunks));
       while (int64{1} << tiling.fan_in_bits < fan_in) ++tiling.fan_in_bits;
       rows = greater(rows, fan_in);
       for (int64 peers = chunks; peers > 1; ++launch.merge_levels) {
-        launch.scratch_state_bytes += groups * peers * row_bytes;
+        const int64 family_bytes =
+            4 * int64{family_words(static_cast<int>(lesser(peers, fan_in)), tiling.fan_in_bits,
+                                   static_cast<int>(row_bytes / 4))};
         peers = ceil_div(peers, fan_in);
+        launch.scratch_state_bytes += groups * peers * family_bytes;
         launch.counters += groups * peers;
       }
     }
@@ -178,16 +186,24 @@ class Chooser {
     Launch launch = start(KernelKind::columns);
     KernelShape& shape = launch.shape;
     Tiling& tiling = launch.tiling;
-    shape.vector = fit(kRegisterBytes / slot_bytes_, 1, vector_of(demand_.run));
+    shape.vector = fit(tuning_.column_state_bytes / slot_bytes_, 1, vector_of(demand_.run));
     shape.length = compiled_length();
-    shape.loads = shape.length == 0 ? tuning_.column_loads : 1;
+    launch.resident_blocks = tuning_.column_resident_blocks;
+    if (shape.length == 0) {
+      // Narrow loads come in greater numbers, to keep as many bytes in flight.
+      const bool narrow =
+          shape.vector * demand_.step_bytes < kLoadBytes && slot_bytes_ <= kSmallStateBytes;
+      shape.loads = tuning_.column_loads * (narrow ? 2 : 1);
+      shape.depth =
+          lesser(greater(tuning_.column_stack_bytes / (shape.vector * slot_bytes_), 2), 4);
+    }
     tiling.run = Divisor(demand_.run);
     tiling.run_vectors = Divisor(ceil_div<int64>(demand_.run, shape.vector));
 
     const int64 vectors = demand_.outputs / demand_.run * tiling.run_vectors.value();
     const int threads =
         fit(kSharedBytes / (2 * shape.vector * slot_bytes_) * 2, 2, tuning_.threads);
-    const int longest_node = shape.loads << (kColumnStackDepth - 1);
+    const int longest_node = shape.loads << shape.depth;
     // Slightly more vectors than the usual width go in one block, not in a full and an idle one.
     const int64 least_width = vectors < 2 * tuning_.column_width ? vectors : tuning_.column_width;
     int64 deepest = fit(threads / least_width, 1, threads);
@@ -281,6 +297,7 @@ class Chooser {
 
   // The states that one thread holds side by side, before they spill from its registers.
   static constexpr int kRegisterBytes = 128;
+  static constexpr int kSmallStateBytes = 16;
 
   Demand demand_;
   Hardware hardware_;

@@ -4,6 +4,7 @@
 
 #include "axfold/gpu/grid.hpp"
 #include "axfold/gpu/memory.hpp"
+#include "axfold/gpu/thread.hpp"
 
 namespace axfold::detail::gpu {
 
@@ -59,14 +60,15 @@ AXFOLD_DEVICE void reduce_columns(const Job& job) {
     const SideBySide<typename Job::Reducer, kVector> reducer{job.reducer};
     const auto cursor = job.loader.sequence(output);
     const auto first = static_cast<typename Job::Index>(patch.first_position) + node * tiling.node;
-    const auto leaf = [&](int i) {
-      return reducer.lift(job.loader.template across<kVector>(cursor, first + i));
+    const auto leaf = [&](int batch_first, int i) {
+      return reducer.lift(job.loader.template across<kVector>(cursor, first + batch_first, i));
     };
     const auto states = [&] {
       if constexpr (kShape.length != 0) {
-        return fold_few<kLongestCompiledLength>(reducer, leaf, kShape.length);
+        return fold_few<kLongestCompiledLength>(
+            reducer, [&](int i) { return leaf(0, i); }, kShape.length);
       } else {
-        return fold_many<kShape.loads, kColumnStackDepth>(reducer, leaf, positions);
+        return fold_in_batches<kShape.loads, kShape.depth>(reducer, leaf, 0, positions);
       }
     }();
     AXFOLD_UNROLL

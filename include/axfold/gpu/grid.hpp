@@ -2,8 +2,33 @@
 #pragma once
 
 #include "axfold/gpu/block.hpp"
+#include "axfold/gpu/memory.hpp"
 
 namespace axfold::detail::gpu {
+
+// Copies published states to shared memory. All else waits on it, so its loads go out together.
+AXFOLD_DEVICE void fetch_states(const uint32* from, int words, uint32* to) {
+  constexpr int kLoads = 4;
+  const auto* source = reinterpret_cast<const Word<16>*>(from);
+  const int whole = words / 4;
+  AXFOLD_KEEP_LOOP
+  for (int first = thread_index(); first < whole; first += kLoads * block_threads()) {
+    Vector<Word<16>, kLoads> loaded;
+    AXFOLD_UNROLL
+    for (int i = 0; i < kLoads; ++i) {
+      loaded[i] = load_published<16>(source + lesser(first + i * block_threads(), whole - 1));
+    }
+    AXFOLD_UNROLL
+    for (int i = 0; i < kLoads; ++i) {
+      const int index = first + i * block_threads();
+      if (index < whole) store<16>(to + 4 * index, loaded[i]);
+    }
+  }
+  // The block's last threads take what is left, since its first are the busiest.
+  if (const int rest = 4 * whole + block_threads() - 1 - thread_index(); rest < words) {
+    to[rest] = load_published<4>(from + rest);
+  }
+}
 
 // Where a sequence has several chunks, each block publishes its state, and the last of a family of
 // neighbours to do so takes all of theirs as its nodes and goes round again, one level up. Which
@@ -28,20 +53,21 @@ AXFOLD_DEVICE void merge_and_finish(const Job& job, const Patch& patch) {
                static_cast<Index>(positions));
     if (peers == 1) break;
 
-    uint32* const states = level.states + int64{patch.group} * peers * row_words;
-    for (int i = thread_index(); i < row_words; i += block_threads()) {
-      states[int64{peer} * row_words + i] = node_words[i];
-    }
     const int family = peer >> tiling.fan_in_bits;
     const int families = ((peers - 1) >> tiling.fan_in_bits) + 1;
     const int eldest = family << tiling.fan_in_bits;
-    nodes = lesser(peers - eldest, 1 << tiling.fan_in_bits);
-    if (!is_last_to_arrive(level.counters + patch.group * families + family, nodes)) return;
-    for (int i = thread_index(); i < nodes * row_words; i += block_threads()) {
-      node_words[i] = load_published_word(states + int64{eldest} * row_words + i);
+    const int64 family_pitch = family_words(peers, tiling.fan_in_bits, row_words);
+    const int slot = patch.group * families + family;
+    uint32* const states = level.states + slot * family_pitch;
+    AXFOLD_KEEP_LOOP
+    for (int i = thread_index(); i < row_words; i += block_threads()) {
+      states[(peer - eldest) * row_words + i] = node_words[i];
     }
+    nodes = lesser(peers - eldest, 1 << tiling.fan_in_bits);
+    if (!is_last_to_arrive(level.counters + slot, nodes)) return;
+    fetch_states(states, nodes * row_words, node_words);
 
-    level.states += tiling.groups.value() * peers * row_words;
+    level.states += tiling.groups.value() * families * family_pitch;
     level.counters += tiling.groups.value() * families;
     peers = families;
     peer = family;
@@ -49,6 +75,7 @@ AXFOLD_DEVICE void merge_and_finish(const Job& job, const Patch& patch) {
     peer_span = families == 1 ? tiling.length : peer_span << tiling.fan_in_bits;
   }
 
+  AXFOLD_KEEP_LOOP
   for (int output = thread_index(); output < patch.outputs; output += block_threads()) {
     job.finish(patch.first_output + output, job.node(0, output));
   }

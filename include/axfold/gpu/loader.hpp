@@ -3,7 +3,7 @@
 //   sequence(output) -> Cursor
 //   one(cursor, position)          an element
 //   along<n>(cursor, position)     n positions of this sequence; position is a multiple of n
-//   across<n>(cursor, position)    this position of n neighbouring sequences
+//   across<n>(cursor, first, i)    position first + i of n neighbouring sequences
 //   dense<n>(cursor, index)        n elements of a dense array, counted in memory's order
 //
 // A loader is made for one of the last three; its Placement speaks of that one.
@@ -57,8 +57,13 @@ struct ArrayLoader {
   }
 
   template <int kCount, class Index>
-  [[nodiscard]] AXFOLD_DEVICE Vector<T, kCount> across(Cursor cursor, Index position) const {
-    return vector_at<kCount>(cursor + reduced.offset(position), kept.stride);
+  [[nodiscard]] AXFOLD_DEVICE Vector<T, kCount> across(Cursor cursor, Index first,
+                                                       int ahead) const {
+    // Kept apart, the two offsets are computed once for a batch and once for the kernel.
+    const int64 offset = kPlacement.reduced_rank == 1
+                             ? reduced.offset(first) + reduced.offset(ahead)
+                             : reduced.offset(first + ahead);
+    return vector_at<kCount>(cursor + offset, kept.stride);
   }
 
   template <int kCount, class Index>
@@ -119,9 +124,9 @@ struct ZipLoader {
   }
 
   template <int kCount, class Index>
-  [[nodiscard]] AXFOLD_DEVICE auto across(const Cursor& cursor, Index position) const {
-    return zip(first.template across<kCount>(cursor.first, position),
-               second.template across<kCount>(cursor.second, position));
+  [[nodiscard]] AXFOLD_DEVICE auto across(const Cursor& cursor, Index position, int ahead) const {
+    return zip(first.template across<kCount>(cursor.first, position, ahead),
+               second.template across<kCount>(cursor.second, position, ahead));
   }
 
   template <int kCount, class Index>

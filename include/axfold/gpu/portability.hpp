@@ -5,6 +5,12 @@
 
 #define AXFOLD_DEVICE __device__ inline __attribute__((always_inline))
 
+#if defined(__CUDACC__) || defined(__clang__)
+#define AXFOLD_KEEP_LOOP _Pragma("unroll 1")
+#else
+#define AXFOLD_KEEP_LOOP
+#endif
+
 extern __shared__ uint4 axfold_shared_memory[];
 
 namespace axfold::detail::gpu {
@@ -38,7 +44,10 @@ AXFOLD_DEVICE Word<kBytes> load_input_word(const char* address) {
 }
 
 // From memory that another block of this kernel wrote.
-AXFOLD_DEVICE uint32 load_published_word(const uint32* address) { return __ldcg(address); }
+template <int kBytes>
+AXFOLD_DEVICE Word<kBytes> load_published(const void* address) {
+  return __ldcg(static_cast<const Word<kBytes>*>(address));
+}
 
 // The whole block calls it, and `expected` blocks share the counter, which starts and ends at 0.
 // True in the last of them, which then sees what all of them wrote before.

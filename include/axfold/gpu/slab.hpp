@@ -18,6 +18,7 @@ AXFOLD_DEVICE void copy_slab(const Job& job, const Cursor& cursor, int64 first, 
     return shared_memory<Element>(0) + (vector + padding) * kVector;
   };
 
+  AXFOLD_KEEP_LOOP
   for (int vector = thread_index(); vector < whole_vectors;
        vector += kShape.loads * block_threads()) {
     Vector<Vector<Element, kVector>, kShape.loads> vectors;
@@ -78,6 +79,7 @@ AXFOLD_DEVICE void reduce_slab(const Job& job) {
     }
   } else {
     const int items = ceil_div(patch.positions, kSlabNode) * static_cast<int>(tiling.group.value());
+    AXFOLD_KEEP_LOOP
     for (int item = thread_index(); item < items; item += block_threads()) {
       const auto [node, output] = tiling.group.divide(item);
       if (output >= patch.outputs) continue;

@@ -21,6 +21,8 @@ struct KernelShape {
   int loads = 1;
   // rows: lanes that share a node.
   int team = 1;
+  // columns: a node is at most `loads << depth` positions.
+  int depth = 0;
   // columns, slab: the sequences' length if it is short, else 0.
   int length = 0;
   // slab: sequences are not interleaved.
@@ -30,9 +32,6 @@ struct KernelShape {
 };
 
 inline constexpr int kLongestCompiledLength = 16;
-
-// columns: a thread's stack of subtrees has this many levels above its batch of loads.
-inline constexpr int kColumnStackDepth = 7;
 
 // slab: the positions in a node.
 inline constexpr int kSlabNode = 32;
@@ -74,6 +73,11 @@ struct Scratch {
   uint32* counters;
   uint32* states;
 };
+
+// Words of scratch memory for the rows of states of one family of blocks, in whole 16-byte loads.
+AXFOLD_INLINE constexpr int family_words(int peers, int fan_in_bits, int row_words) {
+  return round_up(lesser(peers, 1 << fan_in_bits) * row_words, 4);
+}
 
 // Words that a state takes in shared and in scratch memory.
 AXFOLD_INLINE constexpr int state_words(int state_bytes) { return ceil_div(state_bytes, 4); }
