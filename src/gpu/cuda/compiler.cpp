@@ -43,6 +43,7 @@ void require(Status status, const char* function) {
 // The names to try, best first.
 std::vector<std::string> candidates(const std::vector<fs::path>& extra_directories) {
   std::vector<std::string> names;
+  names.reserve(kMajorVersions.size());
   for (const int major : kMajorVersions) names.push_back(text("libnvrtc.so.", major));
   std::vector<std::string> found;
   for (const bool loaded : {true, false}) {

@@ -123,7 +123,8 @@ void check_accessible(int device, const void* data, std::string_view role) {
   void* on_device = nullptr;
   std::array attributes{cuda::kPointerMemoryType, cuda::kPointerIsManaged,
                         cuda::kPointerDeviceOrdinal, cuda::kPointerOnDevice};
-  std::array<void*, attributes.size()> values{&type, &managed, &ordinal, &on_device};
+  std::array<void*, attributes.size()> values{&type, &managed, &ordinal,
+                                              static_cast<void*>(&on_device)};
   const cuda::Status status =
       driver().PointerGetAttributes(attributes.size(), attributes.data(), values.data(), data);
   if (managed != 0 || (type == cuda::kDeviceMemory && ordinal == device) ||
