@@ -5,6 +5,8 @@ usage: tidy.py BUILD_DIRECTORY [PART_OF_A_PATH...]
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 import time
@@ -27,8 +29,17 @@ def one_command_each(build: Path) -> dict[Path, dict[str, str]]:
     return chosen
 
 
+def kernels_command() -> dict[Path, dict[str, str]]:
+    """No source includes the GPU's kernels, so they are checked as the emulator sees them."""
+    kernels = ROOT / "include/axfold/gpu/reduce.hpp"
+    prelude = ROOT / "tests/emulator/prelude.hpp"
+    words = ["c++", "-std=c++20", "-Wall", "-Wextra", f"-I{ROOT}/include", f"-include{prelude}"]
+    command = shlex.join([*words, str(kernels)])
+    return {kernels: {"directory": str(ROOT), "file": str(kernels), "command": command}}
+
+
 def main(build: Path, parts: list[str]) -> int:
-    commands = one_command_each(build)
+    commands = one_command_each(build) | kernels_command()
     database = build / "tidy"
     database.mkdir(exist_ok=True)
     (database / "compile_commands.json").write_text(json.dumps(list(commands.values())))
@@ -38,7 +49,7 @@ def main(build: Path, parts: list[str]) -> int:
 
     def passes(source: Path) -> bool:
         start = time.perf_counter()
-        headers = f"--header-filter=^{ROOT}/({'|'.join(FOLDERS)})/"
+        headers = f"--header-filter=^{re.escape(str(ROOT))}/({'|'.join(FOLDERS)})/"
         command = ["clang-tidy-19", "--quiet", headers, "-p", str(database), str(source)]
         run = subprocess.run(command, capture_output=True, text=True)
         details = f"\n{run.stdout}{run.stderr}" if run.returncode else ""
