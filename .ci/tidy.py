@@ -15,6 +15,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDERS = ("bench", "examples", "include", "python", "src", "tests")
+KERNELS = ROOT / "include/axfold/gpu/reduce.hpp"
+# Offsets within a block are 32-bit on purpose, and each kernel is a program of its own.
+KERNEL_CHECKS = "-bugprone-implicit-widening-of-multiplication-result,-misc-definitions-in-headers"
 
 
 def one_command_each(build: Path) -> dict[Path, dict[str, str]]:
@@ -31,11 +34,10 @@ def one_command_each(build: Path) -> dict[Path, dict[str, str]]:
 
 def kernels_command() -> dict[Path, dict[str, str]]:
     """No source includes the GPU's kernels, so they are checked as the emulator sees them."""
-    kernels = ROOT / "include/axfold/gpu/reduce.hpp"
     prelude = ROOT / "tests/emulator/prelude.hpp"
     words = ["c++", "-std=c++20", "-Wall", "-Wextra", f"-I{ROOT}/include", f"-include{prelude}"]
-    command = shlex.join([*words, str(kernels)])
-    return {kernels: {"directory": str(ROOT), "file": str(kernels), "command": command}}
+    command = shlex.join([*words, str(KERNELS)])
+    return {KERNELS: {"directory": str(ROOT), "file": str(KERNELS), "command": command}}
 
 
 def main(build: Path, parts: list[str]) -> int:
@@ -51,6 +53,8 @@ def main(build: Path, parts: list[str]) -> int:
         start = time.perf_counter()
         headers = f"--header-filter=^{re.escape(str(ROOT))}/({'|'.join(FOLDERS)})/"
         command = ["clang-tidy-19", "--quiet", headers, "-p", str(database), str(source)]
+        if source == KERNELS:
+            command.append(f"--checks={KERNEL_CHECKS}")
         run = subprocess.run(command, capture_output=True, text=True)
         details = f"\n{run.stdout}{run.stderr}" if run.returncode else ""
         seconds = time.perf_counter() - start
