@@ -31,5 +31,8 @@ file(CREATE_LINK ${highway_headers}/hwy ${highway_root}/hwy SYMBOLIC)
 
 add_library(axfold_highway INTERFACE)
 target_include_directories(axfold_highway SYSTEM INTERFACE ${highway_root})
-# Emulated vectors are slower to compile and to run than single lanes.
-target_compile_definitions(axfold_highway INTERFACE HWY_COMPILE_ONLY_STATIC HWY_BROKEN_EMU128=1)
+# Emulated vectors are slower than single lanes, and SVE's have no size, so no state can hold one.
+target_compile_definitions(axfold_highway INTERFACE
+  HWY_COMPILE_ONLY_STATIC
+  HWY_BROKEN_EMU128=1
+  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")

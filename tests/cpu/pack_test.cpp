@@ -1,5 +1,6 @@
 // Vectors give the bits of single numbers, on each instruction set.
 #include <limits>
+#include <map>
 #include <numeric>
 #include <random>
 
@@ -79,6 +80,12 @@ void check_arithmetic(const std::string& target) {
           << "operation " << number << " of " << a[i] << " and " << b[i];
     }
   }
+}
+
+// Highway falls back in silence when a compiler flag is missing.
+TEST_P(Packs, AreAsWideAsTheirName) {
+  const std::map<std::string, int> least{{"baseline", 1}, {"neon", 4}, {"avx2", 8}, {"avx512", 16}};
+  EXPECT_GE(target().lanes_of_32_bits, least.at(GetParam()));
 }
 
 TEST_P(Packs, FloatArithmetic) { check_arithmetic<float>(GetParam()); }

@@ -55,10 +55,9 @@ void transpose(const Plane& given, int64 lanes, int64 positions, int64 ahead, st
   const Plane from = given;
   for (int64 lane = 0; lane < lanes; lane += kLanes<Word>) {
     for (int64 position = 0; position < positions; position += kWords) {
-      const std::byte* corner = from.data + lane * from.lane_stride + position * kSize;
+      const std::byte* corner = opaque(from.data + lane * from.lane_stride + position * kSize);
       if (ahead != 0 && position * kSize % kCacheLine == 0) {
-        AXFOLD_UNROLL
-        for (int64 i = 0; i < kLanes<Word>; ++i) prefetch(corner, i * from.lane_stride + ahead);
+        prefetch_rows<kLanes<Word>, 1>(corner, from.lane_stride, ahead);
       }
       const Transposed<Word> rows(corner, from.lane_stride);
       AXFOLD_UNROLL

@@ -19,19 +19,17 @@ struct Vertical {
   // Large states would spill from registers, and only make more code.
   static constexpr int kBatch = kStateBytes > 3 * sizeof(Lane) ? kColumnBatch / 2 : kColumnBatch;
 
+  // Short rows are all tail. Where joins are cheap, a tail too is folded in registers.
+  static constexpr bool kFoldsTails =
+      kWidth > 1 && kStateBytes <= 2 * sizeof(Lane) && kSame<typename Reducer::Value, Pack<Lane>>;
+
   template <class Stored>
   static void fold_columns(const Parameters& parameters, const Block& given, int64 done,
                            Stack stack) {
     const auto reducer = make_reducer<Reducer>(parameters);
     const Block block = given;  // a copy stays in registers while states are stored
     for (int64 first = 0; first < block.positions;) {
-      if ((done + first) % kBatch == 0 && first + kBatch <= block.positions) {
-        push_columns<kBatch, Stored>(reducer, block, first, done + first, stack);
-        first += kBatch;
-      } else {
-        push_columns<1, Stored>(reducer, block, first, done + first, stack);
-        first += 1;
-      }
+      first += push_largest<kBatch, Stored>(reducer, block, first, done + first, stack);
     }
   }
 
@@ -45,8 +43,9 @@ struct Vertical {
     for (int64 lane = 0; lane < block.lanes; lane += kWidth) {
       for (int64 first = 0; first < block.positions; first += kRowBatch) {
         const int64 offset = first * int64{sizeof(Stored)};
-        const std::byte* batch = block.re.data + lane * stride + offset;
-        if (offset % kCacheLine == 0) prefetch_rows<kBatchBytes>(batch, stride, block.ahead);
+        const std::byte* batch = opaque(block.re.data + lane * stride + offset);
+        if (offset % kCacheLine == 0)
+          prefetch_rows<kWidth, kBatchBytes>(batch, stride, block.ahead);
         const auto subtree = [&](int load) AXFOLD_INLINE_LAMBDA {
           const Transposed<Lane> rows(batch + load * kTransposedBytes, stride);
           const auto element = [&](int index) AXFOLD_INLINE_LAMBDA {
@@ -120,42 +119,39 @@ struct Vertical {
   template <int kCount>
   AXFOLD_INLINE static void push(const Reducer& reducer, State state, int64 done, Stack stack,
                                  int64 lane) {
-    int level = __builtin_ctz(kCount);
-    for (int32 size = kCount; (done & size) != 0; size *= 2) {
-      state = combine(reducer, at(stack, level++, lane), state, EqualSizes<int32>{size});
+    std::byte* level = stack.data + __builtin_ctz(kCount) * stack.level_stride + lane * kStateBytes;
+    for (int64 size = kCount; (done & size) != 0; size *= 2, level += stack.level_stride) {
+      state = combine(reducer, at(level, 0), state, EqualSizes<int32>{static_cast<int32>(size)});
     }
-    at(stack, level, lane) = state;
+    *reinterpret_cast<State*>(level) = state;
   }
 
+  // Pushes the largest subtree that starts at `first` and has code. Returns its size.
   template <int kCount, class Stored>
-  AXFOLD_INLINE static void push_columns(const Reducer& reducer, const Block& block, int64 first,
-                                         int64 done, Stack stack) {
+  AXFOLD_INLINE static int push_largest(const Reducer& reducer, const Block& block, int64 first,
+                                        int64 done, Stack stack) {
+    if constexpr (kCount > 1) {
+      if (done % kCount != 0 || first + kCount > block.positions) {
+        return push_largest<kFoldsTails ? kCount / 2 : 1, Stored>(reducer, block, first, done,
+                                                                  stack);
+      }
+    }
     for (int64 lane = 0; lane < block.lanes; lane += kWidth) {
-      const auto address = [&](const Plane& plane, int64 position) AXFOLD_INLINE_LAMBDA {
-        return plane.data + lane * plane.lane_stride + position * plane.position_stride;
+      const auto address = [&](const Plane& plane) AXFOLD_INLINE_LAMBDA {
+        return opaque(plane.data + lane * plane.lane_stride + first * plane.position_stride);
       };
       if (block.ahead != 0 && lane * int64{sizeof(Stored)} % kCacheLine == 0) {
-        AXFOLD_UNROLL
-        for (int i = 0; i < kCount; ++i) prefetch(address(block.re, first + i), block.ahead);
+        prefetch_rows<kCount, 1>(address(block.re), block.re.position_stride, block.ahead);
       }
-      const auto element = [&](int64 position) AXFOLD_INLINE_LAMBDA {
+      const auto element = [&](int position) AXFOLD_INLINE_LAMBDA {
         const auto part = [&](const Plane& plane) AXFOLD_INLINE_LAMBDA {
-          return load<Lane, Stored>(address(plane, position));
+          return load<Lane, Stored>(address(plane) + position * plane.position_stride);
         };
         return reducer.lift(assemble<typename Reducer::Value>(block, part));
       };
-      push<kCount>(reducer, fold_subtree<kCount>(reducer, element, first, 1), done, stack, lane);
+      push<kCount>(reducer, fold_subtree<kCount>(reducer, element, 0, 1), done, stack, lane);
     }
-  }
-
-  template <int64 kBytes>
-  AXFOLD_INLINE static void prefetch_rows(const std::byte* first, int64 stride, int64 ahead) {
-    AXFOLD_UNROLL
-    for (int64 lane = 0; lane < kWidth; ++lane) {
-      for (int64 line = 0; line < kBytes; line += kCacheLine) {
-        prefetch(first, lane * stride + line + ahead);
-      }
-    }
+    return kCount;
   }
 };
 

@@ -21,6 +21,28 @@ AXFOLD_INLINE void prefetch(const std::byte* near, int64 ahead) {
   __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
+// Prefetches for reading kBytes of each of kRows rows. Close rows share their cache lines.
+template <int64 kRows, int64 kBytes>
+AXFOLD_INLINE void prefetch_rows(const std::byte* first, int64 stride, int64 ahead) {
+  if (kBytes <= kCacheLine && stride > 0 && stride <= kCacheLine / 4) {
+    AXFOLD_UNROLL
+    for (int64 row = 0; row < kRows; row += 4) prefetch(first, row * stride + ahead);
+    return;
+  }
+  AXFOLD_UNROLL
+  for (int64 row = 0; row < kRows; ++row) {
+    for (int64 line = 0; line < kBytes; line += kCacheLine)
+      prefetch(first, row * stride + line + ahead);
+  }
+}
+
+// The same address, of which the compiler knows nothing. Otherwise it steps a pointer of its own
+// for each row of a batch, and runs out of registers.
+AXFOLD_INLINE const std::byte* opaque(const std::byte* address) {
+  asm("" : "+r"(address));
+  return address;
+}
+
 template <class D>
 AXFOLD_INLINE hn::Vec<D> load_raw(D d, const std::byte* from) {
   if constexpr (kLanes<float> == 1) {
@@ -171,9 +193,15 @@ class Transposed {
     } else if constexpr (kSame<Stored, bfloat16>) {
       return as_lanes(shift == 0 ? hn::ShiftLeft<16>(word) : hn::And(word, hn::Set(d, 0xFFFF0000)));
     } else if constexpr (kSame<Stored, float16>) {
-      const hn::Rebind<uint16, Tag<T>> halves;
-      const auto bits = hn::DemoteTo(halves, hn::BitCast(Tag<int32>(), field()));
-      return Pack<T>(halves_to_floats(Tag<T>(), bits));
+      // Halves convert only when packed together, which one shuffle does for two words.
+      const hn::Repartition<uint16, Tag<T>> halves;
+      const hn::Half<decltype(halves)> packed;
+      const auto first = hn::BitCast(halves, words_[index / 4 * 2]);
+      const auto second = hn::BitCast(halves, words_[index / 4 * 2 + 1]);
+      const auto both =
+          shift == 0 ? ConcatEven(halves, second, first) : ConcatOdd(halves, second, first);
+      return Pack<T>(halves_to_floats(
+          Tag<T>(), index % 4 < 2 ? LowerHalf(packed, both) : UpperHalf(packed, both)));
     } else if constexpr (kSame<Stored, Boolean>) {
       const Tag<uint8> bytes;
       word = hn::BitCast(d, hn::Min(hn::BitCast(bytes, word), hn::Set(bytes, 1)));
