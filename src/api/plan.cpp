@@ -81,21 +81,12 @@ class Plan::Implementation {
   }
 
   void run(const View& input, std::span<const View> outs, const RunOptions& options) const {
-    std::array<Destination, 1> one;  // most calls; a full array would take time to construct
-    std::optional<std::array<Destination, kMaxFolds>> many;
     if (outs.size() != problem_.folds.size()) {
       fail(value, outs.size(), " outputs are given; expected ", problem_.folds.size());
     }
-    Destination* destinations = outs.size() == 1 ? one.data() : many.emplace().data();
-    Call call = bind_inputs(input, options, {destinations, outs.size()});
-    for (std::size_t fold = 0; fold < outs.size(); ++fold) {
-      check_out(outs[fold], fold);
-      destinations[fold].data = static_cast<std::byte*>(outs[fold].mutable_data());
-      layout_.walk_result(outs[fold], destinations[fold].walk);
-    }
-    check_workspace(call.workspace);
-    check_disjoint(call, outs);
-    if (problem_.outputs != 0) backend_->run(call);
+    // Most calls have one output, and a full array would take time to construct.
+    outs.size() == 1 ? run_into<1>(input, outs, options)
+                     : run_into<kMaxFolds>(input, outs, options);
   }
 
   [[nodiscard]] std::string explain() const {
@@ -125,6 +116,20 @@ class Plan::Implementation {
     std::string_view role;
     View view;
   };
+
+  template <std::size_t kCapacity>
+  void run_into(const View& input, std::span<const View> outs, const RunOptions& options) const {
+    std::array<Destination, kCapacity> destinations;
+    Call call = bind_inputs(input, options, {destinations.data(), outs.size()});
+    for (std::size_t fold = 0; fold < outs.size(); ++fold) {
+      check_out(outs[fold], fold);
+      destinations[fold].data = static_cast<std::byte*>(outs[fold].mutable_data());
+      layout_.walk_result(outs[fold], destinations[fold].walk);
+    }
+    check_workspace(call.workspace);
+    check_disjoint(call, outs);
+    if (problem_.outputs != 0) backend_->run(call);
+  }
 
   void add_inputs(const View& input, const Options& options) {
     inputs_.push_back({"the input", input});
