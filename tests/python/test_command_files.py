@@ -1,0 +1,222 @@
+"""What the `axfold` command makes of good, odd and damaged files."""
+
+import io
+import json
+import os
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from command import Command
+from random_cases import FLOAT8S, TYPES
+
+VALUES = np.array([[1, 2, 4], [0, 3, 8]])
+COLUMN_SUMS = [1, 5, 12]
+
+
+@pytest.fixture
+def axfold(capfd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Command(capfd)
+
+
+def npy_bytes(array, version=None):
+    stream = io.BytesIO()
+    np.lib.format.write_array(stream, array, version)
+    return stream.getvalue()
+
+
+def write(name, data):
+    with open(name, "wb") as file:
+        file.write(data)
+    return name
+
+
+def write_zip(name, members, method=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(name, "w", method) as archive:
+        for member, data in members.items():
+            archive.writestr(member, data)
+    return name
+
+
+def write_safetensors(name, header, data):
+    text = json.dumps(header).encode()
+    return write(name, len(text).to_bytes(8, "little") + text + data)
+
+
+SAVERS = {
+    "npy": lambda x: write("x.npy", npy_bytes(x)),
+    "stored": lambda x: np.savez("x.npz", x=x) or "x.npz",
+    "deflated": lambda x: np.savez_compressed("x.npz", x=x) or "x.npz",
+    "lzma": lambda x: write_zip("x.npz", {"x.npy": npy_bytes(x)}, zipfile.ZIP_LZMA),
+    "safetensors": lambda x: write("x.safetensors", safetensors.numpy.save({"x": x})),
+}
+NUMPY_FORMS = [form for form in SAVERS if form != "safetensors"]
+
+
+@pytest.mark.parametrize("form", NUMPY_FORMS)
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["<f4", ">f8", ">i2", "u1", "<f2"])
+def test_layouts_and_byte_orders(axfold, form, order, dtype):
+    file = SAVERS[form](VALUES.astype(dtype, order))
+    assert axfold.arrays(file, "--stats", "sum", "--axis", 0)["x"]["sum"] == COLUMN_SUMS
+
+
+@pytest.mark.parametrize("form", SAVERS)
+def test_empty_and_zero_dimensional_arrays(axfold, form):
+    empty = axfold.arrays(SAVERS[form](np.zeros((0, 3), np.float32)))["x"]
+    assert (empty["shape"], empty["min"], empty["mean"], empty["nans"]) == ([0, 3], None, "NaN", 0)
+    scalar = axfold.arrays(SAVERS[form](np.array(2.5)))["x"]
+    assert (scalar["shape"], scalar["min"], scalar["mean"], scalar["std"]) == ([], 2.5, 2.5, 0)
+
+
+def test_every_safetensors_type_in_one_file(axfold):
+    names = [name for name in TYPES if name not in ("bool", "complex64", "complex128")]
+    tensors = {name: (VALUES * 2**i).astype(name) for i, name in enumerate(FLOAT8S)}
+    tensors |= {
+        name: (VALUES + i).astype(name) for i, name in enumerate(names) if name not in tensors
+    }
+    expected = {name: x.astype(np.float64).sum(0).tolist() for name, x in tensors.items()}
+    tensors |= {"bool": VALUES > 1, "complex64": np.complex64([[1 + 2j], [3]])}
+    expected |= {"bool": [0, 2, 2], "complex64": [{"real": 4, "imag": 2}]}
+    safetensors.numpy.save_file(tensors, "x.safetensors", metadata={"format": "np"})
+    arrays = axfold.arrays("x.safetensors", "--stats", "sum", "--axis", 0)
+    assert {array["type"]: array["sum"] for array in arrays.values()} == expected
+    assert all(name == array["type"] for name, array in arrays.items())
+
+
+def test_safetensors_in_any_order_and_past_a_packed_type(axfold):
+    header = {
+        "a": {"dtype": "F32", "shape": [2], "data_offsets": [3, 11]},
+        "none": {"dtype": "F32", "shape": [0], "data_offsets": [3, 3]},
+        "packed": {"dtype": "F4", "shape": [6], "data_offsets": [0, 3]},
+    }
+    data = b"\xff" * 3 + np.float32([5, 7]).tobytes()
+    arrays = axfold.arrays(write_safetensors("x.safetensors", header, data))
+    assert arrays["a"]["mean"] == 6
+    assert "F4" in arrays["packed"]["note"]
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+@pytest.mark.parametrize("form", NUMPY_FORMS)
+def test_each_field_of_records_is_an_array(axfold, form):
+    dtype = [("label", "S3"), ("温度", ">f4"), ("at", [("xy", "i2", (2,))])]
+    records = np.array([(b"a", 1.5, ([1, 2],)), (b"b", 2.5, ([3, 6],))], dtype)
+    arrays = axfold.arrays(SAVERS[form](records))
+    assert list(arrays) == ["x.label", "x.温度", "x.at.xy"]
+    assert (arrays["x.label"]["type"], arrays["x.label"]["mean"]) == ("S3", None)
+    assert arrays["x.温度"]["mean"] == 2
+    assert (arrays["x.at.xy"]["shape"], arrays["x.at.xy"]["mean"]) == ([2, 2], 3)
+
+
+def test_compressed_data_of_several_chunks(axfold):
+    records = np.zeros(1_000_001, [("tag", "u1"), ("value", ">i8")])
+    records["value"][::1000] = 3
+    assert axfold.arrays(SAVERS["deflated"](records), "--stats", "sum")["x.value"]["sum"] == 3003
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+def test_npy_versions(axfold, version):
+    assert axfold.arrays(write("x.npy", npy_bytes(VALUES, version)))["x"]["mean"] == 3
+
+
+@pytest.mark.parametrize("form", SAVERS)
+def test_the_format_is_told_by_content(axfold, form):
+    os.rename(SAVERS[form](VALUES), "x.bin")
+    assert axfold.arrays("x.bin")["x"]["max"] == 8
+
+
+def test_arrays_appended_to_a_npy_file_are_not_passed_over_in_silence(axfold):
+    file = write("x.npy", npy_bytes(VALUES) * 2)
+    assert f"x is followed by {len(npy_bytes(VALUES))} bytes" in axfold.output(file)
+
+
+class MakesAFolderWhenUnpickled:
+    def __reduce__(self):
+        return os.mkdir, ("unpickled",)
+
+
+def test_nothing_is_unpickled(axfold):
+    objects = np.array([MakesAFolderWhenUnpickled()])
+    for form in NUMPY_FORMS:
+        assert "pickles, which are never loaded" in axfold.error(SAVERS[form](objects))
+    assert "not a .npy" in axfold.error(write("x.npy", pickle.dumps(objects)))
+    np.savez("mixed.npz", objects=objects, records=objects.astype([("a", object)]), x=VALUES)
+    assert [array["mean"] for array in axfold.arrays("mixed.npz").values()] == [None, None, 3]
+    assert not os.path.exists("unpickled")
+
+
+def test_other_members_of_an_archive_are_listed(axfold):
+    file = write_zip("x.npz", {"notes.txt": "hello", "run/": "", "run/x.npy": npy_bytes(VALUES)})
+    notes = {name: array["note"] for name, array in axfold.arrays(file).items()}
+    assert notes == {"notes.txt": "is not a .npy member", "run/x": None}
+
+
+@pytest.mark.parametrize("form", SAVERS)
+def test_every_truncation_is_named(axfold, form):
+    with open(SAVERS[form](VALUES), "rb") as file:
+        whole = file.read()
+    for length in range(1, len(whole)):
+        assert "truncated" in axfold.error(write("cut", whole[:length])), length
+
+
+@pytest.mark.parametrize("form", SAVERS)
+def test_no_damaged_byte_gives_more_than_one_line(axfold, form):
+    with open(SAVERS[form](VALUES), "rb") as file:
+        whole = file.read()
+    for position in range(len(whole)):
+        damaged = bytearray(whole)
+        damaged[position] ^= 1 << position % 8
+        status, _, err = axfold.run(write("damaged", damaged))
+        assert (status, err.count("\n")) in ((0, 0), (1, 1)), position
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_short_member_does_not_borrow_from_the_next(axfold, method):
+    members = {"short.npy": npy_bytes(VALUES)[:-8], "next.npy": npy_bytes(VALUES)}
+    assert "truncated: short" in axfold.error(write_zip("x.npz", members, method))
+
+
+def test_a_compressed_members_checksum_is_checked(axfold):
+    noise = np.random.default_rng(0).integers(0, 256, 100_000, np.uint8)
+    with open(SAVERS["deflated"](noise), "rb") as file:
+        damaged = bytearray(file.read())
+    damaged[80_000] ^= 1
+    assert "member x.npy is truncated or damaged" in axfold.error(write("x.npz", damaged))
+
+
+@pytest.mark.parametrize("shape", [(-1,), (-2, -3), (2**40, 2**40), (2**70, 0)])
+def test_impossible_shapes(axfold, shape):
+    with open("x.npy", "wb") as file:
+        header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.write(bytes(64))
+    assert "damaged" in axfold.error("x.npy")
+
+
+def test_overlapping_tensors(axfold):
+    tensor = {"dtype": "U8", "shape": [4], "data_offsets": [0, 4]}
+    file = write_safetensors("x.safetensors", {"a": tensor, "b": tensor}, bytes(8))
+    assert "damaged .safetensors" in axfold.error(file)
+
+
+def test_what_is_not_an_array_file(axfold):
+    os.mkdir("folder")
+    os.mkfifo("pipe")
+    np.savez("nothing.npz")
+    expected = {
+        "missing.npy": "missing.npy: No such file",
+        "folder": "is a directory",
+        "pipe": "is a pipe",
+        "nothing.npz": "holds no arrays",
+        write("empty.npy", b""): "the file is empty",
+        write("table.npy", b"a,b\r\n1,2\r\n"): r"not a .npy, .npz or .safetensors file",
+        write("config.safetensors", b'{"dims":{"a": 1}}'): """it starts b'{"dims""",
+        write_zip("model.pt", {"model/data.pkl": "."}): "holds model/data.pkl and no .npy member",
+        SAVERS["npy"](np.array(["a"])): "x has type U1, which axfold does not reduce",
+    }
+    for file, message in expected.items():
+        assert message in axfold.error(file)
