@@ -1,5 +1,7 @@
 #include "call.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <optional>
 #include <vector>
@@ -22,6 +24,25 @@ using enum Error::Kind;
 // A smaller reduction takes about a microsecond. Giving up the GIL for it could cost a wait of
 // milliseconds to get it back.
 constexpr std::int64_t kElementsWorthTheGil = 1024;
+
+// Until 3.14, Python ends a daemon thread that wants the GIL back during shutdown by unwinding its
+// stack, which aborts the process at a destructor. Here it sleeps instead, as in later versions.
+class ReleasedGil {
+ public:
+  ReleasedGil() : state_(PyEval_SaveThread()) {}
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+  ~ReleasedGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_;
+};
 
 bool yields_number(Stat stat) {
   const auto yields =
@@ -228,7 +249,7 @@ class Call {
       request.dtype = library_.result_dtype(request.stat, natural);
     }
     if (device() != Device::cpu()) offer_nvrtc_packages();
-    const nb::gil_scoped_release unlocked;  // it may compile a kernel
+    const ReleasedGil unlocked;  // it may compile a kernel
     return {requests, input_.view, options_};
   }
 
@@ -255,7 +276,7 @@ class Call {
       }
     }
     const bool on_gpu = device() != Device::cpu();
-    std::optional<nb::gil_scoped_release> unlocked;
+    std::optional<ReleasedGil> unlocked;
     if (on_gpu || input_.view.size() + outs[0].size() >= kElementsWorthTheGil) unlocked.emplace();
     plan.run(input_.view, outs, options);
     if (on_gpu && library_.must_wait()) synchronize(device(), options.stream);
