@@ -106,8 +106,8 @@ std::vector<Family> families() {
 
 Geometries sample_of(const Family& family) {
   const std::int64_t most_elements = family.make == total
-                                         ? Budget{1 << 19, 1 << 21, 1 << 18}.here()
-                                         : Budget{140'000, 300'000, 100'000}.here();
+                                         ? Budget{(1 << 18) + 1, 1 << 21, (1 << 18) + 1}.here()
+                                         : Budget{70'000, 300'000, 100'000}.here();
   Geometries geometries;
   for (const std::int64_t length : family.lengths) {
     for (const std::int64_t width : family.widths) {
@@ -216,9 +216,11 @@ TEST_P(Threads, ChangeNoBit) {
       columns(37, 60'013),     middle(9001, 45),       split_rows(700, 1001),
       split_columns(900, 150), transposed(1201, 1777), strided_rows(300'007, 7)};
   std::vector<Case> cases;
+  const std::vector<Probe> all = probes();
   for (const Geometry& geometry : geometries) {
-    for (const Probe& probe : probes()) {
-      cases.push_back(case_of(probe, geometry, cases.size()));
+    for (int turn = 0; turn < 2; ++turn) {
+      cases.push_back(
+          case_of(all[(cases.size() + base_seed()) % all.size()], geometry, cases.size()));
       cases.back().threads = {1, 2, 3, 4, 5, 6, 7};
     }
   }

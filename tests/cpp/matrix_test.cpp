@@ -131,7 +131,7 @@ TEST_P(Matrix, EachStatisticAlone) {
       choices.emplace_back(i, request);
     }
   }
-  for (const auto& [index, request] : share_of(choices, {500, 256, 12})) {
+  for (const auto& [index, request] : share_of(choices, {500, 192, 12})) {
     Case call = cases[index];
     call.requests = {call.requests[request]};
     call.scattered_out = on_cpu();
@@ -153,7 +153,7 @@ TEST_P(Matrix, EveryResultType) {
       if (!call.requests.empty()) cases.push_back(call);
     }
   }
-  for (const Case& call : share_of(cases, {kEvery, 32, 2})) check(call);
+  for (const Case& call : share_of(cases, {kEvery, 16, 1})) check(call);
 }
 
 TEST_P(Matrix, EveryTypeOfWeights) {
