@@ -30,11 +30,13 @@ def statistics(matrix: Any, axis: int) -> list[Any]:
     return [getattr(results, name) for name in STATISTICS]
 
 
+@np.errstate(invalid="ignore")
 def error_of(results: NDArray[Any], matrix: NDArray[Any], axis: int) -> float:
     wide = matrix.astype(np.float64)
     expected = np.array([getattr(wide, name)(axis) for name in STATISTICS])
     scale = np.abs(wide).max(axis).clip(min=np.finfo(np.float32).tiny)
-    return float(np.max(np.abs(results - expected) / scale))
+    same = (results == expected) | (np.isnan(results) & np.isnan(expected))
+    return float(np.max(np.where(same, 0, np.abs(results - expected) / scale)))
 
 
 def gpu_agrees(results: NDArray[Any], matrix: NDArray[Any], axis: int) -> bool:

@@ -8,7 +8,7 @@ import pytest
 
 import axfold as af
 import reference
-from random_cases import FLOAT8S, NORMS, PAIRS, TYPES, Dealer
+from random_cases import FLOAT8S, NORMS, PAIRS, TYPES, Case, Dealer, View
 
 # The tolerances, to first order in the accumulator's unit roundoff u, for sequences of n elements.
 # An element passes through at most d = ceil(log2 n) joins. R bounds the distance between elements.
@@ -128,6 +128,20 @@ def check_against_numpy(case, got):
 def test_values_are_within_the_error_bound(reducer, type_name):
     for case in Dealer("accuracy", reducer, type_name, tame=True).cases(reducer, type_name, 10_000):
         check_against_numpy(case, np.asarray(case.run()))
+
+
+def test_the_bounds_are_too_tight_for_a_running_total_or_a_textbook_variance():
+    x = Dealer("bounds").rng.normal(1000, 1, 100_000).astype(np.float32)
+    stalling = np.full(100_000, 0.1, np.float32)
+    careless = [
+        ("sum", stalling, stalling.cumsum()[-1]),
+        ("var", x, (x * x).mean() - x.mean() ** 2),
+    ]
+    for stat, values, result in careless:
+        case = Case(stat, View(values), {"axis": (0,)})
+        check_against_numpy(case, np.asarray(case.run()))
+        with pytest.raises(AssertionError):
+            check_against_numpy(case, np.asarray(result))
 
 
 def numpy_call(reducer):

@@ -114,6 +114,11 @@ def test_axes(axfold):
     assert "no array can be reduced; matrix has no axis 2" in axfold.error("x.npz", "--axis", 2)
 
 
+def test_a_note_that_fits_several_arrays_is_printed_once(axfold):
+    np.savez("x.npz", matrix=MATRIX, a=[1], b=[2], c=[3])
+    assert axfold.output("x.npz", "--axis", 1).endswith("\n\na, like 2 more, has no axis 1.\n")
+
+
 def test_long_results_are_shortened_in_the_table(axfold):
     assert "[4 8]" in axfold.output("x.npz", "--stats", "max", "--axis", 1)
     out = axfold.output("x.npz", "--stats", "max", "--axis", 0)

@@ -21,6 +21,7 @@ def test_reports_the_rows_and_columns_of_each_matrix(tmp_path):
         "small": np.float32([[1, 3], [5, 11]]),
         "half": noise.astype(np.float16),
         "brain": noise.astype(ml_dtypes.bfloat16),
+        "diverged": np.float32([[np.nan, 1], [np.inf, 2]]),
         "bias": np.ones(3, np.float32),
         "positions": np.arange(6).reshape(2, 3),
     }
@@ -30,7 +31,7 @@ def test_reports_the_rows_and_columns_of_each_matrix(tmp_path):
     lines = " ".join(done.stdout.split())
     assert "small rows 2.0000 to 8.0000 1.0000 to 3.0000" in lines
     assert "small columns 3.0000 to 7.0000 2.0000 to 4.0000" in lines
-    assert "3 matrices agree with float64 NumPy" in lines
+    assert "4 matrices agree with float64 NumPy" in lines
 
 
 def test_a_disagreement_fails(tmp_path):

@@ -78,5 +78,5 @@ def put(x: NDArray[Any], device: Device) -> Any:
 
 def _reversed_axes(array: Any) -> Any:
     for axis in range(array.ndim // 2):
-        array = array.swapaxes(axis, -1 - axis)
+        array = array.swapaxes(axis, array.ndim - 1 - axis)
     return array

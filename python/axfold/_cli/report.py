@@ -38,9 +38,12 @@ def table(summaries: Sequence[Summary], request: Request) -> str:
 
 
 def _notes(summaries: Sequence[Summary]) -> Iterator[str]:
+    names_by_note: dict[str, list[str]] = {}
     for summary in summaries:
         if summary.note:
-            yield plain(f"{summary.name} {summary.note}.")
+            names_by_note.setdefault(summary.note, []).append(summary.name)
+    for note, (first, *others) in names_by_note.items():
+        yield plain(f"{first}, like {len(others)} more, {note}." if others else f"{first} {note}.")
     if any(summary.nans_left_out for summary in summaries):
         yield "NaNs are left out of the statistics."
     if any(v.size > _MOST_VALUES_IN_A_CELL for s in summaries for v in s.values.values()):

@@ -102,4 +102,9 @@ def _reduce(
     )
     download = request.gpu.download if request.gpu else np.asarray
     values = {name: download(result) for name, result in zip(names, results, strict=True)}
-    return {name: v.real if name in _MAGNITUDES else v for name, v in values.items()}
+    for name in names:
+        if name in _MAGNITUDES:
+            values[name] = values[name].real
+        elif name in ("sum", "prod") and x.dtype.kind == "u":
+            values[name] = values[name].view(np.uint64)  # PyTorch gives these a sign
+    return values
