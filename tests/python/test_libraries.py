@@ -230,6 +230,15 @@ def test_jax_refusals(library):
 
 
 @JAX
+def test_jax_column_major_layout(library):
+    from jax.experimental.layout import Format, Layout
+
+    x = library.put(GRID)
+    x = library.module.device_put(x, Format(Layout(major_to_minor=(1, 0)), x.sharding))
+    check(library, af.sum(x, axis=0), GRID.sum(axis=0))
+
+
+@JAX
 def test_jax_concrete_array_under_a_trace(library):
     x = library.put(GRID)
     check(library, library.module.jit(lambda y: y + af.sum(x))(x), GRID + 66)
