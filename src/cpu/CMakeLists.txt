@@ -44,11 +44,11 @@ function(axfold_add_cpu_target name)
   set_property(TARGET axfold_core APPEND PROPERTY AXFOLD_CPU_TARGETS ${name})
 endfunction()
 
+# Highway asks for the AES instructions on these targets, though nothing here uses them.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
-  axfold_add_cpu_target(neon)
+  axfold_add_cpu_target(neon -march=armv8-a+crypto)
 else()
   axfold_add_cpu_target(baseline)
-  # Highway asks for AES before it selects these targets, though nothing here uses it.
   axfold_add_cpu_target(avx2 -march=haswell -maes -mtune=generic)
   axfold_add_cpu_target(avx512 -march=skylake-avx512 -maes)
 endif()
