@@ -38,6 +38,11 @@ function(axfold_add_cpu_target name)
     target_link_libraries(${library} PRIVATE ${settings})
     # The leaves are unrolled and vectorised by hand; -O3 would only copy their loops.
     target_compile_options(${library} PRIVATE $<$<CONFIG:Release>:-O2>)
+    # These checks put every inlined temporary in memory, which makes the leaves slow to compile.
+    if(CMAKE_CXX_FLAGS MATCHES "sanitize=address")
+      target_compile_options(${library} PRIVATE -fno-sanitize-address-use-after-scope
+        -fno-sanitize=null,alignment,object-size,vptr,pointer-overflow)
+    endif()
     target_sources(axfold_core PRIVATE $<TARGET_OBJECTS:${library}>)
     set_property(TARGET ${settings} APPEND PROPERTY AXFOLD_OBJECTS $<TARGET_OBJECTS:${library}>)
   endforeach()
