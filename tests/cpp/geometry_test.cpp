@@ -161,9 +161,10 @@ struct Route {
   const char* loads;
   int merge_levels;  // 2 stands for more as well
   Geometry geometry;
+  std::vector<Request> requests = {Stat::var};
 };
 
-// For float32 var.
+// For float32 input.
 std::vector<Route> routes() {
   const auto shifted = [](Geometry geometry) {
     geometry.layout.misalignment = 1;
@@ -174,7 +175,12 @@ std::vector<Route> routes() {
       {"rows", " aligned", 1, rows(70'000, 2)},
       {"rows", "unaligned", 1, shifted(rows(70'001, 2))},
       {"rows", "strided", 0, strided_rows(3001, 5)},
-      {"rows", "strided", 2, transposed(1500, 1501)},
+      // Fewer of these large states fit in one merge.
+      {"rows",
+       "strided",
+       2,
+       transposed(1500, 1501),
+       {{Stat::var, DType::float64}, {Stat::std, DType::float64}}},
       {"columns", " aligned", 0, columns(50, 256)},
       {"columns", " aligned", 1, columns(100, 256)},
       {"columns", " aligned", 2, columns(5000, 128)},
@@ -192,9 +198,11 @@ AXFOLD_SWEEP_SUITE(Kernels);
 
 TEST_P(Kernels, AreEachReached) {
   if (on_cpu()) GTEST_SKIP() << "these are the GPU's kernels";
-  const Probe var{"Var", Stat::var, DType::float32};
   for (const Route& route : share_of(routes(), {kEvery, kEvery, kEvery})) {
-    const std::string plan = check(case_of(var, route.geometry, 0));
+    const std::string plan = check({.requests = route.requests,
+                                    .dtype = DType::float32,
+                                    .geometry = route.geometry,
+                                    .data = {{Values::rough}}});
     const std::size_t start = plan.find(std::string("\nkernel: ") + route.kernel);
     ASSERT_NE(start, std::string::npos) << "expected " << route.kernel << " in " << plan;
     const std::string line = plan.substr(start, plan.find('\n', start + 1) - start);
