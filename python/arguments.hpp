@@ -15,8 +15,8 @@ namespace axfold::python {
 
 namespace nb = nanobind;
 
-inline constexpr std::size_t kDTypeCount = static_cast<std::size_t>(DType::complex128) + 1;
-inline constexpr std::size_t kStatCount = static_cast<std::size_t>(Stat::logsumexp) + 1;
+using detail::kDTypeCount;
+using detail::kStatCount;
 
 // The name of a value's class.
 std::string class_name(nb::handle value);

@@ -12,7 +12,6 @@
 #include "errors.hpp"
 #include "gpu/runtime.hpp"
 #include "numpy_library.hpp"
-#include "plan/reducer_table.hpp"
 #include "plan/typing.hpp"
 
 namespace axfold::python {
@@ -44,12 +43,6 @@ class ReleasedGil {
   PyThreadState* state_;
 };
 
-bool yields_number(Stat stat) {
-  const auto yields =
-      std::ranges::find(detail::kReducerRules, stat, &detail::ReducerRules::stat)->yields;
-  return yields == detail::Yields::value || yields == detail::Yields::magnitude;
-}
-
 // The real type in which the mean of `input` accumulates.
 DType weak_weight_dtype(DType input) {
   const bool wide = detail::is_integral(input) || detail::real_part_of(input) == DType::float64;
@@ -79,12 +72,16 @@ class Call {
     if (!arguments.ord.is_none()) options_.ord = parse_real(arguments.ord, "ord");
     read_correction();
     read_requests();
+    if (!arguments.dtype.is_none())
+      detail::share_dtype(library.parse_dtype(arguments.dtype), requests_);
     read_where();
     read_weights();
     read_initial();
   }
 
   [[nodiscard]] Plan plan() const {
+    // A plan keeps its requests' own initial values, so it cannot serve another call.
+    if (PyDict_Check(arguments_.initial.ptr())) return make_plan();
     const PlanKey key(requests_, input_.view, options_, weak_weights_);
     if (std::optional<Plan> known = library_.plans().find(key)) return *std::move(known);
     Plan made = make_plan();
@@ -139,15 +136,13 @@ class Call {
   }
 
   void read_requests() {
-    std::optional<DType> dtype;
-    if (!arguments_.dtype.is_none()) dtype = library_.parse_dtype(arguments_.dtype);
     if (!PyTuple_Check(arguments_.stats.ptr())) {
       std::string_view name = parse_string(arguments_.stats, "the statistic");
       if (name.starts_with("nan")) {
         name.remove_prefix(3);
         options_.skipna = true;
       }
-      requests_.emplace_back(stat_named(name), dtype);
+      requests_.emplace_back(stat_named(name));
       return;
     }
     if (const std::size_t count = nb::len(arguments_.stats); count > detail::kMaxFolds) {
@@ -155,11 +150,6 @@ class Call {
     }
     for (const nb::handle name : arguments_.stats) {
       requests_.emplace_back(stat_named(parse_string(name, "a statistic")));
-    }
-    // Beside a mean, say, an argmax keeps its own type.
-    const bool any_number = std::ranges::any_of(requests_, yields_number, &Request::stat);
-    for (Request& request : requests_) {
-      if (!any_number || yields_number(request.stat)) request.dtype = dtype;
     }
   }
 
@@ -184,14 +174,27 @@ class Call {
   void read_initial() {
     const nb::handle given = arguments_.initial;
     if (given.is_none()) return;
-    if (is_python_number(given)) {
-      options_.initial = parse_python_number(given);
+    if (!PyDict_Check(given.ptr())) {
+      options_.initial = borrow_initial(given);
       return;
     }
+    for (const auto [name, initial] : nb::borrow<nb::dict>(given)) {
+      const Stat stat = stat_named(parse_string(name, "a key of initial"));
+      const auto request = std::ranges::find(requests_, stat, &Request::stat);
+      if (request == requests_.end()) {
+        fail(value, "initial has a value for ", name_of(stat),
+             "; expected only requested statistics");
+      }
+      request->initial = borrow_initial(initial);
+    }
+  }
+
+  Scalar borrow_initial(nb::handle given) {
+    if (is_python_number(given)) return parse_python_number(given);
     Borrowed initial = library_.owns(given) ? library_.borrow(given, "initial", Access::read)
                                             : borrow_host_data(given, "initial");
-    options_.initial = initial.view;
-    initial_owner_ = std::move(initial.owner);
+    initial_owners_.push_back(std::move(initial.owner));
+    return initial.view;
   }
 
   // Scalars and lists follow the input to its device. An array stays where it is, and the plan
@@ -290,7 +293,7 @@ class Call {
   bool weak_weights_ = false;
   nb::object where_owner_;
   nb::object weights_owner_;
-  nb::object initial_owner_;
+  std::vector<nb::object> initial_owners_;
 };
 
 std::string_view operation_name(nb::handle stats) {

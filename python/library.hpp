@@ -36,8 +36,11 @@ class Library {
   [[nodiscard]] virtual Borrowed allocate(nb::handle like, Device device, const Dims& shape,
                                           DType dtype) const = 0;
 
-  // A copy of a NumPy array on the device of `like`, which is `device`.
-  [[nodiscard]] virtual Borrowed upload(nb::handle like, Device device, Borrowed host) const = 0;
+  // A NumPy array's values on the device of `like`. A library without GPUs needs no copy.
+  [[nodiscard]] virtual Borrowed upload(nb::handle /*like*/, Device /*device*/,
+                                        Borrowed host) const {
+    return host;
+  }
 
   // The type that a user's `dtype` argument names.
   [[nodiscard]] virtual DType parse_dtype(nb::handle dtype) const = 0;

@@ -83,11 +83,6 @@ class NumpyLibrary final : public Library {
     return {view_of(as_array(array), dtype), std::move(array)};
   }
 
-  [[nodiscard]] Borrowed upload(nb::handle /*like*/, Device /*device*/,
-                                Borrowed host) const override {
-    return host;
-  }
-
   [[nodiscard]] DType parse_dtype(nb::handle dtype) const override {
     return dtype_named(helpers().attr("dtype_name")(dtype));
   }

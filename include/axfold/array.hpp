@@ -23,6 +23,17 @@ class AXFOLD_API Array : public View {
   // Copies the bytes that `source` spans to `device`, keeping its strides, and waits for the copy.
   static Array copy_of(const View& source, Device device, Stream stream = nullptr);
 
+  // The same, in the order of the array's own stream.
+  static Array copy_of(const Array& source, Device device) {
+    return copy_of(source, device, source.stream_);
+  }
+
+  // The stream on which its values are computed. Work on another must wait for it.
+  [[nodiscard]] Stream stream() const { return stream_; }
+
+  // Shares the memory.
+  [[nodiscard]] Array transposed() const { return {View::transposed(), owner_, stream_}; }
+
   // The only element. Waits for the array's stream. T must be the array's type.
   template <class T>
   [[nodiscard]] T item() const {

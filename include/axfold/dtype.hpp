@@ -41,11 +41,17 @@ AXFOLD_API std::size_t size_of(DType dtype);
 
 namespace detail {
 
+inline constexpr unsigned kDTypeCount = static_cast<unsigned>(DType::complex128) + 1;
+
 // Recognises std::complex and its GPU twins without including their headers.
 template <class T>
 concept ComplexNumber = requires(const T& z) {
   { z.imag() } -> std::same_as<typename T::value_type>;
 } && Floating<typename T::value_type> && sizeof(T) == 2 * sizeof(typename T::value_type);
+
+template <class T>
+concept HasDType =
+    (std::integral<T> && sizeof(T) <= 8) || Floating<T> || ComplexNumber<T> || NarrowFloat<T>;
 
 template <class T>
 consteval DType find_dtype() {

@@ -72,6 +72,8 @@ struct float16 {
   float16() = default;
   AXFOLD_INLINE explicit float16(float x) : bits(detail::float_to_half(x)) {}
   AXFOLD_INLINE explicit float16(double x) : float16(detail::round_to_odd(x)) {}
+  template <detail::Integer T>
+  AXFOLD_INLINE explicit float16(T x) : float16(static_cast<double>(x)) {}
   AXFOLD_INLINE explicit operator float() const { return detail::half_to_float(bits); }
 };
 
@@ -82,6 +84,8 @@ struct bfloat16 {
   bfloat16() = default;
   AXFOLD_INLINE explicit bfloat16(float x) : bits(detail::float_to_bfloat(x)) {}
   AXFOLD_INLINE explicit bfloat16(double x) : bfloat16(detail::round_to_odd(x)) {}
+  template <detail::Integer T>
+  AXFOLD_INLINE explicit bfloat16(T x) : bfloat16(static_cast<double>(x)) {}
   AXFOLD_INLINE explicit operator float() const { return detail::bfloat_to_float(bits); }
 };
 
@@ -106,4 +110,11 @@ struct float8_e5m2 {
   }
 };
 
+namespace detail {
+
+template <class T>
+concept NarrowFloat =
+    kSame<T, float16> || kSame<T, bfloat16> || kSame<T, float8_e4m3fn> || kSame<T, float8_e5m2>;
+
+}  // namespace detail
 }  // namespace axfold

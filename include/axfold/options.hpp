@@ -2,11 +2,13 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "axfold/axes.hpp"
 #include "axfold/device.hpp"
 #include "axfold/dtype.hpp"
 #include "axfold/scalar.hpp"
+#include "axfold/stat.hpp"
 #include "axfold/view.hpp"
 
 namespace axfold {
@@ -17,6 +19,7 @@ struct Options {
   // Keep each reduced axis, with length 1.
   bool keepdims = false;
   // The result's type. It widens the accumulator if it is wider, and never narrows the input.
+  // Beside other statistics, positions, counts and truths ignore it.
   std::optional<DType> dtype = std::nullopt;
   // Where to write. It has the result's shape and type, and overlaps no input.
   std::optional<View> out = std::nullopt;
@@ -35,15 +38,26 @@ struct Options {
   // The most CPU threads to use; 0 for all that the process may.
   int threads = 0;
   Stream stream = nullptr;
-  // Without one, a GPU call takes its scratch memory from a stream-ordered pool.
+  // Without one, scratch memory is allocated; on a GPU, from a stream-ordered pool.
   Workspace workspace = {};
+};
+
+// One of several statistics asked for together. What it sets overrides the Options.
+struct Request {
+  // NOLINTNEXTLINE(google-explicit-constructor): written as {Stat::min, Stat::max}
+  Request(Stat stat_, std::optional<DType> dtype_ = {}, std::optional<Scalar> initial_ = {})
+      : stat(stat_), dtype(dtype_), initial(std::move(initial_)) {}
+
+  Stat stat;
+  std::optional<DType> dtype;
+  std::optional<Scalar> initial;
 };
 
 // What may change between runs of a Plan.
 struct RunOptions {
   Stream stream = nullptr;
   Workspace workspace = {};
-  // Each replaces the one the plan was made with, and has its type and layout.
+  // Each replaces the one in the plan's Options. A view must have that one's type and layout.
   std::optional<View> where = std::nullopt;
   std::optional<View> weights = std::nullopt;
   std::optional<Scalar> initial = std::nullopt;

@@ -18,12 +18,14 @@ namespace axfold {
 class AXFOLD_API Plan {
  public:
   // Reads no element of `input`. The options' stream and workspace are not kept: pass them to run.
+  // The views among them are, so their memory must outlast the runs that use it.
   Plan(Stat stat, const View& input, const Options& options = {});
 
   // Several statistics from one read of the input.
   Plan(const std::vector<Request>& requests, const View& input, const Options& options = {});
 
-  // On a GPU, queues the work and waits for nothing; given a workspace, it allocates nothing.
+  // Given a workspace, it allocates nothing. On a GPU it queues the work and waits for nothing, but
+  // its first call with another alignment, or another layout of `out`, may compile a kernel.
   void run(const View& input, const View& out, const RunOptions& options = {}) const;
 
   // One output for each statistic, in the order they were requested.
@@ -32,7 +34,7 @@ class AXFOLD_API Plan {
   [[nodiscard]] const Dims& result_shape() const;
   [[nodiscard]] DType result_dtype(std::size_t request = 0) const;
 
-  // The size a caller's workspace needs. It is 0 on the CPU.
+  // The size a caller's workspace needs. It may be 0.
   [[nodiscard]] std::size_t workspace_bytes() const;
 
   // The plan and its kernel, for people to read. The wording may change.

@@ -34,8 +34,7 @@ AXFOLD_API Array count(const View& input, const Options& options = {});
 AXFOLD_API Array count_nonzero(const View& input, const Options& options = {});
 AXFOLD_API Array mean(const View& input, const Options& options = {});
 AXFOLD_API Array var(const View& input, const Options& options = {});
-// Not named std, which would hide that namespace from users of this one.
-AXFOLD_API Array stddev(const View& input, const Options& options = {});
+AXFOLD_API Array std(const View& input, const Options& options = {});
 AXFOLD_API Array vector_norm(const View& input, const Options& options = {});
 AXFOLD_API Array logsumexp(const View& input, const Options& options = {});
 

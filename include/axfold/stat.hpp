@@ -1,11 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
 
 #include "axfold/detail/export.hpp"
-#include "axfold/dtype.hpp"
 
 namespace axfold {
 
@@ -28,15 +26,10 @@ enum class Stat : std::uint8_t {
   logsumexp,
 };
 
+namespace detail {
+inline constexpr unsigned kStatCount = static_cast<unsigned>(Stat::logsumexp) + 1;
+}  // namespace detail
+
 AXFOLD_API std::string_view name_of(Stat stat);
-
-// One of several statistics asked for together. Its `dtype` overrides the one in Options.
-struct Request {
-  // NOLINTNEXTLINE(google-explicit-constructor): written as {Stat::min, Stat::max}
-  Request(Stat stat_, std::optional<DType> dtype_ = {}) : stat(stat_), dtype(dtype_) {}
-
-  Stat stat;
-  std::optional<DType> dtype;
-};
 
 }  // namespace axfold

@@ -11,7 +11,8 @@
 namespace axfold {
 
 // A strided array in memory that someone else owns. Strides may be negative or zero, and the data
-// may have any alignment. A view of const data cannot be an output.
+// may have any alignment. All the memory from its lowest element to its highest must be readable,
+// gaps included. A view of const data cannot be an output.
 class AXFOLD_API View {
  public:
   // Contiguous, in row-major order.

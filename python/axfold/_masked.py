@@ -39,57 +39,42 @@ def _unmask(stats: Names, x: Any, options: dict[str, Any]) -> NDArray[Any]:
     return data
 
 
-def _lacks_initial(name: object, data: NDArray[Any], options: dict[str, Any]) -> bool:
-    """An integer min or max has no NaN to give when everything is left out."""
-    return (
-        name in ("min", "max", "nanmin", "nanmax")
-        and data.dtype.kind in "biu"
-        and options["where"] is not None
-        and options.get("initial") is None
-    )
+def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def _with_initial(stats: Names, data: NDArray[Any], options: dict[str, Any]) -> dict[str, Any]:
-    """Adds an initial value, where one is needed, that never wins against an element."""
-    if not _lacks_initial(stats, data, options):
+    """An integer min or max has no NaN to give, so it gets an initial value that never wins."""
+    given = options.get("initial")
+    if data.dtype.kind not in "biu" or options["where"] is None:
         return options
-    lowest, highest = (0, 1) if data.dtype == bool else _limits(data.dtype)
-    return options | {"initial": highest if stats in ("min", "nanmin") else lowest}
-
-
-def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
-    limits = np.iinfo(dtype)
-    return limits.min, limits.max
-
-
-def _reduce_apart(stats: tuple[str, ...], data: NDArray[Any], options: dict[str, Any]) -> list[Any]:
-    """No one initial value serves both a min and a max, so each statistic gets its own pass."""
-    # A pass without the mask checks the arguments together, and finds each result's type.
-    unmasked = _numpy.library.reduce(stats, data, **options | {"where": None})
-    results = []
-    for name, model in zip(stats, unmasked, strict=True):
-        own = options | {"dtype": model.dtype}
-        if own.get("out") is not None:
-            own["out"] = model
-        if name not in ("var", "std"):
-            own |= {"correction": None, "ddof": None}
-        if name != "vector_norm":
-            own["ord"] = None
-        results.append(_numpy.library.reduce(name, data, **_with_initial(name, data, own)))
-    return results
+    if given is not None and not isinstance(given, dict):
+        return options
+    lowest, highest = _limits(data.dtype)
+    if options.get("dtype") is not None:
+        with naming(stats):
+            result = _numpy.dtype_named(_numpy.dtype_name(options["dtype"]))
+        if result.kind in "iu":  # which must hold the value too
+            lowest, highest = max(lowest, _limits(result)[0]), min(highest, _limits(result)[1])
+    names = (stats.removeprefix("nan"),) if isinstance(stats, str) else stats
+    neutral = {name: end for name, end in (("min", highest), ("max", lowest)) if name in names}
+    return options | {"initial": neutral | (given or {})} if neutral else options
 
 
 def _nothing_remains(data: NDArray[Any], options: dict[str, Any]) -> Any:
-    if options.get("initial") is not None or options["where"] is None:
+    if options["where"] is None:
         return np.ma.nomask
     shared = {key: options.get(key) for key in ("axis", "keepdims", "where", "threads")}
     return _numpy.library.reduce("count", data, **shared) == 0
 
 
-def _remask(name: str, result: Any, mask: Any, is_out: bool) -> Any:
+def _remask(name: str, result: Any, mask: Any, options: dict[str, Any]) -> Any:
+    initial = options.get("initial")
+    if (initial.get(name) if isinstance(initial, dict) else initial) is not None:
+        mask = np.ma.nomask
     if name.removeprefix("nan") in _NEVER_MASKED:
         return result
-    if is_out:
+    if options.get("out") is not None:
         if isinstance(result, np.ma.MaskedArray):
             result.mask = mask
         return result
@@ -101,15 +86,11 @@ def _remask(name: str, result: Any, mask: Any, is_out: bool) -> Any:
 class MaskedRoute:
     def reduce(self, stats: Names, x: Any, **options: Any) -> Any:
         data = _unmask(stats, x, options)
-        if isinstance(stats, tuple) and any(_lacks_initial(name, data, options) for name in stats):
-            results = _reduce_apart(stats, data, options)
-        else:
-            results = _numpy.library.reduce(stats, data, **_with_initial(stats, data, options))
+        results = _numpy.library.reduce(stats, data, **_with_initial(stats, data, options))
         mask = _nothing_remains(data, options)
-        is_out = options.get("out") is not None
         if isinstance(stats, str):
-            return _remask(stats, results, mask, is_out)
-        return [_remask(*each, mask, is_out) for each in zip(stats, results, strict=True)]
+            return _remask(stats, results, mask, options)
+        return [_remask(*each, mask, options) for each in zip(stats, results, strict=True)]
 
     def plan(self, stats: Names, x: Any, **options: Any) -> _core.Plan:
         data = _unmask(stats, x, options)

@@ -56,7 +56,8 @@ def stats(
     """A named tuple of statistics from one read of `x`, each with the bits of its own call.
 
     Beside other statistics, positions, counts and truths ignore `dtype`. `out` holds one array
-    for each name. `weights` and `initial` must suit every statistic.
+    for each name. `weights` must suit every statistic, and so must `initial`, unless it is a dict
+    from names to their own initial values.
     """
     names = to_names(names)
     results = routes[type(x)].reduce(

@@ -53,7 +53,7 @@ void check_same_layout(const View& given, const View& planned, std::string_view 
 
 class Plan::Implementation {
  public:
-  Implementation(const std::vector<Request>& requests, const View& input, const Options& options)
+  Implementation(std::vector<Request> requests, const View& input, const Options& options)
       : name_(operation_name(requests)),
         layout_(input, options.axes, options.keepdims),
         initial_(options.initial) {
@@ -69,8 +69,10 @@ class Plan::Implementation {
     problem_.wrapping = choose_wrapping(input.dtype(), options);
     problem_.has_mask = options.where.has_value();
     problem_.max_threads = options.threads;
+    if (options.dtype) share_dtype(*options.dtype, requests);
     for (const Request& request : requests) {
       problem_.folds.push_back(choose_fold(request, input.dtype(), problem_.length, options));
+      own_initials_.push_back(request.initial);
     }
     check_options_are_used(problem_.folds, options);
     parameters_.correction = options.correction;
@@ -182,10 +184,7 @@ class Plan::Implementation {
       fail(value, "where, weights or initial is given to run; expected only those that the plan",
            " was made with");
     }
-    Call call{.outputs = destinations,
-              .device_initial = {},
-              .stream = options.stream,
-              .workspace = options.workspace};
+    Call call{.outputs = destinations, .stream = options.stream, .workspace = options.workspace};
     std::size_t bound = 0;
     const auto bind = [&](const View* given) {
       const auto& [role, planned] = inputs_[bound];
@@ -196,14 +195,12 @@ class Plan::Implementation {
     if (weighted) bind(options.weights ? &*options.weights : nullptr);
     if (problem_.has_mask) bind(options.where ? &*options.where : nullptr);
 
-    for (Destination& destination : destinations) destination.parameters = parameters_;
-    if (initial_) {
-      const View initial = (options.initial ? *options.initial : *initial_).view();
-      for (std::size_t i = 0; i < destinations.size(); ++i) {
-        set_initial(initial, problem_.folds[i], problem_.device, destinations[i].parameters);
+    const std::optional<Scalar>& shared = options.initial ? options.initial : initial_;
+    for (std::size_t i = 0; i < destinations.size(); ++i) {
+      destinations[i].parameters = parameters_;
+      if (const auto& initial = own_initials_[i] ? own_initials_[i] : shared) {
+        set_initial(initial->view(), problem_.folds[i], problem_.device, destinations[i]);
       }
-      if (initial.device() != Device::cpu())
-        call.device_initial = {initial.data(), initial.dtype()};
     }
     return call;
   }
@@ -251,7 +248,9 @@ class Plan::Implementation {
         if (overlap(data, extent, call.inputs[i], problem_.inputs[i].extent))
           refuse(inputs_[i].role);
       }
-      if (const auto [initial, dtype] = call.device_initial; initial != nullptr) {
+      for (const Destination& destination : call.outputs) {
+        const auto [initial, dtype] = destination.device_initial;
+        if (initial == nullptr) continue;
         const Extent element{0, static_cast<std::int64_t>(size_of(dtype))};
         // A running total may be updated in place: a single result is written after the read.
         const bool in_place = role == "out" && outs.size() == 1 && problem_.outputs == 1;
@@ -273,6 +272,7 @@ class Plan::Implementation {
   std::string name_;
   Layout layout_;
   std::optional<Scalar> initial_;
+  std::vector<std::optional<Scalar>> own_initials_;
   std::vector<Input> inputs_;
   Parameters parameters_;
   Problem problem_;

@@ -68,9 +68,7 @@ Array mean(const View& input, const Options& options) {
   return compute(Stat::mean, input, options);
 }
 Array var(const View& input, const Options& options) { return compute(Stat::var, input, options); }
-Array stddev(const View& input, const Options& options) {
-  return compute(Stat::std, input, options);
-}
+Array std(const View& input, const Options& options) { return compute(Stat::std, input, options); }
 Array vector_norm(const View& input, const Options& options) {
   return compute(Stat::vector_norm, input, options);
 }

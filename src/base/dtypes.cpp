@@ -17,7 +17,7 @@ struct DTypeFacts {
 };
 
 // In the order of the enumeration.
-constexpr std::array<DTypeFacts, 17> kDTypes{{
+constexpr std::array<DTypeFacts, kDTypeCount> kDTypes{{
     {"bool", "Boolean", 1, Category::boolean},
     {"int8", "int8", 1, Category::signed_integer},
     {"int16", "int16", 2, Category::signed_integer},

@@ -1,6 +1,7 @@
 #include "cpu/backend.hpp"
 
 #include <algorithm>
+#include <new>
 
 #include "base/fail.hpp"
 #include "cpu/pool.hpp"
@@ -14,6 +15,11 @@ namespace {
 // A task of the second pass joins about this many states.
 constexpr int64 kStatesPerMerge = 8192;
 
+int allowed_threads() {
+  const std::optional<int> requested = requested_threads();
+  return requested ? *requested : usable_processors();
+}
+
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const Problem& problem)
@@ -25,18 +31,31 @@ class CpuBackend final : public Backend {
       run_with(call, scratch);
       return;
     }
-    const auto bytes = static_cast<std::size_t>(schedule_.scratch_bytes);
-    std::size_t room = bytes + kCacheLine;
-    const auto allocated = std::make_unique_for_overwrite<std::byte[]>(room);
-    void* scratch = allocated.get();
-    run_with(call, static_cast<std::byte*>(std::align(kCacheLine, bytes, scratch, room)));
+    std::size_t room = workspace_bytes();
+    std::unique_ptr<std::byte[]> allocated;
+    void* scratch = call.workspace.data;
+    if (scratch == nullptr) {
+      allocated.reset(new (std::nothrow) std::byte[room]);
+      scratch = allocated.get();
+      if (scratch == nullptr)
+        fail(Error::Kind::memory, "could not allocate ", room, " bytes of workspace");
+    }
+    run_with(call, static_cast<std::byte*>(std::align(kCacheLine, 0, scratch, room)));
   }
 
-  [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
+  [[nodiscard]] std::size_t workspace_bytes() const override {
+    const int64 bytes = schedule_.scratch_bytes;
+    return static_cast<std::size_t>(bytes <= kInlineScratchBytes ? 0 : bytes + kCacheLine);
+  }
 
   [[nodiscard]] std::string describe() const override { return schedule_.describe(); }
 
  private:
+  // The process may have lost processors since the plan was made, as the child of a fork often has.
+  [[nodiscard]] int threads() const {
+    return schedule_.threads == 1 ? 1 : std::min(schedule_.threads, allowed_threads());
+  }
+
   void run_with(const Call& call, std::byte* scratch) const {
     if (schedule_.problem.length == 0) {
       const Worker worker(schedule_, call, scratch, 0);
@@ -60,7 +79,7 @@ class CpuBackend final : public Backend {
     const auto first_unit = [&](int64 task) {
       return units / schedule_.tasks * task + std::min(task, units % schedule_.tasks);
     };
-    parallel_for(schedule_.threads, schedule_.tasks, [&](int number, int64 task) {
+    parallel_for(threads(), schedule_.tasks, [&](int number, int64 task) {
       const Worker worker(schedule_, call, scratch, number);
       for (int64 unit = first_unit(task), end = first_unit(task + 1); unit < end; ++unit) {
         worker.fold_unit(unit / segments, unit % segments);
@@ -71,7 +90,7 @@ class CpuBackend final : public Backend {
   void merge_segments(const Call& call, std::byte* scratch) const {
     const int64 outputs = schedule_.problem.outputs;
     const int64 share = ceil_div(kStatesPerMerge, schedule_.segments);
-    parallel_for(schedule_.threads, ceil_div(outputs, share), [&](int number, int64 task) {
+    parallel_for(threads(), ceil_div(outputs, share), [&](int number, int64 task) {
       const Worker worker(schedule_, call, scratch, number);
       const int64 end = std::min((task + 1) * share, outputs);
       for (int64 output = task * share; output < end; ++output) worker.merge_segments(output);
@@ -88,7 +107,7 @@ std::unique_ptr<Backend> make_backend(const Problem& problem) {
 }
 
 std::string describe_processor() {
-  const int threads = requested_threads().value_or(usable_processors());
+  const int threads = allowed_threads();
   return text(chosen_target().name, ", ", threads, threads == 1 ? " thread" : " threads");
 }
 

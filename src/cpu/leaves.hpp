@@ -10,7 +10,8 @@
 
 #include <cstddef>
 
-#include "plan/problem.hpp"
+#include "axfold/reducers/parameters.hpp"
+#include "plan/fold.hpp"
 
 namespace axfold::detail::cpu {
 

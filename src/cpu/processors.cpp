@@ -11,6 +11,7 @@
 #include <sstream>
 #include <thread>
 
+#include "base/environment.hpp"
 #include "base/fail.hpp"
 
 namespace axfold::detail::cpu {
@@ -105,8 +106,8 @@ std::optional<int> quota_in_processors(const fs::path& root) {
 }
 
 std::optional<int> requested_threads() {
-  const char* setting = std::getenv("AXFOLD_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe)
-  if (setting == nullptr || *setting == '\0') return std::nullopt;
+  const std::string setting = environment("AXFOLD_NUM_THREADS");
+  if (setting.empty()) return std::nullopt;
   const std::int64_t count = parse_number(setting);
   if (count < 1 || count > kMaxThreads) {
     fail(Error::Kind::value, "AXFOLD_NUM_THREADS is \"", setting, "\"; expected 1 to ",

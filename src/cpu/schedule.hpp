@@ -13,6 +13,7 @@
 
 #include "cpu/leaves.hpp"
 #include "cpu/scalar.hpp"
+#include "plan/problem.hpp"
 
 namespace axfold::detail::cpu {
 

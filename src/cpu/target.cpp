@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/environment.hpp"
 #include "base/fail.hpp"
 
 namespace axfold::detail::cpu {
@@ -64,8 +65,8 @@ const Target& target_named(std::string_view name) {
 }
 
 const Target& chosen_target() {
-  const char* name = std::getenv("AXFOLD_CPU_TARGET");  // NOLINT(concurrency-mt-unsafe)
-  if (name != nullptr && *name != '\0') return target_named(name);
+  const std::string name = environment("AXFOLD_CPU_TARGET");
+  if (!name.empty()) return target_named(name);
   return *kTargets[count_supported() - 1];
 }
 

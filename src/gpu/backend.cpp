@@ -91,9 +91,10 @@ class GpuBackend final : public Backend {
       check_accessible(device_, call.inputs[i],
                        i == 0 ? "the input" : (is_mask ? "where" : "weights"));
     }
-    for (const Destination& output : call.outputs) check_accessible(device_, output.data, "out");
-    if (call.device_initial.data != nullptr) {
-      check_accessible(device_, call.device_initial.data, "initial");
+    for (const Destination& output : call.outputs) {
+      check_accessible(device_, output.data, "out");
+      if (const void* initial = output.device_initial.data)
+        check_accessible(device_, initial, "initial");
     }
     if (call.workspace.data != nullptr && workspace_bytes() > 0) {
       check_accessible(device_, call.workspace.data, "the workspace");

@@ -12,7 +12,7 @@
 #include <system_error>
 #include <vector>
 
-#include "gpu/environment.hpp"
+#include "base/environment.hpp"
 
 namespace axfold::detail::gpu {
 namespace {

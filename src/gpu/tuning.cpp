@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "base/environment.hpp"
 #include "base/fail.hpp"
 
 namespace axfold::detail::gpu {
@@ -64,8 +65,8 @@ void apply(std::string_view setting, Tuning& tuning) {
 }  // namespace
 
 Tuning with_overrides(Tuning tuning) {
-  const char* variable = std::getenv("AXFOLD_GPU_TUNING");
-  for (std::string_view list = variable != nullptr ? variable : ""; !list.empty();) {
+  const std::string variable = environment("AXFOLD_GPU_TUNING");
+  for (std::string_view list = variable; !list.empty();) {
     const std::string_view setting = list.substr(0, list.find(','));
     apply(setting, tuning);
     list.remove_prefix(std::min(list.size(), setting.size() + 1));

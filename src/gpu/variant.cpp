@@ -82,10 +82,10 @@ std::string fold_source(const Problem& problem, std::size_t number, const Varian
   std::string source =
       text("  using Fold", number, " = ", reducer_source(fold, problem.wrapping, "Index"), ";\n",
            "  Parameters parameters", number, " = arguments.parameters[", number, "];\n");
-  if (variant.device_initial) {
+  if (const auto initial = variant.outputs[number].device_initial) {
     source +=
         text("  parameters", number, ".set_initial(convert<", source_name_of(fold.accumulator),
-             ">(load<", source_name_of(*variant.device_initial), ", 1>(arguments.initial)));\n");
+             ">(load<", source_name_of(*initial), ", 1>(arguments.initials[", number, "])));\n");
   }
   return text(source, "  const auto value", number, " = [](const Loader::Element& x) -> Fold",
               number, "::Value { return ", value_source(problem, fold), "; };\n",
@@ -111,9 +111,11 @@ Variant variant_of(const Blueprint& blueprint, const Call& call) {
     const Walk& walk = call.outputs[i].walk;
     const auto wanted = static_cast<int>(size_of(dtype));
     const int found = alignment_of(walk, walk.rank(), alignment_of(call.outputs[i].data, wanted));
-    variant.outputs[i] = {walk.rank(), usable_alignment(found, wanted, dtype)};
+    variant.outputs[i] = {walk.rank(), usable_alignment(found, wanted, dtype), std::nullopt};
+    if (const DeviceInitial initial = call.outputs[i].device_initial; initial.data != nullptr) {
+      variant.outputs[i].device_initial = initial.dtype;
+    }
   }
-  if (call.device_initial.data != nullptr) variant.device_initial = call.device_initial.dtype;
   return variant;
 }
 
@@ -136,8 +138,8 @@ std::string kernel_source(const Blueprint& blueprint, const Variant& variant) {
       "struct Arguments {\n"
       "  Tiling tiling; Scratch scratch; Loader loader; Storer storer;\n"
       "  Parameters parameters[",
-      problem.folds.size(),
-      "]; const void* initial;\n"
+      problem.folds.size(), "]; const void* initials[", problem.folds.size(),
+      "];\n"
       "};\n"
       "AXFOLD_DEVICE void run(const Arguments& arguments) {\n",
       folds, "  constexpr KernelShape kShape", shape_source(blueprint.launch.shape), ";\n",
@@ -183,7 +185,7 @@ Arguments::Arguments(const Blueprint& blueprint, const Call& call, const Scratch
     append_map(output.walk);
   }
   for (const Destination& output : call.outputs) append(output.parameters);
-  append(call.device_initial.data);
+  for (const Destination& output : call.outputs) append(output.device_initial.data);
 }
 
 void Arguments::append_map(const Walk& walk) {

@@ -19,12 +19,12 @@ struct Variant {
   struct Output {
     int rank = 0;
     int alignment = 0;
+    std::optional<DType> device_initial;
     friend bool operator==(const Output&, const Output&) = default;
   };
 
   std::array<int, kMaxInputs> input_alignments{};
   std::array<Output, kMaxFolds> outputs{};
-  std::optional<DType> device_initial;
 
   friend bool operator==(const Variant&, const Variant&) = default;
 };
@@ -61,10 +61,10 @@ class Arguments {
   void append_map(const Walk& walk);
 
   static constexpr std::size_t kMostPerArray =
-      sizeof(void*) + (kMaxRank + 1) * (sizeof(int64) + sizeof(Divisor)) + sizeof(Parameters);
+      2 * sizeof(void*) + (kMaxRank + 1) * (sizeof(int64) + sizeof(Divisor)) + sizeof(Parameters);
 
   std::size_t size_ = 0;
-  alignas(8) std::array<std::byte, sizeof(Tiling) + sizeof(Scratch) + sizeof(void*) +
+  alignas(8) std::array<std::byte, sizeof(Tiling) + sizeof(Scratch) +
                                        (kMaxInputs + kMaxFolds) * kMostPerArray> bytes_;
 };
 

@@ -53,13 +53,14 @@ void check_fits(Exact number, DType result) {
 
 }  // namespace
 
-void set_initial(const View& initial, const Fold& fold, Device device, Parameters& parameters) {
+void set_initial(const View& initial, const Fold& fold, Device device, Destination& destination) {
   if (initial.rank() != 0) {
     fail(value, "initial has shape ", initial.shape(), "; expected a scalar or shape ()");
   }
   if (is_complex(initial.dtype()) && !is_complex(fold.accumulator)) {
     fail(type, "initial has type ", initial.dtype(), "; expected a real type, as the input's is");
   }
+  Parameters& parameters = destination.parameters;
   parameters.has_initial = true;
   // Sums and products wrap, but min and max would be led astray by a value that had.
   const bool wraps = kReducerRules[fold.reducer].integers == IntegersAs::wrapping;
@@ -76,6 +77,7 @@ void set_initial(const View& initial, const Fold& fold, Device device, Parameter
              " cannot be checked; expected a type that ", dtype, " can hold");
       }
     }
+    destination.device_initial = {initial.data(), initial.dtype()};
     return;
   }
 

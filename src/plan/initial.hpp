@@ -6,8 +6,8 @@
 
 namespace axfold::detail {
 
-// Sets `parameters` from a value on the host, which the fold must be able to hold. Of a value on
+// Sets the parameters from a value on the host, which the fold must be able to hold. Of a value on
 // `device`, a GPU, only the type can be checked; the kernel reads it.
-void set_initial(const View& initial, const Fold& fold, Device device, Parameters& parameters);
+void set_initial(const View& initial, const Fold& fold, Device device, Destination& destination);
 
 }  // namespace axfold::detail

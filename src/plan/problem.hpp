@@ -13,6 +13,7 @@
 #include "axfold/dtype.hpp"
 #include "axfold/reducers/parameters.hpp"
 #include "base/extent.hpp"
+#include "plan/fold.hpp"
 #include "plan/walk.hpp"
 
 namespace axfold::detail {
@@ -36,16 +37,6 @@ enum class Pattern {
   columns,  // the next sequence is nearer
 };
 
-// Which option wrappers go around every reducer; see recipe.hpp.
-enum class Wrapping { plain, masked, weighted };
-
-// One statistic.
-struct Fold {
-  std::size_t reducer;  // its row in kReducers
-  DType accumulator;    // int32, int64, uint64, float32, float64, complex64 or complex128
-  DType result;
-};
-
 struct Problem {
   Device device;
   std::int64_t outputs = 1;  // back ends never run with none
@@ -59,24 +50,24 @@ struct Problem {
   int max_threads = 0;  // 0 for no limit
 };
 
+// An initial value in GPU memory, which the kernel puts into the fold's parameters.
+struct DeviceInitial {
+  const void* data = nullptr;
+  DType dtype{};
+};
+
 // Where one fold's results go: result o is at data + walk.offset(o), with any alignment.
 struct Destination {
   std::byte* data;
   Walk walk;
   Parameters parameters;
-};
-
-// An initial value in GPU memory, which the kernel puts into each fold's parameters.
-struct DeviceInitial {
-  const void* data = nullptr;
-  DType dtype{};
+  DeviceInitial device_initial;
 };
 
 // What differs from one run of a problem to the next.
 struct Call {
   std::array<const std::byte*, kMaxInputs> inputs{};
   std::span<const Destination> outputs;  // one for each fold
-  DeviceInitial device_initial;
   Stream stream = nullptr;
   Workspace workspace;
 };

@@ -7,7 +7,7 @@
 
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
-#include "plan/problem.hpp"
+#include "plan/fold.hpp"
 #include "plan/reducer_table.hpp"
 
 namespace axfold::detail {

@@ -95,7 +95,7 @@ DType choose_accumulator(DType values, DType result, const ReducerRules& rules) 
 
 void check_has_result(const ReducerRules& rules, DType accumulator, std::int64_t length,
                       const Options& options) {
-  if (!rules.has(kNeedsElements) || options.initial) return;
+  if (!rules.has(kNeedsElements)) return;
   if (length == 0) {
     fail(value, "the reduced axes have 0 elements, so there is no ", name_of(rules.stat),
          "; expected at least 1", rules.has(kTakesInitial) ? ", or an initial value" : "");
@@ -108,6 +108,17 @@ void check_has_result(const ReducerRules& rules, DType accumulator, std::int64_t
 
 }  // namespace
 
+void share_dtype(DType dtype, std::span<Request> requests) {
+  const auto yields_number = [](const Request& request) {
+    const Yields yields = kReducerRules[find_reducer(request.stat, 2)].yields;
+    return yields == Yields::value || yields == Yields::magnitude;
+  };
+  const bool any_number = std::ranges::any_of(requests, yields_number);
+  for (Request& request : requests) {
+    if (!request.dtype && (!any_number || yields_number(request))) request.dtype = dtype;
+  }
+}
+
 Fold choose_fold(const Request& request, DType input, std::int64_t length, const Options& options) {
   const std::string_view name = name_of(request.stat);
   const std::size_t reducer = find_reducer(request.stat, options.ord);
@@ -115,7 +126,8 @@ Fold choose_fold(const Request& request, DType input, std::int64_t length, const
   if (is_complex(input) && !rules.has(kTakesComplex)) {
     fail(type, name, " is not defined for ", input, "; expected a real type");
   }
-  if (options.initial && !rules.has(kTakesInitial)) {
+  const bool has_initial = request.initial || options.initial;
+  if (has_initial && !rules.has(kTakesInitial)) {
     fail(value, name, " takes no initial value; sum, prod, min and max do");
   }
   if (options.weights && !rules.has(kTakesWeights)) {
@@ -124,10 +136,10 @@ Fold choose_fold(const Request& request, DType input, std::int64_t length, const
 
   const DType values = promote(input, rules, options);
   const DType natural = default_result(values, rules);
-  const DType result = request.dtype.value_or(options.dtype.value_or(natural));
+  const DType result = request.dtype.value_or(natural);
   check_result(result, natural, rules, length);
   const DType accumulator = choose_accumulator(values, result, rules);
-  check_has_result(rules, accumulator, length, options);
+  if (!has_initial) check_has_result(rules, accumulator, length, options);
   return {reducer, accumulator, result};
 }
 

@@ -10,7 +10,11 @@
 
 namespace axfold::detail {
 
-// Throws if the types or options do not suit the statistic, for sequences of `length`.
+// Gives `dtype` to the requests without one. Beside a mean, say, an argmax keeps its own type.
+void share_dtype(DType dtype, std::span<Request> requests);
+
+// Throws if the types or options do not suit the statistic, for sequences of `length`. The result's
+// type is the request's; that of the options is not looked at.
 Fold choose_fold(const Request& request, DType input, std::int64_t length, const Options& options);
 
 // Throws if `correction` or `ord` is set and no fold uses it.

@@ -106,6 +106,25 @@ TEST(Plans, TakeAnotherMaskWeightsAndInitial) {
   EXPECT_EQ(out.item<float>(), 2);
 }
 
+TEST(Plans, GiveEachRequestItsOwnInitial) {
+  const Array x = to_device(std::vector<std::int32_t>{4, 9, 6});
+  const Array keep = to_device(std::vector<std::uint8_t>{1, 0, 1});
+  // The second initial value is a temporary array, which the request keeps alive.
+  const std::vector<Request> requests{{Stat::min, {}, 5}, {Stat::max, {}, min(x)}, Stat::mean};
+  const auto results =
+      stats(x, requests, {.where = View::from_bytes(keep.data(), DType::boolean, {3}, device())});
+  EXPECT_EQ(results[0].item<std::int32_t>(), 4);
+  EXPECT_EQ(results[1].item<std::int32_t>(), 6);
+  EXPECT_EQ(results[2].item<double>(), 5);
+}
+
+TEST(Plans, KeepAPositionsTypeBesideAWiderMean) {
+  const Plan plan({Stat::mean, Stat::argmax}, to_device(std::vector<float>{1, 2}),
+                  {.dtype = DType::float64});
+  EXPECT_EQ(plan.result_dtype(0), DType::float64);
+  EXPECT_EQ(plan.result_dtype(1), DType::int64);
+}
+
 TEST(Plans, RunFromEightThreadsAtOnce) {
   for (const Geometry& geometry : split_geometries()) {
     const Plan plan(Stat::sum, Sums(geometry, 0).input, {.axes = geometry.axes});
@@ -134,7 +153,7 @@ TEST(Workspaces, MayHoldAnythingAtAnyAlignment) {
     Sums sums(geometry, 1);
     const Plan plan(Stat::sum, sums.input, {.axes = geometry.axes});
     const std::size_t bytes = plan.workspace_bytes();
-    ASSERT_EQ(bytes == 0, on_cpu()) << plan.explain();
+    ASSERT_TRUE(bytes > 0 || on_cpu()) << plan.explain();
     for (const int misalignment : {0, 1, 7, 255}) {
       Tensor before =
           Tensor::output(DType::uint8, {.shape = {bytes}, .misalignment = misalignment});
@@ -150,8 +169,22 @@ TEST(Workspaces, MayHoldAnythingAtAnyAlignment) {
   }
 }
 
+TEST(Workspaces, ServeWideColumnsOnEveryDevice) {
+  const std::vector<float> ones(std::size_t{2048} * 4096, 1);
+  if (on_emulator()) GTEST_SKIP() << "too large for the emulator";
+  const Array memory = to_device(ones);
+  const View x = restrided(memory, {2048, 4096}, {4096, 1});
+  const std::size_t bytes = Plan(Stat::sum, x, {.axes = {0}}).workspace_bytes();
+  ASSERT_GT(bytes, 0U);
+  const std::vector<std::uint8_t> garbage(bytes, 0xA5);
+  const Array scratch = to_device(garbage);
+  const Array sums = sum(x, {.axes = {0}, .workspace = {scratch.mutable_data(), bytes}});
+  EXPECT_EQ(sums.to_vector<float>(), std::vector<float>(4096, 2048));
+  EXPECT_NE(scratch.to_vector<std::uint8_t>(), garbage);
+}
+
 TEST(Workspaces, MustBeLargeEnoughAndSeparate) {
-  if (on_cpu()) GTEST_SKIP() << "the CPU needs no workspace";
+  if (on_cpu()) GTEST_SKIP() << "the CPU needs no workspace for so little";
   const Geometry geometry = split_geometries()[0];
   const Sums sums(geometry, 1);
   const Plan plan(Stat::sum, sums.input, {.axes = geometry.axes});

@@ -48,7 +48,7 @@ TEST(HostFunctions, ComputeWhatTheyAreNamedFor) {
                                                             {count_nonzero, 5},
                                                             {mean, 1},
                                                             {var, 82.0 / 6},
-                                                            {stddev, std::sqrt(82.0 / 6)},
+                                                            {axfold::std, std::sqrt(82.0 / 6)},
                                                             {vector_norm, std::sqrt(88)},
                                                             {logsumexp, std::log(total)}}) {
     EXPECT_DOUBLE_EQ(only_element(call(View(x.data(), {6}), {})), expected) << "row " << row++;

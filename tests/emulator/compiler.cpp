@@ -12,8 +12,8 @@
 #include <sstream>
 #include <vector>
 
+#include "base/environment.hpp"
 #include "gpu/cuda/abi.hpp"
-#include "gpu/environment.hpp"
 #include "gpu/shared_library.hpp"
 #include "interface.hpp"
 #include "sanitizers.hpp"
@@ -139,7 +139,7 @@ std::vector<std::string> host_command(const fs::path& directory) {
 
 bool run(std::vector<std::string> command, const fs::path& log) {
   // The rest of this process's environment, such as a preloaded sanitizer, is not for a compiler.
-  std::vector<std::string> environment{"PATH=" + detail::gpu::environment("PATH") + ":/usr/bin",
+  std::vector<std::string> environment{"PATH=" + detail::environment("PATH") + ":/usr/bin",
                                        text("TMPDIR=", log.parent_path().string())};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

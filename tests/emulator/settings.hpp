@@ -3,12 +3,12 @@
 
 #include <string>
 
-#include "gpu/environment.hpp"
+#include "base/environment.hpp"
 
 namespace axfold::emulator {
 
 inline int setting(const char* name, int otherwise) {
-  const std::string value = detail::gpu::environment(name);
+  const std::string value = detail::environment(name);
   return value.empty() ? otherwise : std::stoi(value);
 }
 

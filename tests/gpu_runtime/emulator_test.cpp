@@ -16,7 +16,7 @@ std::string fault_of(const std::string& body, const gpu::Grid& grid) {
 }
 
 TEST(Emulator, HasTheWarpSizeAskedFor) {
-  EXPECT_EQ(text(width()), gpu::environment("AXFOLD_EMULATOR_WARP_SIZE"));
+  EXPECT_EQ(text(width()), detail::environment("AXFOLD_EMULATOR_WARP_SIZE"));
   EXPECT_TRUE(contains(gpu::card(0).name, "emulat"));
 }
 

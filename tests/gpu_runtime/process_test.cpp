@@ -117,7 +117,7 @@ TEST_F(Process, SearchesForACompilerThatSuitsTheDriver) {
 
   const fs::path libraries = root.path() / "lib64";
   fs::create_directory(libraries);
-  fs::create_symlink(gpu::environment("AXFOLD_NVRTC"), libraries / "libnvrtc.so.12");
+  fs::create_symlink(detail::environment("AXFOLD_NVRTC"), libraries / "libnvrtc.so.12");
   EXPECT_TRUE(contains(probe(settings, text(libraries)), "result: 42"));
   for (const std::string& place : {text("CUDA_HOME=", root.path()), text("CUDA_PATH=", root.path()),
                                    text("LD_LIBRARY_PATH=\"$LD_LIBRARY_PATH\":", libraries)}) {

@@ -58,7 +58,7 @@ class Rows {
 // First in the file: the capture covers loading NVRTC, compiling, and making the pool.
 TEST(Graph, CapturesTheFirstCallOfAProcess) {
   const TemporaryDirectory empty_cache;
-  const std::string usual_cache = gpu::environment("AXFOLD_CACHE_DIR");
+  const std::string usual_cache = detail::environment("AXFOLD_CACHE_DIR");
   setenv("AXFOLD_CACHE_DIR", empty_cache.path().c_str(), 1);
   Rows rows;
   const Owned graph = capture(rows.stream(), [&] {
@@ -124,7 +124,7 @@ TEST(Graph, IsNotDisturbedByACallOnAnotherThread) {
 
 TEST(Streams, ACallReturnsWhileItsStreamIsHeldUp) {
   if (on_emulator()) GTEST_SKIP() << "the emulator runs each launch at once";
-  if (gpu::debugging()) GTEST_SKIP() << "AXFOLD_DEBUG waits for each launch";
+  if (detail::debugging()) GTEST_SKIP() << "AXFOLD_DEBUG waits for each launch";
   Rows rows;
   const Options options{.axes = {1}, .out = rows.out(), .stream = rows.stream()};
   const std::vector<float> earlier = rows.refill(1);

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "axfold/error.hpp"
-#include "gpu/environment.hpp"
+#include "base/environment.hpp"
 
 namespace axfold::test {
 
@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 namespace gpu = detail::gpu;
 using detail::text;
 
-inline bool on_emulator() { return !gpu::environment("AXFOLD_EMULATOR_WARP_SIZE").empty(); }
+inline bool on_emulator() { return !detail::environment("AXFOLD_EMULATOR_WARP_SIZE").empty(); }
 
 inline testing::AssertionResult contains(std::string_view whole, std::string_view part) {
   if (whole.find(part) != std::string_view::npos) return testing::AssertionSuccess();

@@ -182,3 +182,23 @@ def test_stats_is_a_named_tuple_that_pickles():
     assert result == (12, 11)
     assert (result.count, result.max) == (12, 11)
     assert result._asdict() == {"count": 12, "max": 11}
+
+
+def test_each_statistic_may_have_its_own_initial():
+    x, keep = np.array([[4, 9, 6], [1, 2, 3]]), np.array([[True, False, True], [False] * 3])
+    for low in (5, 3):
+        s = af.stats(x, ("min", "max", "count"), 1, where=keep, initial={"min": low, "max": -7})
+        assert [list(result) for result in s] == [[min(4, low), low], [6, -7], [2, 0]]
+    with pytest.raises(ValueError, match="stats: initial has a value for sum"):
+        af.stats(x, ("min", "max"), initial={"sum": 0})
+
+
+def test_masked_integers_with_a_narrower_dtype():
+    assert af.min(np.ma.array([3, 2], mask=[0, 1]), dtype="int8") == 3
+
+
+def test_a_bad_where_beside_a_masked_array_writes_nothing():
+    out = (np.array(-1), np.array(-1))
+    with pytest.raises(ValueError, match="where has shape"):
+        af.stats(np.ma.array([1, 2, 3]), ("min", "max"), where=np.ones(2, bool), out=out)
+    assert out == (-1, -1)

@@ -12,10 +12,6 @@ struct Boolean {
   uint8 byte;
 };
 
-template <class T>
-concept NarrowFloat =
-    kSame<T, float16> || kSame<T, bfloat16> || kSame<T, float8_e4m3fn> || kSame<T, float8_e5m2>;
-
 // Integers wrap, and floats round once to nearest.
 template <class To, class From>
 AXFOLD_INLINE To convert(const From& x) {
@@ -29,8 +25,6 @@ AXFOLD_INLINE To convert(const From& x) {
     return convert<To>(static_cast<float>(x));
   } else if constexpr (kSame<To, Boolean>) {
     return {static_cast<uint8>(x != 0)};
-  } else if constexpr (NarrowFloat<To> && Integer<From>) {
-    return To(static_cast<double>(x));
   } else {
     return static_cast<To>(x);  // NOLINT(bugprone-signed-char-misuse): int8 is a number
   }

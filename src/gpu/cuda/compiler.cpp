@@ -10,10 +10,10 @@
 #include <memory>
 #include <mutex>
 
+#include "base/environment.hpp"
 #include "base/float_environment.hpp"
 #include "gpu/cuda/driver.hpp"
 #include "gpu/embedded_headers.hpp"
-#include "gpu/environment.hpp"
 #include "gpu/runtime.hpp"
 #include "gpu/shared_library.hpp"
 

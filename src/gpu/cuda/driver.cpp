@@ -7,7 +7,7 @@
 #include <deque>
 #include <mutex>
 
-#include "gpu/environment.hpp"
+#include "base/environment.hpp"
 #include "gpu/runtime.hpp"
 #include "gpu/shared_library.hpp"
 

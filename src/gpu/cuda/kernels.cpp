@@ -5,10 +5,10 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "base/environment.hpp"
 #include "gpu/cuda/compiler.hpp"
 #include "gpu/cuda/driver.hpp"
 #include "gpu/disk_cache.hpp"
-#include "gpu/environment.hpp"
 #include "gpu/runtime.hpp"
 
 namespace axfold::detail::gpu {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "base/environment.hpp"
 #include "gpu/cuda/driver.hpp"
-#include "gpu/environment.hpp"
 #include "gpu/runtime.hpp"
 
 namespace axfold::detail::gpu {

@@ -7,7 +7,7 @@
 
 #include "base/fail.hpp"
 
-namespace axfold::detail::gpu {
+namespace axfold::detail {
 
 // Empty if it is not set.
 inline std::string environment(const char* name) {
@@ -28,4 +28,4 @@ void debug_log(const Parts&... parts) {
   if (debugging()) std::fputs(text("axfold: ", parts..., '\n').c_str(), stderr);
 }
 
-}  // namespace axfold::detail::gpu
+}  // namespace axfold::detail

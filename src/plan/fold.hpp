@@ -1,0 +1,19 @@
+// One statistic of a checked reduction.
+#pragma once
+
+#include <cstddef>
+
+#include "axfold/dtype.hpp"
+
+namespace axfold::detail {
+
+// Which option wrappers go around every reducer; see recipe.hpp.
+enum class Wrapping { plain, masked, weighted };
+
+struct Fold {
+  std::size_t reducer;  // its row in kReducers
+  DType accumulator;    // int32, int64, uint64, float32, float64, complex64 or complex128
+  DType result;
+};
+
+}  // namespace axfold::detail
