@@ -7,6 +7,8 @@
 #include "axfold/dims.hpp"
 #include "axfold/dtype.hpp"
 #include "axfold/error.hpp"
+#include "axfold/expr.hpp"
+#include "axfold/expr_reduce.hpp"
 #include "axfold/floats.hpp"
 #include "axfold/options.hpp"
 #include "axfold/plan.hpp"

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "axfold/detail/export.hpp"
+#include "axfold/expr.hpp"
 #include "axfold/options.hpp"
 #include "axfold/stat.hpp"
 #include "axfold/view.hpp"
@@ -24,12 +25,20 @@ class AXFOLD_API Plan {
   // Several statistics from one read of the input.
   Plan(const std::vector<Request>& requests, const View& input, const Options& options = {});
 
+  // For expressions with the structure of `input`, and its arrays' layouts. It keeps none alive.
+  Plan(Stat stat, const Expr& input, const Options& options = {});
+  Plan(const std::vector<Request>& requests, const Expr& input, const Options& options = {});
+
   // Given a workspace, it allocates nothing. On a GPU it queues the work and waits for nothing, but
   // its first call with another alignment, or another layout of `out`, may compile a kernel.
   void run(const View& input, const View& out, const RunOptions& options = {}) const;
 
   // One output for each statistic, in the order they were requested.
   void run(const View& input, std::span<const View> outs, const RunOptions& options = {}) const;
+
+  // The expression's addresses and the values of its scalars may be new.
+  void run(const Expr& input, const View& out, const RunOptions& options = {}) const;
+  void run(const Expr& input, std::span<const View> outs, const RunOptions& options = {}) const;
 
   [[nodiscard]] const Dims& result_shape() const;
   [[nodiscard]] DType result_dtype(std::size_t request = 0) const;

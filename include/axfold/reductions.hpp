@@ -6,6 +6,7 @@
 
 #include "axfold/array.hpp"
 #include "axfold/detail/export.hpp"
+#include "axfold/expr.hpp"
 #include "axfold/options.hpp"
 #include "axfold/stat.hpp"
 #include "axfold/view.hpp"
@@ -48,5 +49,35 @@ AXFOLD_API Array nanargmax(const View& input, const Options& options = {});
 AXFOLD_API Array nanmean(const View& input, const Options& options = {});
 AXFOLD_API Array nanvar(const View& input, const Options& options = {});
 AXFOLD_API Array nanstd(const View& input, const Options& options = {});
+
+// All of them again, over an expression. Each gives the bits that an array of its values would.
+AXFOLD_API Array compute(Stat stat, const Expr& input, const Options& options = {});
+AXFOLD_API std::vector<Array> stats(const Expr& input, const std::vector<Request>& requests,
+                                    const Options& options = {});
+AXFOLD_API std::string explain(Stat stat, const Expr& input, const Options& options = {});
+AXFOLD_API Array sum(const Expr& input, const Options& options = {});
+AXFOLD_API Array prod(const Expr& input, const Options& options = {});
+AXFOLD_API Array min(const Expr& input, const Options& options = {});
+AXFOLD_API Array max(const Expr& input, const Options& options = {});
+AXFOLD_API Array argmin(const Expr& input, const Options& options = {});
+AXFOLD_API Array argmax(const Expr& input, const Options& options = {});
+AXFOLD_API Array any(const Expr& input, const Options& options = {});
+AXFOLD_API Array all(const Expr& input, const Options& options = {});
+AXFOLD_API Array count(const Expr& input, const Options& options = {});
+AXFOLD_API Array count_nonzero(const Expr& input, const Options& options = {});
+AXFOLD_API Array mean(const Expr& input, const Options& options = {});
+AXFOLD_API Array var(const Expr& input, const Options& options = {});
+AXFOLD_API Array std(const Expr& input, const Options& options = {});
+AXFOLD_API Array vector_norm(const Expr& input, const Options& options = {});
+AXFOLD_API Array logsumexp(const Expr& input, const Options& options = {});
+AXFOLD_API Array nansum(const Expr& input, const Options& options = {});
+AXFOLD_API Array nanprod(const Expr& input, const Options& options = {});
+AXFOLD_API Array nanmin(const Expr& input, const Options& options = {});
+AXFOLD_API Array nanmax(const Expr& input, const Options& options = {});
+AXFOLD_API Array nanargmin(const Expr& input, const Options& options = {});
+AXFOLD_API Array nanargmax(const Expr& input, const Options& options = {});
+AXFOLD_API Array nanmean(const Expr& input, const Options& options = {});
+AXFOLD_API Array nanvar(const Expr& input, const Options& options = {});
+AXFOLD_API Array nanstd(const Expr& input, const Options& options = {});
 
 }  // namespace axfold

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,13 +14,18 @@
 #include "axfold/dtype.hpp"
 #include "axfold/reducers/parameters.hpp"
 #include "base/extent.hpp"
+#include "expr/program.hpp"
 #include "plan/fold.hpp"
 #include "plan/walk.hpp"
 
 namespace axfold::detail {
 
-inline constexpr std::size_t kMaxInputs = 3;
+inline constexpr std::size_t kMaxInputs = kMaxLeaves + 2;
 inline constexpr std::size_t kMaxFolds = 16;
+static_assert(kMaxOperands <= kMaxFolds);
+
+// Fold::reducer where the problem has a join.
+inline constexpr std::size_t kNoReducer = SIZE_MAX;
 
 // An input array, broadcast. Position p of sequence o is at kept.offset(o) + reduced.offset(p).
 // Each operand's walks are merged on their own, so the innermost axes of two operands may differ
@@ -29,9 +35,11 @@ struct Operand {
   Walk kept;
   Walk reduced;
   Extent extent;
+  // Not in memory: the offset itself is the element, an int64. It has no address and no extent.
+  bool is_index = false;
 };
 
-// Which way the first input lies in memory.
+// Which way the leading input lies in memory.
 enum class Pattern {
   rows,     // the next position is nearer than the next sequence
   columns,  // the next sequence is nearer
@@ -43,11 +51,26 @@ struct Problem {
   std::int64_t length = 1;   // with none, each result is the reducer's empty()
   Pattern pattern = Pattern::rows;
   Wrapping wrapping = Wrapping::plain;
-  // The values, then the weights if the wrapping is `weighted`, then the mask if has_mask.
+  // The values, or each input of `values` (at least one); then the weights if the wrapping is
+  // `weighted`; then the mask if has_mask.
   std::vector<Operand> inputs;
   bool has_mask = false;
   std::vector<Fold> folds;
   int max_threads = 0;  // 0 for no limit
+
+  // Computes the elements, unless they are the first input's own. It has one result, which each
+  // fold converts to its accumulator, or with a join one for each operand.
+  std::optional<Program> values;
+  // The reducer of `reduce`, which always has `values` and is never wrapped. Operand i's result is
+  // folds[i].result, stored by to_result. Its state and its initial value are folds[i].accumulator,
+  // which may be any type but a narrow float. All destinations have an initial value or none does;
+  // they do if the length is 0.
+  std::optional<Program> join;
+  // The input of the values with the most bytes in memory. The pattern and the order of the kept
+  // axes follow it. It is an index only if they all are.
+  std::size_t leader = 0;
+
+  [[nodiscard]] std::size_t value_inputs() const { return values ? values->inputs : 1; }
 };
 
 // An initial value in GPU memory, which the kernel puts into the fold's parameters.
@@ -70,6 +93,8 @@ struct Call {
   std::span<const Destination> outputs;  // one for each fold
   Stream stream = nullptr;
   Workspace workspace;
+  std::span<const ScalarSlot> scalars = {};  // of Problem::values
+  std::span<const ScalarSlot> join_scalars = {};
 };
 
 // A problem made ready for one kind of device. The Problem outlives it.
