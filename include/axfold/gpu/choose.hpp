@@ -58,6 +58,16 @@ class Chooser {
         tuning_(tuning),
         slot_bytes_(4 * state_words(demand.state_bytes)) {}
 
+  // The tiling for a kernel that is already compiled: rows or columns, of no compiled length. Its
+  // vector must fit in the length or the run, and a team narrower than a warp cover the length.
+  [[nodiscard]] AXFOLD_INLINE Launch choose_for(const KernelShape& shape) const {
+    Chooser fixed = *this;
+    fixed.compiled_ = shape;
+    fixed.demand_.prefers_columns = shape.kind == KernelKind::columns;
+    fixed.demand_.dense_run = 0;
+    return fixed.choose();
+  }
+
   [[nodiscard]] AXFOLD_INLINE Launch choose() const {
     if (demand_.length == 0) return empty();
     // Chunks grow until their states are a small part of the input.
@@ -165,6 +175,7 @@ class Chooser {
     const int most_loads = fit(kRegisterBytes / slot_bytes_, 1, tuning_.row_loads);
     while (shape.loads < most_loads && 4 * shape.loads * shape.loads <= vectors) shape.loads *= 2;
     shape.team = fit(vectors / shape.loads, 1, hardware_.warp_size);
+    if (compiled_.kind == shape.kind) shape = compiled_;
     launch.tiling.node = shape.vector * shape.loads * shape.team;
 
     const int64 row_nodes = ceil_div<int64>(demand_.length, launch.tiling.node);
@@ -197,6 +208,7 @@ class Chooser {
       shape.depth =
           lesser(greater(tuning_.column_stack_bytes / (shape.vector * slot_bytes_), 2), 4);
     }
+    if (compiled_.kind == shape.kind) shape = compiled_;
     tiling.run = Divisor(demand_.run);
     tiling.run_vectors = Divisor(ceil_div<int64>(demand_.run, shape.vector));
 
@@ -303,6 +315,7 @@ class Chooser {
   Hardware hardware_;
   Tuning tuning_;
   int slot_bytes_;
+  KernelShape compiled_;
 };
 
 }  // namespace axfold::detail::gpu
