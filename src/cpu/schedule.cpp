@@ -26,13 +26,15 @@ constexpr int64 kMaxStackBytes = 384 << 10;
 constexpr int64 kNarrowestSharedStrip = 64;
 
 // A lane's share of a long row. It outweighs joining the lanes, and bounds a read past a witness.
-constexpr int64 kChunkBytes = 16 << 10;
+constexpr int64 kChunkBytes = 32 << 10;
 // From this length, a row outweighs joining its lanes and folding its tail in scalars.
 constexpr int64 kLongRow = 2048;
 
 // A segment reads at least this many times the bytes of the states that it leaves.
 constexpr int64 kReadPerStateByte = 64;
 constexpr int64 kShortestSegment = 256;
+// Under this length, merging segments costs more than having half the tasks does.
+constexpr int64 kCheapSegment = 2048;
 
 int64 bit_floor(int64 x) { return static_cast<int64>(std::bit_floor(static_cast<uint64>(x))); }
 int64 bit_ceil(int64 x) { return static_cast<int64>(std::bit_ceil(static_cast<uint64>(x))); }
@@ -172,7 +174,7 @@ void Schedule::split_for_threads() {
     const int64 shortest = std::max(along ? vector_lanes * kLongRow : kShortestSegment,
                                     kReadPerStateByte * state_bytes / element_bytes[0]);
     const int64 even = problem.length / ceil_div(threads * kTasksPerThread, strips);
-    wanted = std::max(shortest, bit_floor(even));
+    wanted = std::max(shortest, bit_floor(even < kCheapSegment ? 2 * even : even));
   }
   segment_length = bit_ceil(std::min(wanted, kMaxLaneLength));
   segments = ceil_div(problem.length, segment_length);

@@ -6,10 +6,11 @@
 namespace axfold::detail::cpu {
 namespace {
 
-// Prefetches go this far along a long run of memory, or about this far over short ones.
-constexpr int64 kAheadInRun = 512;
+// The hardware prefetches long runs best on its own. Over short ones, software goes about this far.
 constexpr int64 kLongRunBytes = 2048;
 constexpr int64 kAheadOverRuns = 4096;
+// A copy comes in bursts, between which the hardware loses its lead.
+constexpr int64 kAheadOfCopy = 512;
 
 // The flags where there is no mask: no type reads these bytes as zero, subnormal or NaN.
 alignas(kCacheLine) constexpr auto kAllKept = [] {
@@ -20,7 +21,7 @@ alignas(kCacheLine) constexpr auto kAllKept = [] {
 
 // For reading `together` runs of `run_bytes` side by side, and then the next such group.
 int64 prefetch_distance(int64 run_bytes, int64 together, int64 stride) {
-  if (run_bytes >= kLongRunBytes || stride == 0) return kAheadInRun;
+  if (run_bytes >= kLongRunBytes || stride == 0) return 0;
   const int64 group = together * stride;
   return std::abs(group) >= kAheadOverRuns ? group
                                            : ceil_div(kAheadOverRuns, std::abs(group)) * group;
@@ -203,7 +204,7 @@ class Source {
         outer.size = std::min((end - position) / inner.size,
                               outer.size - position / inner.size % outer.size);
       }
-      convert(sequence + walk.offset(position), outer, inner, kAheadInRun, to,
+      convert(sequence + walk.offset(position), outer, inner, kAheadOfCopy, to,
               inner.size * lane_bytes_);
       position += outer.size * inner.size;
       to += outer.size * inner.size * lane_bytes_;
