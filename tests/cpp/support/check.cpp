@@ -18,7 +18,7 @@ namespace {
 
 std::string in_words(const Case& call) {
   std::ostringstream out;
-  for (const auto& [stat, dtype] : call.requests) {
+  for (const auto& [stat, dtype, initial] : call.requests) {
     out << name_of(stat) << (dtype ? ":" : "") << (dtype ? name_of(*dtype) : "") << ' ';
   }
   out << "of " << call.dtype << " on " << describe(device()) << ", seed " << call.seed << " + "

@@ -7,8 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "axfold/axes.hpp"
-#include "axfold/stat.hpp"
+#include "axfold/options.hpp"
 #include "support/data.hpp"
 #include "support/numbers.hpp"
 #include "support/tensor.hpp"

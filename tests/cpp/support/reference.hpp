@@ -3,7 +3,6 @@
 #pragma once
 
 #include "axfold/options.hpp"
-#include "axfold/stat.hpp"
 #include "axfold/view.hpp"
 
 namespace axfold::test::reference {
