@@ -62,7 +62,7 @@ struct Kernel;
 // `source` defines `extern "C" __global__ void axfold_kernel(Arguments)`, with one parameter. It
 // may include any header under axfold/detail, axfold/reducers and axfold/gpu, and
 // axfold/floats.hpp. `label` names it in logs and errors. Kernels are cached in memory and on disk.
-const Kernel& load_kernel(int device, const std::string& source, const std::string& label);
+const Kernel& load_kernel(int device, std::string_view source, std::string_view label);
 
 struct Grid {
   std::int64_t blocks;

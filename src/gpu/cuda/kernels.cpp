@@ -66,14 +66,16 @@ Kernel build(int device, const std::string& source, const std::string& label) {
 
 }  // namespace
 
-const Kernel& load_kernel(int device, const std::string& source, const std::string& label) {
+const Kernel& load_kernel(int device, std::string_view source, std::string_view label) {
   card(device);  // Throws in a forked child, where the locks below may be held for good.
-  Loaded& loaded = loaded_from(source);
+  const std::string owned_source(source);
+  Loaded& loaded = loaded_from(owned_source);
   const std::scoped_lock lock(loaded.mutex);
   if (const auto found = loaded.by_device.find(device); found != loaded.by_device.end()) {
     return found->second;
   }
-  return loaded.by_device.emplace(device, build(device, source, label)).first->second;
+  Kernel built = build(device, owned_source, std::string(label));
+  return loaded.by_device.emplace(device, std::move(built)).first->second;
 }
 
 void launch(const Kernel& kernel, const Grid& grid, std::span<const std::byte> arguments,
