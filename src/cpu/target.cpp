@@ -27,7 +27,11 @@ namespace {
 
 // Each needs all that the one before it does.
 #if defined(__x86_64__)
+#if defined(AXFOLD_WITHOUT_AVX512)
+constexpr std::array kTargets{&baseline::kTarget, &avx2::kTarget};
+#else
 constexpr std::array kTargets{&baseline::kTarget, &avx2::kTarget, &avx512::kTarget};
+#endif
 
 // These built-ins also ask whether the system saves the registers. Every processor with the
 // features below has the lesser ones that CMakeLists.txt allows.
@@ -40,7 +44,7 @@ std::size_t count_supported() {
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                           __builtin_cpu_supports("avx512dq") &&
                           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
-  return has_avx512 ? 3 : 2;
+  return has_avx512 ? kTargets.size() : 2;
 }
 #else
 constexpr std::array kTargets{&neon::kTarget};
