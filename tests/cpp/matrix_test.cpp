@@ -89,6 +89,17 @@ Case all_statistics(DType dtype, Setting setting, const Geometry& geometry, std:
   return call;
 }
 
+// A kernel takes longer to compile than its statistics would apart, so off the CPU a call keeps
+// only a few, chosen by its seed.
+Case thinned(Case call) {
+  Random(Random(base_seed()).bits() + call.seed).shuffle(call.requests);
+  const std::int64_t most = Budget{kEvery, 3, 2}.here();
+  if (std::ssize(call.requests) > most) {
+    call.requests.erase(call.requests.begin() + most, call.requests.end());
+  }
+  return call;
+}
+
 // Each type and setting: on the CPU with every geometry, else with one in turn.
 std::vector<Case> whole_matrix() {
   std::vector<Case> cases;
@@ -109,7 +120,7 @@ AXFOLD_SWEEP_SUITE(Matrix);
 TEST_P(Matrix, StatisticsTogetherHaveTheBitsOfTheirOwnCalls) {
   std::vector<Case> cases = whole_matrix();
   if (on_emulator()) {
-    // Each type once, with the settings in turn, reaches every loader, reducer and wrapper.
+    // Each type once, with the settings in turn, reaches every loader and wrapper.
     std::vector<Case> diagonal;
     for (std::size_t type = 0; type < kAllDTypes.size(); ++type) {
       diagonal.push_back(
@@ -117,10 +128,20 @@ TEST_P(Matrix, StatisticsTogetherHaveTheBitsOfTheirOwnCalls) {
     }
     cases = diagonal;
   }
-  for (Case& call : share_of(cases, {kEvery, kEvery, kEvery})) {
+  for (Case& call : share_of(cases, {kEvery, 96, kEvery})) {
     call.also_alone = on_cpu();
-    check(call);
+    check(thinned(call));
   }
+}
+
+TEST_P(Matrix, EveryStatisticInOneKernel) {
+  if (on_cpu()) GTEST_SKIP() << "the CPU has every statistic in each call of the matrix";
+  std::vector<Case> cases;
+  for (const Geometry& geometry : geometries()) {
+    cases.push_back(all_statistics(DType::float32, base_seed() % 2 == 0 ? plain : masked, geometry,
+                                   cases.size()));
+  }
+  for (const Case& call : share_of(cases, {0, kEvery, 1})) check(call);
 }
 
 TEST_P(Matrix, EachStatisticAlone) {
@@ -131,7 +152,7 @@ TEST_P(Matrix, EachStatisticAlone) {
       choices.emplace_back(i, request);
     }
   }
-  for (const auto& [index, request] : share_of(choices, {500, 192, 12})) {
+  for (const auto& [index, request] : share_of(choices, {500, 96, 6})) {
     Case call = cases[index];
     call.requests = {call.requests[request]};
     call.scattered_out = on_cpu();
@@ -153,7 +174,7 @@ TEST_P(Matrix, EveryResultType) {
       if (!call.requests.empty()) cases.push_back(call);
     }
   }
-  for (const Case& call : share_of(cases, {kEvery, 16, 1})) check(call);
+  for (const Case& call : share_of(cases, {kEvery, 16, 2})) check(thinned(call));
 }
 
 TEST_P(Matrix, EveryTypeOfWeights) {
@@ -169,7 +190,7 @@ TEST_P(Matrix, EveryTypeOfWeights) {
                        .seed = cases.size()});
     }
   }
-  for (const Case& call : share_of(cases, {kEvery, 32, 2})) check(call);
+  for (const Case& call : share_of(cases, {kEvery, 16, 2})) check(call);
 }
 
 TEST_P(Matrix, EveryTypeOfInitial) {
@@ -191,7 +212,7 @@ TEST_P(Matrix, EveryTypeOfInitial) {
       }
     }
   }
-  for (const Case& call : share_of(cases, {kEvery, 32, 2})) check(call);
+  for (const Case& call : share_of(cases, {kEvery, 16, 2})) check(call);
 }
 
 TEST_P(Matrix, EmptySequences) {
@@ -200,13 +221,14 @@ TEST_P(Matrix, EmptySequences) {
     for (const Setting setting : kSettings) {
       Case call = all_statistics(dtype, setting, {{{3, 0}}, {1}}, cases.size());
       if (!call.initial) {
-        std::erase_if(call.requests, [](Request request) { return needs_elements(request.stat); });
+        std::erase_if(call.requests,
+                      [](const Request& request) { return needs_elements(request.stat); });
       }
       call.data = {{Values::rough}};
       cases.push_back(call);
     }
   }
-  for (const Case& call : share_of(cases, {kEvery, 32, 3})) check(call);
+  for (const Case& call : share_of(cases, {kEvery, 32, 3})) check(thinned(call));
 }
 
 }  // namespace

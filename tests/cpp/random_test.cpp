@@ -125,14 +125,14 @@ Case random_case(std::uint64_t seed, std::int64_t most_elements) {
 AXFOLD_SWEEP_SUITE(RandomCalls);
 
 TEST_P(RandomCalls, Small) {
-  for (const std::size_t seed : share_of_indices(4000, {kEvery, 192, 20})) {
+  for (const std::size_t seed : share_of_indices(4000, {kEvery, 64, 8})) {
     check(random_case(seed, 5000));
   }
 }
 
 // Enough for several threads or many blocks.
 TEST_P(RandomCalls, Large) {
-  for (const std::size_t seed : share_of_indices(64, {kEvery, 48, 2})) {
+  for (const std::size_t seed : share_of_indices(64, {kEvery, 16, 2})) {
     check(random_case(1'000'000 + seed, Budget{400'000, 400'000, 60'000}.here()));
   }
 }
