@@ -17,6 +17,12 @@ add_library(axfold_test_support OBJECT
 target_include_directories(axfold_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(axfold_test_support PUBLIC axfold::axfold axfold_flags GTest::gtest)
 target_compile_options(axfold_test_support PRIVATE $<$<CONFIG:Release>:-O2>)
+# The reference and its data would take most of a sanitized run, and call little of the library.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  set_source_files_properties(
+    support/data.cpp support/formulas.cpp support/numbers.cpp support/reference.cpp
+    support/tensor.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+endif()
 
 add_executable(axfold_tests
   errors_test.cpp
@@ -81,7 +87,8 @@ axfold_add_run(gpu.retuned LABEL gpu SHARDS 8 FILTER TileEdges*
                ENVIRONMENT AXFOLD_TEST_DEVICE=gpu ${retuned})
 
 set(cpu AXFOLD_TEST_DEVICE=cpu AXFOLD_NUM_THREADS=7)
-foreach(target baseline avx2 avx512 neon)
+get_target_property(cpu_targets axfold_core AXFOLD_CPU_TARGETS)
+foreach(target IN LISTS cpu_targets)
   axfold_add_run(${target} LABEL cpu SHARDS 2 ENVIRONMENT ${cpu} AXFOLD_CPU_TARGET=${target})
 endforeach()
 axfold_add_run(host LABEL cpu FILTER Host* ENVIRONMENT ${cpu})

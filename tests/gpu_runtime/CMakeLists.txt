@@ -1,3 +1,5 @@
+add_compile_options(-O0)  # these take longer to build than to run
+
 set(real_nvrtc "")
 if(AXFOLD_REAL_NVRTC)
   file(REAL_PATH ${AXFOLD_REAL_NVRTC} real_nvrtc)
