@@ -30,7 +30,7 @@ TEST(RunningTotal, DoesNotStallDownColumns) {
 }
 
 TEST(RunningTotal, DoesNotStallInBfloat16) {
-  const Array x = to_device(std::vector(10 * 13 * 3 * 3, bfloat16(1.0F)));
+  const Array x = to_device(std::vector(10UL * 13 * 3 * 3, bfloat16(1.0F)));
   // 390 is exact in bfloat16, but a bfloat16 total stops at 256.
   EXPECT_TRUE(holds(sum(restrided(x, {10, 13, 3, 3}, {117, 9, 1, 3}), {.axes = {0, 1, 2}}),
                     std::vector(3, bfloat16(390.0F))));

@@ -28,7 +28,9 @@ AXFOLD_TEST_ON_EACH_TARGET(Packs);
 template <class T>
 Lanewise<T> lanewise_on([[maybe_unused]] const std::string& target) {
 #if defined(__x86_64__)
+#if !defined(AXFOLD_WITHOUT_AVX512)
   if (target == "avx512") return avx512::lanewise<T>;
+#endif
   return target == "avx2" ? avx2::lanewise<T> : baseline::lanewise<T>;
 #else
   return neon::lanewise<T>;
@@ -105,7 +107,8 @@ void check_conversion(const Target& target, DType stored) {
   const std::vector<uint16> source = patterns();
   const auto* from = reinterpret_cast<const std::byte*>(source.data());
   const int64 bytes = 2 * std::ssize(source);
-  for (const int64 step : {sizeof(Stored), 2 * sizeof(Stored)}) {
+  constexpr int64 kSize = sizeof(Stored);
+  for (const int64 step : {kSize, 2 * kSize}) {
     std::vector<T> results(static_cast<std::size_t>(bytes / step));
     target.copiers(stored, dtype_of<T>)
         .convert({from, 1, 0, std::ssize(results), step, from + bytes, 0,

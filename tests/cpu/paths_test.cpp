@@ -199,7 +199,8 @@ TEST_P(Paths, EveryWrappingWithNans) {
         check({Stat::min, Stat::max}, dtype, {sizes, axes},
               {.where = make(boolean, sizes), .initial = 1});
       }
-      std::erase_if(stats, [](Request r) { return r.stat == Stat::min || r.stat == Stat::max; });
+      std::erase_if(stats,
+                    [](const Request& r) { return r.stat == Stat::min || r.stat == Stat::max; });
       check(stats, dtype, {sizes, axes}, {.where = make(boolean, sizes)});
       check({Stat::mean, Stat::var, Stat::std}, dtype, {sizes, axes},
             {.where = make(boolean, sizes),

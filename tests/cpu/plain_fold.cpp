@@ -50,8 +50,10 @@ std::vector<std::byte> plain_fold(const Request& request, const View& input,
   const Layout layout(input, options.axes, false);
   const int64 length = layout.length();
   const Fold fold = choose_fold(request, input.dtype(), length, options);
-  Parameters parameters{.correction = options.correction, .skipna = options.skipna};
-  if (options.initial) set_initial(options.initial->view(), fold, Device::cpu(), parameters);
+  Destination destination{};
+  Parameters& parameters = destination.parameters;
+  parameters = {.correction = options.correction, .skipna = options.skipna};
+  if (options.initial) set_initial(options.initial->view(), fold, Device::cpu(), destination);
 
   const bool one = true;
   const View weights = options.weights.value_or(View(&one, {}));

@@ -117,7 +117,7 @@ class Machine {
       Fiber& fiber = fibers_[index];
       if (!fiber.stack.empty()) continue;
       // Uneven lengths spread the stacks' tops over the cache's sets.
-      fiber.stack = map_between_guards(kStackBytes).first(kStackBytes - index % 64 * 832);
+      fiber.stack = map_between_guards(kStackBytes).first(kStackBytes - index % 64 * 832UL);
       fiber.index = index;
     }
     warp_order_.resize(detail::ceil_div(launch.threads, width_));

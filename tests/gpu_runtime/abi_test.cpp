@@ -35,6 +35,7 @@ constexpr bool kCompatible = false;
 template <class... Ours, class Result, class... Theirs>
   requires(sizeof...(Ours) == sizeof...(Theirs))
 constexpr bool kCompatible<Status (*)(Ours...), Result (*)(Theirs...)> =
+    // NOLINTNEXTLINE(misc-redundant-expression): some parameters have the same type
     passes_as<Status, Result>() && (passes_as<Ours, Theirs>() && ...);
 
 static_assert(!kCompatible<Status (*)(int), CUresult (*)(std::size_t)>);

@@ -39,6 +39,7 @@ class Owned {
   Owned(const char* destroy, const char* create, Arguments... arguments) : destroy_(destroy) {
     cuda(create, &handle_, arguments...);
   }
+  // NOLINTNEXTLINE(bugprone-exception-escape): a driver without the function ends the test
   ~Owned() { try_cuda(destroy_, handle_); }
   Owned(const Owned&) = delete;
   Owned& operator=(const Owned&) = delete;
@@ -65,6 +66,7 @@ class InContext {
     cuda("cuDevicePrimaryCtxRetain", &context, handle);
     cuda("cuCtxPushCurrent_v2", context);
   }
+  // NOLINTNEXTLINE(bugprone-exception-escape): a driver without the function ends the test
   ~InContext() {
     void* context = nullptr;
     try_cuda("cuCtxPopCurrent_v2", &context);

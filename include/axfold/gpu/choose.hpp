@@ -9,6 +9,7 @@
 #include "axfold/gpu/tiling.hpp"
 #include "axfold/gpu/tuning.hpp"
 
+// NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result): a block's counts are small
 namespace axfold::detail::gpu {
 
 // What the choice depends on. Addresses are not among it, so neither is the workspace's size.
@@ -319,3 +320,4 @@ class Chooser {
 };
 
 }  // namespace axfold::detail::gpu
+// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)

@@ -9,7 +9,7 @@
 namespace axfold::test {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr long double kInfinity = std::numeric_limits<long double>::infinity();
 
 std::byte true_byte(Random& random) { return std::byte(random.pick({1, 1, 2, 0x80, 0xFF})); }
 

@@ -30,6 +30,6 @@ struct Element {
 inline bool is_nan(Number number) { return std::isnan(number.re) || std::isnan(number.im); }
 
 // The result before it is rounded to the result's type.
-Number evaluate(const Formula& formula, std::span<const Element> sequence);
+Number evaluate(const Formula& formula, std::span<const Element> x);
 
 }  // namespace axfold::test::reference

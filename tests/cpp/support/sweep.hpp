@@ -46,8 +46,10 @@ class Sweep : public testing::TestWithParam<int> {
   }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a class
 #define AXFOLD_SWEEP_SUITE(Suite) \
   class Suite : public Sweep {};  \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Range(0, Sweep::slices()))
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace axfold::test
