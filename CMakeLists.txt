@@ -7,6 +7,7 @@ option(AXFOLD_BUILD_EXAMPLES "Build the examples" OFF)
 option(AXFOLD_BUILD_BENCH "Build the benchmark's native parts" OFF)
 option(AXFOLD_BUILD_PYTHON "Build the Python extension" OFF)
 option(AXFOLD_AVX512 "On x86-64, build the AVX-512 code" ON)
+option(AXFOLD_BUILD_CUDA "Also build the tests, examples and benchmarks that need nvcc" OFF)
 option(AXFOLD_INSTALL "Install the C++ library" ${PROJECT_IS_TOP_LEVEL})
 option(AXFOLD_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 
@@ -25,6 +26,10 @@ target_compile_options(axfold_flags INTERFACE
 
 if(AXFOLD_BUILD_TESTS)
   enable_testing()
+endif()
+
+if(AXFOLD_BUILD_CUDA)
+  include(cmake/Nvcc.cmake)
 endif()
 
 add_subdirectory(src)

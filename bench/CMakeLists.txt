@@ -38,3 +38,8 @@ if(CMAKE_CUDA_COMPILER)
 else()
   message(STATUS "No GPU or no nvcc was found, so the benchmark leaves CUB out")
 endif()
+
+if(TARGET axfold_nvcc_flags)
+  add_executable(axfold_bench_custom_functor native/custom_functor.cu)
+  target_link_libraries(axfold_bench_custom_functor PRIVATE axfold_nvcc_flags)
+endif()

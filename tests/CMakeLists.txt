@@ -7,3 +7,7 @@ foreach(suite emulator cpu gpu_runtime cpp)
     add_subdirectory(${suite})
   endif()
 endforeach()
+
+if(TARGET axfold_nvcc_flags)
+  add_subdirectory(nvcc)
+endif()

@@ -1,0 +1,32 @@
+# Enables CUDA where nvcc exists, for the project's own tests, examples and benchmarks. The library
+# does not need it.
+
+# nvcc would not pass on a sanitizer's flags, nor find a cross compiler.
+if(CMAKE_CROSSCOMPILING OR CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  return()
+endif()
+find_program(CMAKE_CUDA_COMPILER nvcc
+  HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES bin)
+if(NOT CMAKE_CUDA_COMPILER)
+  message(STATUS "nvcc was not found, so what it compiles is left out")
+  return()
+endif()
+
+# One architecture: the card at hand, else Hopper.
+if(NOT CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES 90-real)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE capabilities ERROR_QUIET)
+  if(capabilities MATCHES "^([0-9]+)\\.([0-9])")
+    set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_MATCH_1}${CMAKE_MATCH_2}-real)
+  endif()
+endif()
+enable_language(CUDA)
+
+add_library(axfold_nvcc_flags INTERFACE)
+target_link_libraries(axfold_nvcc_flags INTERFACE axfold_flags)
+target_include_directories(axfold_nvcc_flags INTERFACE ${PROJECT_SOURCE_DIR}/include)
+# The standard is a flag because CMake knows it for nvcc only from 3.25.2 on.
+target_compile_options(axfold_nvcc_flags INTERFACE
+  "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;-Xcompiler=-ffp-contract=off,-Wall,-Wextra,-Wno-unknown-pragmas>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${AXFOLD_WARNINGS_AS_ERRORS}>>:-Werror=all-warnings>")

@@ -1,0 +1,103 @@
+// cub::DeviceReduce's interface, in axfold's order. Needs nvcc, and no library. See docs/nvcc.md.
+#pragma once
+
+#include <cstdint>
+
+#include "axfold/nvcc/operators.cuh"
+
+namespace axfold {
+
+// Call each function twice. With null `storage` it only sets `bytes`, to at least 1. With that much
+// device memory, of any alignment and contents, it queues the reduction on `stream`.
+//
+// Operators must be associative, and need not commute. Too little storage and a negative count give
+// cudaErrorInvalidValue, and nothing is written. With -rdc=true, kernels can call these too.
+struct DeviceReduce {
+  // join(initial, the fold of the items), or `initial` if there are none.
+  template <class Input, class Output, class Join, class T, class Count>
+    requires(!std::is_convertible_v<T, cudaStream_t>)
+  AXFOLD_LAUNCHER static cudaError_t Reduce(void* storage, std::size_t& bytes, Input in, Output out,
+                                            Count count, Join join, T initial,
+                                            cudaStream_t stream = nullptr) {
+    return TransformReduce(storage, bytes, in, out, count, join, detail::gpu::Identity{}, initial,
+                           stream);
+  }
+
+  // The fold of the items. With none there is no result, and that is cudaErrorInvalidValue.
+  template <class Input, class Output, class Join, class Count>
+  AXFOLD_LAUNCHER static cudaError_t Reduce(void* storage, std::size_t& bytes, Input in, Output out,
+                                            Count count, Join join, cudaStream_t stream = nullptr) {
+    using namespace detail::gpu;
+    if (storage != nullptr && count == 0) return cudaErrorInvalidValue;
+    const Folding<ValueOf<Input>, Join, Identity, ValueOf<Input>> reducer{join, {}};
+    return reduce_sequence(storage, bytes, in, count, reducer, IteratorStorer<Output>{out}, stream);
+  }
+
+  // Reduce over transform(item).
+  template <class Input, class Output, class Join, class Transform, class T, class Count>
+  AXFOLD_LAUNCHER static cudaError_t TransformReduce(void* storage, std::size_t& bytes, Input in,
+                                                     Output out, Count count, Join join,
+                                                     Transform transform, T initial,
+                                                     cudaStream_t stream = nullptr) {
+    using namespace detail::gpu;
+    const FoldingFrom<ValueOf<Input>, Join, Transform, T> reducer{{join, transform}, box(initial)};
+    return reduce_sequence(storage, bytes, in, count, reducer, IteratorStorer<Output>{out}, stream);
+  }
+
+  // Accumulates in the type of output + item. For float and double, the bits of axfold::sum.
+  template <class Input, class Output, class Count>
+  AXFOLD_LAUNCHER static cudaError_t Sum(void* storage, std::size_t& bytes, Input in, Output out,
+                                         Count count, cudaStream_t stream = nullptr) {
+    using namespace detail::gpu;
+    const Adding<ValueOf<Input>, OutputOf<Output, ValueOf<Input>>> reducer{};
+    return reduce_sequence(storage, bytes, in, count, reducer, IteratorStorer<Output>{out}, stream);
+  }
+
+  // A NaN wins, and -0 is below +0. No items give the type's largest finite value.
+  template <class Input, class Output, class Count>
+  AXFOLD_LAUNCHER static cudaError_t Min(void* storage, std::size_t& bytes, Input in, Output out,
+                                         Count count, cudaStream_t stream = nullptr) {
+    using namespace detail::gpu;
+    return reduce_sequence(storage, bytes, in, count, Bounding<ValueOf<Input>, false>{},
+                           IteratorStorer<Output>{out}, stream);
+  }
+
+  // A NaN wins, and -0 is below +0. No items give the type's lowest finite value.
+  template <class Input, class Output, class Count>
+  AXFOLD_LAUNCHER static cudaError_t Max(void* storage, std::size_t& bytes, Input in, Output out,
+                                         Count count, cudaStream_t stream = nullptr) {
+    using namespace detail::gpu;
+    return reduce_sequence(storage, bytes, in, count, Bounding<ValueOf<Input>, true>{},
+                           IteratorStorer<Output>{out}, stream);
+  }
+
+  // The first NaN, else the first of the least items. No items give Min's value, at index 1.
+  template <class Input, class Output, class IndexOutput>
+  AXFOLD_LAUNCHER static cudaError_t ArgMin(void* storage, std::size_t& bytes, Input in, Output out,
+                                            IndexOutput index_out, std::int64_t count,
+                                            cudaStream_t stream = nullptr) {
+    return locate<false>(storage, bytes, in, out, index_out, count, stream);
+  }
+
+  // The first NaN, else the first of the greatest items. No items give Max's value, at index 1.
+  template <class Input, class Output, class IndexOutput>
+  AXFOLD_LAUNCHER static cudaError_t ArgMax(void* storage, std::size_t& bytes, Input in, Output out,
+                                            IndexOutput index_out, std::int64_t count,
+                                            cudaStream_t stream = nullptr) {
+    return locate<true>(storage, bytes, in, out, index_out, count, stream);
+  }
+
+ private:
+  template <bool kLargest, class Input, class Output, class IndexOutput>
+  AXFOLD_LAUNCHER static cudaError_t locate(void* storage, std::size_t& bytes, Input in, Output out,
+                                            IndexOutput index_out, std::int64_t count,
+                                            cudaStream_t stream) {
+    using namespace detail::gpu;
+    const Locating<ValueOf<Input>, OutputOf<Output, ValueOf<Input>>, kLargest> reducer{};
+    const PairStorer<IteratorStorer<Output>, IteratorStorer<IndexOutput>> storer{{out},
+                                                                                 {index_out}};
+    return reduce_sequence(storage, bytes, in, count, reducer, storer, stream);
+  }
+};
+
+}  // namespace axfold

@@ -1,0 +1,155 @@
+// Launches the kernels of gpu/reduce.hpp from a file that nvcc compiles. The library compiles a
+// kernel for each problem; here a few shapes are fixed by the types, and only the tiling is chosen
+// at run time. Nothing allocates, waits or throws.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+
+#include "axfold/gpu/choose.hpp"
+#include "axfold/gpu/reduce.hpp"
+#include "axfold/nvcc/boxed.cuh"
+
+// Device code can launch kernels only if it is relocatable.
+#if defined(__CUDACC_RDC__)
+#define AXFOLD_LAUNCHER __host__ __device__
+#else
+#define AXFOLD_LAUNCHER __host__
+#endif
+
+namespace axfold::detail::gpu {
+
+inline constexpr int kWarpSize = 32;
+
+// How many of something fit in `room`: a power of two from 1 to `most`.
+AXFOLD_INLINE constexpr int how_many(int room, int each, int most) {
+  int count = 1;
+  while (2 * count <= most && 2 * count * each <= room) count *= 2;
+  return count;
+}
+
+template <class Reducer>
+inline constexpr int kSlotBytes = sizeof(Slot<Boxed<typename Reducer::State>>);
+
+// What a thread may hold of elements, and again of states, before they spill from its registers.
+inline constexpr int kHeldBytes = 128;
+
+// A shape is a type here, since a kernel's host stub cannot spell an argument of class type.
+template <int kVector, int kLoads, int kTeam, int kResident>
+struct Rows {
+  static constexpr int kResidentBlocks = kResident;
+  static constexpr int kNode = kVector * kLoads * kTeam;
+
+  AXFOLD_INLINE static constexpr KernelShape shape() {
+    return {.kind = KernelKind::rows, .vector = kVector, .loads = kLoads, .team = kTeam};
+  }
+};
+
+template <int kVector, int kElementBytes, int kSlot, int kMostLoads = Tuning{}.row_loads,
+          int kTeam = kWarpSize>
+using RowsFor =
+    Rows<kVector, how_many(kHeldBytes, greater(kVector* kElementBytes, kSlot), kMostLoads), kTeam,
+         kSlot <= 16 ? Tuning{}.resident_blocks : 2>;
+
+template <class Loader, class Reducer, class Storer>
+struct Operation {
+  static_assert(2 * kSlotBytes<Reducer> <= kSharedBytes,
+                "two states must fit in a block's 48 KiB of shared memory");
+
+  Loader loader;
+  Reducer reducer;
+  Storer storer;
+};
+
+template <class AnyOperation>
+struct KernelArguments {
+  Tiling tiling;
+  Scratch scratch;
+  AnyOperation operation;
+};
+
+template <class Shape, class Index, class AnyOperation>
+__global__ void __launch_bounds__(kMostThreads, Shape::kResidentBlocks)
+    reduce_kernel(const __grid_constant__ KernelArguments<AnyOperation> arguments) {
+  const AnyOperation& operation = arguments.operation;
+  reduce<Shape::shape(), Index>(arguments.tiling, arguments.scratch, operation.loader,
+                                Boxing<decltype(operation.reducer)>{operation.reducer},
+                                operation.storer);
+}
+
+// A thread for each sequence of fewer than kBound elements, where a vector may not fit.
+template <int kBound, class AnyOperation>
+__global__ void __launch_bounds__(kMostThreads)
+    reduce_few_kernel(const __grid_constant__ KernelArguments<AnyOperation> arguments) {
+  const AnyOperation& operation = arguments.operation;
+  const auto length = static_cast<int>(arguments.tiling.length);
+  const int64 output = int64{block_index()} * block_threads() + thread_index();
+  if (output >= arguments.tiling.outputs) return;
+  if (length > 0) {
+    const Boxing<decltype(operation.reducer)> reducer{operation.reducer};
+    const auto cursor = operation.loader.sequence(output);
+    const auto leaf = [&](int i) { return reducer.lift(operation.loader.one(cursor, i)); };
+    operation.storer.put(output,
+                         reducer.finish(fold_few<kBound / 2>(reducer, leaf, length), length));
+  } else if constexpr (requires { operation.reducer.empty(); }) {
+    operation.storer.put(output, operation.reducer.empty());
+  }
+}
+
+AXFOLD_LAUNCHER inline cudaError_t find_hardware(Hardware& hardware) {
+  hardware.warp_size = kWarpSize;
+  int device = 0;
+  if (const cudaError_t status = cudaGetDevice(&device); status != cudaSuccess) return status;
+  return cudaDeviceGetAttribute(&hardware.multiprocessors, cudaDevAttrMultiProcessorCount, device);
+}
+
+AXFOLD_INLINE Launch launch_for_few(int64 outputs, int64 length) {
+  Launch launch;
+  launch.tiling.outputs = outputs;
+  launch.tiling.length = length;
+  launch.threads =
+      static_cast<int>(round_up<int64>(lesser<int64>(outputs, kMostThreads), kWarpSize));
+  launch.blocks = ceil_div<int64>(outputs, kMostThreads);
+  return launch;
+}
+
+AXFOLD_INLINE bool fits_in_a_grid(const Launch& launch) { return launch.blocks < int64{1} << 31; }
+
+AXFOLD_INLINE std::size_t counter_bytes(const Launch& launch) {
+  return static_cast<std::size_t>(round_up<int64>(4 * launch.counters, kLoadBytes));
+}
+
+// For memory of any alignment.
+AXFOLD_INLINE std::size_t workspace_bytes(const Launch& launch) {
+  if (launch.merge_levels == 0) return 0;
+  return kLoadBytes + counter_bytes(launch) + static_cast<std::size_t>(launch.scratch_state_bytes);
+}
+
+template <class AnyOperation>
+AXFOLD_LAUNCHER cudaError_t enqueue(void (*kernel)(KernelArguments<AnyOperation>),
+                                    const Launch& launch, const AnyOperation& operation,
+                                    void* workspace, cudaStream_t stream) {
+  KernelArguments<AnyOperation> arguments{launch.tiling, {}, operation};
+  if (launch.merge_levels > 0) {
+    auto* const counters = reinterpret_cast<uint32*>(
+        round_up<uint64>(reinterpret_cast<uint64>(workspace), kLoadBytes));
+    arguments.scratch = {counters, counters + counter_bytes(launch) / sizeof(uint32)};
+    const cudaError_t status = cudaMemsetAsync(counters, 0, counter_bytes(launch), stream);
+    if (status != cudaSuccess) return status;
+  }
+  const dim3 blocks(static_cast<unsigned>(launch.blocks));
+  const dim3 threads(static_cast<unsigned>(launch.threads));
+  const auto shared_bytes = static_cast<std::size_t>(launch.shared_bytes);
+#if defined(__CUDA_ARCH__)
+  kernel<<<blocks, threads, shared_bytes, stream>>>(arguments);
+  return cudaGetLastError();
+#else
+  // Unlike cudaGetLastError, this does not report what an earlier call of the user's left behind.
+  void* addresses[] = {&arguments};
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), blocks, threads, addresses,
+                          shared_bytes, stream);
+#endif
+}
+
+}  // namespace axfold::detail::gpu

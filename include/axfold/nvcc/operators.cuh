@@ -1,0 +1,124 @@
+// DeviceReduce's reducers. They have CUB's accumulator types and empty results.
+#pragma once
+
+#include <cuda/std/limits>
+#include <cuda/std/type_traits>
+
+#include "axfold/nvcc/sequence.cuh"
+
+namespace axfold::detail::gpu {
+
+// libcu++'s trait refuses a __device__ lambda whose return type the host would get wrong.
+template <class Functor, class... Arguments>
+using CallResult = std::decay_t<::cuda::std::invoke_result_t<Functor&, Arguments&...>>;
+
+struct Identity {
+  template <class T>
+  AXFOLD_INLINE T operator()(const T& x) const {
+    return x;
+  }
+};
+
+// Initial is the type that decides the accumulator, whether or not there is such a value.
+template <class T, class Join, class Transform, class Initial>
+struct Folding {
+  using State = CallResult<Join, Initial, CallResult<Transform, T>>;
+
+  Join operation;
+  Transform transform;
+
+  [[nodiscard]] AXFOLD_DEVICE State lift(const Boxed<T>& x) const {
+    return strict::cast<State>(call(transform, unbox(x)));
+  }
+  [[nodiscard]] AXFOLD_DEVICE State join(const State& a, const State& b) const {
+    return call(operation, a, b);
+  }
+  [[nodiscard]] AXFOLD_DEVICE State finish(const State& state, int64 /*count*/) const {
+    return state;
+  }
+};
+
+template <class T, class Join, class Transform, class Initial>
+struct FoldingFrom : Folding<T, Join, Transform, Initial> {
+  using State = typename Folding<T, Join, Transform, Initial>::State;
+
+  Boxed<Initial> initial;
+
+  [[nodiscard]] AXFOLD_DEVICE auto finish(const State& state, int64 /*count*/) const {
+    return call(this->operation, unbox(initial), state);
+  }
+  [[nodiscard]] AXFOLD_DEVICE Initial empty() const { return unbox(initial); }
+};
+
+// Where the two do not add, as with float and __half, the output's type serves.
+template <class Output, class T>
+struct SumType {
+  using Type = Output;
+};
+template <class Output, class T>
+  requires requires(Output sum, T x) { sum + x; }
+struct SumType<Output, T> {
+  using Type = std::decay_t<decltype(std::declval<Output>() + std::declval<T>())>;
+};
+
+// No zero is joined, so a sum of negative zeros keeps its sign.
+template <class T, class Output>
+struct Adding {
+  using State = typename SumType<Output, T>::Type;
+
+  AXFOLD_DEVICE static State lift(const Boxed<T>& x) { return strict::cast<State>(unbox(x)); }
+  AXFOLD_DEVICE static State join(const State& a, const State& b) { return strict::add(a, b); }
+  AXFOLD_DEVICE static State finish(const State& sum, int64 /*count*/) { return sum; }
+  AXFOLD_DEVICE static Output empty() { return Output{}; }
+};
+
+// Halves are compared as floats, which hold them exactly.
+template <class T>
+using Comparable = If<strict::Half<T>, float, T>;
+
+template <class T, bool kLargest>
+AXFOLD_DEVICE T opposite_limit() {
+  using Limits = ::cuda::std::numeric_limits<T>;
+  return kLargest ? Limits::lowest() : Limits::max();
+}
+
+// No limit is joined, so infinite data gives the infinity.
+template <class T, bool kLargest>
+struct Bounding {
+  using State = Comparable<T>;
+
+  AXFOLD_DEVICE static State lift(const Boxed<T>& x) { return strict::cast<State>(unbox(x)); }
+  AXFOLD_DEVICE static State join(const State& a, const State& b) {
+    return strict::extreme<kLargest>(a, b);
+  }
+  AXFOLD_DEVICE static T finish(const State& bound, int64 /*count*/) {
+    return strict::cast<T>(bound);
+  }
+  AXFOLD_DEVICE static T empty() { return opposite_limit<T, kLargest>(); }
+};
+
+// Elements are compared in the type of the output.
+template <class T, class Output, bool kLargest>
+struct Locating {
+  using State = Pair<Comparable<Output>, int64>;
+  using Result = Pair<Output, int64>;
+
+  AXFOLD_DEVICE static State lift(const Boxed<T>& x) {
+    return {strict::cast<Comparable<Output>>(strict::cast<Output>(unbox(x))), 0};
+  }
+  AXFOLD_DEVICE static State shifted(const State& state, int64 by) {
+    return {state.first, state.second + by};
+  }
+  AXFOLD_DEVICE static State join(const State& a, const State& b) {
+    const bool later = strict::displaces<kLargest>(b.first, a.first);
+    return {unbox(select(later, box(b.first), box(a.first))), select(later, b.second, a.second)};
+  }
+  AXFOLD_DEVICE static Result finish(const State& state, int64 /*count*/) {
+    return {strict::cast<Output>(state.first), state.second};
+  }
+  AXFOLD_DEVICE static Result empty() {
+    return {strict::cast<Output>(opposite_limit<T, kLargest>()), 1};
+  }
+};
+
+}  // namespace axfold::detail::gpu

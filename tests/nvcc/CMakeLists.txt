@@ -1,0 +1,21 @@
+add_library(axfold_nvcc_main OBJECT main.cpp)
+target_link_libraries(axfold_nvcc_main PUBLIC axfold_nvcc_flags GTest::gtest)
+target_include_directories(axfold_nvcc_main SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+
+# The host's side is not worth the time that optimising it takes. Kernels are optimised regardless.
+set(CMAKE_CUDA_FLAGS_RELEASE "")
+
+function(axfold_add_nvcc_test name)
+  add_executable(axfold_nvcc_${name}_test ${name}_test.cu)
+  target_link_libraries(axfold_nvcc_${name}_test PRIVATE axfold_nvcc_main ${ARGN})
+  add_test(NAME nvcc.${name} COMMAND axfold_nvcc_${name}_test)
+  set_tests_properties(nvcc.${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+endfunction()
+
+# These two link no part of axfold.
+axfold_add_nvcc_test(cub)
+axfold_add_nvcc_test(order)
+set_target_properties(axfold_nvcc_order_test PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+target_compile_options(axfold_nvcc_order_test PRIVATE --use_fast_math)
+add_test(NAME nvcc.host COMMAND axfold_nvcc_order_test --gtest_filter=Host.*)
+set_tests_properties(nvcc.host PROPERTIES LABELS cpu)
