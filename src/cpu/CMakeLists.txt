@@ -2,11 +2,15 @@ include(${PROJECT_SOURCE_DIR}/cmake/Highway.cmake)
 
 target_sources(axfold_core PRIVATE
   backend.cpp
+  evaluator.cpp
+  join_worker.cpp
   pool.cpp
   processors.cpp
   scalar.cpp
   schedule.cpp
+  source.cpp
   stage.cpp
+  tape.cpp
   target.cpp
   worker.cpp)
 
@@ -27,7 +31,8 @@ function(axfold_add_cpu_target name)
     AXFOLD_TARGET=${name} AXFOLD_TARGET_NAME="${name}" AXFOLD_PARTS=${parts})
 
   add_library(${settings}_copiers OBJECT simd/copiers.cpp)
-  set(libraries ${settings}_copiers)
+  add_library(${settings}_primitives OBJECT simd/primitives.cpp)
+  set(libraries ${settings}_copiers ${settings}_primitives)
   math(EXPR last "${parts} - 1")
   foreach(part RANGE ${last})
     add_library(${settings}_${part} OBJECT simd/reducers.cpp)
@@ -46,6 +51,8 @@ function(axfold_add_cpu_target name)
     target_sources(axfold_core PRIVATE $<TARGET_OBJECTS:${library}>)
     set_property(TARGET ${settings} APPEND PROPERTY AXFOLD_OBJECTS $<TARGET_OBJECTS:${library}>)
   endforeach()
+  # These loops are left to the compiler, which vectorises a comparison only if it cannot trap.
+  target_compile_options(${settings}_primitives PRIVATE $<$<CONFIG:Release>:-O3> -fno-trapping-math)
   set_property(TARGET axfold_core APPEND PROPERTY AXFOLD_CPU_TARGETS ${name})
 endfunction()
 

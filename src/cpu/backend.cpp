@@ -4,6 +4,7 @@
 #include <new>
 
 #include "base/fail.hpp"
+#include "cpu/join_worker.hpp"
 #include "cpu/pool.hpp"
 #include "cpu/processors.hpp"
 #include "cpu/target.hpp"
@@ -20,6 +21,8 @@ int allowed_threads() {
   return requested ? *requested : usable_processors();
 }
 
+// Worker is that class, or JoinWorker.
+template <class Worker>
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const Problem& problem)
@@ -58,9 +61,7 @@ class CpuBackend final : public Backend {
 
   void run_with(const Call& call, std::byte* scratch) const {
     if (schedule_.problem.length == 0) {
-      const Worker worker(schedule_, call, scratch, 0);
-      for (int64 output = 0; output < schedule_.problem.outputs; ++output)
-        worker.finish_empty(output);
+      Worker(schedule_, call, scratch, 0).finish_empty();
     } else if (schedule_.strips == 1 && schedule_.segments == 1) {
       Worker(schedule_, call, scratch, 0).fold_unit(0, 0);
     } else {
@@ -80,7 +81,7 @@ class CpuBackend final : public Backend {
       return units / schedule_.tasks * task + std::min(task, units % schedule_.tasks);
     };
     parallel_for(threads(), schedule_.tasks, [&](int number, int64 task) {
-      const Worker worker(schedule_, call, scratch, number);
+      Worker worker(schedule_, call, scratch, number);  // NOLINT(misc-const-correctness)
       for (int64 unit = first_unit(task), end = first_unit(task + 1); unit < end; ++unit) {
         worker.fold_unit(unit / segments, unit % segments);
       }
@@ -91,9 +92,9 @@ class CpuBackend final : public Backend {
     const int64 outputs = schedule_.problem.outputs;
     const int64 share = ceil_div(kStatesPerMerge, schedule_.segments);
     parallel_for(threads(), ceil_div(outputs, share), [&](int number, int64 task) {
-      const Worker worker(schedule_, call, scratch, number);
-      const int64 end = std::min((task + 1) * share, outputs);
-      for (int64 output = task * share; output < end; ++output) worker.merge_segments(output);
+      const int64 first = task * share;
+      Worker(schedule_, call, scratch, number)
+          .merge_segments({first, std::min(share, outputs - first)});
     });
   }
 
@@ -103,7 +104,8 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const Problem& problem) {
-  return std::make_unique<CpuBackend>(problem);
+  if (problem.join) return std::make_unique<CpuBackend<JoinWorker>>(problem);
+  return std::make_unique<CpuBackend<Worker>>(problem);
 }
 
 std::string describe_processor() {

@@ -9,10 +9,12 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "cpu/leaves.hpp"
 #include "cpu/scalar.hpp"
+#include "cpu/tape.hpp"
 #include "plan/problem.hpp"
 
 namespace axfold::detail::cpu {
@@ -20,18 +22,70 @@ namespace axfold::detail::cpu {
 // Scratch memory up to this size is on the caller's stack.
 inline constexpr int64 kInlineScratchBytes = 40 << 10;
 
+// How elements of one type become lanes of another.
+struct Intake {
+  Intake() = default;
+  Intake(const Target& target, DType stored, DType lane);
+
+  Copiers copiers{};
+  bool stored_as_lanes = false;  // whether they need no conversion
+  int64 parts = 1;               // 2 if complex
+  int64 element_bytes = 0;
+  int64 lane_bytes = 0;
+  int64 vector_lanes = 0;
+};
+
 // All that runs one fold.
 struct FoldKernels {
   VectorLeaves vector;
   ScalarLeaves scalar;
-  std::array<Copiers, kMaxInputs> copiers;
-  std::array<bool, kMaxInputs> stored_as_lanes;  // whether the input needs no conversion
-  int64 lane_bytes;
-  int64 vector_lanes;
+  Intake values;                 // of the input, or of a part of the expression's result
+  std::array<Intake, 2> others;  // of the inputs after those of the values
 
   int64 stack;     // offset in a worker's scratch of the lanes' stack
   int64 states;    // offset in a worker's scratch of scalar states, when going along
   int64 partials;  // offset among one segment's partial states
+};
+
+// All that computes the values of an expression.
+struct ValueKernels {
+  struct Input {
+    Intake intake;
+    int64 buffer = 0;  // offset in a worker's scratch, for what cannot be read in place
+  };
+
+  ValueKernels(const Problem& problem, const Target& target);
+
+  Tape tape;
+  std::vector<Input> inputs;  // for each of the tape's leaves
+  // Whether a tile's lines are lanes, or positions. The operands of a join always have the latter.
+  Pattern lines_are;
+  int64 machine = 0;  // offset in a worker's scratch
+  int64 elements = 0;
+};
+
+// All that runs a traced join. Some lanes' states are an array for each part of each operand.
+struct JoinKernels {
+  struct Part {
+    std::size_t operand;
+    int64 part;    // 1 if imaginary
+    int64 bytes;   // for each lane
+    int64 before;  // the bytes of the parts before it
+  };
+
+  JoinKernels(const Problem& problem, const Target& target);
+
+  Tape tape;
+  std::vector<Part> parts;
+  std::vector<std::size_t> leaf_parts;  // for each of the tape's leaves
+  int64 state_bytes = 0;
+
+  // Offsets in a worker's scratch.
+  int64 machine = 0;
+  int64 initial = 0;
+  int64 stack = 0;
+  int64 row_stack = 0;  // of one lane, when going along
+  int64 elements = 0;
 };
 
 // Consecutive outputs.
@@ -49,16 +103,23 @@ struct Schedule {
 
   const Problem& problem;
   const Target& target;
-  std::vector<FoldKernels> folds;
+  std::optional<ValueKernels> values;
+  std::optional<JoinKernels> join;
+  std::vector<FoldKernels> folds;          // none if there is a join
   std::vector<std::size_t> staging_order;  // folds that can share a tile are neighbours
-  std::array<int64, kMaxInputs> element_bytes{};
-  int64 value_parts = 1;   // 2 if complex
-  int64 vector_lanes = 1;  // the most of any fold
+  int64 element_bytes = 0;                 // of the leading input
+  int64 value_parts = 1;                   // 2 if complex
+  int64 vector_lanes = 1;                  // the most of any fold
+  int64 lane_bytes = 0;                    // the same
+  int64 lane_state_bytes = 0;              // of all folds together
+  int64 scalar_state_bytes = 0;
+  int64 tile_elements = 0;  // the most in a plane
   bool stops_early = true;
 
   bool along = false;
-  int64 longest_chunk = 0;   // the most positions for one lane, when going along
-  FoldLeaf fused = nullptr;  // reads the input in place, wherever its layout is regular
+  int64 longest_chunk = 0;          // the most positions for one lane, when going along
+  FoldLeaf fused = nullptr;         // reads the input in place, wherever its layout is regular
+  FoldLeaf fused_values = nullptr;  // reads an expression's rows without a transposed copy
 
   int64 strip_width = 1;
   int64 band = 1;  // no strip crosses a multiple of this many outputs
@@ -88,7 +149,9 @@ struct Schedule {
 
  private:
   void find_kernels();
+  void size_tiles();
   void arrange_lanes();
+  void choose_fused_leaf();
   void set_strip_width(int64 width);
   void split_for_threads();
   void lay_out_scratch();

@@ -4,27 +4,20 @@
 
 #include <optional>
 
-#include "cpu/schedule.hpp"
+#include "cpu/evaluator.hpp"
 
 namespace axfold::detail::cpu {
 
-// Some positions for each of some lanes. Lane i starts at `position` of sequence `output` + i, or,
-// given a spacing, at `position` + i * spacing of sequence `output`.
-struct Patch {
-  int64 output;
-  int64 position;
-  int64 lanes;
-  int64 positions;
-  int64 spacing;
-};
-
 class Stager {
  public:
-  Stager(const Schedule& schedule, const Call& call, std::byte* scratch)
-      : schedule_(schedule), call_(call), scratch_(scratch) {}
+  Stager(const Schedule& schedule, const Call& call, std::byte* scratch);
 
   // As many of the first positions as the schedule's fused leaf can read in place; maybe none.
   [[nodiscard]] Block in_place(const Patch& patch) const;
+
+  // Computes an expression's values, for `tile` or `line` to present. Returns them too if the
+  // schedule's fused_values can take them, and otherwise no positions.
+  Block evaluate(const Patch& patch) const;  // NOLINT(modernize-use-nodiscard)
 
   // For VectorLeaves::fold. The patch must fit a tile, which the next call overwrites.
   [[nodiscard]] Block tile(const Patch& patch, const FoldKernels& kernels) const;
@@ -36,6 +29,7 @@ class Stager {
   const Schedule& schedule_;
   const Call& call_;
   std::byte* scratch_;
+  std::optional<Evaluator> evaluator_;
 };
 
 }  // namespace axfold::detail::cpu

@@ -1,5 +1,6 @@
 #include "cpu/target.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/environment.hpp"
@@ -10,17 +11,21 @@ namespace axfold::detail::cpu {
 #if defined(__x86_64__)
 namespace baseline {
 extern const Target kTarget;
-}
+extern const Primitives kPrimitives;
+}  // namespace baseline
 namespace avx2 {
 extern const Target kTarget;
-}
+extern const Primitives kPrimitives;
+}  // namespace avx2
 namespace avx512 {
 extern const Target kTarget;
-}
+extern const Primitives kPrimitives;
+}  // namespace avx512
 #else
 namespace neon {
 extern const Target kTarget;
-}
+extern const Primitives kPrimitives;
+}  // namespace neon
 #endif
 
 namespace {
@@ -29,8 +34,10 @@ namespace {
 #if defined(__x86_64__)
 #if defined(AXFOLD_WITHOUT_AVX512)
 constexpr std::array kTargets{&baseline::kTarget, &avx2::kTarget};
+constexpr std::array kPrimitives{&baseline::kPrimitives, &avx2::kPrimitives};
 #else
 constexpr std::array kTargets{&baseline::kTarget, &avx2::kTarget, &avx512::kTarget};
+constexpr std::array kPrimitives{&baseline::kPrimitives, &avx2::kPrimitives, &avx512::kPrimitives};
 #endif
 
 // These built-ins also ask whether the system saves the registers. Every processor with the
@@ -48,6 +55,7 @@ std::size_t count_supported() {
 }
 #else
 constexpr std::array kTargets{&neon::kTarget};
+constexpr std::array kPrimitives{&neon::kPrimitives};
 
 std::size_t count_supported() { return 1; }
 #endif
@@ -72,6 +80,11 @@ const Target& chosen_target() {
   const std::string name = environment("AXFOLD_CPU_TARGET");
   if (!name.empty()) return target_named(name);
   return *kTargets[count_supported() - 1];
+}
+
+const Primitives& primitives_of(const Target& target) {
+  const auto index = std::ranges::find(kTargets, &target) - kTargets.begin();
+  return *kPrimitives.at(static_cast<std::size_t>(index));
 }
 
 }  // namespace axfold::detail::cpu

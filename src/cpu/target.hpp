@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cpu/leaves.hpp"
+#include "cpu/primitives.hpp"
 
 namespace axfold::detail::cpu {
 
@@ -15,5 +16,7 @@ const Target& target_named(std::string_view name);
 
 // The best, unless AXFOLD_CPU_TARGET names another when this is called.
 const Target& chosen_target();
+
+const Primitives& primitives_of(const Target& target);
 
 }  // namespace axfold::detail::cpu

@@ -109,6 +109,7 @@ bool Worker::fold_along(int64 strip, int64 segment, const Patch& patch) const {
 int64 Worker::fold_piece(Patch rest, int64 depth) const {
   const int64 lanes = schedule_.vector_lanes;
   if (rest.positions < lanes * kRowBatch) {
+    if (schedule_.values) stager_.evaluate(rest);
     for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
       folds_[fold].scalar.fold(parameters(fold), stager_.line(rest, folds_[fold]),
                                state(fold, depth));
@@ -152,7 +153,11 @@ void Worker::fold_lanes(const Patch& patch, int64 done, int64 end) const {
 }
 
 void Worker::fold_tile(const Patch& patch, int64 done, int64 first_lane) const {
-  Block block{};
+  Block block = stager_.evaluate(patch);
+  if (block.positions > 0) {
+    schedule_.fused_values(parameters(0), block, done, stack(0, first_lane));
+    return;
+  }
   std::optional<DType> staged;
   for (const std::size_t fold : schedule_.staging_order) {
     const DType accumulator = schedule_.problem.folds[fold].accumulator;
@@ -163,7 +168,11 @@ void Worker::fold_tile(const Patch& patch, int64 done, int64 first_lane) const {
   }
 }
 
-void Worker::merge_segments(int64 output) const {
+void Worker::merge_segments(Strip strip) const {
+  for (int64 i = 0; i < strip.count; ++i) merge_output(strip.first + i);
+}
+
+void Worker::merge_output(int64 output) const {
   const int64 settling =
       schedule_.stops_early ? witness(schedule_.strip_of(output)).load() : kNoWitness;
   for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
@@ -175,8 +184,10 @@ void Worker::merge_segments(int64 output) const {
   }
 }
 
-void Worker::finish_empty(int64 output) const {
-  for (std::size_t fold = 0; fold < folds_.size(); ++fold) finish_state(fold, nullptr, output);
+void Worker::finish_empty() const {
+  for (int64 output = 0; output < schedule_.problem.outputs; ++output) {
+    for (std::size_t fold = 0; fold < folds_.size(); ++fold) finish_state(fold, nullptr, output);
+  }
 }
 
 void Worker::finish_state(std::size_t fold, const std::byte* state, int64 output) const {

@@ -19,11 +19,11 @@ class Worker {
   // Writes the strip's results if the segment is the only one, and else its partial states.
   void fold_unit(int64 strip, int64 segment) const;
 
-  // Writes a result of each fold from the partial states of all segments.
-  void merge_segments(int64 output) const;
+  // Writes results from the partial states of all segments.
+  void merge_segments(Strip strip) const;
 
-  // Writes a result of each fold for a sequence with no positions.
-  void finish_empty(int64 output) const;
+  // Writes all results, where sequences have no positions.
+  void finish_empty() const;
 
  private:
   // These return whether the states that they leave are settled.
@@ -33,6 +33,7 @@ class Worker {
   int64 fold_piece(Patch rest, int64 depth) const;
   void fold_lanes(const Patch& patch, int64 done, int64 end) const;
   void fold_tile(const Patch& patch, int64 done, int64 first_lane) const;
+  void merge_output(int64 output) const;
   void finish_state(std::size_t fold, const std::byte* state, int64 output) const;
   void store_results(std::size_t fold, Strip strip) const;
 

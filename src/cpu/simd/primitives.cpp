@@ -1,0 +1,189 @@
+// This instruction set's Primitives. Most are a loop over the operation's scalar definition, which
+// the compiler vectorises. Where it does not, and reducers need the operation too, Packs serve.
+#include "cpu/primitives.hpp"
+
+#include <type_traits>
+
+#include "axfold/detail/operations.hpp"
+#include "cpu/simd/load.hpp"
+
+namespace axfold::detail::cpu::AXFOLD_TARGET {
+namespace {
+
+// An argument's place in its lines.
+template <class T>
+struct Cursor {
+  Lines lines;
+  const std::byte* at = nullptr;
+
+  AXFOLD_INLINE void start_line(int64 line) { at = lines.data + line * lines.pitch; }
+
+  AXFOLD_INLINE const std::byte* next_chunk() {
+    for (int64 line = 0; line < kChunk * int64{sizeof(T)}; line += kCacheLine) {
+      prefetch(at, lines.ahead + line);
+    }
+    const std::byte* chunk = at;
+    at += lines.step;
+    return chunk;
+  }
+};
+
+template <class>
+using Address = const std::byte*;
+
+template <auto kFunction, class... In>
+using Output = Held<LaneOf<decltype(kFunction(In{}...))>>;
+
+// `In` are numbers, or Packs of one type.
+template <auto kFunction, class... In>
+AXFOLD_INLINE void map_chunk(std::byte* __restrict to, Address<In> __restrict... from) {
+  using Out = Output<kFunction, In...>;
+  if constexpr ((Number<In> && ...)) {
+    for (uint64 i = 0; i < kChunk; ++i) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number
+      write(to + i * sizeof(Out), static_cast<Out>(kFunction(read<In>(from + i * sizeof(In))...)));
+    }
+  } else {
+    for (uint64 at = 0; at < kChunk * sizeof(Out); at += sizeof(Pack<Out>)) {
+      store(to + at, kFunction(load<LaneOf<In>>(from + at)...));
+    }
+  }
+}
+
+template <auto kFunction, class... In>
+AXFOLD_INLINE void map_lines(Sweep sweep, Cursor<LaneOf<In>>... from) {
+  constexpr int64 kStep = kChunk * sizeof(Output<kFunction, In...>);
+  for (int64 line = 0; line < sweep.lines; ++line) {
+    (from.start_line(line), ...);
+    std::byte* to = sweep.to + line * sweep.pitch;
+    const std::byte* end = to + sweep.chunks * kStep;
+    for (; to != end; to += kStep) map_chunk<kFunction, In...>(to, from.next_chunk()...);
+  }
+}
+
+template <class T, auto kFunction>
+void unary(const Sweep& sweep, const Lines& x, const Lines& /*b*/, const Lines& /*c*/) {
+  map_lines<kFunction, T>(sweep, {x});
+}
+
+template <class T, auto kFunction>
+void binary(const Sweep& sweep, const Lines& a, const Lines& b, const Lines& /*c*/) {
+  map_lines<kFunction, T, T>(sweep, {a}, {b});
+}
+
+// With a branch, only one side would be loaded, and so nothing vectorised.
+template <class T>
+AXFOLD_INLINE T select_by_flag(int32 flag, T if_true, T if_false) {
+  return if_false ^ ((if_true ^ if_false) & static_cast<T>(op::negative(flag)));
+}
+
+template <class T>
+void choose(const Sweep& sweep, const Lines& flag, const Lines& if_true, const Lines& if_false) {
+  map_lines<select_by_flag<T>, int32, T, T>(sweep, {flag}, {if_true}, {if_false});
+}
+
+// Where the sign makes no difference, T shares the loop of `Bits`.
+template <class T, class Bits = If<sizeof(T) == 4, uint32, uint64>>
+Primitive on_numbers(Op operation) {
+  using Signless = If<Floating<T>, T, Bits>;
+  switch (operation) {
+    case Op::negative: return unary<Signless, op::negative<Signless>>;
+    case Op::abs: return unary<T, op::abs<T>>;
+    case Op::add: return binary<Signless, op::add<Signless>>;
+    case Op::subtract: return binary<Signless, op::subtract<Signless>>;
+    case Op::multiply: return binary<Signless, op::multiply<Signless>>;
+    case Op::floor_divide: return binary<T, op::floor_divide<T>>;
+    case Op::remainder: return binary<T, op::remainder<T>>;
+    case Op::minimum: return binary<Pack<T>, minimum<T>>;
+    case Op::maximum: return binary<Pack<T>, maximum<T>>;
+    case Op::equal: return binary<Signless, op::equal<Signless>>;
+    case Op::not_equal: return binary<Signless, op::not_equal<Signless>>;
+    case Op::less: return binary<T, op::less<T>>;
+    case Op::less_equal: return binary<T, op::less_equal<T>>;
+    case Op::select: return choose<Bits>;
+    default: return nullptr;
+  }
+}
+
+template <Integer T>
+Primitive on_type(Op operation) {
+  using Bits = std::make_unsigned_t<T>;
+  switch (operation) {
+    case Op::invert: return unary<Bits, op::invert<Bits>>;
+    case Op::bit_and: return binary<Bits, op::bit_and<Bits>>;
+    case Op::bit_or: return binary<Bits, op::bit_or<Bits>>;
+    case Op::bit_xor: return binary<Bits, op::bit_xor<Bits>>;
+    case Op::left_shift: return binary<Bits, op::left_shift<Bits>>;
+    case Op::right_shift: return binary<T, op::right_shift<T>>;
+    default: return on_numbers<T>(operation);
+  }
+}
+
+template <Floating T>
+Primitive on_type(Op operation) {
+  switch (operation) {
+    case Op::round_to_float16: return unary<T, op::round_to_float16<T>>;
+    case Op::round_to_bfloat16: return unary<T, op::round_to_bfloat16<T>>;
+    case Op::sqrt: return unary<T, static_cast<T (*)(T)>(op::sqrt)>;
+    case Op::exp: return unary<Pack<T>, op::exp<Pack<T>>>;
+    case Op::log: return unary<Pack<T>, op::log<Pack<T>>>;
+    case Op::is_nan: return unary<T, static_cast<bool (*)(const T&)>(op::is_nan)>;
+    case Op::is_finite: return unary<T, op::is_finite<T>>;
+    case Op::divide: return binary<T, op::divide<T>>;
+    case Op::hypot: return binary<T, op::hypot<T>>;
+    default: return on_numbers<T>(operation);
+  }
+}
+
+template <class Visitor>
+Primitive visit_held(DType held, const Visitor& visitor) {
+  return visit_dtype(held, [&]<class T>(std::type_identity<T> type) -> Primitive {
+    if constexpr (Number<T> && sizeof(T) >= 4) {
+      return visitor(type);
+    } else {
+      return nullptr;
+    }
+  });
+}
+
+Primitive operation(Op operation, DType held) {
+  return visit_held(held, [&]<class T>(std::type_identity<T>) { return on_type<T>(operation); });
+}
+
+Primitive cast(DType held, DType type) {
+  return visit_held(held, [&]<class From>(std::type_identity<From>) {
+    return visit_dtype(type, []<class Stored>(std::type_identity<Stored>) -> Primitive {
+      using To = If<kSame<Stored, Boolean>, bool, Stored>;
+      if constexpr (Number<To> || kSame<To, bool>) {
+        return unary<From, op::cast<To, From>>;
+      } else {
+        return nullptr;
+      }
+    });
+  });
+}
+
+void ramp(const Ramp& given) {
+  const Ramp job = given;
+  constexpr int64 kWidth = kLanes<uint64>;
+  constexpr int64 kSize = sizeof(uint64);
+  const auto step = static_cast<uint64>(job.step);
+  const auto offsets = lane_by_lane<uint64>(
+      [&](int64 lane) AXFOLD_INLINE_LAMBDA { return static_cast<uint64>(lane) * step; });
+  const Pack<uint64> advance(kWidth * step);
+  for (int64 line = 0; line < job.lines; ++line) {
+    Pack<uint64> values = Pack<uint64>(job.first + line * job.line_step) + offsets;
+    std::byte* to = job.to + line * job.pitch;
+#pragma GCC unroll 4
+    for (int64 done = 0; done < job.count; done += kWidth) {
+      store(to + done * kSize, values);
+      values = values + advance;
+    }
+  }
+}
+
+}  // namespace
+
+extern constinit const Primitives kPrimitives{operation, cast, ramp};
+
+}  // namespace axfold::detail::cpu::AXFOLD_TARGET
