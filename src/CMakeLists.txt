@@ -14,11 +14,23 @@ add_library(axfold_core STATIC
   api/array.cpp
   api/device.cpp
   api/plan.cpp
+  api/reduce.cpp
+  api/reduction.cpp
   api/reductions.cpp
   api/stat.cpp
   api/view.cpp
   base/dtypes.cpp
   base/extent.cpp
+  expr/builder.cpp
+  expr/fusion.cpp
+  expr/key.cpp
+  expr/operators.cpp
+  expr/program.cpp
+  expr/promotion.cpp
+  expr/source.cpp
+  expr/term.cpp
+  expr/trace.cpp
+  plan/checks.cpp
   plan/initial.cpp
   plan/layout.cpp
   plan/typing.cpp)

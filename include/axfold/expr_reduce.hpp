@@ -17,7 +17,6 @@
 namespace axfold {
 namespace detail {
 struct Trace;
-class Reduction;
 }  // namespace detail
 
 using Exprs = std::vector<Expr>;
@@ -81,11 +80,13 @@ class AXFOLD_API ReducePlan {
 
   [[nodiscard]] const Dims& result_shape() const;
   [[nodiscard]] DType result_dtype(std::size_t operand = 0) const;
+  [[nodiscard]] Device device() const;
   [[nodiscard]] std::size_t workspace_bytes() const;
   [[nodiscard]] std::string explain() const;
 
  private:
-  std::shared_ptr<const detail::Reduction> reduction_;
+  class Implementation;
+  std::shared_ptr<const Implementation> implementation_;
 };
 
 // The operands broadcast together. Each result has its operand's type, but float8 gives float32.

@@ -1,42 +1,49 @@
 #include "axfold/reductions.hpp"
 
+#include "api/reduction.hpp"
 #include "axfold/plan.hpp"
-#include "base/fail.hpp"
 
 namespace axfold {
 namespace {
 
-Array allocate_result(const Plan& plan, std::size_t request, Stat stat, Device device,
-                      Stream stream) {
-  try {
-    return {plan.result_shape(), plan.result_dtype(request), device, stream};
-  } catch (const Error& error) {
-    detail::fail(error.kind(), name_of(stat), ": ", error.what());
-  }
-}
-
-Array skipping_nans(Stat stat, const View& input, Options options) {
-  options.skipna = true;
-  return compute(stat, input, options);
-}
-
-}  // namespace
-
-std::vector<Array> stats(const View& input, const std::vector<Request>& requests,
-                         const Options& options) {
+template <class Input>
+std::vector<Array> plan_and_run(const Input& input, const std::vector<Request>& requests,
+                                const Options& options) {
   const Plan plan(requests, input, options);
   std::vector<Array> results;
   for (std::size_t i = 0; i < requests.size(); ++i) {
-    results.push_back(
-        options.out ? Array(*options.out, nullptr, options.stream)
-                    : allocate_result(plan, i, requests[i].stat, input.device(), options.stream));
+    results.push_back(options.out ? Array(*options.out, nullptr, options.stream)
+                                  : detail::allocate_result(
+                                        name_of(requests[i].stat), plan.result_shape(),
+                                        plan.result_dtype(i), input.device(), options.stream));
   }
   plan.run(input, std::vector<View>(results.begin(), results.end()),
            {.stream = options.stream, .workspace = options.workspace});
   return results;
 }
 
+Options skipping_nans(Options options) {
+  options.skipna = true;
+  return options;
+}
+
+}  // namespace
+
+std::vector<Array> stats(const View& input, const std::vector<Request>& requests,
+                         const Options& options) {
+  return plan_and_run(input, requests, options);
+}
+
+std::vector<Array> stats(const Expr& input, const std::vector<Request>& requests,
+                         const Options& options) {
+  return plan_and_run(input, requests, options);
+}
+
 Array compute(Stat stat, const View& input, const Options& options) {
+  return stats(input, {stat}, options).front();
+}
+
+Array compute(Stat stat, const Expr& input, const Options& options) {
   return stats(input, {stat}, options).front();
 }
 
@@ -44,64 +51,45 @@ std::string explain(Stat stat, const View& input, const Options& options) {
   return Plan(stat, input, options).explain();
 }
 
-Array sum(const View& input, const Options& options) { return compute(Stat::sum, input, options); }
-Array prod(const View& input, const Options& options) {
-  return compute(Stat::prod, input, options);
-}
-Array min(const View& input, const Options& options) { return compute(Stat::min, input, options); }
-Array max(const View& input, const Options& options) { return compute(Stat::max, input, options); }
-Array argmin(const View& input, const Options& options) {
-  return compute(Stat::argmin, input, options);
-}
-Array argmax(const View& input, const Options& options) {
-  return compute(Stat::argmax, input, options);
-}
-Array any(const View& input, const Options& options) { return compute(Stat::any, input, options); }
-Array all(const View& input, const Options& options) { return compute(Stat::all, input, options); }
-Array count(const View& input, const Options& options) {
-  return compute(Stat::count, input, options);
-}
-Array count_nonzero(const View& input, const Options& options) {
-  return compute(Stat::count_nonzero, input, options);
-}
-Array mean(const View& input, const Options& options) {
-  return compute(Stat::mean, input, options);
-}
-Array var(const View& input, const Options& options) { return compute(Stat::var, input, options); }
-Array std(const View& input, const Options& options) { return compute(Stat::std, input, options); }
-Array vector_norm(const View& input, const Options& options) {
-  return compute(Stat::vector_norm, input, options);
-}
-Array logsumexp(const View& input, const Options& options) {
-  return compute(Stat::logsumexp, input, options);
+std::string explain(Stat stat, const Expr& input, const Options& options) {
+  return Plan(stat, input, options).explain();
 }
 
-Array nansum(const View& input, const Options& options) {
-  return skipping_nans(Stat::sum, input, options);
-}
-Array nanprod(const View& input, const Options& options) {
-  return skipping_nans(Stat::prod, input, options);
-}
-Array nanmin(const View& input, const Options& options) {
-  return skipping_nans(Stat::min, input, options);
-}
-Array nanmax(const View& input, const Options& options) {
-  return skipping_nans(Stat::max, input, options);
-}
-Array nanargmin(const View& input, const Options& options) {
-  return skipping_nans(Stat::argmin, input, options);
-}
-Array nanargmax(const View& input, const Options& options) {
-  return skipping_nans(Stat::argmax, input, options);
-}
-Array nanmean(const View& input, const Options& options) {
-  return skipping_nans(Stat::mean, input, options);
-}
-Array nanvar(const View& input, const Options& options) {
-  return skipping_nans(Stat::var, input, options);
-}
-Array nanstd(const View& input, const Options& options) {
-  return skipping_nans(Stat::std, input, options);
-}
+// A function of a view, and its twin of an expression.
+#define AXFOLD_DEFINE(name, stat, adjusted)               \
+  Array name(const View& input, const Options& options) { \
+    return compute(Stat::stat, input, adjusted);          \
+  }                                                       \
+  Array name(const Expr& input, const Options& options) { \
+    return compute(Stat::stat, input, adjusted);          \
+  }
+
+AXFOLD_DEFINE(sum, sum, options)
+AXFOLD_DEFINE(prod, prod, options)
+AXFOLD_DEFINE(min, min, options)
+AXFOLD_DEFINE(max, max, options)
+AXFOLD_DEFINE(argmin, argmin, options)
+AXFOLD_DEFINE(argmax, argmax, options)
+AXFOLD_DEFINE(any, any, options)
+AXFOLD_DEFINE(all, all, options)
+AXFOLD_DEFINE(count, count, options)
+AXFOLD_DEFINE(count_nonzero, count_nonzero, options)
+AXFOLD_DEFINE(mean, mean, options)
+AXFOLD_DEFINE(var, var, options)
+AXFOLD_DEFINE(std, std, options)
+AXFOLD_DEFINE(vector_norm, vector_norm, options)
+AXFOLD_DEFINE(logsumexp, logsumexp, options)
+
+AXFOLD_DEFINE(nansum, sum, skipping_nans(options))
+AXFOLD_DEFINE(nanprod, prod, skipping_nans(options))
+AXFOLD_DEFINE(nanmin, min, skipping_nans(options))
+AXFOLD_DEFINE(nanmax, max, skipping_nans(options))
+AXFOLD_DEFINE(nanargmin, argmin, skipping_nans(options))
+AXFOLD_DEFINE(nanargmax, argmax, skipping_nans(options))
+AXFOLD_DEFINE(nanmean, mean, skipping_nans(options))
+AXFOLD_DEFINE(nanvar, var, skipping_nans(options))
+AXFOLD_DEFINE(nanstd, std, skipping_nans(options))
+
+#undef AXFOLD_DEFINE
 
 }  // namespace axfold

@@ -6,6 +6,8 @@ target_sources(axfold_core PRIVATE
   cuda/memory.cpp
   demand.cpp
   disk_cache.cpp
+  feed.cpp
+  kernel_source.cpp
   tuning.cpp
   variant.cpp)
 

@@ -9,6 +9,7 @@
 
 #include "base/fail.hpp"
 #include "gpu/demand.hpp"
+#include "gpu/kernel_source.hpp"
 #include "gpu/runtime.hpp"
 #include "gpu/tuning.hpp"
 #include "gpu/variant.hpp"
@@ -20,7 +21,7 @@ constexpr std::size_t kScratchAlignment = 16;
 
 Blueprint make_blueprint(const Problem& problem) {
   const Card& gpu = card(problem.device.index);
-  const Tuning tuning = with_overrides({});
+  const Tuning tuning = with_overrides(suited_to(problem, {}));
   const Launch launch =
       Chooser(demand_of(problem), {gpu.warp_size, gpu.multiprocessors}, tuning).choose();
   if (launch.blocks > std::numeric_limits<int>::max()) {
@@ -29,7 +30,7 @@ Blueprint make_blueprint(const Problem& problem) {
   }
   Blueprint blueprint{problem, launch, {}};
   for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
-    blueprint.placements[i] = placement_of(problem.inputs[i], launch);
+    blueprint.feeds.push_back(feed_of(problem, i, launch));
   }
   return blueprint;
 }
@@ -87,9 +88,8 @@ class GpuBackend final : public Backend {
   void check_addresses(const Call& call) const {
     const Problem& problem = blueprint_.problem;
     for (std::size_t i = 0; problem.length > 0 && i < problem.inputs.size(); ++i) {
-      const bool is_mask = problem.has_mask && i + 1 == problem.inputs.size();
-      check_accessible(device_, call.inputs[i],
-                       i == 0 ? "the input" : (is_mask ? "where" : "weights"));
+      if (!problem.inputs[i].is_index)
+        check_accessible(device_, call.inputs[i], problem.role_of(i));
     }
     for (const Destination& output : call.outputs) {
       check_accessible(device_, output.data, "out");

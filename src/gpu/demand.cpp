@@ -1,13 +1,18 @@
 #include "gpu/demand.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 #include "base/dtypes.hpp"
+#include "gpu/feed.hpp"
 #include "plan/recipe.hpp"
 
 namespace axfold::detail::gpu {
 namespace {
+
+// A program longer than this is bound by arithmetic, and slow to compile if unrolled far.
+constexpr std::size_t kShortProgram = 32;
 
 // The size and alignment of nested Pairs, built up from their parts.
 struct Footprint {
@@ -19,15 +24,21 @@ struct Footprint {
     bytes = round_up(bytes, static_cast<int>(part_alignment)) + static_cast<int>(part_bytes);
     bytes = round_up(bytes, alignment);
   }
+
+  void append(DType dtype) { append(size_of(dtype), size_of(real_part_of(dtype))); }
 };
 
 int state_bytes(const Problem& problem) {
   Footprint footprint;
-  for (const Fold& fold : problem.folds) {
-    visit_recipe(fold, problem.wrapping, [&]<class Recipe>(Recipe) {
+  for (std::size_t i = 0; i < problem.folds.size(); ++i) {
+    if (problem.join) {
+      footprint.append(state_type(problem, i));
+      continue;
+    }
+    visit_recipe(problem.folds[i], problem.wrapping, [&]<class Recipe>(Recipe) {
       using Narrow = typename Recipe::template Reducer<typename Recipe::Lane, int32>::State;
       using Wide = typename Recipe::template Reducer<typename Recipe::Lane, int64>::State;
-      const bool wide = needs_wide_index(problem);
+      const bool wide = needs_wide_index(problem.length);
       footprint.append(wide ? sizeof(Wide) : sizeof(Narrow),
                        wide ? alignof(Wide) : alignof(Narrow));
     });
@@ -36,7 +47,7 @@ int state_bytes(const Problem& problem) {
 }
 
 std::int64_t element_bytes(const Operand& operand) {
-  return static_cast<std::int64_t>(size_of(operand.dtype));
+  return static_cast<std::int64_t>(size_of(element_type(operand)));
 }
 
 // The run of a dense [unit][position][run] array, or 0 if the operand is not one.
@@ -54,34 +65,40 @@ std::int64_t dense_run(const Operand& operand, std::int64_t length) {
   return positions_follow && units_follow ? run : 0;
 }
 
-Access access_of(Walk::Axis axis, std::int64_t element) {
-  if (axis.stride == element) return Access::adjacent;
-  return axis.stride == 0 ? Access::repeated : Access::strided;
+// Whether the join's result for the operand is always one of that operand's own two values.
+bool only_chooses(const Program& join, std::size_t operand) {
+  std::vector<bool> chosen;
+  for (const auto& [op, type, arguments] : join.code) {
+    const auto [a, b, c] = arguments;
+    chosen.push_back(((op == Op::left || op == Op::right) && a == operand) ||
+                     ((op == Op::minimum || op == Op::maximum) && chosen[a] && chosen[b]) ||
+                     (op == Op::select && chosen[b] && chosen[c]));
+  }
+  return chosen[join.results[operand].re];
 }
 
 }  // namespace
 
-int alignment_of(const Walk& walk, int axes, int limit) {
-  for (int axis = 0; axis < axes; ++axis) limit = alignment_of(walk[axis].stride, limit);
-  return limit;
-}
-
 Demand demand_of(const Problem& problem) {
-  const Operand& values = problem.inputs[0];
+  const Operand& leader = problem.inputs[problem.leader];
   const bool columns = problem.pattern == Pattern::columns;
-  Demand demand{.outputs = problem.outputs,
-                .length = problem.length,
-                .prefers_columns = columns,
-                .run = problem.outputs,
-                .dense_run = dense_run(values, problem.length),
-                .step_bytes = std::abs((columns ? values.kept : values.reduced).inner().stride),
-                .element_bytes = 0,
-                .input_bytes = static_cast<int>(element_bytes(values)),
-                .state_bytes = state_bytes(problem)};
+  const std::int64_t step = std::abs((columns ? leader.kept : leader.reduced).inner().stride);
+  Demand demand{
+      .outputs = problem.outputs,
+      .length = problem.length,
+      .prefers_columns = columns,
+      .run = problem.outputs,
+      .dense_run = is_passenger(problem, problem.leader) ? 0 : dense_run(leader, problem.length),
+      .step_bytes = std::max(step, element_bytes(leader)),
+      .element_bytes = 0,
+      .input_bytes = static_cast<int>(element_bytes(leader)),
+      .state_bytes = state_bytes(problem)};
   Footprint element;
-  for (const Operand& operand : problem.inputs) {
-    element.append(size_of(operand.dtype), size_of(real_part_of(operand.dtype)));
+  for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
+    const Operand& operand = problem.inputs[i];
+    element.append(element_type(operand));
     demand.run = std::min(demand.run, operand.kept.inner().size);
+    if (is_passenger(problem, i)) continue;
     demand.step_bytes = std::max(demand.step_bytes, element_bytes(operand));
     if (dense_run(operand, problem.length) != demand.dense_run) demand.dense_run = 0;
   }
@@ -89,45 +106,32 @@ Demand demand_of(const Problem& problem) {
   return demand;
 }
 
-Placement placement_of(const Operand& operand, const Launch& launch) {
-  const Walk& kept = operand.kept;
-  const Walk& reduced = operand.reduced;
-  const Tiling& tiling = launch.tiling;
-  const std::int64_t element = element_bytes(operand);
-  const int vector = launch.shape.vector;
-  const int element_alignment = alignment_of(
-      kept, kept.rank(), alignment_of(reduced, reduced.rank(), static_cast<int>(element)));
-  Placement placement{kept.rank(), reduced.rank(), Access::strided, element_alignment};
-
-  // Vectors follow each other along the inner axis of `along`, in runs of `run`.
-  const auto take_vectors = [&](const Walk& along, const Walk& other, std::int64_t run) {
-    placement.access = access_of(along.inner(), element);
-    if (placement.access != Access::adjacent) return;
-    const int widest = alignment_of(run * element, alignment_of(vector * element, kLoadBytes));
-    placement.alignment =
-        alignment_of(other, other.rank(), alignment_of(along, along.rank() - 1, widest));
-  };
-
-  switch (launch.shape.kind) {
-    case KernelKind::rows:
-      if (const Walk::Axis run = reduced.inner(); reduced.rank() == 1 || run.size % vector == 0) {
-        take_vectors(reduced, kept, vector);
-      } else if (run.size > vector && run.stride == element) {
-        placement.access = Access::two_runs;
-      }
-      break;
-    case KernelKind::columns: take_vectors(kept, reduced, tiling.run.value()); break;
-    case KernelKind::slab: {
-      const std::int64_t slab =
-          tiling.groups.value() == 1 ? 0 : tiling.group.value() * tiling.length;
-      placement.access = Access::adjacent;
-      placement.alignment =
-          alignment_of(slab * element, alignment_of(vector * element, kLoadBytes));
-      break;
-    }
-    case KernelKind::empty: break;
+Tuning suited_to(const Problem& problem, Tuning tuning) {
+  if (!problem.values) return tuning;
+  // Of the inputs that change from one position to the next.
+  std::size_t all_bytes = 0;
+  for (const Operand& operand : problem.inputs) {
+    if (!operand.is_index && operand.reduced.inner().stride != 0)
+      all_bytes += size_of(operand.dtype);
   }
-  return placement;
+  const auto step = static_cast<std::size_t>(demand_of(problem).step_bytes);
+  const std::size_t code =
+      problem.values->code.size() + (problem.join ? problem.join->code.size() : 0);
+  const auto share = static_cast<int>(
+      std::bit_ceil(std::max(ceil_div(all_bytes, step), ceil_div(code, kShortProgram))));
+  tuning.row_loads = std::max(tuning.row_loads / share, 1);
+  // The columns kernel has twice the registers.
+  tuning.column_loads = std::clamp(2 * tuning.column_loads / share, 2, tuning.column_loads);
+  return tuning;
+}
+
+DType state_type(const Problem& problem, std::size_t operand) {
+  const Instruction& source = problem.values->code[problem.values->results[operand].re];
+  if (source.op == Op::input && only_chooses(*problem.join, operand)) {
+    const Operand& input = problem.inputs[source.arguments[0]];
+    if (input.is_index) return element_type(input);
+  }
+  return problem.folds[operand].accumulator;
 }
 
 }  // namespace axfold::detail::gpu

@@ -1,4 +1,4 @@
-// The source of a kernel, and the bytes of its argument.
+// What tells one kernel from another, and the bytes of its argument.
 #pragma once
 
 #include <array>
@@ -6,10 +6,10 @@
 #include <cstring>
 #include <optional>
 #include <span>
-#include <string>
+#include <vector>
 
-#include "axfold/gpu/access.hpp"
 #include "axfold/gpu/choose.hpp"
+#include "gpu/feed.hpp"
 #include "plan/problem.hpp"
 
 namespace axfold::detail::gpu {
@@ -33,15 +33,10 @@ struct Variant {
 struct Blueprint {
   const Problem& problem;
   Launch launch;
-  std::array<Placement, kMaxInputs> placements;
+  std::vector<Feed> feeds;
 };
 
 Variant variant_of(const Blueprint& blueprint, const Call& call);
-
-std::string kernel_source(const Blueprint& blueprint, const Variant& variant);
-
-// The kernel in a few words.
-std::string kernel_label(const Blueprint& blueprint, const Variant& variant);
 
 // The `Arguments` of kernel_source, whose fields are all multiples of 8 bytes.
 class Arguments {
@@ -65,7 +60,8 @@ class Arguments {
 
   std::size_t size_ = 0;
   alignas(8) std::array<std::byte, sizeof(Tiling) + sizeof(Scratch) +
-                                       (kMaxInputs + kMaxFolds) * kMostPerArray> bytes_;
+                                       (kMaxInputs + kMaxFolds) * kMostPerArray +
+                                       2 * kMaxScalars * sizeof(ScalarSlot)> bytes_;
 };
 
 }  // namespace axfold::detail::gpu

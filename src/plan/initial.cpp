@@ -63,7 +63,8 @@ void set_initial(const View& initial, const Fold& fold, Device device, Destinati
   Parameters& parameters = destination.parameters;
   parameters.has_initial = true;
   // Sums and products wrap, but min and max would be led astray by a value that had.
-  const bool wraps = kReducerRules[fold.reducer].integers == IntegersAs::wrapping;
+  const bool wraps =
+      fold.reducer != kNoReducer && kReducerRules[fold.reducer].integers == IntegersAs::wrapping;
   const std::array must_fit{fold.result, wraps ? fold.result : fold.accumulator};
 
   if (initial.device() != Device::cpu()) {

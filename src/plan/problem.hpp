@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "axfold/device.hpp"
@@ -71,6 +72,12 @@ struct Problem {
   std::size_t leader = 0;
 
   [[nodiscard]] std::size_t value_inputs() const { return values ? values->inputs : 1; }
+
+  // An input's name in messages.
+  [[nodiscard]] std::string_view role_of(std::size_t input) const {
+    if (input < value_inputs()) return values ? "an input" : "the input";
+    return has_mask && input + 1 == inputs.size() ? "where" : "weights";
+  }
 };
 
 // An initial value in GPU memory, which the kernel puts into the fold's parameters.

@@ -1,0 +1,145 @@
+#include "api/reduction.hpp"
+
+#include "cpu/backend.hpp"
+#include "gpu/backend.hpp"
+#include "plan/checks.hpp"
+#include "plan/reducer_table.hpp"
+
+namespace axfold::detail {
+namespace {
+
+using enum Error::Kind;
+
+// Elements that repeat, and those of an index, cost no traffic.
+std::int64_t bytes_in_memory(const Fusion::Input& input) {
+  const View& view = input.view;
+  auto bytes = static_cast<std::int64_t>(input.is_index ? 0 : size_of(view.dtype()));
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.byte_strides()[axis] != 0) bytes *= view.shape()[axis];
+  }
+  return bytes;
+}
+
+std::size_t leader_of(const Fusion& fusion) {
+  const auto& inputs = fusion.inputs();
+  return static_cast<std::size_t>(std::ranges::max_element(inputs, {}, bytes_in_memory) -
+                                  inputs.begin());
+}
+
+// The leading input, broadcast to the whole shape. Only its layout is of use.
+View model_of(const Fusion& fusion) {
+  const View& leader = fusion.inputs()[leader_of(fusion)].view;
+  const int missing = fusion.shape().size() - leader.rank();
+  Dims strides;
+  for (int axis = -missing; axis < leader.rank(); ++axis) {
+    strides.push_back(axis < 0 || leader.shape()[axis] == 1 ? 0 : leader.byte_strides()[axis]);
+  }
+  return View::from_bytes(&fusion, leader.dtype(), fusion.shape(), strides);
+}
+
+}  // namespace
+
+Reduction::Reduction(const Layout& layout, Device device, int threads) : layout_(layout) {
+  if (threads < 0) fail(value, "threads is ", threads, "; expected a positive number, or 0 for all");
+  problem_.device = device;
+  problem_.outputs = layout_.outputs();
+  problem_.length = layout_.length();
+  problem_.max_threads = threads;
+}
+
+Reduction::Reduction(const View& input, const Axes& axes, bool keepdims, int threads)
+    : Reduction(Layout(input, axes, keepdims), input.device(), threads) {
+  add_input(input, "the input");
+}
+
+Reduction::Reduction(const Fusion& fusion, const Axes& axes, bool keepdims, int threads)
+    : Reduction(Layout(model_of(fusion), axes, keepdims), fusion.device(), threads) {
+  for (const auto& [view, is_index] : fusion.inputs()) {
+    Operand& operand = problem_.inputs.emplace_back(layout_.operand(view, "an input"));
+    if (is_index) operand = {DType::int64, operand.kept, operand.reduced, {}, true};
+  }
+  problem_.values = fusion.program();
+  problem_.leader = leader_of(fusion);
+}
+
+void Reduction::add_input(const View& view, std::string_view role) {
+  check_device(view, problem_.device, role);
+  problem_.inputs.push_back(layout_.operand(view, role));
+}
+
+void Reduction::prepare(Call likely, std::span<Destination> destinations,
+                        std::span<const View> outs) {
+  if (!outs.empty() && outs.size() != destinations.size()) refuse_count(outs.size());
+  direct(destinations, outs);
+  if (problem_.outputs == 0) return;
+  for (std::size_t fold = outs.size(); fold < destinations.size(); ++fold) {
+    const View model = View::from_bytes(this, problem_.folds[fold].result, result_shape());
+    layout_.walk_result(model, destinations[fold].walk);
+  }
+  problem_.pattern = pattern_of(problem_.inputs[problem_.leader]);
+  backend_ = problem_.device.kind == Device::Kind::cpu ? cpu::make_backend(problem_)
+                                                       : gpu::make_backend(problem_, likely);
+}
+
+void Reduction::set_values(const Fusion::Arguments& arguments, Call& call) const {
+  std::copy_n(arguments.addresses.begin(), problem_.value_inputs(), call.inputs.begin());
+  if (problem_.values) call.scalars = {arguments.scalars.data(), problem_.values->scalars};
+}
+
+void Reduction::execute(const Call& call, std::span<Destination> destinations,
+                        std::span<const View> outs) const {
+  direct(destinations, outs);
+  const std::size_t needed = call.workspace.data == nullptr ? 0 : workspace_bytes();
+  check_workspace(call.workspace, needed);
+  check_disjoint(problem_, call, outs, needed);
+  if (problem_.outputs != 0) backend_->run(call);
+}
+
+void Reduction::direct(std::span<Destination> destinations, std::span<const View> outs) const {
+  for (std::size_t fold = 0; fold < outs.size(); ++fold) {
+    check_out(outs[fold], problem_.folds[fold].result, result_shape(), problem_.device);
+    destinations[fold].data = static_cast<std::byte*>(outs[fold].mutable_data());
+    layout_.walk_result(outs[fold], destinations[fold].walk);
+  }
+}
+
+void Reduction::refuse_count(std::size_t outs) const {
+  fail(value, outs, " outputs are given; expected ", problem_.folds.size());
+}
+
+DType Reduction::result_dtype(std::size_t number, std::string_view kind) const {
+  if (number >= problem_.folds.size()) {
+    fail(value, kind, ' ', number, " is out of range; expected 0 to ", problem_.folds.size() - 1);
+  }
+  return problem_.folds[number].result;
+}
+
+std::string Reduction::explain(std::string_view operation) const {
+  std::string lines = text(operation, " on ", problem_.device, ": ", problem_.outputs,
+                           " sequences of ", problem_.length, '\n');
+  for (std::size_t i = 0; i < problem_.inputs.size(); ++i) {
+    const Operand& operand = problem_.inputs[i];
+    lines += text(problem_.role_of(i), ": ", operand.is_index ? "an index" : name_of(operand.dtype),
+                  "; kept ", operand.kept, "; reduced ", operand.reduced, '\n');
+  }
+  const auto describe = [&](std::string_view name, const std::optional<Program>& program) {
+    if (!program) return;
+    lines += text(name, ": ", program->code.size(), " operations, ", program->scalars, " scalars\n");
+  };
+  describe("expression", problem_.values);
+  describe("join", problem_.join);
+  for (std::size_t i = 0; i < problem_.folds.size(); ++i) {
+    const Fold& fold = problem_.folds[i];
+    lines += problem_.join ? text("operand ", i) : name_of(kReducerRules[fold.reducer].stat);
+    lines += text(": accumulates in ", fold.accumulator, ", gives ", fold.result, ' ',
+                  result_shape(), '\n');
+  }
+  return backend_ ? lines + backend_->describe() : lines;
+}
+
+Array allocate_result(std::string_view operation, const Dims& shape, DType dtype, Device device,
+                      Stream stream) {
+  return on_behalf_of(operation, [&] { return Array(shape, dtype, device, stream); });
+}
+
+}  // namespace axfold::detail

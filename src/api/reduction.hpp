@@ -1,0 +1,86 @@
+// What the plans of statistics and of `reduce` share. A call flows one way: check, plan, run a back
+// end.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/fail.hpp"
+#include "expr/fusion.hpp"
+#include "plan/layout.hpp"
+#include "plan/problem.hpp"
+
+namespace axfold::detail {
+
+// Runs `step`, and names the operation in any error.
+template <class Step>
+decltype(auto) on_behalf_of(std::string_view operation, const Step& step) {
+  try {
+    return step();
+  } catch (const Error& error) {
+    fail(error.kind(), operation, ": ", error.what());
+  }
+}
+
+// A derived class adds the folds and any further inputs, and then calls `prepare`.
+class Reduction {
+ public:
+  Reduction(const Reduction&) = delete;
+  Reduction& operator=(const Reduction&) = delete;
+
+  [[nodiscard]] const Dims& result_shape() const { return layout_.result_shape(); }
+  // `kind` says what the number counts, for the error.
+  [[nodiscard]] DType result_dtype(std::size_t number, std::string_view kind) const;
+  [[nodiscard]] std::size_t workspace_bytes() const {
+    return backend_ ? backend_->workspace_bytes() : 0;
+  }
+  [[nodiscard]] std::string explain(std::string_view operation) const;
+
+ protected:
+  Reduction(const View& input, const Axes& axes, bool keepdims, int threads);
+  Reduction(const Fusion& fusion, const Axes& axes, bool keepdims, int threads);
+  ~Reduction() = default;
+
+  void add_input(const View& view, std::string_view role);
+
+  // The GPU compiles ahead for a call like this one. Without `outs`, they are taken to be new arrays.
+  void prepare(Call likely, std::span<Destination> destinations, std::span<const View> outs);
+
+  // bind(destinations) gives all of the call but the destinations' addresses and walks.
+  template <class Bind>
+  void execute(std::span<const View> outs, const Bind& bind) const {
+    if (outs.size() != problem_.folds.size()) refuse_count(outs.size());
+    const auto with_room = [&]<std::size_t kCapacity>() {
+      std::array<Destination, kCapacity> all;
+      const std::span destinations(all.data(), outs.size());
+      execute(bind(destinations), destinations, outs);
+    };
+    // Most calls have one output, and a full array would take time to construct.
+    outs.size() == 1 ? with_room.template operator()<1>() : with_room.template operator()<kMaxFolds>();
+  }
+
+  void set_values(const Fusion::Arguments& arguments, Call& call) const;
+
+  Problem problem_;
+
+ private:
+  Reduction(const Layout& layout, Device device, int threads);
+
+  void execute(const Call& call, std::span<Destination> destinations,
+               std::span<const View> outs) const;
+  void direct(std::span<Destination> destinations, std::span<const View> outs) const;
+  [[noreturn]] void refuse_count(std::size_t outs) const;
+
+  Layout layout_;
+  std::unique_ptr<Backend> backend_;  // null when there are no outputs
+};
+
+// A new array for a result.
+Array allocate_result(std::string_view operation, const Dims& shape, DType dtype, Device device,
+                      Stream stream);
+
+}  // namespace axfold::detail

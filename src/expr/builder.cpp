@@ -1,0 +1,197 @@
+#include "expr/builder.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/dtypes.hpp"
+#include "expr/promotion.hpp"
+
+namespace axfold::detail {
+namespace {
+
+using enum Error::Kind;
+
+// Where the element is among `all`, having been put at the end if it was not.
+template <class T, class Same>
+Register place_among(std::vector<T>& all, const T& element, const Same& same) {
+  const auto place = static_cast<std::size_t>(std::ranges::find_if(all, same) - all.begin());
+  if (place == all.size()) all.push_back(element);
+  return static_cast<Register>(place);
+}
+
+void renumber(Instruction& instruction, const std::vector<Register>& registers) {
+  for (std::size_t i = 0; i < arity_of(instruction.op); ++i) {
+    instruction.arguments[i] = registers[instruction.arguments[i]];
+  }
+}
+
+Value renumbered(Value x, const std::vector<Register>& registers) {
+  return {x.dtype, registers[x.re], registers[x.im]};
+}
+
+std::vector<bool> needed_by(std::span<const Value> results, const std::vector<Instruction>& code) {
+  std::vector<bool> needed(code.size());
+  for (const Value& result : results) needed[result.re] = needed[result.im] = true;
+  for (std::size_t number = code.size(); number-- > 0;) {
+    for (std::size_t i = 0; needed[number] && i < arity_of(code[number].op); ++i) {
+      needed[code[number].arguments[i]] = true;
+    }
+  }
+  return needed;
+}
+
+}  // namespace
+
+Value Builder::take(const Term& term) {
+  take_place(term);
+  std::vector<Register> leaves;
+  for (const auto& leaf : term.leaves) leaves.push_back(take_leaf(leaf));
+  std::vector<Register> scalars;
+  for (std::size_t i = 0; i < term.scalars.size(); ++i) {
+    scalars.push_back(take_scalar(term.scalars[i], term.scalar_identities[i]));
+  }
+
+  // The first term's code is free of repeats, and its numbers stay as they are.
+  if (term_.program.code.empty()) {
+    term_.program.code = term.program.code;
+    return term.program.results[0];
+  }
+  std::vector<Register> registers;
+  registers.reserve(term.program.code.size());
+  for (Instruction instruction : term.program.code) {
+    Register& first = instruction.arguments[0];
+    if (instruction.op == Op::input) first = leaves[first];
+    if (instruction.op == Op::scalar) first = scalars[first];
+    renumber(instruction, registers);
+    registers.push_back(append(instruction));
+  }
+  return renumbered(term.program.results[0], registers);
+}
+
+Value Builder::take(const Term& term, DType dtype) {
+  if (!term.is_weak) return convert(take(term), dtype);
+  if (!holds(dtype, term)) {
+    const ScalarSlot bits = term.scalars[0];
+    refuse(value, "the scalar ",
+           term.dtype() == DType::int64 ? text(static_cast<std::int64_t>(bits)) : text(bits),
+           " does not fit in ", dtype, "; expected one that does, or cast the other operand to a",
+           " wider type");
+  }
+  return take(with_type(term, dtype));
+}
+
+Value Builder::convert(Value from, DType dtype) {
+  const DType part = register_type(dtype);
+  if (is_complex(dtype)) {
+    return {dtype, cast(from.re, part), is_complex(from.dtype) ? cast(from.im, part) : constant(0, part)};
+  }
+  Register x = 0;
+  if (part != dtype) {
+    const Register real = is_integral(from.dtype) ? cast(from.re, DType::float64) : from.re;
+    x = emit(dtype == DType::float16 ? Op::round_to_float16 : Op::round_to_bfloat16, real);
+  } else if (is_complex(from.dtype)) {
+    const Register re = cast(from.re, dtype);
+    x = emit(Op::bit_or, re, cast(from.im, dtype));
+  } else {
+    x = cast(from.re, dtype);
+  }
+  return {dtype, x, x};
+}
+
+Register Builder::emit(Op op, Register a, Register b, Register c) {
+  DType result = type_of(op == Op::select ? b : a);
+  if (op == Op::round_to_float16 || op == Op::round_to_bfloat16) result = DType::float32;
+  if (op == Op::is_nan || op == Op::is_finite || (Op::equal <= op && op <= Op::less_equal)) {
+    result = DType::boolean;
+  }
+  return append({op, result, {a, b, c}});
+}
+
+Register Builder::constant(Register number, DType dtype) {
+  return append({Op::constant, dtype, {number}});
+}
+
+Term Builder::finish(std::span<const Value> results) {
+  Program& program = term_.program;
+  const std::vector<bool> needed = needed_by(results, program.code);
+  std::vector<Register> registers(program.code.size());
+  Register kept = 0;
+  for (std::size_t number = 0; number < registers.size(); ++number) {
+    if (!needed[number]) continue;
+    renumber(program.code[number], registers);
+    program.code[kept] = program.code[number];
+    registers[number] = kept++;
+  }
+  program.code.resize(kept);
+  if (kept > kMaxInstructions) {
+    refuse(value, "the expression has more than ", kMaxInstructions, " operations; expected at most",
+           " that, so compute a part into an array first");
+  }
+  for (const Value& result : results) program.results.push_back(renumbered(result, registers));
+  program.inputs = term_.leaves.size();
+  program.scalars = term_.scalars.size();
+  return std::move(term_);
+}
+
+Register Builder::append(const Instruction& instruction) {
+  const auto bits = std::bit_cast<std::uint64_t>(instruction);
+  return place_among(term_.program.code, instruction, [&](const Instruction& other) {
+    return std::bit_cast<std::uint64_t>(other) == bits;
+  });
+}
+
+Register Builder::cast(Register x, DType dtype) {
+  return type_of(x) == dtype ? x : append({Op::cast, dtype, {x}});
+}
+
+Register Builder::take_leaf(const std::shared_ptr<const Leaf>& leaf) {
+  const Register number = place_among(term_.leaves, leaf, [&](const auto& other) {
+    return other->is_same_input(*leaf);
+  });
+  if (number == kMaxLeaves) {
+    refuse(value, "the expression has more than ", kMaxLeaves, " arrays and indices; expected at",
+           " most that, so call lazy once for each array and reuse the result, or compute a part",
+           " into an array first");
+  }
+  return number;
+}
+
+Register Builder::take_scalar(ScalarSlot slot, std::uint64_t identity) {
+  const Register number = place_among(term_.scalar_identities, identity,
+                                      [&](std::uint64_t other) { return other == identity; });
+  if (number == kMaxScalars) {
+    refuse(value, "the expression has more than ", kMaxScalars, " scalars; expected at most that,",
+           " so compute a part into an array first");
+  }
+  if (number == term_.scalars.size()) term_.scalars.push_back(slot);
+  return number;
+}
+
+// The shape, the device and the join that the term belongs to.
+void Builder::take_place(const Term& term) {
+  const bool is_longer = term.shape.size() > term_.shape.size();
+  const Dims& shorter = is_longer ? term_.shape : term.shape;
+  Dims shape = is_longer ? term.shape : term_.shape;
+  for (int axis = 0; axis < shorter.size(); ++axis) {
+    std::int64_t& length = shape[axis + shape.size() - shorter.size()];
+    if (length == 1) length = shorter[axis];
+    if (shorter[axis] != 1 && shorter[axis] != length) {
+      refuse(value, "shapes ", term_.shape, " and ", term.shape, " do not broadcast; expected",
+             " lengths that are equal or 1, counting from the last axis");
+    }
+  }
+  term_.shape = shape;
+
+  if (term.device && term_.device && term.device != term_.device) {
+    refuse(value, "the arrays are on ", *term_.device, " and ", *term.device,
+           "; expected one device, so copy one of them, or pass a number as a scalar");
+  }
+  if (term.device) term_.device = term.device;
+
+  if (term.trace != 0 && term_.trace != 0 && term.trace != term_.trace) {
+    refuse(value, "the values come from two joins; expected a join to use only its own arguments");
+  }
+  if (term.trace != 0) term_.trace = term.trace;
+}
+
+}  // namespace axfold::detail

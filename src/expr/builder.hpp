@@ -1,0 +1,52 @@
+// Makes one term out of others and some new instructions.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "base/fail.hpp"
+#include "expr/term.hpp"
+
+namespace axfold::detail {
+
+class Builder {
+ public:
+  // Errors name the operation.
+  explicit Builder(std::string_view operation) : operation_(operation) {}
+
+  // Takes in a term's code, arrays and scalars, and broadcasts its shape with the others'.
+  Value take(const Term& term);
+
+  // The same, converted to a type that is not a narrow float. A weak integer must fit.
+  Value take(const Term& term, DType dtype);
+
+  // Complex converts only to complex, or to bool.
+  Value convert(Value from, DType dtype);
+
+  // An instruction whose type follows from its arguments'.
+  Register emit(Op op, Register a, Register b = 0, Register c = 0);
+  Register constant(Register number, DType dtype);
+
+  // Drops the instructions that no result needs.
+  Term finish(std::span<const Value> results);
+  Expr finish(Value result) { return Term::share(finish({&result, 1})); }
+
+  template <class... Parts>
+  [[noreturn]] void refuse(Error::Kind kind, const Parts&... parts) const {
+    fail(kind, operation_, ": ", parts...);
+  }
+
+ private:
+  Register append(const Instruction& instruction);
+  Register cast(Register x, DType dtype);
+  Register take_leaf(const std::shared_ptr<const Leaf>& leaf);
+  Register take_scalar(ScalarSlot slot, std::uint64_t identity);
+  void take_place(const Term& term);
+
+  [[nodiscard]] DType type_of(Register x) const { return term_.program.code[x].type; }
+
+  std::string_view operation_;
+  Term term_;
+};
+
+}  // namespace axfold::detail

@@ -1,0 +1,36 @@
+// NumPy's rules for the type that an operation works in, and for weak scalars.
+#pragma once
+
+#include <cstring>
+
+#include "expr/term.hpp"
+
+namespace axfold::detail {
+
+// float32 for a narrower float, else the type itself.
+DType widened(DType dtype);
+
+// The type of the registers that hold a value.
+DType register_type(DType dtype);
+
+// bool, int64, uint64, float64 or complex128.
+DType widest_of_kind(DType dtype);
+
+// Never a narrow float.
+DType promote(DType a, DType b);
+DType promote(const Term& a, const Term& b);
+
+// Whether the type is inexact, or holds the value of a weak integer or bool.
+bool holds(DType dtype, const Term& weak);
+
+// A weak scalar as op::cast gives it in a type that is not a narrow float.
+Term with_type(const Term& weak, DType dtype);
+
+template <class T>
+ScalarSlot slot_of(T value) {
+  ScalarSlot slot = 0;
+  std::memcpy(&slot, &value, sizeof(T));
+  return slot;
+}
+
+}  // namespace axfold::detail

@@ -1,0 +1,136 @@
+// Where expressions start: arrays, indices and scalars.
+#include "expr/term.hpp"
+
+#include <atomic>
+#include <cstring>
+
+#include "base/dtypes.hpp"
+#include "base/fail.hpp"
+#include "base/float_environment.hpp"
+#include "expr/promotion.hpp"
+
+namespace axfold {
+namespace detail {
+namespace {
+
+Term array_term(const Array& array, DType dtype) {
+  Term term = primitive(Op::input, 0, dtype);
+  term.leaves = {std::make_shared<const Leaf>(Leaf{array})};
+  term.program.inputs = 1;
+  term.shape = array.shape();
+  term.device = array.device();
+  return term;
+}
+
+// Counts along the first of the axes, of which the others have length 1.
+std::shared_ptr<const Leaf> index_leaf(const Dims& shape) {
+  static constexpr std::uint8_t kUnread = 0;
+  return std::make_shared<const Leaf>(Leaf{Array(View(&kUnread, shape), nullptr), true});
+}
+
+// Reads a number on the host as a `dtype`, which holds it exactly.
+Term read_scalar(const View& number, DType dtype) {
+  const DefaultFloatEnvironment environment;
+  return visit_dtype(number.dtype(), [&]<class T>(std::type_identity<T>) {
+    T stored{};
+    std::memcpy(&stored, number.data(), sizeof(T));
+    if constexpr (Integer<T> || kSame<T, Boolean>) {
+      return scalar_term(dtype, convert<uint64>(stored), 0);
+    } else if (real_part_of(dtype) == DType::float64) {
+      const auto [re, im] = convert<Complex<double>>(stored);
+      return scalar_term(dtype, slot_of(re), slot_of(im));
+    } else {
+      const auto [re, im] = convert<Complex<float>>(stored);
+      return scalar_term(dtype, slot_of(re), slot_of(im));
+    }
+  });
+}
+
+}  // namespace
+
+std::uint64_t new_identity() {
+  static std::atomic<std::uint64_t> last{0};
+  return last.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
+Term primitive(Op op, std::size_t number, DType dtype) {
+  const Register parts = is_complex(dtype) ? 2 : 1;
+  Term term;
+  for (Register part = 0; part < parts; ++part) {
+    term.program.code.push_back({op, register_type(dtype), {static_cast<Register>(number), part}});
+  }
+  term.program.results = {{dtype, 0, static_cast<Register>(parts - 1)}};
+  return term;
+}
+
+Term scalar_term(DType dtype, ScalarSlot re, ScalarSlot im) {
+  Term term = primitive(Op::scalar, 0, dtype);
+  for (Instruction& instruction : term.program.code) {
+    const Register part = instruction.arguments[1];
+    instruction.arguments = {part};
+    term.scalars.push_back(part == 0 ? re : im);
+    term.scalar_identities.push_back(new_identity());
+  }
+  term.program.scalars = term.scalars.size();
+  return term;
+}
+
+std::shared_ptr<const Leaf> zero_index() { return index_leaf({}); }
+
+}  // namespace detail
+
+using detail::Term;
+
+Expr::Expr(const View& view) : Expr(Array(view, nullptr)) {}
+Expr::Expr(const Array& array) : Expr(Term::share(detail::array_term(array, array.dtype()))) {}
+
+Expr Expr::weak(const Scalar& value) {
+  const View number = value.view();
+  Term term = detail::read_scalar(number, detail::widest_of_kind(number.dtype()));
+  // An integer's type says nothing, unless it is too large to be signed.
+  if (term.dtype() == DType::uint64 && term.scalars[0] >> 63 == 0) {
+    term = detail::scalar_term(DType::int64, term.scalars[0], 0);
+  }
+  term.is_weak = true;
+  return Term::share(std::move(term));
+}
+
+DType Expr::dtype() const { return term_->dtype(); }
+const Dims& Expr::shape() const { return term_->shape; }
+Device Expr::device() const { return term_->device.value_or(Device::cpu()); }
+
+Expr lazy(const View& view) { return lazy(Array(view, nullptr)); }
+
+Expr lazy(const Array& array) {
+  return Term::share(detail::array_term(array, detail::widened(array.dtype())));
+}
+
+Expr lazy(const Scalar& scalar) {
+  const View number = scalar.view();
+  if (number.rank() != 0) {
+    detail::fail(Error::Kind::value, "lazy: the scalar has shape ", number.shape(),
+                 "; expected shape (), or the array itself");
+  }
+  if (number.device() != Device::cpu()) return lazy(Array(number, std::make_shared<Scalar>(scalar)));
+  return Term::share(detail::read_scalar(number, detail::widened(number.dtype())));
+}
+
+Expr index(const Expr& like, int axis) {
+  const int rank = like.rank();
+  if (axis < -rank || axis >= rank) {
+    detail::fail(Error::Kind::axis, "index: axis ", axis, " is out of range for an array of rank ",
+                 rank, "; expected ", rank == 0 ? "a rank of 1 or more" : detail::text(-rank, " to ", rank - 1));
+  }
+  const int first = axis < 0 ? axis + rank : axis;
+  Dims counted{like.shape()[first]};
+  while (counted.size() < rank - first) counted.push_back(1);
+
+  Term term = detail::primitive(detail::Op::input, 0, DType::int64);
+  term.leaves = {detail::index_leaf(counted)};
+  term.program.inputs = 1;
+  term.shape = like.shape();
+  term.device = Term::of(like).device;
+  return Term::share(std::move(term));
+}
+
+}  // namespace axfold

@@ -1,0 +1,22 @@
+// What a Join is made of.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "axfold/expr_reduce.hpp"
+#include "expr/program.hpp"
+
+namespace axfold::detail {
+
+struct Trace {
+  Program program;  // the types of its results are those of the state
+  std::vector<ScalarSlot> scalars;
+
+  static const Trace& of(const Join& join) { return *join.trace_; }
+};
+
+// Throws unless there are 1 to kMaxOperands.
+void check_operand_count(std::size_t operands);
+
+}  // namespace axfold::detail

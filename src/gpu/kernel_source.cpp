@@ -1,0 +1,193 @@
+#include "gpu/kernel_source.hpp"
+
+#include <string_view>
+#include <vector>
+
+#include "base/dtypes.hpp"
+#include "base/fail.hpp"
+#include "expr/source.hpp"
+#include "gpu/demand.hpp"
+#include "plan/recipe.hpp"
+
+namespace axfold::detail::gpu {
+namespace {
+
+std::string_view name_of(KernelKind kind) {
+  constexpr std::array kNames{"empty", "rows", "columns", "slab"};
+  return kNames[static_cast<std::size_t>(kind)];
+}
+
+std::string_view name_of(Access access) {
+  constexpr std::array kNames{"adjacent", "repeated", "two_runs", "strided"};
+  return kNames[static_cast<std::size_t>(access)];
+}
+
+std::string_view index_source(std::int64_t count) {
+  return needs_wide_index(count) ? "int64" : "int32";
+}
+
+std::string shape_source(const KernelShape& shape) {
+  return text("{KernelKind::", name_of(shape.kind), ", ", shape.warp_size, ", ", shape.vector, ", ",
+              shape.loads, ", ", shape.team, ", ", shape.depth, ", ", shape.length, ", ",
+              std::boolalpha, shape.single_column, ", ", shape.whole_vectors, '}');
+}
+
+std::string loader_source(const Blueprint& blueprint, const Variant& variant) {
+  const Problem& problem = blueprint.problem;
+  std::vector<std::string> loaders;
+  for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
+    const auto& [operand, placement, is_flattened] = blueprint.feeds[i];
+    const std::string loader = text(
+        operand.is_index ? "IndexLoader<" : "ArrayLoader<", source_name_of(element_type(operand)),
+        ", Placement{", placement.kept_rank, ", ", placement.reduced_rank,
+        ", Access::", name_of(placement.access), ", ", variant.input_alignments[i], "}>");
+    loaders.push_back(is_flattened ? text("AsDense<", loader, ", ",
+                                          index_source(problem.outputs * problem.length), '>')
+                                   : loader);
+  }
+  return nest(loaders, "ZipLoader<", '>');
+}
+
+std::string storer_source(const Problem& problem, const Variant& variant) {
+  std::vector<std::string> storers;
+  for (std::size_t i = 0; i < problem.folds.size(); ++i) {
+    storers.push_back(text("ArrayStorer<", source_name_of(problem.folds[i].result), ", ",
+                           variant.outputs[i].rank, ", ", variant.outputs[i].alignment, '>'));
+  }
+  return nest(storers, "PairStorer<", '>');
+}
+
+// Fields of `Arguments`, after those that every kernel has.
+std::string scalars_source(const Problem& problem) {
+  const auto field = [](std::string_view name, const std::optional<Program>& program) {
+    return program && program->scalars > 0 ? text("  uint64 ", name, '[', program->scalars, "];\n")
+                                           : "";
+  };
+  return field("scalars", problem.values) + field("join_scalars", problem.join);
+}
+
+// Statements that define `Row`, the type of the expression's results, and the function `values`.
+std::string values_source(const Problem& problem) {
+  std::vector<std::string> types;
+  for (const Value& result : problem.values->results)
+    types.emplace_back(computed_name_of(result.dtype));
+  std::vector<DType> inputs;
+  for (const Operand& operand : problem.inputs) inputs.push_back(operand.dtype);
+  return text("  using Row = ", nest(types, "Pair<", '>'), ";\n",
+              "  const auto values = [&](const Loader::Element& x) -> Row {\n",
+              body_source(*problem.values, inputs, "arguments.scalars"), "  };\n");
+}
+
+// Statements that define `parameters<number>`.
+std::string parameters_source(const Problem& problem, std::size_t number, const Variant& variant) {
+  std::string source =
+      text("  Parameters parameters", number, " = arguments.parameters[", number, "];\n");
+  if (const auto initial = variant.outputs[number].device_initial) {
+    source += text("  parameters", number, ".set_initial(convert<",
+                   computed_name_of(problem.folds[number].accumulator), ">(load<",
+                   source_name_of(*initial), ", 1>(arguments.initials[", number, "])));\n");
+  }
+  return source;
+}
+
+// The fold's Value, from the loader's element `x`.
+std::string value_source(const Problem& problem, const Fold& fold) {
+  const std::size_t inputs = problem.inputs.size();
+  std::vector<std::string> fields{text("convert<", source_name_of(fold.accumulator), ">(",
+                                       problem.values ? "values(x)" : field_of("x", 0, inputs),
+                                       ')')};
+  for (std::size_t i = problem.value_inputs(); i < inputs; ++i) {
+    fields.push_back(text("convert<", source_name_of(real_part_of(fold.accumulator)), ">(",
+                          field_of("x", i, inputs), ')'));
+  }
+  if (problem.wrapping != Wrapping::plain && !problem.has_mask) fields.emplace_back("1");
+  return nest(fields, "{", '}');
+}
+
+// Statements that define `reducer`, for built-in statistics.
+std::string statistics_source(const Problem& problem) {
+  std::string source;
+  std::vector<std::string> reducers;
+  for (std::size_t number = 0; number < problem.folds.size(); ++number) {
+    const Fold& fold = problem.folds[number];
+    source +=
+        text("  using Fold", number, " = ", reducer_source(fold, problem.wrapping, "Index"), ";\n",
+             "  const auto value", number, " = [&](const Loader::Element& x) -> Fold", number,
+             "::Value { return ", value_source(problem, fold), "; };\n", "  const Mapped<Fold",
+             number, ", decltype(value", number, ")> reducer", number, "{make_reducer<Fold", number,
+             ">(parameters", number, "), value", number, "};\n");
+    reducers.push_back(text("reducer", number));
+  }
+  return text(source, "  const auto& reducer = ", nest(reducers, "both(", ')'), ";\n");
+}
+
+// The same for a traced join.
+std::string join_source(const Problem& problem) {
+  std::vector<std::string> states;
+  std::vector<std::string> initials;
+  for (std::size_t number = 0; number < problem.folds.size(); ++number) {
+    states.emplace_back(source_name_of(state_type(problem, number)));
+    initials.push_back(text("parameters", number, ".initial_as<",
+                            computed_name_of(problem.folds[number].accumulator), ">()"));
+  }
+  return text("  const auto join = [&](const Row& left, const Row& right) -> Row {\n",
+              body_source(*problem.join, {}, "arguments.join_scalars"), "  };\n",
+              "  const Traced<Row, ", nest(states, "Pair<", '>'),
+              ", decltype(values), decltype(join)> reducer{values, join, ",
+              nest(initials, "{", '}'), ", parameters0.has_initial};\n");
+}
+
+}  // namespace
+
+std::string kernel_source(const Blueprint& blueprint, const Variant& variant) {
+  const Problem& problem = blueprint.problem;
+  std::string reducer = problem.values ? values_source(problem) : "";
+  for (std::size_t i = 0; i < problem.folds.size(); ++i)
+    reducer += parameters_source(problem, i, variant);
+  reducer += problem.join ? join_source(problem) : statistics_source(problem);
+  return text(
+      "#include \"axfold/gpu/reduce.hpp\"\n"
+      "#include \"axfold/reducers/builtin.hpp\"\n",
+      problem.values ? "#include \"axfold/gpu/traced.hpp\"\n" : "",
+      "namespace axfold::detail::gpu {\n"
+      "using Index = ",
+      index_source(problem.length), ";\n", "using Loader = ", loader_source(blueprint, variant),
+      ";\n", "using Storer = ", storer_source(problem, variant), ";\n",
+      "struct Arguments {\n"
+      "  Tiling tiling; Scratch scratch; Loader loader; Storer storer;\n"
+      "  Parameters parameters[",
+      problem.folds.size(), "]; const void* initials[", problem.folds.size(), "];\n",
+      scalars_source(problem),
+      "};\n"
+      "AXFOLD_DEVICE void run(const Arguments& arguments) {\n",
+      reducer, "  constexpr KernelShape kShape", shape_source(blueprint.launch.shape), ";\n",
+      "  reduce<kShape, Index>(arguments.tiling, arguments.scratch, arguments.loader, reducer, "
+      "arguments.storer);\n"
+      "}\n"
+      "}\n"
+      "extern \"C\" __global__ void __launch_bounds__(",
+      kMostThreads, ", ", blueprint.launch.resident_blocks,
+      ")\n"
+      "axfold_kernel(const __grid_constant__ axfold::detail::gpu::Arguments arguments) {\n"
+      "  axfold::detail::gpu::run(arguments);\n"
+      "}\n");
+}
+
+std::string kernel_label(const Blueprint& blueprint, const Variant& variant) {
+  const KernelShape& shape = blueprint.launch.shape;
+  if (shape.kind == KernelKind::empty) return std::string(name_of(shape.kind));
+  const std::size_t leader = blueprint.problem.leader;
+  const auto bytes =
+      shape.vector * static_cast<int>(size_of(blueprint.problem.inputs[leader].dtype));
+  std::string_view loads = "strided";
+  if (blueprint.feeds[leader].placement.access == Access::adjacent) {
+    loads = variant.input_alignments[leader] >= lesser(bytes, kLoadBytes) ? "aligned" : "unaligned";
+  }
+  std::string label = text(name_of(shape.kind), ", ", bytes, "-byte ", loads, " loads");
+  if (shape.kind == KernelKind::rows)
+    label += text(", ", shape.loads, " by ", shape.team, " lanes");
+  if (shape.length != 0) label += text(", compiled for length ", shape.length);
+  return label;
+}
+
+}  // namespace axfold::detail::gpu

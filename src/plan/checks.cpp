@@ -1,0 +1,81 @@
+#include "plan/checks.hpp"
+
+#include "base/fail.hpp"
+
+namespace axfold::detail {
+
+using enum Error::Kind;
+
+void check_same_layout(const View& given, const View& planned, std::string_view role) {
+  bool same = given.dtype() == planned.dtype() && given.device() == planned.device() &&
+              given.shape() == planned.shape();
+  for (int axis = 0; same && given.size() != 0 && axis < given.rank(); ++axis) {
+    same = given.shape()[axis] == 1 || given.byte_strides()[axis] == planned.byte_strides()[axis];
+  }
+  if (same) return;
+  const auto layout = [](const View& view) {
+    return text(view.dtype(), ' ', view.shape(), " with byte strides ", view.byte_strides(), " on ",
+                view.device());
+  };
+  fail(value, role, " is ", layout(given), "; expected what the plan was made for, ",
+       layout(planned));
+}
+
+void check_device(const View& view, Device device, std::string_view role) {
+  if (view.device() != device) {
+    fail(value, role, " is on ", view.device(), "; expected the input's device, ", device);
+  }
+}
+
+void check_out(const View& out, DType dtype, const Dims& shape, Device device) {
+  check_device(out, device, "out");
+  if (out.dtype() != dtype) fail(type, "out has type ", out.dtype(), "; expected ", dtype);
+  if (out.shape() != shape) fail(value, "out has shape ", out.shape(), "; expected ", shape);
+  if (!out.writable()) fail(value, "out is read-only; expected a writable array");
+  if (may_overlap_itself(out)) {
+    fail(value, "out overlaps itself, with shape ", out.shape(), " and byte strides ",
+         out.byte_strides(), "; expected each stride to step over the smaller ones");
+  }
+}
+
+void check_workspace(Workspace workspace, std::size_t needed) {
+  if (workspace.data == nullptr && workspace.bytes != 0) {
+    fail(value, "the workspace has ", workspace.bytes, " bytes at null; expected an address");
+  }
+  if (workspace.data != nullptr && workspace.bytes < needed) {
+    fail(value, "the workspace has ", workspace.bytes, " bytes; expected at least ", needed);
+  }
+}
+
+void check_disjoint(const Problem& problem, const Call& call, std::span<const View> outs,
+                    std::size_t workspace_bytes) {
+  // A running total may be updated in place: a single result is written after the read.
+  const bool has_one_result = problem.outputs == 1 && (outs.size() == 1 || problem.join);
+  const auto check = [&](std::string_view role, const void* data, Extent extent,
+                         std::span<const View> other_outs) {
+    const auto refuse = [&](std::string_view other) {
+      fail(value, role, " overlaps ", other, "; expected separate memory");
+    };
+    for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
+      if (overlap(data, extent, call.inputs[i], problem.inputs[i].extent)) refuse(problem.role_of(i));
+    }
+    for (const Destination& destination : call.outputs) {
+      const auto [initial, dtype] = destination.device_initial;
+      if (initial == nullptr || (role == "out" && has_one_result)) continue;
+      const Extent element{0, static_cast<std::int64_t>(size_of(dtype))};
+      if (overlap(data, extent, initial, element)) refuse("initial");
+    }
+    for (const View& out : other_outs) {
+      if (overlap(data, extent, out.data(), extent_of(out))) refuse("an output");
+    }
+  };
+  for (std::size_t i = 0; i < outs.size(); ++i) {
+    check("out", outs[i].data(), extent_of(outs[i]), outs.first(i));
+  }
+  if (call.workspace.data != nullptr) {
+    check("the workspace", call.workspace.data, {0, static_cast<std::int64_t>(workspace_bytes)},
+          outs);
+  }
+}
+
+}  // namespace axfold::detail

@@ -1,0 +1,25 @@
+// What is checked on every run, before anything is written.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "axfold/view.hpp"
+#include "plan/problem.hpp"
+
+namespace axfold::detail {
+
+// Type, shape, strides and device must be those that the plan was made for.
+void check_same_layout(const View& given, const View& planned, std::string_view role);
+
+void check_device(const View& view, Device device, std::string_view role);
+
+void check_out(const View& out, DType dtype, const Dims& shape, Device device);
+
+void check_workspace(Workspace workspace, std::size_t needed);
+
+// Nothing that the call writes may share memory with anything else that it uses.
+void check_disjoint(const Problem& problem, const Call& call, std::span<const View> outs,
+                    std::size_t workspace_bytes);
+
+}  // namespace axfold::detail
