@@ -11,13 +11,13 @@
 #include <string_view>
 #include <vector>
 
+#include "axfold/detail/walk.hpp"
 #include "axfold/device.hpp"
 #include "axfold/dtype.hpp"
 #include "axfold/reducers/parameters.hpp"
 #include "base/extent.hpp"
 #include "expr/program.hpp"
 #include "plan/fold.hpp"
-#include "plan/walk.hpp"
 
 namespace axfold::detail {
 

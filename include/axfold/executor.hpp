@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+
+#include "axfold/detail/export.hpp"
+
+namespace axfold {
+
+// A caller's thread pool, to run a CPU reduction on instead of axfold's own threads.
+//
+// The calling thread works too, and waits only for tasks that have started. So a task may start
+// late or never, and a reduction may be called from inside the pool.
+class AXFOLD_API Executor {
+ public:
+  virtual ~Executor() = default;
+
+  // The most tasks that one reduction should have waiting or running at a time.
+  [[nodiscard]] virtual int threads() const = 0;
+
+  // Runs `task` at most once, on any thread. An exception from here reaches the reduction's caller.
+  virtual void submit(std::function<void()> task) = 0;
+};
+
+}  // namespace axfold

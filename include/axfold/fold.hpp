@@ -1,0 +1,193 @@
+// Folds with a reducer of the caller's own, compiled with the caller's code. A file that nvcc
+// compiles reaches GPUs too.
+//
+// An input is a TypedView, an IteratorView or the result of fuse. reducer.hpp describes reducers.
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+#include <vector>
+
+#include "axfold/array.hpp"
+#include "axfold/error.hpp"
+#include "axfold/fold/adapted.hpp"
+#include "axfold/fold/cpu.hpp"
+#include "axfold/fold/options.hpp"
+#include "axfold/fold/plan.hpp"
+#include "axfold/reducer.hpp"
+#include "axfold/typed_view.hpp"
+
+// gpu/fold.hpp defines, in axfold::detail::gpu,
+//
+//   std::size_t fold_workspace_bytes(plan, source, reducer)
+//   void launch_fold(plan, source, reducer, sink)
+//
+// for a checked FoldPlan with at least one output, a Source, an Adapted reducer, and a MemoryAccess
+// or IteratorAccess to write to. The stream and the workspace, if any, are in plan.options.
+#if defined(__CUDACC__)
+#include "axfold/gpu/fold.hpp"
+#endif
+
+// What follows is static, because it differs with the compiler and the instruction set: the linker
+// must not give one file another's copy.
+namespace axfold {
+namespace detail {
+
+template <class SourceType>
+const Fused<SourceType>& as_fused(const Fused<SourceType>& input) {
+  return input;
+}
+
+template <Readable Input>
+auto as_fused(const Input& input) {
+  return fuse(Unchanged{}, input);
+}
+
+template <class Input>
+using ElementOf = typename decltype(detail::as_fused(std::declval<const Input&>()).source)::Element;
+
+template <class Input, class Reducer>
+constexpr bool check_fold() {
+  constexpr bool kIsInput = requires(const Input& input) { detail::as_fused(input); };
+  static_assert(kIsInput,
+                "axfold: the input must be a TypedView, an IteratorView or the result of fuse; for "
+                "a View, write TypedView<const T>(view)");
+  if constexpr (kIsInput) {
+    return check_reducer<Reducer, ElementOf<Input>>();
+  } else {
+    return false;
+  }
+}
+
+namespace {
+
+#if defined(__CUDACC__)
+inline constexpr bool kReachesGpu = true;
+#else
+inline constexpr bool kReachesGpu = false;
+#endif
+
+// One call: checked when it is made.
+template <class Input, class Reducer>
+class FoldCall {
+  using Element = ElementOf<Input>;
+  using FusedInput = std::remove_cvref_t<decltype(detail::as_fused(std::declval<const Input&>()))>;
+  using Engine = decltype(adapt<Element>(std::declval<const Reducer&>()));
+
+ public:
+  using Result = ResultOf<Engine>;
+
+  FoldCall(const Input& input, const Reducer& reducer, const FoldOptions& options)
+      : input_(detail::as_fused(input)),
+        reducer_(adapt<Element>(reducer)),
+        plan_(input_.views, options, Engine::kHasInitial, kReachesGpu) {}
+
+  [[nodiscard]] const FoldPlan& plan() const { return plan_; }
+
+  [[nodiscard]] std::size_t workspace_bytes() const {
+    if (plan_.outputs == 0) return 0;
+#if defined(__CUDACC__)
+    if (on_gpu()) return gpu::fold_workspace_bytes(plan_, input_.source, reducer_);
+#endif
+    return cpu::fold_workspace_bytes(plan_, sizeof(typename Engine::State));
+  }
+
+  template <class T>
+  void write_to(const TypedView<T>& out) {
+    run(erased(out), MemoryAccess<T>{reinterpret_cast<char*>(out.data())});
+  }
+
+  template <class Iterator>
+  void write_to(const Iterator& first) {
+    run(erase_iterator(first, plan_.result_shape, plan_.device), iterator_access(first));
+  }
+
+  std::vector<Result> to_vector() {
+    static_assert(std::is_trivially_copyable_v<Result>,
+                  "axfold: a returned result must be trivially copyable; use fold_into");
+    const auto count = static_cast<std::size_t>(plan_.outputs);
+    if constexpr (kSame<Held<Result>, Result> && !kSame<Result, bool>) {
+      if (!on_gpu()) {
+        std::vector<Result> results(count);
+        write_to(results.data());
+        return results;
+      }
+    }
+    Array bytes({count, sizeof(Result)}, DType::uint8, plan_.device, plan_.options.stream);
+    write_to(static_cast<Result*>(bytes.mutable_data()));
+    if (on_gpu()) bytes = Array::copy_of(bytes, Device::cpu());
+    const MemoryAccess<const Result> written{static_cast<const char*>(bytes.data())};
+    std::vector<Result> results;
+    results.reserve(count);
+    for (int64 i = 0; i < plan_.outputs; ++i) results.push_back(written.read(i * written.kStep));
+    return results;
+  }
+
+ private:
+  [[nodiscard]] bool on_gpu() const { return plan_.device.kind != Device::Kind::cpu; }
+
+  template <class Sink>
+  void run(const ErasedView& out, const Sink& sink) {
+    plan_.bind(out, plan_.options.workspace.data != nullptr ? workspace_bytes() : 0);
+    if (plan_.outputs == 0) return;
+#if defined(__CUDACC__)
+    if (on_gpu()) return gpu::launch_fold(plan_, input_.source, reducer_, sink);
+#endif
+    cpu::fold<ConfiguredOf<Reducer>::kVectorized>(plan_, input_.source, reducer_, sink);
+  }
+
+  FusedInput input_;
+  Engine reducer_;
+  FoldPlan plan_;
+};
+
+}  // namespace
+}  // namespace detail
+
+// Writes the results to a TypedView of their shape and type, or in row-major order to a
+// random-access iterator, on the input's device. On a GPU it queues the work and does not wait.
+template <class Input, class Output, class Reducer>
+static void fold_into(const Input& input, Output out, const Reducer& reducer,
+                      const FoldOptions& options = {}) {
+  if constexpr (detail::check_fold<Input, Reducer>()) {
+    using Call = detail::FoldCall<Input, Reducer>;
+    constexpr bool kIsOutput =
+        std::is_same_v<Output, TypedView<typename Call::Result>> ||
+        (detail::Indexable<Output> && requires(typename Call::Result result) { *out = result; });
+    static_assert(kIsOutput,
+                  "axfold: the output must be a TypedView of the result's type, or a random-access "
+                  "iterator that a result can be assigned to");
+    if constexpr (kIsOutput) Call(input, reducer, options).write_to(out);
+  }
+}
+
+// The results in row-major order, as a std::vector. Waits for a GPU.
+template <class Input, class Reducer>
+static auto fold(const Input& input, const Reducer& reducer, const FoldOptions& options = {}) {
+  if constexpr (detail::check_fold<Input, Reducer>()) {
+    return detail::FoldCall<Input, Reducer>(input, reducer, options).to_vector();
+  }
+}
+
+// The only result. Waits for a GPU.
+template <class Input, class Reducer>
+static auto fold_all(const Input& input, const Reducer& reducer, const FoldOptions& options = {}) {
+  if constexpr (detail::check_fold<Input, Reducer>()) {
+    detail::FoldCall<Input, Reducer> call(input, reducer, options);
+    call.plan().expect_one_output();
+    return static_cast<typename decltype(call)::Result>(call.to_vector().front());
+  }
+}
+
+// The size that the same call needs of a caller's workspace. It may be 0.
+template <class Input, class Reducer>
+static std::size_t fold_workspace_bytes(const Input& input, const Reducer& reducer,
+                                        const FoldOptions& options = {}) {
+  if constexpr (detail::check_fold<Input, Reducer>()) {
+    return detail::FoldCall<Input, Reducer>(input, reducer, options).workspace_bytes();
+  } else {
+    return 0;
+  }
+}
+
+}  // namespace axfold

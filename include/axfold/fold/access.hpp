@@ -1,0 +1,107 @@
+// How a fold reads and writes, on the host and on a GPU. An access takes the offsets that walks
+// give, in which neighbouring elements of a contiguous array are kStep apart.
+#pragma once
+
+#include <iterator>
+#include <type_traits>
+#include <utility>
+
+#include "axfold/fold/held.hpp"
+
+// Lets a file that nvcc compiles use host iterators on the CPU.
+#if defined(__NVCC__)
+#define AXFOLD_CALLS_ANY_SIDE _Pragma("nv_exec_check_disable")
+#else
+#define AXFOLD_CALLS_ANY_SIDE
+#endif
+
+namespace axfold::detail {
+
+// Offsets are in bytes, and elements may have any alignment.
+template <class T>
+struct MemoryAccess {
+  using Element = std::remove_const_t<T>;
+  static constexpr bool kInMemory = true;
+  static constexpr int64 kStep = sizeof(T);
+
+  If<std::is_const_v<T>, const char, char>* data;
+
+  [[nodiscard]] AXFOLD_INLINE Element read(int64 offset) const {
+    Held<Element> held;
+    __builtin_memcpy(static_cast<void*>(&held), data + offset, sizeof(T));
+    return release(held);
+  }
+
+  template <class Result>
+  AXFOLD_INLINE void write(int64 offset, const Result& result) const {
+    const auto element = static_cast<Element>(result);
+    __builtin_memcpy(data + offset, &element, sizeof(T));
+  }
+};
+
+// Offsets are in elements.
+template <class Iterator>
+struct IteratorAccess {
+  using Element = typename std::iterator_traits<Iterator>::value_type;
+  using Difference = typename std::iterator_traits<Iterator>::difference_type;
+  static constexpr bool kInMemory = false;
+  static constexpr int64 kStep = 1;
+
+  Iterator first;
+
+  AXFOLD_CALLS_ANY_SIDE
+  [[nodiscard]] AXFOLD_INLINE auto read(int64 offset) const {
+    return static_cast<Element>(*(first + static_cast<Difference>(offset)));
+  }
+
+  AXFOLD_CALLS_ANY_SIDE
+  template <class Result>
+  AXFOLD_INLINE void write(int64 offset, const Result& result) const {
+    *(first + static_cast<Difference>(offset)) = result;
+  }
+};
+
+// The function of an input that is not fused.
+struct Unchanged {
+  template <class T>
+  AXFOLD_INLINE const T& operator()(const T& x) const {
+    return x;
+  }
+};
+
+template <std::size_t kIndex, class Access>
+struct Numbered {
+  Access access;
+};
+
+template <class Function, class Indices, class... Accesses>
+struct Source;
+
+// Any input: a function of one element from each operand.
+template <class Function, std::size_t... kIndex, class... Accesses>
+struct Source<Function, std::index_sequence<kIndex...>, Accesses...>
+    : Numbered<kIndex, Accesses>... {
+  using Element = std::remove_cvref_t<
+      std::invoke_result_t<const Function&, const typename Accesses::Element&...>>;
+  static constexpr std::size_t kOperands = sizeof...(Accesses);
+
+  Function function;
+
+  // Operand i is read at offsets[i] + more[i] + steps * its kStep.
+  [[nodiscard]] AXFOLD_INLINE Element read(const int64* offsets, const int64* more,
+                                           int64 steps) const {
+    return function(Numbered<kIndex, Accesses>::access.read(offsets[kIndex] + more[kIndex] +
+                                                            steps * Accesses::kStep)...);
+  }
+};
+
+template <class Function, class... Accesses>
+using SourceOf = Source<Function, std::index_sequence_for<Accesses...>, Accesses...>;
+
+// The access of one of a source's operands.
+template <std::size_t kIndex, class Access>
+AXFOLD_INLINE const Access& access_at(const Numbered<kIndex, Access>& source) {
+  return source.access;
+}
+
+}  // namespace axfold::detail

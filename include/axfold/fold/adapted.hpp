@@ -1,0 +1,93 @@
+// A user's reducer, in the form that the engine takes (detail/tree.hpp).
+#pragma once
+
+#include "axfold/detail/pair.hpp"
+#include "axfold/fold/held.hpp"
+#include "axfold/reducer.hpp"
+
+namespace axfold::detail {
+
+template <class Core, class Element, class Initial = NoInitial>
+struct Adapted {
+  static constexpr bool kHasInitial = !kSame<Initial, NoInitial>;
+  static constexpr bool kWantsPosition = LiftsAt<Core, Element>;
+
+  using UserState = StateOf<Core, Element>;
+  using State = Held<UserState>;
+  // The position counts from the start of the sequence.
+  using Value = If<kWantsPosition, Pair<Held<Element>, int64>, Held<Element>>;
+
+  Core core;
+  Initial initial;
+
+  [[nodiscard]] AXFOLD_INLINE State lift_at(const Element& x,
+                                            [[maybe_unused]] int64 position) const {
+    if constexpr (kWantsPosition) {
+      return hold<UserState>(core.lift(x, position));
+    } else if constexpr (Lifts<Core, Element>) {
+      return hold<UserState>(core.lift(x));
+    } else {
+      return hold(static_cast<UserState>(x));
+    }
+  }
+
+  [[nodiscard]] AXFOLD_INLINE State lift(const Value& value) const {
+    if constexpr (kWantsPosition) {
+      return lift_at(release(value.first), value.second);
+    } else {
+      return lift_at(release(value), 0);
+    }
+  }
+
+  [[nodiscard]] AXFOLD_INLINE State join(const State& left, const State& right) const {
+    if constexpr (Lifts<Core, Element>) {
+      return hold(static_cast<UserState>(core.join(release(left), release(right))));
+    } else {
+      return hold(static_cast<UserState>(core(release(left), release(right))));
+    }
+  }
+
+  [[nodiscard]] AXFOLD_INLINE auto finish(const State& state, int64 count) const {
+    if constexpr (kHasInitial) {
+      return result_of(release(join(initial, state)), count);
+    } else {
+      return result_of(release(state), count);
+    }
+  }
+
+  // Without an initial value, empty sequences are refused before any back end runs.
+  [[nodiscard]] AXFOLD_INLINE auto empty() const
+    requires kHasInitial
+  {
+    return result_of(release(initial), 0);
+  }
+
+  [[nodiscard]] AXFOLD_INLINE auto result_of(const UserState& state,
+                                             [[maybe_unused]] int64 count) const {
+    if constexpr (FinishesWithCount<Core, UserState>) {
+      return core.finish(state, count);
+    } else if constexpr (Finishes<Core, UserState>) {
+      return core.finish(state);
+    } else {
+      return state;
+    }
+  }
+};
+
+template <class Element, class Reducer>
+auto adapt(const Reducer& reducer) {
+  const auto given = configured(reducer);
+  using Core = typename ConfiguredOf<Reducer>::CoreType;
+  if constexpr (ConfiguredOf<Reducer>::kHasInitial) {
+    using State = StateOf<Core, Element>;
+    return Adapted<Core, Element, Held<State>>{given.core, hold(static_cast<State>(given.initial))};
+  } else {
+    return Adapted<Core, Element>{given.core, {}};
+  }
+}
+
+template <class AdaptedReducer>
+using ResultOf = decltype(std::declval<const AdaptedReducer&>().finish(
+    std::declval<const typename AdaptedReducer::State&>(), 1));
+
+}  // namespace axfold::detail
