@@ -17,15 +17,8 @@
 #include "axfold/reducer.hpp"
 #include "axfold/typed_view.hpp"
 
-// gpu/fold.hpp defines, in axfold::detail::gpu,
-//
-//   std::size_t fold_workspace_bytes(plan, source, reducer)
-//   void launch_fold(plan, source, reducer, sink)
-//
-// for a checked FoldPlan with at least one output, a Source, an Adapted reducer, and a MemoryAccess
-// or IteratorAccess to write to. The stream and the workspace, if any, are in plan.options.
 #if defined(__CUDACC__)
-#include "axfold/gpu/fold.hpp"
+#include "axfold/nvcc/fold.cuh"
 #endif
 
 // What follows is static, because it differs with the compiler and the instruction set: the linker

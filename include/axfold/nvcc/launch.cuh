@@ -36,21 +36,47 @@ inline constexpr int kSlotBytes = sizeof(Slot<Boxed<typename Reducer::State>>);
 inline constexpr int kHeldBytes = 128;
 
 // A shape is a type here, since a kernel's host stub cannot spell an argument of class type.
-template <int kVector, int kLoads, int kTeam, int kResident>
+template <int kVector, int kLoads, int kResident>
 struct Rows {
   static constexpr int kResidentBlocks = kResident;
-  static constexpr int kNode = kVector * kLoads * kTeam;
+  static constexpr int kNode = kVector * kLoads * kWarpSize;
 
   AXFOLD_INLINE static constexpr KernelShape shape() {
-    return {.kind = KernelKind::rows, .vector = kVector, .loads = kLoads, .team = kTeam};
+    return {.kind = KernelKind::rows, .vector = kVector, .loads = kLoads, .team = kWarpSize};
   }
 };
 
-template <int kVector, int kElementBytes, int kSlot, int kMostLoads = Tuning{}.row_loads,
-          int kTeam = kWarpSize>
+template <int kVector, int kLoads, int kDepth>
+struct Columns {
+  static constexpr int kResidentBlocks = Tuning{}.column_resident_blocks;
+
+  AXFOLD_INLINE static constexpr KernelShape shape() {
+    return {.kind = KernelKind::columns, .vector = kVector, .loads = kLoads, .depth = kDepth};
+  }
+};
+
+template <int kVector, int kElementBytes, int kSlot>
 using RowsFor =
-    Rows<kVector, how_many(kHeldBytes, greater(kVector* kElementBytes, kSlot), kMostLoads), kTeam,
+    Rows<kVector,
+         how_many(kHeldBytes, greater((kVector * kElementBytes), kSlot), Tuning{}.row_loads),
          kSlot <= 16 ? Tuning{}.resident_blocks : 2>;
+
+// With half as many resident blocks, a thread has twice the registers.
+template <int kVector, int kElementBytes, int kSlot>
+using ColumnsFor =
+    Columns<kVector, how_many(2 * kHeldBytes, (kVector * kElementBytes), Tuning{}.column_loads),
+            lesser(greater(Tuning{}.column_stack_bytes / (kVector * kSlot), 2), 4)>;
+
+// What Chooser::choose_for needs. Columns take all the outputs as one run.
+AXFOLD_INLINE Demand demand_for_compiled(int64 outputs, int64 length, int element_bytes,
+                                         int state_bytes) {
+  Demand demand{};
+  demand.outputs = demand.run = outputs;
+  demand.length = length;
+  demand.step_bytes = demand.element_bytes = demand.input_bytes = element_bytes;
+  demand.state_bytes = state_bytes;
+  return demand;
+}
 
 template <class Loader, class Reducer, class Storer>
 struct Operation {
@@ -69,11 +95,11 @@ struct KernelArguments {
   AnyOperation operation;
 };
 
-template <class Shape, class Index, class AnyOperation>
+template <class Shape, class AnyOperation>
 __global__ void __launch_bounds__(kMostThreads, Shape::kResidentBlocks)
     reduce_kernel(const __grid_constant__ KernelArguments<AnyOperation> arguments) {
   const AnyOperation& operation = arguments.operation;
-  reduce<Shape::shape(), Index>(arguments.tiling, arguments.scratch, operation.loader,
+  reduce<Shape::shape(), int64>(arguments.tiling, arguments.scratch, operation.loader,
                                 Boxing<decltype(operation.reducer)>{operation.reducer},
                                 operation.storer);
 }

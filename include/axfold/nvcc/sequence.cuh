@@ -86,15 +86,7 @@ struct SequenceTiler {
 
   [[nodiscard]] AXFOLD_INLINE Launch launch(int64 length, const Tuning& tuning = {}) const {
     if (length < kVector) return launch_for_few(1, length);
-    const Demand demand{.outputs = 1,
-                        .length = length,
-                        .prefers_columns = false,
-                        .run = 1,
-                        .dense_run = 0,
-                        .step_bytes = sizeof(T),
-                        .element_bytes = sizeof(T),
-                        .input_bytes = sizeof(T),
-                        .state_bytes = kSlotBytes<Reducer>};
+    const Demand demand = demand_for_compiled(1, length, sizeof(T), kSlotBytes<Reducer>);
     return Chooser(demand, hardware, tuning).choose_for(Shape::shape());
   }
 
@@ -144,11 +136,11 @@ AXFOLD_LAUNCHER cudaError_t reduce_sequence(void* storage, std::size_t& storage_
   if constexpr (kInMemory && kWidest > alignof(T)) {
     using Aligned = Operation<PointerLoader<T, kWidest>, Reducer, Storer>;
     if (reinterpret_cast<uint64>(input) % kWidest == 0) {
-      return enqueue(reduce_kernel<typename Tiler::Shape, int64, Aligned>, launch,
+      return enqueue(reduce_kernel<typename Tiler::Shape, Aligned>, launch,
                      Aligned{{input}, reducer, storer}, storage, stream);
     }
   }
-  return enqueue(reduce_kernel<typename Tiler::Shape, int64, AnyAddress>, launch,
+  return enqueue(reduce_kernel<typename Tiler::Shape, AnyAddress>, launch,
                  AnyAddress{{input}, reducer, storer}, storage, stream);
 }
 
