@@ -9,10 +9,13 @@ nanobind_add_module(axfold_python NOMINSIZE NB_SUPPRESS_WARNINGS
   adapted_library.cpp
   arguments.cpp
   call.cpp
+  call_parts.cpp
   errors.cpp
+  joined_call.cpp
   module.cpp
   numpy_library.cpp
-  plan_cache.cpp)
+  plan_cache.cpp
+  term.cpp)
 target_link_libraries(axfold_python PRIVATE axfold_core Python::NumPy)
 target_compile_definitions(axfold_python PRIVATE AXFOLD_VERSION="${PROJECT_VERSION}")
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

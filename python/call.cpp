@@ -1,18 +1,19 @@
 #include "call.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "arguments.hpp"
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
+#include "call_parts.hpp"
 #include "errors.hpp"
-#include "gpu/runtime.hpp"
+#include "expr/key.hpp"
 #include "numpy_library.hpp"
 #include "plan/typing.hpp"
+#include "term.hpp"
 
 namespace axfold::python {
 namespace {
@@ -20,51 +21,18 @@ namespace {
 using detail::fail;
 using enum Error::Kind;
 
-// A smaller reduction takes about a microsecond. Giving up the GIL for it could cost a wait of
-// milliseconds to get it back.
-constexpr std::int64_t kElementsWorthTheGil = 1024;
-
-// Until 3.14, Python ends a daemon thread that wants the GIL back during shutdown by unwinding its
-// stack, which aborts the process at a destructor. Here it sleeps instead, as in later versions.
-class ReleasedGil {
- public:
-  ReleasedGil() : state_(PyEval_SaveThread()) {}
-  ReleasedGil(const ReleasedGil&) = delete;
-  ReleasedGil& operator=(const ReleasedGil&) = delete;
-  ~ReleasedGil() {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (...) {
-      while (true) pause();
-    }
-  }
-
- private:
-  PyThreadState* state_;
-};
-
 // The real type in which the mean of `input` accumulates.
 DType weak_weight_dtype(DType input) {
   const bool wide = detail::is_integral(input) || detail::real_part_of(input) == DType::float64;
   return wide ? DType::float64 : DType::float32;
 }
 
-// Waits for the first GPU plan, so that importing axfold searches no directory.
-void offer_nvrtc_packages() {
-  static bool offered = false;
-  if (offered) return;
-  for (const nb::handle path : nb::module_::import_("axfold._nvrtc").attr("directories")()) {
-    detail::gpu::add_compiler_directory(nb::cast<nb::bytes>(path).c_str());
-  }
-  offered = true;
-}
-
+// The input is a View or an Expr. `like` is one of its arrays, beside which results are made.
+template <class Input>
 class Call {
  public:
-  Call(Library& library, const Arguments& arguments)
-      : library_(library),
-        arguments_(arguments),
-        input_(library.borrow(arguments.x, "the input", Access::read)) {
+  Call(Library& library, const Arguments& arguments, const Input& input, nb::handle like)
+      : library_(library), arguments_(arguments), input_(input), like_(like) {
     options_.axes = parse_axes(arguments.axis);
     options_.keepdims = parse_flag(arguments.keepdims);
     options_.skipna = parse_flag(arguments.skipna);
@@ -82,12 +50,23 @@ class Call {
   [[nodiscard]] Plan plan() const {
     // A plan keeps its requests' own initial values, so it cannot serve another call.
     if (PyDict_Check(arguments_.initial.ptr())) return make_plan();
-    const PlanKey key(requests_, input_.view, options_, weak_weights_);
-    if (std::optional<Plan> known = library_.plans().find(key)) return *std::move(known);
-    Plan made = make_plan();
-    library_.plans().insert(key, made);
-    return made;
+    const auto make = [&] { return make_plan(); };
+    if constexpr (kFused) {
+      std::string key(PlanKey(requests_, nullptr, options_, weak_weights_).bytes());
+      detail::append_key({&input_, 1}, key);
+      return library_.plans().find_or_make<Plan>(key, make);
+    } else {
+      const PlanKey key(requests_, &input_, options_, weak_weights_);
+      return library_.plans().find_or_make<Plan>(key.bytes(), make);
+    }
   }
+
+  nb::object reduce() {
+    return PyTuple_Check(arguments_.stats.ptr()) ? reduce_several() : reduce_one();
+  }
+
+ private:
+  static constexpr bool kFused = std::same_as<Input, Expr>;
 
   nb::object reduce_one() {
     if (arguments_.out.is_none()) {
@@ -96,7 +75,7 @@ class Call {
       run(found, {&result.view, 1});
       return library_.deliver(std::move(result.owner));
     }
-    const Borrowed out = borrow_writable(arguments_.out, "out");
+    const Borrowed out = borrow_writable(library_, arguments_.out, "out");
     options_.out = out.view;
     run(plan(), {&out.view, 1});
     library_.mark_written(arguments_.out);
@@ -110,7 +89,7 @@ class Call {
     std::vector<View> views;
     std::vector<nb::object> owners;
     for (std::size_t i = 0; i < requests_.size(); ++i) {
-      Borrowed result = allocating ? allocate(found, i) : borrow_writable(outs[i], "out");
+      Borrowed result = allocating ? allocate(found, i) : borrow_writable(library_, outs[i], "out");
       views.push_back(result.view);
       owners.push_back(std::move(result.owner));
     }
@@ -122,8 +101,15 @@ class Call {
     return results;
   }
 
- private:
-  [[nodiscard]] Device device() const { return input_.view.device(); }
+  [[nodiscard]] Device device() const { return input_.device(); }
+
+  [[nodiscard]] std::int64_t work() const {
+    if constexpr (kFused) {
+      return work_in(input_.shape());
+    } else {
+      return input_.size();
+    }
+  }
 
   void read_correction() {
     if (!arguments_.correction.is_none() && !arguments_.ddof.is_none()) {
@@ -165,7 +151,7 @@ class Call {
     if (given.is_none()) return;
     weak_weights_ = is_python_number(given) && !PyComplex_Check(given.ptr());
     std::optional<DType> weak;
-    if (weak_weights_) weak = weak_weight_dtype(input_.view.dtype());
+    if (weak_weights_) weak = weak_weight_dtype(input_.dtype());
     Borrowed weights = borrow_operand(given, "weights", weak);
     options_.weights = weights.view;
     weights_owner_ = std::move(weights.owner);
@@ -175,7 +161,7 @@ class Call {
     const nb::handle given = arguments_.initial;
     if (given.is_none()) return;
     if (!PyDict_Check(given.ptr())) {
-      options_.initial = borrow_initial(given);
+      options_.initial = borrow_initial(library_, given, initial_owners_);
       return;
     }
     for (const auto [name, initial] : nb::borrow<nb::dict>(given)) {
@@ -185,16 +171,8 @@ class Call {
         fail(value, "initial has a value for ", name_of(stat),
              "; expected only requested statistics");
       }
-      request->initial = borrow_initial(initial);
+      request->initial = borrow_initial(library_, initial, initial_owners_);
     }
-  }
-
-  Scalar borrow_initial(nb::handle given) {
-    if (is_python_number(given)) return parse_python_number(given);
-    Borrowed initial = library_.owns(given) ? library_.borrow(given, "initial", Access::read)
-                                            : borrow_host_data(given, "initial");
-    initial_owners_.push_back(std::move(initial.owner));
-    return initial.view;
   }
 
   // Scalars and lists follow the input to its device. An array stays where it is, and the plan
@@ -205,13 +183,7 @@ class Call {
     const bool follows =
         host.view.rank() == 0 || PyList_Check(given.ptr()) || PyTuple_Check(given.ptr());
     if (device() == Device::cpu() || !follows) return host;
-    return library_.upload(arguments_.x, device(), std::move(host));
-  }
-
-  Borrowed borrow_writable(nb::handle given, const char* role) const {
-    if (library_.owns(given)) return library_.borrow(given, role, Access::write);
-    if (is_numpy_array(given)) return borrow_numpy(given, role, Access::write);
-    fail(type, role, " is a ", class_name(given), "; expected an array of the input's library");
+    return library_.upload(like_, device(), std::move(host));
   }
 
   [[nodiscard]] nb::tuple several_outs() const {
@@ -226,39 +198,22 @@ class Call {
     return nb::tuple(out);
   }
 
-  [[nodiscard]] Borrowed borrow_workspace() const {
-    Borrowed workspace = borrow_writable(arguments_.workspace, "workspace");
-    const View& view = workspace.view;
-    if (view.device() != device()) {
-      fail(value, "workspace is on ", name_of(view.device()), "; expected the input's device, ",
-           name_of(device()));
-    }
-    const auto element = static_cast<std::int64_t>(size_of(view.dtype()));
-    if (view.rank() != 1 || (view.size() > 1 && view.byte_strides()[0] != element)) {
-      fail(value, "workspace has shape ", view.shape(), " and byte strides ", view.byte_strides(),
-           "; expected a contiguous array of rank 1");
-    }
-    if (!view.writable()) fail(value, "workspace is read-only; expected a writable array");
-    return workspace;
-  }
-
   [[nodiscard]] Plan make_plan() const {
     Options typing = options_;
     if (weak_weights_) typing.weights.reset();
     std::vector<Request> requests = requests_;
     for (Request& request : requests) {
       if (request.dtype) continue;
-      const DType natural = detail::choose_fold(request, input_.view.dtype(), 1, typing).result;
+      const DType natural = detail::choose_fold(request, input_.dtype(), 1, typing).result;
       request.dtype = library_.result_dtype(request.stat, natural);
     }
     if (device() != Device::cpu()) offer_nvrtc_packages();
     const ReleasedGil unlocked;  // it may compile a kernel
-    return {requests, input_.view, options_};
+    return {requests, input_, options_};
   }
 
   [[nodiscard]] Borrowed allocate(const Plan& plan, std::size_t request) const {
-    return library_.allocate(arguments_.x, device(), plan.result_shape(),
-                             plan.result_dtype(request));
+    return library_.allocate(like_, device(), plan.result_shape(), plan.result_dtype(request));
   }
 
   void run(const Plan& plan, std::span<const View> outs) const {
@@ -268,26 +223,22 @@ class Call {
                        .initial = options_.initial};
     nb::object workspace_owner;
     if (!arguments_.workspace.is_none()) {
-      auto [view, owner] = borrow_workspace();
-      options.workspace = {view.mutable_data(),
-                           static_cast<std::size_t>(view.size()) * size_of(view.dtype())};
+      auto [memory, owner] =
+          borrow_workspace(library_, arguments_.workspace, device(), plan.workspace_bytes());
+      options.workspace = memory;
       workspace_owner = std::move(owner);
-      // An empty array may have a null address, which the plan would take for no workspace.
-      if (options.workspace.bytes < plan.workspace_bytes()) {
-        fail(value, "the workspace has ", options.workspace.bytes, " bytes; expected at least ",
-             plan.workspace_bytes());
-      }
     }
     const bool on_gpu = device() != Device::cpu();
     std::optional<ReleasedGil> unlocked;
-    if (on_gpu || input_.view.size() + outs[0].size() >= kElementsWorthTheGil) unlocked.emplace();
-    plan.run(input_.view, outs, options);
+    if (on_gpu || work() + outs[0].size() >= kElementsWorthTheGil) unlocked.emplace();
+    plan.run(input_, outs, options);
     if (on_gpu && library_.must_wait()) synchronize(device(), options.stream);
   }
 
   Library& library_;
   const Arguments& arguments_;
-  Borrowed input_;
+  const Input& input_;
+  nb::handle like_;
   std::vector<Request> requests_;
   Options options_;
   bool weak_weights_ = false;
@@ -300,23 +251,47 @@ std::string_view operation_name(nb::handle stats) {
   return PyUnicode_Check(stats.ptr()) ? parse_string(stats, "the statistic") : "stats";
 }
 
-}  // namespace
-
-nb::object reduce(Library& library, const Arguments& arguments) {
+template <class Use>
+auto with_array(Library& library, const Arguments& arguments, const Use& use) {
   try {
-    Call call(library, arguments);
-    return PyTuple_Check(arguments.stats.ptr()) ? call.reduce_several() : call.reduce_one();
+    const Borrowed input = library.borrow(arguments.x, "the input", Access::read);
+    return use(Call(library, arguments, input.view, arguments.x));
   } catch (...) {
     rethrow_naming(operation_name(arguments.stats));
   }
 }
 
-Plan plan(Library& library, const Arguments& arguments) {
+template <class Use>
+auto with_term(Library& library, const Arguments& arguments, const Use& use) {
   try {
-    return Call(library, arguments).plan();
+    const auto parts = nb::cast<nb::tuple>(arguments.x);
+    const Term& term = nb::cast<const Term&>(parts[0]);
+    term.check_arrays(library);
+    return use(Call(library, arguments, term.expr, parts[1]));
   } catch (...) {
     rethrow_naming(operation_name(arguments.stats));
   }
+}
+
+constexpr auto kReduce = [](auto&& call) { return call.reduce(); };
+constexpr auto kPlan = [](const auto& call) { return call.plan(); };
+
+}  // namespace
+
+nb::object reduce(Library& library, const Arguments& arguments) {
+  return with_array(library, arguments, kReduce);
+}
+
+Plan plan(Library& library, const Arguments& arguments) {
+  return with_array(library, arguments, kPlan);
+}
+
+nb::object reduce_term(Library& library, const Arguments& arguments) {
+  return with_term(library, arguments, kReduce);
+}
+
+Plan plan_term(Library& library, const Arguments& arguments) {
+  return with_term(library, arguments, kPlan);
 }
 
 }  // namespace axfold::python

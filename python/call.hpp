@@ -31,4 +31,8 @@ nb::object reduce(Library& library, const Arguments& arguments);
 // The plan that `reduce` would run.
 Plan plan(Library& library, const Arguments& arguments);
 
+// The same, where `x` is a pair: a Term, and one of its arrays or None.
+nb::object reduce_term(Library& library, const Arguments& arguments);
+Plan plan_term(Library& library, const Arguments& arguments);
+
 }  // namespace axfold::python

@@ -8,7 +8,9 @@
 
 #include "arguments.hpp"
 #include "call.hpp"
+#include "joined_call.hpp"
 #include "numpy_library.hpp"
+#include "term.hpp"
 
 namespace axfold::python {
 namespace {
@@ -62,6 +64,10 @@ void bind(nb::module_& module) {
   nb::class_<Library> library(module, "Library");
   bind_call<reduce>(library, "reduce");
   bind_call<plan>(library, "plan");
+  bind_call<reduce_term>(library, "reduce_term");
+  bind_call<plan_term>(library, "plan_term");
+  bind_term(module);
+  bind_joined_call(module, library);
   library.def_prop_ro("plans_kept", [](Library& self) { return self.plans().size(); });
   library.def_prop_ro("plans_missed", [](Library& self) { return self.plans().misses(); });
 

@@ -23,15 +23,16 @@ void PlanKey::add_layout(const View& view) {
   add_dims(view.byte_strides());
 }
 
-PlanKey::PlanKey(std::span<const Request> requests, const View& input, const Options& options,
+PlanKey::PlanKey(std::span<const Request> requests, const View* input, const Options& options,
                  bool weak_weights) {
+  add(input != nullptr ? Kind::array : Kind::expression);
   add(static_cast<std::uint8_t>(requests.size()));
   for (const Request& request : requests) {
     add(request.stat);
     add(request.dtype.has_value());
     if (request.dtype) add(*request.dtype);
   }
-  add_layout(input);
+  if (input != nullptr) add_layout(*input);
   for (const auto* operand : {&options.where, &options.weights}) {
     add(operand->has_value());
     if (*operand) add_layout(**operand);
@@ -47,19 +48,28 @@ PlanKey::PlanKey(std::span<const Request> requests, const View& input, const Opt
   add(weak_weights);
 }
 
-std::optional<Plan> PlanCache::find(const PlanKey& key) {
-  const auto found = by_key_.find(key.bytes());
-  if (found == by_key_.end()) {
-    ++misses_;
-    return std::nullopt;
-  }
-  entries_.splice(entries_.begin(), entries_, found->second);
-  return found->second->plan;
+PlanKey::PlanKey(const ReduceOptions& options) {
+  add(Kind::join);
+  add(options.axes.is_all());
+  add_dims(options.axes.list());
+  add(options.keepdims);
+  add(options.initial.empty());
+  add(options.threads);
 }
 
-void PlanCache::insert(const PlanKey& key, const Plan& plan) {
-  if (by_key_.contains(key.bytes())) return;  // another thread made the same plan meanwhile
-  entries_.push_front({std::string(key.bytes()), plan});
+const PlanCache::AnyPlan* PlanCache::find(std::string_view key) {
+  const auto found = by_key_.find(key);
+  if (found == by_key_.end()) {
+    ++misses_;
+    return nullptr;
+  }
+  entries_.splice(entries_.begin(), entries_, found->second);
+  return &found->second->plan;
+}
+
+void PlanCache::insert(std::string_view key, const AnyPlan& plan) {
+  if (by_key_.contains(key)) return;  // another thread made the same plan meanwhile
+  entries_.push_front({std::string(key), plan});
   by_key_.emplace(entries_.front().key, entries_.begin());
   if (entries_.size() > kCapacity) {
     by_key_.erase(entries_.back().key);

@@ -13,9 +13,25 @@ initial    a number, or an array of rank 0, joined once on the left at the end
 skipna     leave the input's NaNs out
 threads    the most CPU threads to use; None for all that the process may
 workspace  GPU scratch memory: a contiguous array of rank 1 and at least `workspace_bytes`
+
+The input may be an expression, which `lazy` starts. `reduce` folds with a join of your own.
 """
 
 from axfold import _core
+from axfold._elementwise import (
+    abs,
+    exp,
+    index,
+    isfinite,
+    isnan,
+    lazy,
+    log,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+)
+from axfold._expr import Expr
 from axfold._nan_reductions import (
     nanargmax,
     nanargmin,
@@ -28,6 +44,7 @@ from axfold._nan_reductions import (
     nanvar,
 )
 from axfold._plans import explain, workspace_bytes
+from axfold._reduce import reduce
 from axfold._reductions import (
     all,
     any,
@@ -50,17 +67,27 @@ from axfold._stats import stats
 __version__: str = _core.version
 
 __all__ = [
+    "Expr",
+    "abs",
     "all",
     "any",
     "argmax",
     "argmin",
     "count",
     "count_nonzero",
+    "exp",
     "explain",
+    "index",
+    "isfinite",
+    "isnan",
+    "lazy",
+    "log",
     "logsumexp",
     "max",
+    "maximum",
     "mean",
     "min",
+    "minimum",
     "nanargmax",
     "nanargmin",
     "nanmax",
@@ -71,10 +98,13 @@ __all__ = [
     "nansum",
     "nanvar",
     "prod",
+    "reduce",
+    "sqrt",
     "stats",
     "std",
     "sum",
     "var",
     "vector_norm",
+    "where",
     "workspace_bytes",
 ]

@@ -116,11 +116,14 @@ class _Route:
             False: _core.adapted_library(_Adapter(_WITHOUT_X64)),
         }
 
+    def library(self) -> _core.Library:
+        return self._libraries[bool(jax.config.jax_enable_x64)]
+
     def reduce(self, stats: Names, x: Any, **options: Any) -> Any:
-        return self._libraries[bool(jax.config.jax_enable_x64)].reduce(stats, x, **options)
+        return self.library().reduce(stats, x, **options)
 
     def plan(self, stats: Names, x: Any, **options: Any) -> _core.Plan:
-        return self._libraries[bool(jax.config.jax_enable_x64)].plan(stats, x, **options)
+        return self.library().plan(stats, x, **options)
 
 
 route = _Route()

@@ -18,6 +18,7 @@ _DLPACK_HOST_DEVICES = (1, 3)  # ordinary and pinned memory
 
 # By package: arrays that NumPy would load, or strip of their labels, without a word.
 _REMEDIES = {
+    "axfold": "only the input may be an expression; axfold.max(e, axis=()) gives its elements",
     "dask": "call .compute() first",
     "h5py": "read it with [...] first",
     "pandas": "pass .to_numpy()",

@@ -1,10 +1,11 @@
 """Finds how to reduce an input, from its class."""
 
 import sys
+from typing import Any
 
 import numpy as np
 
-from axfold import _numpy, _numpy_forms
+from axfold import _core, _numpy, _numpy_forms
 from axfold._types import Route
 
 
@@ -45,3 +46,11 @@ class _Routes(dict[type, Route]):
 
 
 routes = _Routes({np.ndarray: _numpy.library})
+
+
+def library_of(x: Any) -> _core.Library:
+    """NumPy's, for whatever is not another library's array."""
+    route = routes[type(x)]
+    if isinstance(route, _core.Library):
+        return route
+    return route.library() if hasattr(route, "library") else _numpy.library

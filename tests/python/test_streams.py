@@ -84,6 +84,26 @@ def test_torch_graph(library, own_workspace):
 
 
 @TORCH
+def test_chained_reductions_wait_for_nothing(library):
+    """A wait, or a read of a result by the host, would break the capture."""
+    torch = library.module
+    x = ones(library)
+
+    def reduce():
+        spread = af.max(af.abs(af.lazy(x) - af.min(x)) * 2, axis=1)
+        return af.reduce(af.lazy(spread) + 1, lambda a, b: a + b, initial=af.max(spread))
+
+    reduce()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        total = reduce()
+    for value in range(1, 4):
+        x[0, 5] = 1 - value
+        graph.replay()
+        assert total.item() == 4 * (2 * value + 1) + 2 * value
+
+
+@TORCH
 def test_torch_allocates_the_result_alone(library):
     torch = library.module
     x = ones(library).to(torch.bfloat16).T

@@ -1,0 +1,225 @@
+"""Expressions. The extension types and checks them; this finds their library and spells them."""
+
+import sys
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from axfold import _core, _numpy
+from axfold._core import Term
+from axfold._errors import class_name, naming
+from axfold._routes import library_of, routes
+from axfold._symbolic import Symbolic, numpy_refusal
+from axfold._types import Array, DType, Names
+
+# By NumPy's name for the operation.
+_SYMBOLS = {
+    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//",
+    "remainder": "%", "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=",
+    "greater": ">", "greater_equal": ">=", "bitwise_and": "&", "bitwise_or": "|",
+    "bitwise_xor": "^", "left_shift": "<<", "right_shift": ">>",
+}  # fmt: skip
+_LEVELS_SHOWN = 6
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
+    form = f"({{}} {_SYMBOLS[name]} {{}})"
+    if reflected:
+        return lambda self, other: apply(name, other, self, form=form)
+    return lambda self, other: apply(name, self, other, form=form)
+
+
+class Expr(Symbolic):
+    """An array that is not computed until it is reduced. `lazy` makes one.
+
+    Its operators take expressions, arrays and numbers on either side, and promote and broadcast
+    as NumPy's do.
+    """
+
+    __module__ = "axfold"
+    __slots__ = ("__weakref__", "_form", "_like", "_operands", "_term")
+
+    _term: Term
+    _like: Array  # one of its arrays, or None
+    _form: str  # with a {} for each operand
+    _operands: tuple["Expr", ...]
+
+    def __init__(self, *arguments: Any) -> None:
+        raise TypeError("Expr cannot be called; write axfold.lazy(array)")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._term.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._term.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """NumPy's type, whatever the arrays' library."""
+        return _numpy.dtype_named(self._term.dtype)
+
+    @property
+    def real(self) -> "Expr":
+        return apply("real", self, form="{}.real")
+
+    @property
+    def imag(self) -> "Expr":
+        return apply("imag", self, form="{}.imag")
+
+    def conj(self) -> "Expr":
+        return apply("conj", self, form="{}.conj()")
+
+    def astype(self, dtype: DType) -> "Expr":
+        """Integers wrap. A float becomes an integer by truncating and saturating, and NaN is 0."""
+        # In a join there is no array to tell whose type this is.
+        torch = sys.modules.get("torch")
+        if torch is not None and isinstance(dtype, torch.dtype):
+            dtype = str(dtype).removeprefix("torch.")
+        with naming("astype"):
+            name = _numpy.dtype_name(dtype)
+        term = self._term.astype(name)
+        return make(term, f"{{}}.astype({name})", (self,), self._like)
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", True)
+    __mod__, __rmod__ = _operator("remainder"), _operator("remainder", True)
+    __and__, __rand__ = _operator("bitwise_and"), _operator("bitwise_and", True)
+    __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
+    __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
+    __lshift__, __rlshift__ = _operator("left_shift"), _operator("left_shift", True)
+    __rshift__, __rrshift__ = _operator("right_shift"), _operator("right_shift", True)
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+
+    def __pos__(self) -> "Expr":
+        return self
+
+    def __neg__(self) -> "Expr":
+        return apply("negative", self, form="(-{})")
+
+    def __invert__(self) -> "Expr":
+        return apply("invert", self, form="(~{})")
+
+    def __abs__(self) -> "Expr":
+        return apply("abs", self)
+
+    def __pow__(self, exponent: int | np.integer[Any]) -> "Expr":
+        if not isinstance(exponent, int | np.integer) or not -(2**63) <= exponent < 2**63:
+            shown = repr(exponent) if np.isscalar(exponent) else f"a {class_name(type(exponent))}"
+            raise TypeError(
+                f"power: the exponent is {shown}; expected an integer of 64 bits: write "
+                "axfold.sqrt(x), or axfold.exp(axfold.log(x) * exponent)"
+            )
+        return make(self._term.power(int(exponent)), f"({{}} ** {exponent:d})", (self,), self._like)
+
+    def __rpow__(self, base: Any) -> NoReturn:
+        raise TypeError(
+            "power: the exponent is an expression; expected an integer: write "
+            "axfold.exp(axfold.log(base) * exponent)"
+        )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "Expr":
+        """NumPy's and CuPy's operators arrive here, as in `array - expression`."""
+        name = ufunc.__name__
+        if "out" in options:
+            raise TypeError(f"{name}: an expression cannot update an array; write a = a + x")
+        if name == "power" and method == "__call__":
+            base, exponent = inputs
+            return self.__rpow__(base) if exponent is self else self.__pow__(exponent)
+        if name not in _SYMBOLS or method != "__call__" or options:
+            raise numpy_refusal(name if method == "__call__" else f"{name}.{method}")
+        return apply(name, *inputs, form=f"({{}} {_SYMBOLS[name]} {{}})")
+
+    def __repr__(self) -> str:
+        text = self._spelled(_LEVELS_SHOWN)
+        if self._form.startswith("(") and self._operands:
+            text = text[1:-1]
+        return f"<axfold.Expr {self._term.dtype}{list(self.shape)}: {text}>"
+
+    def _spelled(self, levels: int) -> str:
+        if not self._operands:
+            return self._form
+        if levels == 0:
+            return "..."
+        return self._form.format(*(operand._spelled(levels - 1) for operand in self._operands))
+
+
+def make(term: Term, form: str, operands: tuple[Expr, ...] = (), like: Array = None) -> Expr:
+    expr = object.__new__(Expr)
+    expr._term, expr._form, expr._operands, expr._like = term, form, operands, like
+    return expr
+
+
+# By the array's id, so that an array that appears twice in an expression is read once.
+_leaves: weakref.WeakValueDictionary[int, Expr] = weakref.WeakValueDictionary()
+
+
+def _to_numpy(value: Any) -> Any:
+    with naming("lazy"):
+        if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
+            raise TypeError(
+                "an operand is a masked array; expected a plain one: pass its .data, with "
+                "where=~mask in the statistic, or its .filled(value)"
+            )
+        return _numpy.to_array(value, "an operand")
+
+
+def to_expr(value: Any) -> Expr:
+    """An array keeps its own type."""
+    if type(value) is Expr:
+        return value
+    if type(value) in (bool, int, float, complex):
+        return make(Term.of_scalar(value), repr(value))
+    library = library_of(value)
+    if library is _numpy.library:
+        if type(value) is not np.ndarray:
+            value = _to_numpy(value)
+        if value.ndim == 0:
+            term = Term.of_scalar(value)
+            return make(term, f"{term.dtype}({value})")
+    term = Term.of_array(library, value)
+    earlier = _leaves.get(id(value))
+    if earlier is not None and term.has_same_array(earlier._term):
+        return earlier
+    leaf = _leaves[id(value)] = make(term, f"{term.dtype}{list(term.shape)}", like=value)
+    return leaf
+
+
+def common_like(operation: str, operands: Iterable[Expr]) -> Array:
+    """One of the operands' arrays, which must share a library; None if they have none."""
+    like = None
+    for operand in operands:
+        if like is None:
+            like = operand._like
+        elif operand._like is not None and routes[type(operand._like)] is not routes[type(like)]:
+            raise TypeError(
+                f"{operation}: the operands are a {class_name(type(like))} and a "
+                f"{class_name(type(operand._like))}; expected arrays of one library: convert one"
+            )
+    return like
+
+
+def apply(name: str, *values: Any, form: str | None = None) -> Expr:
+    operands = tuple(map(to_expr, values))
+    like = common_like(name, operands)
+    term = getattr(Term, name)(*[operand._term for operand in operands])
+    return make(term, form or f"{name}({', '.join(['{}'] * len(operands))})", operands, like)
+
+
+class _Route:
+    def reduce(self, stats: Names, x: Expr, **options: Any) -> Any:
+        return library_of(x._like).reduce_term(stats, (x._term, x._like), **options)
+
+    def plan(self, stats: Names, x: Expr, **options: Any) -> _core.Plan:
+        return library_of(x._like).plan_term(stats, (x._term, x._like), **options)
+
+
+routes[Expr] = _Route()

@@ -1,0 +1,85 @@
+"""Reductions by a join of the user's own."""
+
+from collections.abc import Callable
+from typing import Any
+
+from axfold._core import Join, Term
+from axfold._errors import class_name
+from axfold._expr import common_like, make, to_expr
+from axfold._routes import library_of
+from axfold._types import Array, Axis
+
+
+def _are_several(operands: Any) -> bool:
+    """A list of numbers, or of lists, is one array."""
+    if isinstance(operands, list):
+        return any(getattr(item, "ndim", 0) for item in operands)
+    return isinstance(operands, tuple)
+
+
+def _one_for_each(given: Any, count: int | None, subject: str) -> tuple[Any, ...]:
+    """`count` is None where the operand is not in a tuple."""
+    is_sequence = isinstance(given, tuple | list)
+    if count is None and not is_sequence and given is not None:
+        return (given,)
+    if is_sequence and len(given) == count:
+        return tuple(given)
+    found = "None" if given is None else f"a {class_name(type(given))}"
+    found += f" of {len(given)}" if is_sequence else ""
+    if count is None:
+        raise TypeError(f"reduce: {subject} {found}; expected one value, as there is one operand")
+    error = ValueError if is_sequence else TypeError
+    raise error(f"reduce: {subject} {found}; expected a tuple of {count}, one for each operand")
+
+
+def _trace(join: Callable[[Any, Any], Any], operands: list[Term], count: int | None) -> Join:
+    def state(side: str, terms: list[Term]) -> Any:
+        if count is None:
+            return make(terms[0], side)
+        return tuple(make(term, f"{side}[{i}]") for i, term in enumerate(terms))
+
+    def on_terms(left: list[Term], right: list[Term]) -> list[Term]:
+        joined = join(state("left", left), state("right", right))
+        return [to_expr(value)._term for value in _one_for_each(joined, count, "the join returns")]
+
+    if not callable(join):
+        raise TypeError(f"reduce: join is {join!r}; expected a function of (left, right)")
+    return Join.trace(operands, on_terms)
+
+
+def reduce(
+    operands: Array | tuple[Array, ...],
+    join: Callable[[Any, Any], Any],
+    axis: Axis = None,
+    *,
+    initial: Any = None,
+    keepdims: bool = False,
+    out: Any = None,
+    threads: int | None = None,
+    workspace: Array = None,
+) -> Any:
+    """Folds arrays or expressions, which broadcast together, with an associative `join`.
+
+    `join(left, right)` is called once, on expressions that stand for two partial results, and
+    returns values of their types. `left` is the earlier, so it need not commute. With a tuple of
+    operands, `left`, `right`, what the join returns, `initial`, `out` and the result are all tuples
+    of that length. `initial` is joined once, on the left; only an empty sequence needs it.
+    """
+    count = len(operands) if _are_several(operands) else None
+    if count == 0:
+        raise ValueError("reduce: operands is empty; expected an array, or a tuple of them")
+    exprs = [to_expr(operand) for operand in ((operands,) if count is None else operands)]
+    like = common_like("reduce", exprs)
+    terms = [expr._term for expr in exprs]
+    results = library_of(like).reduce_joined(
+        terms,
+        like,
+        _trace(join, terms, count),
+        axis=axis,
+        keepdims=keepdims,
+        initial=() if initial is None else _one_for_each(initial, count, "initial is"),
+        outs=() if out is None else _one_for_each(out, count, "out is"),
+        threads=threads,
+        workspace=workspace,
+    )
+    return results[0] if count is None else tuple(results)

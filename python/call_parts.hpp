@@ -1,0 +1,44 @@
+// What the calls of statistics and of `reduce` have in common.
+#pragma once
+
+#include <vector>
+
+#include "axfold/scalar.hpp"
+#include "library.hpp"
+
+namespace axfold::python {
+
+// Until 3.14, Python ends a daemon thread that wants the GIL back during shutdown by unwinding its
+// stack, which aborts the process at a destructor. Here it sleeps instead, as in later versions.
+class ReleasedGil {
+ public:
+  ReleasedGil() : state_(PyEval_SaveThread()) {}
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+  ~ReleasedGil();
+
+ private:
+  PyThreadState* state_;
+};
+
+// A smaller reduction takes about a microsecond. Giving up the GIL for it could cost a wait of
+// milliseconds to get it back.
+inline constexpr std::int64_t kElementsWorthTheGil = 1024;
+
+// Waits for the first GPU plan, so that importing axfold searches no directory.
+void offer_nvrtc_packages();
+
+// The value is valid while what this adds to `owners` is alive.
+Scalar borrow_initial(const Library& library, nb::handle given, std::vector<nb::object>& owners);
+
+Borrowed borrow_writable(const Library& library, nb::handle given, const char* role);
+
+struct BorrowedWorkspace {
+  Workspace memory;
+  nb::object owner;
+};
+
+BorrowedWorkspace borrow_workspace(const Library& library, nb::handle given, Device device,
+                                   std::size_t needed_bytes);
+
+}  // namespace axfold::python

@@ -1,0 +1,174 @@
+#include "term.hpp"
+
+#include <algorithm>
+#include <complex>
+
+#include "arguments.hpp"
+#include "base/fail.hpp"
+#include "call_parts.hpp"
+#include "errors.hpp"
+#include "numpy_library.hpp"
+
+namespace axfold::python {
+namespace {
+
+using detail::fail;
+using enum Error::Kind;
+
+template <class Step>
+Term on_behalf_of(const char* operation, const Step& step) {
+  try {
+    return step();
+  } catch (...) {
+    rethrow_naming(operation);
+  }
+}
+
+bool same_elements(const View& a, const View& b) {
+  return a.data() == b.data() && a.dtype() == b.dtype() && a.device() == b.device() &&
+         a.shape() == b.shape() && a.byte_strides() == b.byte_strides();
+}
+
+Term derived(const Expr& expr, std::initializer_list<const Term*> operands) {
+  Term term{expr};
+  for (const Term* operand : operands) {
+    for (const auto& array : operand->arrays) {
+      if (std::ranges::find(term.arrays, array) == term.arrays.end()) term.arrays.push_back(array);
+    }
+  }
+  return term;
+}
+
+Term of_array(const Library& library, nb::handle array) {
+  auto borrowed =
+      std::make_shared<const Borrowed>(library.borrow(array, "an operand", Access::read));
+  return {Expr(borrowed->view), {borrowed}};
+}
+
+Term of_scalar(nb::handle scalar) {
+  PyObject* number = scalar.ptr();
+  if (!is_python_number(scalar)) {
+    return {lazy(Scalar(borrow_numpy(scalar, "an operand", Access::read).view))};
+  }
+  if (PyBool_Check(number)) return {Expr(number == Py_True)};
+  if (PyFloat_Check(number)) return {Expr(PyFloat_AsDouble(number))};
+  if (PyComplex_Check(number)) {
+    return {Expr(std::complex(PyComplex_RealAsDouble(number), PyComplex_ImagAsDouble(number)))};
+  }
+  if (std::int64_t integer = 0; nb::try_cast(scalar, integer)) return {Expr(integer)};
+  if (std::uint64_t integer = 0; nb::try_cast(scalar, integer)) return {Expr(integer)};
+  fail(value, "an integer has more than 64 bits; expected a smaller one, or a float");
+}
+
+// Positions have the type of the library's own, unless that is too narrow for this axis.
+Expr index_in(const Library& library, const Expr& like, int axis) {
+  const Expr indices = index(like, axis);
+  const DType dtype = library.result_dtype(Stat::argmax, DType::int64);
+  const bool fits = like.shape()[axis < 0 ? axis + like.rank() : axis] <= INT32_MAX;
+  return dtype != DType::int64 && fits ? cast(indices, dtype) : indices;
+}
+
+using Binding = nb::class_<Term>;
+
+void bind(Binding& term, const char* name, Expr (*function)(const Expr&)) {
+  term.def(name, [=](const Term& x) {
+    return on_behalf_of(name, [&] { return derived(function(x.expr), {&x}); });
+  });
+}
+
+void bind(Binding& term, const char* name, Expr (*function)(const Expr&, const Expr&)) {
+  term.def(name, [=](const Term& a, const Term& b) {
+    return on_behalf_of(name, [&] { return derived(function(a.expr, b.expr), {&a, &b}); });
+  });
+}
+
+// Under NumPy's names.
+void bind_operations(Binding& term) {
+  using X = const Expr&;
+  bind(term, "negative", [](X x) { return -x; });
+  bind(term, "invert", [](X x) { return ~x; });
+  bind(term, "abs", axfold::abs);
+  bind(term, "sqrt", axfold::sqrt);
+  bind(term, "exp", axfold::exp);
+  bind(term, "log", axfold::log);
+  bind(term, "isnan", axfold::isnan);
+  bind(term, "isfinite", axfold::isfinite);
+  bind(term, "real", axfold::real);
+  bind(term, "imag", axfold::imag);
+  bind(term, "conj", axfold::conj);
+
+  bind(term, "add", [](X a, X b) { return a + b; });
+  bind(term, "subtract", [](X a, X b) { return a - b; });
+  bind(term, "multiply", [](X a, X b) { return a * b; });
+  bind(term, "divide", [](X a, X b) { return a / b; });
+  bind(term, "floor_divide", floor_divide);
+  bind(term, "remainder", [](X a, X b) { return a % b; });
+  bind(term, "equal", [](X a, X b) { return a == b; });
+  bind(term, "not_equal", [](X a, X b) { return a != b; });
+  bind(term, "less", [](X a, X b) { return a < b; });
+  bind(term, "less_equal", [](X a, X b) { return a <= b; });
+  bind(term, "greater", [](X a, X b) { return a > b; });
+  bind(term, "greater_equal", [](X a, X b) { return a >= b; });
+  bind(term, "bitwise_and", [](X a, X b) { return a & b; });
+  bind(term, "bitwise_or", [](X a, X b) { return a | b; });
+  bind(term, "bitwise_xor", [](X a, X b) { return a ^ b; });
+  bind(term, "left_shift", [](X a, X b) { return a << b; });
+  bind(term, "right_shift", [](X a, X b) { return a >> b; });
+  bind(term, "minimum", minimum);
+  bind(term, "maximum", maximum);
+
+  term.def("where", [](const Term& condition, const Term& a, const Term& b) {
+    return on_behalf_of("where", [&] {
+      return derived(where(condition.expr, a.expr, b.expr), {&condition, &a, &b});
+    });
+  });
+  term.def("power", [](const Term& x, std::int64_t exponent) {
+    return on_behalf_of("power", [&] { return derived(pow(x.expr, exponent), {&x}); });
+  });
+  term.def("astype", [](const Term& x, nb::handle name) {
+    return on_behalf_of("astype", [&] { return derived(cast(x.expr, dtype_named(name)), {&x}); });
+  });
+  term.def("index", [](const Term& like, const Library& library, int axis) {
+    return on_behalf_of("index",
+                        [&] { return derived(index_in(library, like.expr, axis), {&like}); });
+  });
+}
+
+}  // namespace
+
+void Term::check_arrays(const Library& library) const {
+  for (const auto& array : arrays) {
+    if (!library.owns(array->owner)) continue;  // a capsule, whose memory cannot change
+    if (!same_elements(array->view,
+                       library.borrow(array->owner, "an operand", Access::read).view)) {
+      fail(value, "an operand of shape ", array->view.shape(), " has been resized or given other",
+           " memory since the expression was made; make the expression again");
+    }
+  }
+}
+
+std::int64_t work_in(const Dims& shape) {
+  std::int64_t work = 1;
+  for (const std::int64_t length : shape) {
+    work = std::min(work * std::min(length, kElementsWorthTheGil), kElementsWorthTheGil);
+  }
+  return work;
+}
+
+void bind_term(nb::module_& module) {
+  Binding term(module, "Term");
+  term.def_static("of_array", [](const Library& library, nb::handle array) {
+    return on_behalf_of("lazy", [&] { return of_array(library, array); });
+  });
+  term.def_static("of_scalar", [](nb::handle scalar) {
+    return on_behalf_of("lazy", [&] { return of_scalar(scalar); });
+  });
+  term.def("has_same_array", [](const Term& a, const Term& b) {
+    return same_elements(a.arrays.at(0)->view, b.arrays.at(0)->view);
+  });
+  term.def_prop_ro("shape", [](const Term& x) { return to_tuple(x.expr.shape()); });
+  term.def_prop_ro("dtype", [](const Term& x) { return python_name(x.expr.dtype()); });
+  bind_operations(term);
+}
+
+}  // namespace axfold::python

@@ -1,0 +1,286 @@
+"""Expressions have NumPy's types and values, and reduce to the bits that their elements would."""
+
+import gc
+import math
+import operator
+import tracemalloc
+import weakref
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import axfold as af
+from axfold._routes import library_of
+from random_cases import assert_same_bits
+from random_expressions import OPERATORS, Grower
+
+GRID = np.arange(12, dtype=np.float32).reshape(3, 4)
+STATISTICS = ("sum", "prod", "min", "max", "argmin", "argmax", "any", "all", "count_nonzero")
+STATISTICS += ("mean", "var", "std", "vector_norm", "logsumexp", "nansum", "nanmean", "nanargmax")
+TORCH = pytest.mark.libraries("torch-cpu", "torch-cuda")
+
+
+def elements(expr):
+    return af.max(expr, axis=())
+
+
+def check(library, result, expected):
+    assert_array_equal(library.get(result), expected, strict=True)
+
+
+@pytest.mark.parametrize("first_seed", range(0, 600, 100))
+def test_random_expressions(first_seed):
+    for seed in range(first_seed, first_seed + 100):
+        grower = Grower(seed)
+        lazy, eager = grower.expression()
+        context = f"seed {seed}: {lazy}"
+        assert (lazy.dtype, lazy.shape) == (eager.dtype, eager.shape), context
+        assert_same_bits(elements(lazy), elements(eager), context)
+        statistic = getattr(af, grower.random.choice(STATISTICS))
+        axis = grower.random.choice([None, 0, -1])
+        assert_same_bits(statistic(lazy, axis), statistic(eager, axis), context)
+
+
+@pytest.mark.libraries("torch-cpu", "jax-cpu", "torch-cuda")
+def test_every_library_has_the_bits_of_numpy(library):
+    for seed in range(8):
+        axis, names = (None, 0, -1)[seed % 3], ("max", "mean")
+        lazy = Grower(seed, library.put).expression().lazy
+        expected = af.stats(Grower(seed).expression().eager, names, axis)
+        for result, wanted in zip(af.stats(lazy, names, axis), expected, strict=True):
+            assert_same_bits(library.get(result), wanted, f"seed {seed}: {lazy}")
+
+
+def test_results_belong_to_the_library(library):
+    a, b = library.put(GRID), library.put(GRID[1])
+    expr = (af.lazy(a) - b) ** 2 * np.float32(2)
+    check(library, af.sum(expr, axis=1), np.float32([128, 0, 128]))
+    assert "sum on" in af.explain("sum", expr, axis=1)
+    assert library.device == "cuda" or af.workspace_bytes("sum", expr, axis=1) == 0
+
+
+@pytest.mark.parametrize("name", OPERATORS.split())
+def test_an_array_on_the_left_stays_lazy(library, name):
+    a, b = np.int32([7, 8, 2]), np.int32([1, 3, 2])
+    function = getattr(operator, name)
+    expr = function(library.put(a), af.lazy(library.put(b)))
+    assert isinstance(expr, af.Expr)
+    assert expr.dtype == function(a, b).dtype
+    if library.device == "cpu":  # on a GPU each would compile a kernel
+        check(library, elements(expr), function(a, b))
+
+
+def test_options():
+    x, keep = np.where(GRID == 5, np.nan, GRID), GRID % 3 > 0
+    for stat, options in [
+        ("sum", {"where": keep, "initial": 2, "skipna": True, "keepdims": True}),
+        ("var", {"weights": GRID[:1], "correction": 1, "dtype": "float64"}),
+        ("mean", {"weights": 2, "where": keep}),
+        ("count", {"skipna": True}),
+    ]:
+        function = getattr(af, stat)
+        assert_same_bits(function(af.lazy(x) / 3, 1, **options), function(x / 3, 1, **options))
+    out = np.zeros(4, np.float32)
+    assert af.sum(-af.lazy(GRID), axis=0, out=out) is out
+    assert_array_equal(out, -GRID.sum(0))
+    with pytest.raises(ValueError, match=r"^sum: out overlaps"):
+        af.sum(af.lazy(GRID) + out, axis=0, out=out)
+
+
+def test_only_python_scalars_are_weak():
+    x = af.lazy(GRID)
+    assert (x * 0.1).dtype == (2 * x).dtype == np.float32
+    assert (x * np.float64(0.1)).dtype == (np.float64(0.1) * x).dtype == np.float64
+    assert (x - af.mean(GRID, dtype="float64")).dtype == (x + np.array(1.0)).dtype == np.float64
+    assert (x * 1j).dtype == np.complex64
+    assert (af.lazy(np.int8([1])) + 1).dtype == np.int8
+    assert (af.lazy(np.bool_([1])) & True).dtype == bool
+
+
+def test_narrow_floats_widen_and_only_a_cast_narrows():
+    x = np.array([1, 3], ml_dtypes.bfloat16)
+    third = af.lazy(x) / 3
+    assert_same_bits(elements(third), np.float32([1, 3]) / 3)
+    assert_same_bits(elements(third.astype(x.dtype)), x / x[1])
+
+
+def test_complex():
+    z = np.complex64([3 + 4j, -1j, 2 - 0.5j])
+    x = af.lazy(z)
+    assert_allclose(af.sum(x * x.conj() / (x + 2j)), (z * z.conj() / (z + 2j)).sum(), rtol=1e-6)
+    assert_allclose(elements(abs(x) + x.real - x.imag), abs(z) + z.real - z.imag, rtol=1e-6)
+
+
+@pytest.mark.libraries("numpy", "torch-cuda")
+def test_integer_division_is_defined(library):
+    lowest = -(2**31)
+    a, b = af.lazy(library.put(np.int32([7, -7, lowest]))), library.put(np.int32([0, 2, -1]))
+    check(library, elements(a // b), np.int32([0, -4, lowest]))
+    check(library, elements(a % b), np.int32([0, 1, 0]))
+
+
+def test_an_array_that_appears_often_is_one_input():
+    x = GRID / 16
+    lazy, eager = af.lazy(x), x
+    for _ in range(40):
+        lazy, eager = lazy * x + af.lazy(x), eager * x + x
+    assert_same_bits(elements(lazy), eager)
+
+
+def test_no_temporary():
+    a = np.ones(2**20, np.float32)
+    tracemalloc.start()
+    total = af.sum((a - af.lazy(a) * 3) ** 2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert total == 2**22
+    assert peak < a.nbytes / 8
+
+
+def test_a_new_scalar_or_address_makes_no_plan(library):
+    def total(scale):
+        x = library.put(GRID)
+        return library.get(af.sum(af.lazy(x) * scale + np.float32(scale)))
+
+    total(0.5)
+    plans = library_of(library.put(GRID))
+    missed = plans.plans_missed
+    assert [total(scale) for scale in (0.0, 1.0, 2.0, -3.0)] == [0, 78, 156, -234]
+    assert plans.plans_missed == missed
+
+
+@pytest.mark.libraries("torch-cuda")
+def test_a_new_scalar_compiles_nothing(library, tmp_path, monkeypatch):
+    def total(scale):
+        x = af.lazy(library.put(GRID))
+        return af.reduce(af.minimum(x, scale), lambda a, b: a + b + scale).item()
+
+    monkeypatch.setenv("AXFOLD_CACHE_DIR", str(tmp_path))
+    assert total(4.0) == 82
+    compiled = set(tmp_path.iterdir())
+    assert compiled
+    assert [total(scale) for scale in (0.0, 1.0, 2.0)] == [0, 22, 43]
+    assert set(tmp_path.iterdir()) == compiled
+
+
+def test_expressions_that_differ_share_no_plan():
+    x = af.lazy(GRID)
+    totals = [af.sum(e) for e in (x + 2, x * 2, x**2, x**3, x + x, x + GRID.copy(), x + GRID[0])]
+    assert totals == [90, 132, 506, 4356, 132, 132, 84]
+
+
+def test_arrays_live_as_long_as_the_expression():
+    x = np.ones(1000)
+    alive, expr = weakref.ref(x), af.lazy(x) + 1
+    x[0] = 5
+    del x
+    gc.collect()
+    assert af.sum(expr) == 2004
+    del expr
+    assert alive() is None
+
+
+def test_a_byte_swapped_array_is_read_again():
+    x = GRID.astype(">f4")
+    before = af.lazy(x)
+    x += 1
+    assert (af.sum(before), af.sum(af.lazy(x))) == (66, 78)
+
+
+@TORCH
+def test_a_tensor_that_was_given_other_memory(library):
+    x = library.put(GRID)
+    expr = af.lazy(x) + 1
+    x.data = library.put(GRID + 1)
+    with pytest.raises(ValueError, match=r"^sum: .* make the expression again"):
+        af.sum(expr)
+    check(library, af.sum(af.lazy(x) + 1), np.float32(90))
+
+
+@pytest.mark.libraries("torch-cpu")
+def test_gradients_and_torch_types(library):
+    torch = library.module
+    x = torch.nn.Parameter(library.put(GRID))
+    with pytest.raises(RuntimeError, match=r"requires a gradient.*detach"):
+        af.lazy(x.detach()) + x
+    with torch.no_grad():
+        expr = af.lazy(x).astype(torch.float64) + x.detach()
+        check(library, af.sum(expr), np.float64(132))
+    with pytest.raises(RuntimeError, match=r"^sum: .*requires a gradient"):
+        af.sum(expr)
+
+
+@pytest.mark.libraries("torch-cpu", "jax-cpu", "torch-cuda", "cupy", "jax-cuda")
+def test_mixed_libraries(library):
+    x = library.put(GRID)
+    for mix in (lambda: af.lazy(x) + GRID, lambda: GRID + af.lazy(x), lambda: x + af.lazy(GRID)):
+        with pytest.raises(TypeError, match=r"^add: .*numpy.ndarray.*of one library"):
+            mix()
+
+
+@pytest.mark.libraries("torch-cuda")
+def test_mixed_devices(library):
+    x = library.put(GRID)
+    with pytest.raises(ValueError, match=r"cuda:0.*cpu|cpu.*cuda:0"):
+        af.sum(af.lazy(x) + x.cpu())
+
+
+def test_repr():
+    x = af.lazy(GRID)
+    expr = af.where(x > 0, af.sqrt(x), -x).astype("int8") - np.int8(2) * af.index(GRID[0], 0) ** 2
+    assert repr(expr) == (
+        "<axfold.Expr int64[3, 4]: where((float32[3, 4] > 0), sqrt(float32[3, 4]), "
+        "(-float32[3, 4])).astype(int8) - (int8(2) * (index(float32[4], 0) ** 2))>"
+    )
+    for _ in range(100):
+        x = x * x
+    assert len(repr(x)) < 1000
+
+
+def grow_long(x):
+    for _ in range(1000):
+        x = af.sqrt(x)
+    return af.sum(x)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "message"),
+    [
+        (lambda x: 1 if x > 0 else 2, TypeError, r"axfold\.where"),
+        (lambda x: x > 0 and x < 1, TypeError, r"& \| ~ for `and`"),
+        (lambda x: max(x, 0), TypeError, r"axfold\.maximum"),
+        (float, TypeError, "astype"),
+        (int, TypeError, "astype"),
+        (math.sqrt, TypeError, r"axfold\.sqrt"),
+        (np.asarray, TypeError, "reduce it"),
+        (list, TypeError, "cannot be indexed or unpacked"),
+        (lambda x: np.maximum(x, 0), TypeError, r"write axfold\.maximum"),
+        (lambda x: np.where(x > 0, x, 0), TypeError, r"write axfold\.where"),
+        (np.sum, TypeError, r"write axfold\.sum"),
+        (np.sin, TypeError, "write operators"),
+        (lambda x: operator.iadd(GRID.copy(), x), TypeError, r"write a = a \+ x"),
+        (lambda x: x**0.5, TypeError, r"exponent is 0\.5.*axfold\.sqrt"),
+        (lambda x: 2**x, TypeError, r"axfold\.exp"),
+        (lambda x: GRID**x, TypeError, r"axfold\.exp"),
+        (lambda x: x + np.ones(5), ValueError, r"^add: .*\(3, 4\).*\(5,\)"),
+        (lambda x: x & 1, TypeError, r"^bitwise_and: .*float32"),
+        (lambda x: x + "1", TypeError, "strings"),
+        (lambda x: x + None, TypeError, "NoneType"),
+        (lambda x: x.astype("int8") + 300, ValueError, r"300.*int8"),
+        (lambda x: x + 2**64, ValueError, "or a float"),
+        (lambda x: x.astype("text"), TypeError, r"^astype: dtype is 'text'"),
+        (lambda x: af.index(x, 2), np.exceptions.AxisError, r"^index: axis 2"),
+        (lambda x: af.index(x, None), TypeError, "expected an integer"),
+        (lambda x: x + np.ma.array(GRID), TypeError, r"masked array.*where="),
+        (lambda x: np.ma.array(GRID) + x, TypeError, r"masked array.*\.data"),
+        (lambda x: af.sum(GRID, where=x > 0), TypeError, "only the input may be an expression"),
+        (lambda x: af.sum(sum((GRID + i for i in range(20)), x)), ValueError, "16"),
+        (grow_long, ValueError, "512"),
+        (af.Expr, TypeError, r"axfold\.lazy"),
+    ],
+)
+def test_mistakes_say_what_to_write(mistake, error, message):
+    with pytest.raises(error, match=message):
+        mistake(af.lazy(GRID))
