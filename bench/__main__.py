@@ -13,6 +13,7 @@ from pathlib import Path
 from bench import report, sweep, workloads
 from bench.machine import PEERS, Settings, find_native
 from bench.measure import Result
+from bench.programs import PROGRAMS, Program
 from bench.worker import Worker
 from bench.workloads import Workload
 
@@ -85,10 +86,24 @@ def _choose_workloads(arguments: argparse.Namespace, is_sweep: bool) -> list[Wor
         chosen = [w.shrunk(arguments.shrink) for w in chosen]
     if parts := arguments.names[1:] if is_sweep else arguments.names:
         for part in parts:
-            if not any(part in w.name for w in chosen):
+            names = [w.name for w in chosen] + [PROGRAMS[arguments.device].name] * (not is_sweep)
+            if not any(part in name for name in names):
                 raise ValueError(f"no workload's name contains {part!r}; --list prints them")
         chosen = [w for w in chosen if any(part in w.name for part in parts)]
     return sweep.sample(chosen, arguments.sample or len(chosen), arguments.seed)
+
+
+def _choose_program(
+    arguments: argparse.Namespace, peers: tuple[str, ...], is_sweep: bool
+) -> Program | None:
+    """Its size and threads are fixed, so unless it is named it runs only in a whole run."""
+    program = PROGRAMS[arguments.device]
+    if is_sweep:
+        return None
+    if arguments.names:
+        return program if any(part in program.name for part in arguments.names) else None
+    is_whole = arguments.shrink == 1 and not arguments.sample and not arguments.threads
+    return program if is_whole and program.peer in peers and program.find() else None
 
 
 def _versions() -> dict[str, str]:
@@ -99,19 +114,28 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def _run(settings: Settings, chosen: list[Workload], is_sweep: bool, json: Path | None) -> int:
+def _run(
+    settings: Settings,
+    chosen: list[Workload],
+    program: Program | None,
+    is_sweep: bool,
+    json: Path | None,
+) -> int:
     start = time.perf_counter()
-    table = report.Table(settings.peers, max(len(w.name) for w in chosen))
+    table = report.Table(settings.peers, max((len(w.name) for w in chosen), default=0))
     results: list[Result] = []
+    programs = []
     with contextlib.closing(Worker(settings)) as worker:
         try:
             hardware = worker.hardware()
         except Exception as error:
             sys.exit(f"cannot run on {settings.device}: {error}")
         print(f"{hardware}; {len(chosen)} workloads", flush=True)
-        if not is_sweep:
-            print(table.header(), flush=True)
         try:
+            if program:  # first, while the worker holds none of the device's memory
+                programs.append(program.run())
+            if not is_sweep:
+                print(table.header(), flush=True)
             for result in worker.measure_all(chosen):
                 results.append(result)
                 if not is_sweep:
@@ -121,13 +145,15 @@ def _run(settings: Settings, chosen: list[Workload], is_sweep: bool, json: Path 
 
         if json:
             about = {"hardware": hardware, "versions": _versions(), **asdict(settings)}
-            report.write_json(json, about, results)
+            report.write_json(json, about | {"programs": programs}, results)
         if is_sweep:
             summary = report.sweep_summary(results, table, _SWEEP_GOOD_SHARE[settings.device])
         else:
             summary = [table.footer(results)]
         failures = sum(result.failed for result in results)
-        closing = f"{failures} of {len(results)} failed, in {time.perf_counter() - start:.0f} s"
+        failures += sum(bool(entry["failed"]) for entry in programs)
+        seconds = time.perf_counter() - start
+        closing = f"{failures} of {len(results) + len(programs)} failed, in {seconds:.0f} s"
         print(*summary, *report.notes(results), closing, sep="\n", flush=True)
     return int(failures > 0 or len(results) < len(chosen))
 
@@ -146,14 +172,15 @@ def main() -> int:
             raise ValueError(f"--json: there is no folder {arguments.json.parent}")
     except ValueError as error:
         parser.error(str(error))
+    program = _choose_program(arguments, peers, is_sweep)
     if arguments.list:
-        print(*(w.name for w in chosen), sep="\n")
+        print(*(each.name for each in (program, *chosen) if each), sep="\n")
         return 0
     # A run cut short by a time limit still reports what it has.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     repeats = arguments.repeats or (3 if is_sweep else 9)
     settings = Settings(arguments.device, peers, arguments.threads, repeats)
-    return _run(settings, chosen, is_sweep, arguments.json)
+    return _run(settings, chosen, program, is_sweep, arguments.json)
 
 
 if __name__ == "__main__":

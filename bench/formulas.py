@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeAlias
 
-import axfold
+import axfold as af
 from bench.workloads import DESCRIBE, Array, Workload
 
 Formula: TypeAlias = Callable[..., Any]
@@ -30,8 +30,17 @@ def _argmax_over_several_axes(workload: Workload, move_axes: Formula) -> Formula
     return lambda x: move_axes(x, workload.axes, last).reshape(-1, workload.length).argmax(-1)
 
 
+def _first_greatest(left: Any, right: Any) -> tuple[af.Expr, af.Expr]:
+    later = right[0] > left[0]
+    return af.where(later, right[0], left[0]), af.where(later, right[1], left[1])
+
+
+def _squared_difference(a: Array, b: Array) -> af.Expr:
+    difference: af.Expr = af.lazy(a) - b
+    return difference**2
+
+
 def for_axfold(workload: Workload, threads: int | None = None) -> Formula:
-    af: Any = axfold
     options: dict[str, Any] = {"axis": _axis(workload)}
     if threads:
         options["threads"] = threads
@@ -40,22 +49,24 @@ def for_axfold(workload: Workload, threads: int | None = None) -> Formula:
             unpack = operator.attrgetter(*DESCRIBE)
             return lambda x: unpack(af.stats(x, DESCRIBE, **options))
         case "sqdiff":
-            if not hasattr(af, "lazy"):
-                raise UnsupportedError("not yet available: needs axfold.lazy")
-            return lambda a, b: af.sum((af.lazy(a) - b) ** 2, **options)
+            return lambda a, b: af.sum(_squared_difference(a, b), **options)
+        case "argmax" if workload.traced:
+            (axis,) = workload.axes
+            return lambda x: af.reduce((x, af.index(x, axis)), _first_greatest, **options)[1]
         case "norm":
             return functools.partial(af.vector_norm, **options)
         case op:
             return functools.partial(getattr(af, op), **options)
 
 
-def explain(workload: Workload, x: Array, threads: int | None = None) -> str:
-    if workload.op == "sqdiff":
+def explain(workload: Workload, operands: list[Array], threads: int | None = None) -> str:
+    if workload.traced:
         return ""
-    names = {"norm": "vector_norm", "describe": DESCRIBE}
+    x = _squared_difference(*operands) if workload.op == "sqdiff" else operands[0]
+    names = {"sqdiff": "sum", "norm": "vector_norm", "describe": DESCRIBE}
     stat = names.get(workload.op) or workload.op.removeprefix("nan")
     skipna = workload.op.startswith("nan")
-    return axfold.explain(stat, x, axis=_axis(workload), skipna=skipna, threads=threads)
+    return af.explain(stat, x, axis=_axis(workload), skipna=skipna, threads=threads)
 
 
 def for_numpy_like(workload: Workload, xp: ModuleType) -> Formula:

@@ -92,7 +92,7 @@ def measure(machine: Machine, workload: Workload) -> Result:
         if library == "axfold":
             views = [workload.viewed(x) for x in operands]
             call: Call = functools.partial(formulas.for_axfold(workload, settings.threads), *views)
-            result.explain = formulas.explain(workload, views[0], settings.threads)
+            result.explain = formulas.explain(workload, views, settings.threads)
         else:
             call = machine.peer(library, workload, operands)
         outputs = _as_tuple(call())

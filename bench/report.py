@@ -64,6 +64,7 @@ class Table:
 
     def footer(self, results: Sequence[Result]) -> str:
         """Shares of the ceiling, each over the workloads that the library ran."""
+        results = [r for r in results if not r.workload.traced]
         share = _geometric_mean(ratio(r.axfold, r.ceiling) for r in results)
         lead = _geometric_mean(ratio(r.axfold, r.best_peer) for r in results)
         cells = ["", "", "", "", _show(share, ".1%"), _show(lead, ".2f")]
@@ -74,7 +75,7 @@ class Table:
 
 
 def notes(results: Sequence[Result]) -> list[str]:
-    lines = []
+    lines = [f"{r.workload.name} is not in the mean." for r in results if r.workload.traced]
     if any(entry.status == "wrong" for r in results for entry in r.peers.values()):
         lines.append("! marks a wrong result, which does not count as the best peer's.")
     for result in results:

@@ -31,6 +31,8 @@ class Workload:
     permute: tuple[int, ...] = ()
     # Elements between an aligned address and the first one.
     offset: int = 0
+    # axfold runs it as a user's own join. It repeats another workload, so it is in no mean.
+    traced: bool = False
 
     @property
     def operands(self) -> int:

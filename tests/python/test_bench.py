@@ -13,10 +13,11 @@ pytest.importorskip("ml_dtypes")
 ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT))
 
-from bench import formulas, sweep, workloads  # noqa: E402
+from bench import formulas, report, sweep, workloads  # noqa: E402
 from bench.cpu import Cpu  # noqa: E402
 from bench.machine import Settings, find_native  # noqa: E402
-from bench.measure import measure  # noqa: E402
+from bench.measure import Entry, Result, measure  # noqa: E402
+from bench.programs import Program  # noqa: E402
 
 needs_ceiling = pytest.mark.skipif(
     not find_native("ceiling"), reason="built without -DAXFOLD_BUILD_BENCH=ON"
@@ -40,6 +41,26 @@ def test_bytes_count_the_view_every_operand_and_every_result():
     assert BY_NAME["squared_error"].input_bytes == 2 * 131072 * 1024 * 4
     assert BY_NAME["describe_columns"].output_bytes == 4 * 128 * 4
     assert BY_NAME["class_argmax"].output_bytes == 26843545 * 8
+
+
+def test_the_traced_workload_is_in_no_mean():
+    results = [
+        Result(BY_NAME[name], Entry(gb_per_s=100), Entry(gb_per_s=rate))
+        for name, rate in (("total_argmax", 80), ("traced_argmax", 20))
+    ]
+    assert report.Table((), 20).footer(results).split()[-1] == "80.0%"
+    assert sum(not workload.traced for workload in BY_NAME.values()) == 34
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_native_program_is_found_and_its_status_counts(tmp_path, monkeypatch, status):
+    path = tmp_path / "bench" / "axfold_bench_mine"
+    path.parent.mkdir()
+    path.write_text(f"#!/bin/sh\necho figures\nexit {status}\n")
+    path.chmod(0o700)
+    monkeypatch.syspath_prepend(tmp_path / "python")
+    entry = Program("mine", "eigen").run()
+    assert (entry["output"], entry["failed"]) == ("figures\n", bool(status))
 
 
 def test_sweep_points_are_large_and_distinct():
