@@ -4,7 +4,7 @@ namespace axfold::detail::cpu {
 namespace {
 
 // Brings lines into the intake's lanes: in place if they are in those already, else into `to`.
-// The plane's positions run along the lines.
+// The plane's positions run along the lines, and are adjacent if `expand` is set.
 Plane converted(const Lines& from, int64 lines, int64 count, const Intake& intake, std::byte* to,
                 bool expand = false) {
   const int64 stride = from.step / kChunk;

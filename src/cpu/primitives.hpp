@@ -24,7 +24,7 @@ struct Lines {
   const std::byte* data;
   int64 pitch;  // from one line to the next
   int64 step;   // from one chunk to the next; with 0, a line's one chunk is all the same number
-  int64 ahead;  // how far beyond each read to prefetch
+  int64 ahead;  // how far beyond each read to prefetch; 0 for none
 };
 
 // Where a primitive writes, line after line. It overlaps no argument.

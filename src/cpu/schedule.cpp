@@ -23,6 +23,7 @@ constexpr int64 kMaxTilePositions = 128;
 
 // An expression's tile outweighs the calls of its primitives, unless its buffers would outgrow L2.
 constexpr int64 kExpressionElements = 2048;
+constexpr int64 kMaxExpressionPositions = 256;
 constexpr int64 kFewestElements = kChunk * kColumnBatch;
 constexpr int64 kMaxExpressionBytes = 384 << 10;
 // From this many, the columns of a join are better folded side by side than one at a time.
@@ -172,6 +173,10 @@ void Schedule::size_tiles() {
       std::clamp(bit_floor(kMaxExpressionBytes / bytes), kFewestElements, tile_elements);
 }
 
+int64 Schedule::most_positions() const {
+  return values ? kMaxExpressionPositions : kMaxTilePositions;
+}
+
 void Schedule::arrange_lanes() {
   const Operand& leader = problem.inputs[problem.leader];
   const int64 neighbours = leader.kept.inner().size;
@@ -187,7 +192,7 @@ void Schedule::arrange_lanes() {
     band = problem.outputs;
     strips = strips_per_band = problem.outputs;
     stack_lanes = tile_lanes = vector_lanes;
-    tile_positions = std::min(tile / tile_lanes, kMaxTilePositions);
+    tile_positions = std::min(tile / tile_lanes, most_positions());
     return;
   }
 
@@ -234,7 +239,7 @@ void Schedule::set_strip_width(int64 width) {
 
   const int64 tile = tile_elements;
   tile_lanes = std::min(strip_width, tile / kColumnBatch);
-  tile_positions = std::min({bit_floor(tile / tile_lanes), kMaxTilePositions,
+  tile_positions = std::min({bit_floor(tile / tile_lanes), most_positions(),
                              round_up<int64>(std::min(problem.length, tile), kColumnBatch)});
 }
 

@@ -150,6 +150,7 @@ struct Schedule {
  private:
   void find_kernels();
   void size_tiles();
+  [[nodiscard]] int64 most_positions() const;
   void arrange_lanes();
   void choose_fused_leaf();
   void set_strip_width(int64 width);

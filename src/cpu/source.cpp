@@ -93,29 +93,20 @@ int64 Source::ahead_by_columns() const {
   return prefetch_distance(run_bytes, kColumnBatch, operand_.reduced.inner().stride);
 }
 
-// From a regular patch to the next that its worker reads.
-int64 Source::ahead_by_tiles(const Patch& patch, const Corner& plane) const {
-  if (schedule_.problem.pattern == Pattern::columns && !schedule_.along) {
-    return patch.lanes < schedule_.strip_width - schedule_.vector_lanes
-               ? patch.lanes * plane.lane_stride
-               : patch.positions * plane.position_stride;
-  }
-  if (patch.spacing != 0 || patch.position + patch.positions < schedule_.problem.length) {
-    return patch.positions * plane.position_stride;
-  }
-  return patch.lanes * plane.lane_stride - operand_.reduced.offset(patch.position);
+int64 Source::ahead_by_pattern(const Patch& patch) const {
+  const bool rows = schedule_.problem.pattern == Pattern::rows || schedule_.along;
+  return rows ? ahead_by_rows(patch) : ahead_by_columns();
 }
 
 Block Source::in_place(const Patch& patch) const {
   const Corner plane = corner(patch);
-  const bool rows = schedule_.problem.pattern == Pattern::rows;
   return {plane_at(plane),
           plane_at(plane),
           {},
           {},
           patch.lanes,
           readable_positions(plane, patch.lanes, regular_positions(patch)),
-          rows ? ahead_by_rows(patch) : ahead_by_columns()};
+          ahead_by_pattern(patch)};
 }
 
 Parts Source::tile(const Patch& patch, std::byte* tile, std::byte* buffer, int64& ahead) const {
@@ -171,8 +162,8 @@ Lines Source::lines(const Patch& patch, Pattern pattern, int64 part, std::byte* 
       (!lanes_are_nearer(plane) || (!regular && patch.spacing != 0))) {
     const int64 pitch = round_up(inner.size, vector_lanes_) * lane_bytes_;
     if (regular && parts_ == 1 && can_transpose(patch, plane)) {
-      copiers_.transpose(plane_at(plane), patch.lanes, patch.positions,
-                         ahead_by_tiles(patch, plane), tile, pitch);
+      copiers_.transpose(plane_at(plane), patch.lanes, patch.positions, ahead_by_pattern(patch),
+                         tile, pitch);
       return {tile, pitch, step, 0};
     }
     if (!regular || outer.stride != 0) {
@@ -188,7 +179,9 @@ Lines Source::lines(const Patch& patch, Pattern pattern, int64 part, std::byte* 
   }
 
   const int64 offset = plane.offset + part * part_bytes_;
-  const int64 ahead = ahead_by_tiles(patch, plane);
+  // Lines without gaps are one long run, which the hardware prefetches.
+  const bool dense = outer.stride == inner.size * inner.stride;
+  const int64 ahead = dense ? 0 : ahead_by_pattern(patch);
   if (outer.stride == 0 || outer.size == 1) outer = {1, 0};
   if (stored_as_lanes_ && inner.stride == lane_bytes_ &&
       has_whole_chunks(offset, outer, inner.size)) {
@@ -197,7 +190,7 @@ Lines Source::lines(const Patch& patch, Pattern pattern, int64 part, std::byte* 
   const bool broadcast = inner.stride == 0 && (inner.size >= kChunk || outer.size == 1);
   if (broadcast) inner.size = kChunk;
   const int64 pitch = outer.size == 1 ? 0 : inner.size * lane_bytes_;
-  if (outer.stride == inner.size * inner.stride) inner.size *= std::exchange(outer.size, 1);
+  if (dense) inner.size *= std::exchange(outer.size, 1);
   convert(offset, outer, inner, ahead, tile, pitch);
   return {tile, pitch, broadcast ? 0 : step, 0};
 }

@@ -66,7 +66,7 @@ class Source {
 
   [[nodiscard]] int64 ahead_by_rows(const Patch& patch) const;
   [[nodiscard]] int64 ahead_by_columns() const;
-  [[nodiscard]] int64 ahead_by_tiles(const Patch& patch, const Corner& plane) const;
+  [[nodiscard]] int64 ahead_by_pattern(const Patch& patch) const;
 
   void convert(int64 offset, Walk::Axis outer, Walk::Axis inner, int64 ahead, std::byte* to,
                int64 pitch) const;

@@ -18,10 +18,13 @@ struct Cursor {
 
   AXFOLD_INLINE void start_line(int64 line) { at = lines.data + line * lines.pitch; }
 
-  AXFOLD_INLINE const std::byte* next_chunk() {
+  AXFOLD_INLINE void prefetch_chunk() const {
     for (int64 line = 0; line < kChunk * int64{sizeof(T)}; line += kCacheLine) {
       prefetch(at, lines.ahead + line);
     }
+  }
+
+  AXFOLD_INLINE const std::byte* next_chunk() {
     const std::byte* chunk = at;
     at += lines.step;
     return chunk;
@@ -52,12 +55,21 @@ AXFOLD_INLINE void map_chunk(std::byte* __restrict to, Address<In> __restrict...
 
 template <auto kFunction, class... In>
 AXFOLD_INLINE void map_lines(Sweep sweep, Cursor<LaneOf<In>>... from) {
-  constexpr int64 kStep = kChunk * sizeof(Output<kFunction, In...>);
+  int64 step = kChunk * sizeof(Output<kFunction, In...>);
+  if (sweep.chunks == 1) {  // the inner loop is the cheaper one
+    ((from.lines.step = from.lines.pitch), ...);
+    step = sweep.pitch;
+    sweep.chunks = sweep.lines;
+    sweep.lines = 1;
+  }
+  const bool prefetches = (from.lines.ahead | ...) != 0;
   for (int64 line = 0; line < sweep.lines; ++line) {
     (from.start_line(line), ...);
     std::byte* to = sweep.to + line * sweep.pitch;
-    const std::byte* end = to + sweep.chunks * kStep;
-    for (; to != end; to += kStep) map_chunk<kFunction, In...>(to, from.next_chunk()...);
+    for (int64 left = sweep.chunks; left > 0; --left, to += step) {
+      if (prefetches) (from.prefetch_chunk(), ...);
+      map_chunk<kFunction, In...>(to, from.next_chunk()...);
+    }
   }
 }
 
