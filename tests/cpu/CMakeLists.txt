@@ -1,8 +1,10 @@
 add_executable(axfold_cpu_tests
+  expressions_test.cpp
   pack_test.cpp
   paths_test.cpp
   plain_fold.cpp
   pool_test.cpp
+  primitives_test.cpp
   processors_test.cpp
   resources_test.cpp)
 target_link_libraries(axfold_cpu_tests PRIVATE axfold_core GTest::gtest_main)
