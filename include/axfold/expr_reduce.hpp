@@ -100,7 +100,8 @@ std::vector<Array> reduce(const Exprs& operands, const Function& join,
 }
 
 // One operand needs no lists: join(left, right) takes and returns an Expr.
-template <std::same_as<Expr> Operand, class Function>
+template <class Operand, class Function>
+  requires std::same_as<Operand, Expr> || std::derived_from<Operand, View>
 Array reduce(const Operand& operand, const Function& join, const ReduceOptions& options = {}) {
   const auto on_lists = [&](const Exprs& left, const Exprs& right) -> Expr {
     return join(left[0], right[0]);

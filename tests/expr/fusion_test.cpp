@@ -1,6 +1,5 @@
 // Expressions and joins through each kind of kernel.
 #include <cmath>
-#include <limits>
 
 #include "support.hpp"
 #include "support/expect.hpp"
@@ -36,6 +35,7 @@ std::vector<Geometry> geometries(Budget budget) {
                            {301, 37, 3, "slab"},
                            {3, 333, 70, "columns"},
                            {5000, 3, 1, "slab"},
+                           {900, 37, 1, "slab"},
                            {700, 64, 1, "slab"},
                            {2, 40001, 2, "slab"},
                            {7, 1027, 1, "rows"},
@@ -51,7 +51,7 @@ Exprs append_digits(const Exprs& left, const Exprs& right) {
 
 // With an odd base no digit is ever multiplied away, so each one's place matters.
 TEST(Reduce, JoinsInOrderWithIndicesAndBroadcastInputs) {
-  for (const Geometry& geometry : geometries({9, 7, 3})) {
+  for (const Geometry& geometry : geometries({10, 8, 3})) {
     const auto [outer, length, inner, kernel] = geometry;
     SCOPED_TRACE(testing::Message() << geometry.shape());
     const auto digits = random_values<std::uint32_t>(geometry.size(), 1);
@@ -79,8 +79,7 @@ TEST(Reduce, JoinsInOrderWithIndicesAndBroadcastInputs) {
     if (!on_cpu()) {
       const std::string plan =
           ReducePlan(operands, Join(operands, append_digits), options).explain();
-      EXPECT_NE(plan.find(std::string("kernel: ") + kernel + ", 16-byte "),
-                std::string::npos)
+      EXPECT_NE(plan.find(std::string("kernel: ") + kernel + ", 16-byte "), std::string::npos)
           << plan;
     }
   }
@@ -102,7 +101,7 @@ Exprs keep_largest(const Exprs& left, const Exprs& right) {
 }
 
 TEST(Reduce, ArgmaxOfTwoOperandsIsTheBuiltInOne) {
-  for (const Geometry& geometry : geometries({9, 4, 1})) {
+  for (const Geometry& geometry : geometries({10, 4, 1})) {
     SCOPED_TRACE(testing::Message() << geometry.shape());
     std::vector<float16> values;
     for (const float value : random_values<float>(geometry.size(), 5)) values.emplace_back(value);
@@ -154,8 +153,30 @@ TEST(Reduce, APlanTakesNewArraysScalarsAndInitialValues) {
   EXPECT_EQ(total.item<std::int16_t>(), 20);
 }
 
+TEST(Reduce, TakesTheMostOperandsOfTheWidestType) {
+  for (const Geometry& geometry :
+       sample<Geometry>({{2, 9001, 1, ""}, {1, 700, 9, ""}}, {2, 1, 0})) {
+    std::vector<Array> arrays;
+    for (std::uint64_t seed = 0; seed < 16; ++seed) {
+      const auto parts = random_values<double>(2 * geometry.size(), seed);
+      arrays.push_back(Array::copy_of(
+          View::from_bytes(parts.data(), DType::complex128, geometry.shape()), device()));
+    }
+    const auto add = [](const Exprs& left, const Exprs& right) {
+      Exprs sums;
+      for (std::size_t i = 0; i < left.size(); ++i) sums.push_back(left[i] + right[i]);
+      return sums;
+    };
+    const auto sums = reduce(Exprs(arrays.begin(), arrays.end()), add, {.axes = {1}});
+    for (std::size_t i = 0; i < arrays.size(); ++i) {
+      EXPECT_EQ(bytes_of(sums[i]),
+                bytes_of(sum(Array::copy_of(arrays[i], Device::cpu()), {.axes = {1}})));
+    }
+  }
+}
+
 TEST(Reduce, AnEmptySequenceGivesTheInitialValue) {
-  const Expr nothing = lazy(Array({2, 0}, DType::float32, device()));
+  const Array nothing({2, 0}, DType::float32, device());
   const auto add = [](const Expr& a, const Expr& b) { return a + b; };
   EXPECT_TRUE(holds<float>(reduce(nothing, add, {.axes = {1}, .initial = {2.5}}), {2.5, 2.5}));
   EXPECT_EQ(reduce(nothing, add, {.axes = {0}}).shape(), Dims(0));
@@ -164,7 +185,7 @@ TEST(Reduce, AnEmptySequenceGivesTheInitialValue) {
 
 // The arrays that fused statistics are compared with are computed by plain loops.
 TEST(Fusion, StatisticsHaveTheBitsOfTheMaterialisedArray) {
-  for (const Geometry& geometry : geometries({9, 4, 2})) {
+  for (const Geometry& geometry : geometries({10, 4, 1})) {
     SCOPED_TRACE(testing::Message() << geometry.shape());
     const auto a = random_values<float>(geometry.size(), 6);
     const auto b = random_values<float>(geometry.size(), 7);
