@@ -30,7 +30,7 @@ void store(const Problem& problem, const Call& call, const JoinKernels::Part& pa
   const Destination& destination = call.outputs[part.operand];
   const DType type = real_part_of(problem.folds[part.operand].result);
   visit_dtype(type, [&]<class To>(std::type_identity<To>) {
-    if constexpr (!kIsComplex<To> && !(NarrowFloat<To> && sizeof(To) == 1)) {
+    if constexpr (!kIsComplex<To> && (!NarrowFloat<To> || sizeof(To) == 2)) {
       const auto [size, stride] = destination.walk.inner();
       const int64 step = states.step / kChunk;
       const std::byte* from = states.data;
@@ -52,12 +52,12 @@ void store(const Problem& problem, const Call& call, const JoinKernels::Part& pa
 // leaves
 JoinWorker::JoinWorker(const Schedule& schedule, const Call& call, std::byte* scratch, int number)
     : schedule_(schedule),
-      kernels_(schedule.join.value()),
+      kernels_(*schedule.join),
       call_(call),
       shared_(scratch),
       own_(scratch + number * schedule.worker_bytes),
       parts_(kernels_.parts.size()),
-      evaluator_(schedule, schedule.values.value(), call, own_),
+      evaluator_(schedule, *schedule.values, call, own_),
       machine_(kernels_.tape, call.join_scalars, own_ + kernels_.machine, kernels_.elements) {}
 
 void JoinWorker::fold_unit(int64 strip, int64 segment) {

@@ -84,7 +84,7 @@ const Target& chosen_target() {
 
 const Primitives& primitives_of(const Target& target) {
   const auto index = std::ranges::find(kTargets, &target) - kTargets.begin();
-  return *kPrimitives.at(static_cast<std::size_t>(index));
+  return *kPrimitives[static_cast<std::size_t>(index)];
 }
 
 }  // namespace axfold::detail::cpu
