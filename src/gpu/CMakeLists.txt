@@ -4,6 +4,7 @@ target_sources(axfold_core PRIVATE
   cuda/driver.cpp
   cuda/kernels.cpp
   cuda/memory.cpp
+  cuda/stream_scratch.cpp
   demand.cpp
   disk_cache.cpp
   feed.cpp

@@ -24,9 +24,10 @@ Blueprint make_blueprint(const Problem& problem) {
   const Tuning tuning = with_overrides(suited_to(problem, {}));
   const Launch launch =
       Chooser(demand_of(problem), {gpu.warp_size, gpu.multiprocessors}, tuning).choose();
-  if (launch.blocks > std::numeric_limits<int>::max()) {
-    fail(Error::Kind::value, problem.outputs, " sequences of ", problem.length, " need ",
-         launch.blocks, " GPU blocks; expected fewer than 2^31, so reduce the array in parts");
+  const int64 blocks = std::max(launch.blocks, launch.node_blocks);
+  if (blocks > std::numeric_limits<int>::max()) {
+    fail(Error::Kind::value, problem.outputs, " sequences of ", problem.length, " need ", blocks,
+         " GPU blocks; expected fewer than 2^31, so reduce the array in parts");
   }
   Blueprint blueprint{problem, launch, {}};
   for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
@@ -49,24 +50,23 @@ class GpuBackend final : public Backend {
     const Launch& chosen = blueprint_.launch;
 
     std::optional<Buffer> pooled;
-    Scratch scratch{};
-    if (chosen.merge_levels > 0) {
-      void* memory = call.workspace.data;
-      std::size_t room = workspace_bytes();
-      if (memory == nullptr) memory = pooled.emplace(device_, room, call.stream).data();
-      std::align(kScratchAlignment, 0, memory, room);
-      scratch.counters = static_cast<uint32*>(memory);
-      scratch.states = scratch.counters + counter_bytes() / sizeof(uint32);
-      fill_with_zeros(device_, scratch.counters, counter_bytes(), call.stream);
+    Scratch scratch = workspace_bytes() > 0 ? prepare_scratch(call, pooled) : Scratch{};
+    const auto start = [&](int64 blocks, int shared_bytes) {
+      launch(kernel, {blocks, chosen.threads, shared_bytes},
+             Arguments(blueprint_, call, scratch).bytes(), call.stream);
+    };
+    if (chosen.node_blocks > 0) {
+      start(chosen.node_blocks, chosen.node_shared_bytes);
+      scratch.nodes_are_written = true;
     }
-    launch(kernel, {chosen.blocks, chosen.threads, chosen.shared_bytes},
-           Arguments(blueprint_, call, scratch).bytes(), call.stream);
+    start(chosen.blocks, chosen.shared_bytes);
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override {
-    if (blueprint_.launch.merge_levels == 0) return 0;
-    return kScratchAlignment + counter_bytes() +
-           static_cast<std::size_t>(blueprint_.launch.scratch_state_bytes);
+    const Launch& chosen = blueprint_.launch;
+    const auto bytes =
+        static_cast<std::size_t>(chosen.scratch_state_bytes + chosen.scratch_node_bytes);
+    return bytes == 0 ? 0 : kScratchAlignment + counter_bytes() + bytes;
   }
 
   [[nodiscard]] std::string describe() const override {
@@ -83,6 +83,27 @@ class GpuBackend final : public Backend {
   [[nodiscard]] std::size_t counter_bytes() const {
     return round_up(static_cast<std::size_t>(blueprint_.launch.counters) * sizeof(uint32),
                     kScratchAlignment);
+  }
+
+  // The caller's workspace, the stream's own scratch memory, or else memory left in `pooled`.
+  Scratch prepare_scratch(const Call& call, std::optional<Buffer>& pooled) const {
+    const Launch& chosen = blueprint_.launch;
+    const auto carve = [&](void* memory, std::size_t counters) {
+      auto* const words = static_cast<uint32*>(memory);
+      uint32* const states = words + counters / sizeof(uint32);
+      return Scratch{words, states, states + chosen.scratch_state_bytes / 4, false};
+    };
+    void* memory = call.workspace.data;
+    std::size_t room = workspace_bytes();
+    // Between two launches, another thread's call on the stream could overwrite what is shared.
+    if (memory == nullptr && chosen.node_blocks == 0 && counter_bytes() <= kStreamCounterBytes &&
+        room <= kStreamScratchBytes - kStreamCounterBytes) {
+      if (void* own = stream_scratch(device_, call.stream)) return carve(own, kStreamCounterBytes);
+    }
+    if (memory == nullptr) memory = pooled.emplace(device_, room, call.stream).data();
+    std::align(kScratchAlignment, 0, memory, room);
+    fill_with_zeros(device_, memory, counter_bytes(), call.stream);
+    return carve(memory, counter_bytes());
   }
 
   void check_addresses(const Call& call) const {

@@ -65,6 +65,34 @@ std::int64_t dense_run(const Operand& operand, std::int64_t length) {
   return positions_follow && units_follow ? run : 0;
 }
 
+// Positions from an element to its nearest neighbour in memory, if the transposed kernel should
+// take them as a line; else 0.
+std::int64_t line_of(const Operand& operand) {
+  constexpr std::int64_t kShortestLine = 128;
+  const Walk& reduced = operand.reduced;
+  if (reduced.inner().size < kLineLoads) return 0;
+  const Walk::Axis kept = operand.kept.inner();
+  std::int64_t nearest = std::abs(reduced.inner().stride);
+  if (kept.size > 1 && kept.stride != 0) nearest = std::min(nearest, std::abs(kept.stride));
+  std::int64_t line = 0;
+  std::int64_t inside = reduced.inner().size;
+  for (int axis = reduced.rank() - 2; axis >= 0; inside *= reduced[axis--].size) {
+    if (const std::int64_t step = std::abs(reduced[axis].stride); step != 0 && step < nearest) {
+      nearest = step;
+      line = inside;
+    }
+  }
+  return line >= kShortestLine ? line : 0;
+}
+
+// Runs that do not fill a memory sector are best taken with their neighbours', as columns.
+bool has_tiny_runs(const Operand& operand) {
+  constexpr std::int64_t kSectorBytes = 32;
+  const Walk::Axis kept = operand.kept.inner();
+  return operand.reduced.rank() > 1 && kept.size > 1 && kept.stride != 0 &&
+         std::abs(kept.stride) < kSectorBytes;
+}
+
 // Whether the join's result for the operand is always one of that operand's own two values.
 bool only_chooses(const Program& join, std::size_t operand) {
   std::vector<bool> chosen;
@@ -81,7 +109,7 @@ bool only_chooses(const Program& join, std::size_t operand) {
 
 Demand demand_of(const Problem& problem) {
   const Operand& leader = problem.inputs[problem.leader];
-  const bool columns = problem.pattern == Pattern::columns;
+  const bool columns = problem.pattern == Pattern::columns || has_tiny_runs(leader);
   const std::int64_t step = std::abs((columns ? leader.kept : leader.reduced).inner().stride);
   Demand demand{
       .outputs = problem.outputs,
@@ -92,7 +120,9 @@ Demand demand_of(const Problem& problem) {
       .step_bytes = std::max(step, element_bytes(leader)),
       .element_bytes = 0,
       .input_bytes = static_cast<int>(element_bytes(leader)),
-      .state_bytes = state_bytes(problem)};
+      .state_bytes = state_bytes(problem),
+      // A batch of every input of an expression would not fit in registers.
+      .line = problem.values ? 0 : line_of(leader)};
   Footprint element;
   for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
     const Operand& operand = problem.inputs[i];

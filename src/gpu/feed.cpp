@@ -86,6 +86,9 @@ Placement placement_of(const Operand& operand, const Launch& launch, bool is_fla
       }
       break;
     }
+    case KernelKind::transposed:
+      if (reduced.rank() > 1 && reduced.inner().size >= vector) placement.access = Access::two_runs;
+      break;
     case KernelKind::empty: break;
   }
   return placement;

@@ -13,7 +13,7 @@ namespace axfold::detail::gpu {
 namespace {
 
 std::string_view name_of(KernelKind kind) {
-  constexpr std::array kNames{"empty", "rows", "columns", "slab"};
+  constexpr std::array kNames{"empty", "rows", "columns", "slab", "transposed"};
   return kNames[static_cast<std::size_t>(kind)];
 }
 
@@ -28,8 +28,8 @@ std::string_view index_source(std::int64_t count) {
 
 std::string shape_source(const KernelShape& shape) {
   return text("{KernelKind::", name_of(shape.kind), ", ", shape.warp_size, ", ", shape.vector, ", ",
-              shape.loads, ", ", shape.team, ", ", shape.depth, ", ", shape.length, ", ",
-              std::boolalpha, shape.single_column, ", ", shape.whole_vectors, '}');
+              shape.loads, ", ", shape.team, ", ", shape.depth, ", ", shape.length, ", ", shape.run,
+              ", ", std::boolalpha, shape.whole_vectors, '}');
 }
 
 std::string loader_source(const Blueprint& blueprint, const Variant& variant) {
@@ -177,8 +177,8 @@ std::string kernel_label(const Blueprint& blueprint, const Variant& variant) {
   const KernelShape& shape = blueprint.launch.shape;
   if (shape.kind == KernelKind::empty) return std::string(name_of(shape.kind));
   const std::size_t leader = blueprint.problem.leader;
-  const auto bytes =
-      shape.vector * static_cast<int>(size_of(blueprint.problem.inputs[leader].dtype));
+  const auto bytes = (shape.kind == KernelKind::transposed ? 1 : shape.vector) *
+                     static_cast<int>(size_of(blueprint.problem.inputs[leader].dtype));
   std::string_view loads = "strided";
   if (blueprint.feeds[leader].placement.access == Access::adjacent) {
     loads = variant.input_alignments[leader] >= lesser(bytes, kLoadBytes) ? "aligned" : "unaligned";

@@ -45,6 +45,13 @@ class Buffer {
   void* data_ = nullptr;
 };
 
+inline constexpr std::size_t kStreamScratchBytes = 512 << 10;
+inline constexpr std::size_t kStreamCounterBytes = 32 << 10;
+
+// Memory that the kernels of one stream use in turn. Its first kStreamCounterBytes are zero, and
+// each kernel must leave them so. Null under capture, and once many streams have some.
+void* stream_scratch(int device, Stream stream);
+
 void fill_with_zeros(int device, void* data, std::size_t bytes, Stream stream);
 
 // Between any two of host and device memory.

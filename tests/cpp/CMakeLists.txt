@@ -65,8 +65,8 @@ function(axfold_add_run name)
   endforeach()
 endfunction()
 
-# Small blocks with much work each take paths that otherwise only huge inputs do.
-set(retuned AXFOLD_GPU_TUNING=threads=64,fill_blocks=1,slab_bytes=4096)
+# Many small blocks and narrow merges take paths that otherwise only huge inputs do.
+set(retuned AXFOLD_GPU_TUNING=threads=64,fill_blocks=16,slab_bytes=4096,merge_bytes=256)
 
 if(TARGET axfold_emulator)
   add_dependencies(axfold_tests axfold_emulator)

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "support/check.hpp"
 #include "support/device.hpp"
@@ -100,6 +101,8 @@ std::vector<Family> families() {
       {"TinyMiddleAxis", middle, each(2, 17), edges(1, 7), {200, 16, 3}},
       {"SplitRows", split_rows, edges(1, 7), edges(1, 11), {100, 100, 5}},
       {"SplitColumns", split_columns, edges(2, 8), edges(1, 7), {100, 100, 15}},
+      {"TransposedLines", transposed, edges(1, 9), edges(7, 11), {60, 150, 20}},
+      {"PixelColumns", columns, edges(11, 16), each(2, 4), {20, kEvery, 12}},
       {"Transposed", transposed, edges(1, 10), edges(1, 10), {100, 100, 3}},
   };
 }
@@ -161,10 +164,26 @@ struct Route {
   const char* loads;
   int merge_levels;  // 2 stands for more as well
   Geometry geometry;
-  std::vector<Request> requests = {Stat::var};
+  // Asking for many blocks gives small inputs the same merges on cards of any size.
+  const char* tuning = "fill_blocks=16";
 };
 
-// For float32 input.
+class ScopedTuning {
+ public:
+  explicit ScopedTuning(const char* tuning) {
+    if (const char* given = std::getenv(kVariable)) saved_ = given;
+    setenv(kVariable, tuning, 1);
+  }
+  ~ScopedTuning() { setenv(kVariable, saved_.c_str(), 1); }
+  ScopedTuning(const ScopedTuning&) = delete;
+  ScopedTuning& operator=(const ScopedTuning&) = delete;
+
+ private:
+  static constexpr const char* kVariable = "AXFOLD_GPU_TUNING";
+  std::string saved_;
+};
+
+// For float32 var.
 std::vector<Route> routes() {
   const auto shifted = [](Geometry geometry) {
     geometry.layout.misalignment = 1;
@@ -175,12 +194,10 @@ std::vector<Route> routes() {
       {"rows", " aligned", 1, rows(70'000, 2)},
       {"rows", "unaligned", 1, shifted(rows(70'001, 2))},
       {"rows", "strided", 0, strided_rows(3001, 5)},
-      // Fewer of these large states fit in one merge.
-      {"rows",
-       "strided",
-       2,
-       transposed(1500, 1501),
-       {{Stat::var, DType::float64}, {Stat::std, DType::float64}}},
+      {"rows", "strided", 2, strided_rows(70'001, 2), "fill_blocks=16,merge_bytes=16"},
+      {"transposed", "strided", 0, transposed(130, 201)},
+      {"transposed", "strided", 1, transposed(700, 501)},
+      {"columns", "strided", 1, {{{100, 70, 3}}, {0, 2}}},
       {"columns", " aligned", 0, columns(50, 256)},
       {"columns", " aligned", 1, columns(100, 256)},
       {"columns", " aligned", 2, columns(5000, 128)},
@@ -199,7 +216,8 @@ AXFOLD_SWEEP_SUITE(Kernels);
 TEST_P(Kernels, AreEachReached) {
   if (on_cpu()) GTEST_SKIP() << "these are the GPU's kernels";
   for (const Route& route : share_of(routes(), {kEvery, kEvery, kEvery})) {
-    const std::string plan = check({.requests = route.requests,
+    const ScopedTuning tuning(route.tuning);
+    const std::string plan = check({.requests = {Stat::var},
                                     .dtype = DType::float32,
                                     .geometry = route.geometry,
                                     .data = {{Values::rough}}});

@@ -63,6 +63,7 @@ using Graph = std::vector<Work>;
 struct Queue {
   int device;
   std::unique_ptr<Graph> capture;
+  unsigned long long id;
 };
 
 struct Module {
@@ -117,9 +118,10 @@ void forbid_under_capture(const char* action) {
           " during a graph capture");
 }
 
+constexpr std::uintptr_t kLastDefaultStream = 2;  // null, legacy and per-thread
+
 Graph* capture_of(Handle stream) {
   const int device = current_device();
-  constexpr std::uintptr_t kLastDefaultStream = 2;  // null, legacy and per-thread
   if (reinterpret_cast<std::uintptr_t>(stream) <= kLastDefaultStream) return nullptr;
   const auto* queue = static_cast<Queue*>(stream);
   require(queue->device == device, kInvalidValue, "the stream belongs to device ", queue->device);
@@ -269,7 +271,8 @@ Status cuCtxPopCurrent_v2(Handle* context) {
 // Streams and graphs
 
 Status cuStreamCreate(Handle* stream, unsigned) {
-  return guarded([&] { *stream = new Queue{current_device(), nullptr}; });
+  static unsigned long long last_id = 0;
+  return guarded([&] { *stream = new Queue{current_device(), nullptr, ++last_id}; });
 }
 
 Status cuStreamDestroy_v2(Handle stream) {
@@ -285,6 +288,15 @@ Status cuStreamSynchronize(Handle stream) {
 
 Status cuThreadExchangeStreamCaptureMode(int* mode) {
   return set(mode, std::exchange(capture_mode, *mode));
+}
+
+Status cuStreamGetId(Handle stream, unsigned long long* id) {
+  return guarded([&] {
+    require(capture_of(stream) == nullptr, kForbiddenUnderCapture, "the id of a captured stream");
+    *id = reinterpret_cast<std::uintptr_t>(stream) <= kLastDefaultStream
+              ? 0
+              : static_cast<Queue*>(stream)->id;
+  });
 }
 
 Status cuStreamIsCapturing(Handle stream, int* capturing) {

@@ -9,7 +9,7 @@ namespace axfold::detail::gpu {
 enum class Access {
   adjacent,  // side by side
   repeated,  // all at one address
-  two_runs,  // side by side, but for at most one jump
+  two_runs,  // evenly spaced, but for at most one jump
   strided,   // anywhere
 };
 

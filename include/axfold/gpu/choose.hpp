@@ -2,6 +2,7 @@
 //
 //   empty     no positions
 //   slab      a dense array of short rows, or of narrow columns
+//   transposed  the nearest neighbour in memory is along an outer reduced axis
 //   columns   neighbouring sequences are nearer in memory than neighbouring positions
 //   rows      the rest, whatever its strides
 #pragma once
@@ -28,6 +29,8 @@ struct Demand {
   // The same without padding or broadcast copies: what the workspace is measured against.
   int input_bytes;
   int state_bytes;
+  // If the nearest neighbour in memory is this many positions on, that number; else 0.
+  int64 line = 0;
 };
 
 struct Hardware {
@@ -46,10 +49,16 @@ struct Launch {
   int merge_levels = 0;
   int64 counters = 0;
   int64 scratch_state_bytes = 0;
+  // transposed: the launch that comes first, and the scratch memory for its nodes.
+  int64 node_blocks = 0;
+  int node_shared_bytes = 0;
+  int64 scratch_node_bytes = 0;
 };
 
 inline constexpr int kSharedBytes = 48 * 1024;
 inline constexpr int kLoadBytes = 16;
+// The most positions that the transposed kernel loads at once; every run must be as long.
+inline constexpr int kLineLoads = 32;
 
 class Chooser {
  public:
@@ -66,11 +75,16 @@ class Chooser {
     fixed.compiled_ = shape;
     fixed.demand_.prefers_columns = shape.kind == KernelKind::columns;
     fixed.demand_.dense_run = 0;
+    fixed.demand_.line = 0;
     return fixed.choose();
   }
 
   [[nodiscard]] AXFOLD_INLINE Launch choose() const {
     if (demand_.length == 0) return empty();
+    for (int depth = 1; demand_.line != 0 && depth <= 4; ++depth) {
+      const Launch launch = transposed(depth);
+      if (scratch_is_small(launch) && launch.node_shared_bytes <= kSharedBytes) return launch;
+    }
     // Chunks grow until their states are a small part of the input.
     for (int64 least_chunk = 1;; least_chunk *= 2) {
       Launch launch = suits_slab() ? slab() : Launch{};
@@ -115,14 +129,17 @@ class Chooser {
 
   [[nodiscard]] AXFOLD_INLINE bool scratch_is_small(const Launch& launch) const {
     const int64 allowed = demand_.outputs * demand_.length / 25 * demand_.input_bytes + (512 << 10);
-    return launch.scratch_state_bytes + 4 * launch.counters <= allowed;
+    return launch.scratch_state_bytes + launch.scratch_node_bytes + 4 * launch.counters <= allowed;
   }
 
   [[nodiscard]] AXFOLD_INLINE Launch start(KernelKind kind) const {
     Launch launch;
     launch.shape.kind = kind;
     launch.shape.warp_size = hardware_.warp_size;
-    launch.resident_blocks = slot_bytes_ <= kSmallStateBytes ? tuning_.resident_blocks : 2;
+    // Sixteen elements to a load take more registers to unpack.
+    const int resident =
+        tuning_.resident_blocks - (demand_.step_bytes == 1 && kind == KernelKind::rows ? 1 : 0);
+    launch.resident_blocks = slot_bytes_ <= kSmallStateBytes ? greater(resident, 1) : 2;
     launch.tiling.outputs = demand_.outputs;
     launch.tiling.length = demand_.length;
     return launch;
@@ -198,9 +215,13 @@ class Chooser {
     Launch launch = start(KernelKind::columns);
     KernelShape& shape = launch.shape;
     Tiling& tiling = launch.tiling;
-    shape.vector = fit(tuning_.column_state_bytes / slot_bytes_, 1, vector_of(demand_.run));
     shape.length = compiled_length();
-    launch.resident_blocks = tuning_.column_resident_blocks;
+    // A short sequence needs no stack, which leaves registers for a wider vector and more blocks.
+    const int state_room = shape.length == 0 ? tuning_.column_state_bytes : kRegisterBytes;
+    shape.vector = fit(state_room / slot_bytes_, 1, vector_of(demand_.run));
+    if (shape.length == 0 || shape.length > kLongestCompiledLength / 2) {
+      launch.resident_blocks = tuning_.column_resident_blocks;
+    }
     if (shape.length == 0) {
       // Narrow loads come in greater numbers, to keep as many bytes in flight.
       const bool narrow =
@@ -237,11 +258,47 @@ class Chooser {
     return launch;
   }
 
+  [[nodiscard]] AXFOLD_INLINE Launch transposed(int depth) const {
+    Launch launch = start(KernelKind::transposed);
+    Tiling& tiling = launch.tiling;
+    launch.shape.vector = slot_bytes_ <= kSmallStateBytes ? tuning_.line_loads : 8;
+    launch.shape.depth = depth + (launch.shape.vector < kLineLoads ? 1 : 0);
+    launch.resident_blocks = tuning_.line_resident_blocks;
+    tiling.node = launch.shape.vector << launch.shape.depth;
+
+    // A thread reads up to a node past its segment, so segments are long if threads abound.
+    const int64 even_share = demand_.outputs * demand_.length /
+                             (int64{hardware_.multiprocessors} * tuning_.line_threads);
+    launch.threads = whole_warps(fit(kSharedBytes / (2 * slot_bytes_), 1, tuning_.threads));
+    const int most_nodes =
+        lesser(tuning_.line_nodes, kSharedBytes / (launch.threads * slot_bytes_));
+    const int64 wanted =
+        int64{tiling.node} *
+        lesser<int64>(greater<int64>(even_share / tiling.node, 1), greater(most_nodes, 1));
+    tiling.line = demand_.line;
+    tiling.segment =
+        round_up<int64>(ceil_div(demand_.line, ceil_div(demand_.line, wanted)), tiling.node);
+    tiling.lines = Divisor(demand_.length / demand_.line);
+    tiling.segments = Divisor(ceil_div(demand_.line, tiling.segment));
+    tiling.sequence_nodes = round_up<int64>(ceil_div<int64>(demand_.length, tiling.node), 4);
+    launch.node_blocks = ceil_div<int64>(
+        demand_.outputs * tiling.lines.value() * tiling.segments.value(), launch.threads);
+    launch.node_shared_bytes =
+        static_cast<int>(tiling.segment / tiling.node) * launch.threads * slot_bytes_;
+    launch.scratch_node_bytes = demand_.outputs * tiling.sequence_nodes * slot_bytes_;
+    divide(launch, demand_.outputs, 1,
+           fit(tuning_.merge_bytes / 2 / slot_bytes_, 4, 4096) * int64{tiling.node});
+    return launch;
+  }
+
   [[nodiscard]] AXFOLD_INLINE bool suits_slab() const {
     if (demand_.dense_run == 0) return false;
     if (demand_.dense_run > 1)
       return demand_.dense_run * demand_.step_bytes < tuning_.slab_run_bytes;
-    return demand_.length * demand_.step_bytes <= tuning_.slab_row_bytes;
+    // Narrow elements leave less time to spare for the rows kernel's ragged last node.
+    const int64 bytes = demand_.length * demand_.step_bytes;
+    const bool ragged = demand_.step_bytes <= 2 && bytes % 4096 != 0;
+    return bytes <= tuning_.slab_row_bytes * (ragged ? 2 : 1);
   }
 
   // Has no blocks if the slab and its nodes do not fit in shared memory.
@@ -256,22 +313,23 @@ class Chooser {
     shape.vector = vector;
     shape.loads = tuning_.slab_loads;
     shape.length = compiled_length();
-    shape.single_column = run == 1;
+    shape.run = run == 1 ? 1 : 0;
     shape.whole_vectors = run == 1 && unit % vector == 0;
     tiling.run = Divisor(run);
     tiling.node = kSlabNode;
     tiling.node_pitch = static_cast<int>(kSlabNode * run);
 
-    const int64 node_share = shape.length != 0 ? 0 : ceil_div(2 * slot_bytes_, kSlabNode);
+    const int64 node_bytes =
+        kSlabNode * demand_.element_bytes + (shape.length != 0 ? 0 : 2 * slot_bytes_);
     const int64 most = lesser<int64>(tuning_.slab_bytes / demand_.element_bytes,
-                                     kSharedBytes * 7 / 8 / (demand_.element_bytes + node_share));
+                                     kSharedBytes * 7 / 8 * kSlabNode / node_bytes);
     const int64 even_share = unit * all_units / blocks_wanted();
     const int64 room = lesser(most, greater<int64>(even_share, tuning_.threads * vector * 2));
 
     // Threads of a warp read the same place of different units or nodes. Where those are a whole
     // number of vectors apart, padding spreads them over the banks of shared memory.
-    const int64 run_vectors = ceil_div<int64>(run, vector);
     const auto pad = [&](int64 elements) {
+      const int64 run_vectors = shape.run != 0 ? 1 : ceil_div<int64>(run, vector);
       const int64 period = elements / vector;
       tiling.period = Divisor(period);
       const int64 wanted = run_vectors == 1 ? 1 - period % 2 : ((run_vectors - period) % 8 + 8) % 8;
@@ -282,16 +340,17 @@ class Chooser {
     int64 units = 1;
     int64 chunk = demand_.length;
     int64 slab_elements = 0;
-    if (const int64 whole_units = greater<int64>(room / unit, vector);
-        whole_units * unit <= most && (whole_units >= 8 || shape.length != 0)) {
+    if (const int64 whole_units = lesser(greater<int64>(room / unit, 8), most / unit);
+        shape.length != 0 ? whole_units > 0 : whole_units > 1 && whole_units * run >= 7) {
       tiling.unit_pitch = unit % vector == 0 ? pad(unit) : static_cast<int>(unit);
+      units = greater<int64>(1, lesser(whole_units, most / tiling.unit_pitch));
       // A multiple of the vector keeps every slab as well aligned as the first.
-      const int64 multiple = unit % vector == 0 ? 1 : vector;
-      units =
-          greater(multiple, lesser(whole_units, most / tiling.unit_pitch) / multiple * multiple);
+      if (unit % vector != 0 && units >= vector) units -= units % vector;
       units = lesser(units, all_units);
       slab_elements = units * tiling.unit_pitch;
     } else {
+      const bool narrow = demand_.element_bytes <= 2 && run <= 4 && slot_bytes_ <= kSmallStateBytes;
+      if (narrow && shape.length == 0) shape.run = static_cast<int>(run);
       tiling.node_pitch = pad(tiling.node_pitch);
       if (unit > most) chunk = fit(room / run, kSlabNode, demand_.length);
       slab_elements = ceil_div<int64>(chunk, kSlabNode) * tiling.node_pitch;
@@ -303,6 +362,8 @@ class Chooser {
     const bool is_small = room < most;
     launch.threads =
         whole_warps(is_small ? slab_vectors : ceil_div<int64>(slab_vectors, shape.loads));
+    // Its threads take more registers, which must not cost resident slabs.
+    if (shape.run > 1) launch.threads = lesser(launch.threads, whole_warps(tuning_.threads / 2));
     divide(launch, ceil_div(all_units, units), units * run, chunk);
     if (shape.length != 0) launch.shared_bytes = tiling.nodes_offset;
     return launch.shared_bytes <= kSharedBytes ? launch : Launch{};

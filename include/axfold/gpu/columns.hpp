@@ -8,31 +8,6 @@
 
 namespace axfold::detail::gpu {
 
-// kCount sequences folded in step.
-template <class Reducer, int kCount>
-struct SideBySide {
-  using State = Vector<typename Reducer::State, kCount>;
-
-  const Reducer& reducer;
-
-  template <class Element>
-  [[nodiscard]] AXFOLD_DEVICE State lift(const Vector<Element, kCount>& elements) const {
-    State lifted;
-    AXFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) lifted[i] = reducer.lift(elements[i]);
-    return lifted;
-  }
-
-  template <class AnySizes>
-  [[nodiscard]] AXFOLD_DEVICE State join(const State& a, const State& b,
-                                         const AnySizes& sizes) const {
-    State joined;
-    AXFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) joined[i] = combine(reducer, a[i], b[i], sizes);
-    return joined;
-  }
-};
-
 template <KernelShape kShape, class Job>
 AXFOLD_DEVICE void reduce_columns(const Job& job) {
   constexpr int kVector = kShape.vector;
@@ -77,7 +52,12 @@ AXFOLD_DEVICE void reduce_columns(const Job& job) {
         job.node(node, static_cast<int>(output - patch.first_output) + i) = states[i];
     }
   }
-  merge_and_finish(job, patch);
+  if constexpr (kShape.length != 0) {
+    sync_block();
+    finish_outputs(job, patch);
+  } else {
+    merge_and_finish(job, patch);
+  }
 }
 
 }  // namespace axfold::detail::gpu

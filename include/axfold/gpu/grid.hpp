@@ -30,6 +30,16 @@ AXFOLD_DEVICE void fetch_states(const uint32* from, int words, uint32* to) {
   }
 }
 
+// Each output's node 0 stands for its whole sequence. Neighbouring threads store neighbouring
+// results.
+template <class Job>
+AXFOLD_DEVICE void finish_outputs(const Job& job, const Patch& patch) {
+  AXFOLD_KEEP_LOOP
+  for (int output = thread_index(); output < patch.outputs; output += block_threads()) {
+    job.finish(patch.first_output + output, job.node(0, output));
+  }
+}
+
 // Where a sequence has several chunks, each block publishes its state, and the last of a family of
 // neighbours to do so takes all of theirs as its nodes and goes round again, one level up. Which
 // block that is depends on timing; what it computes does not.
@@ -75,10 +85,7 @@ AXFOLD_DEVICE void merge_and_finish(const Job& job, const Patch& patch) {
     peer_span = families == 1 ? tiling.length : peer_span << tiling.fan_in_bits;
   }
 
-  AXFOLD_KEEP_LOOP
-  for (int output = thread_index(); output < patch.outputs; output += block_threads()) {
-    job.finish(patch.first_output + output, job.node(0, output));
-  }
+  finish_outputs(job, patch);
 }
 
 }  // namespace axfold::detail::gpu

@@ -42,12 +42,14 @@ struct ArrayLoader {
     if constexpr (kAccess == Access::adjacent && kPlacement.reduced_rank == 1) {
       return dense<kCount>(cursor, position);
     } else if constexpr (kAccess == Access::two_runs) {
-      const char* start = cursor + reduced.offset(position);
-      const char* end = cursor + reduced.offset(position + (kCount - 1));
+      const int64 first = reduced.offset(position);
+      const int64 jump =
+          reduced.offset(position + (kCount - 1)) - first - (kCount - 2) * reduced.stride;
       const Index before_jump =
           static_cast<Index>(reduced.size.value()) - reduced.size.divide(position).remainder;
+      const char* address = cursor + first;
       return gather<kCount>([&](int i) {
-        return (i < before_jump ? start : end - (kCount - 1) * kSize) + i * kSize;
+        return i == 0 ? address : address += i == before_jump ? jump : reduced.stride;
       });
     } else if constexpr (kAccess == Access::strided && kPlacement.reduced_rank > 1) {
       return gather<kCount>([&](int i) { return cursor + reduced.offset(position + i); });

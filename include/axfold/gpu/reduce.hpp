@@ -6,6 +6,7 @@
 #include "axfold/gpu/rows.hpp"
 #include "axfold/gpu/slab.hpp"
 #include "axfold/gpu/storer.hpp"
+#include "axfold/gpu/transposed.hpp"
 
 namespace axfold::detail::gpu {
 
@@ -25,6 +26,8 @@ AXFOLD_DEVICE void reduce(const Tiling& tiling, const Scratch& scratch, const Lo
     reduce_columns<kShape>(job);
   } else if constexpr (kShape.kind == KernelKind::slab) {
     reduce_slab<kShape>(job);
+  } else if constexpr (kShape.kind == KernelKind::transposed) {
+    reduce_transposed<kShape>(job);
   } else {
     reduce_nothing(job);
   }

@@ -5,6 +5,7 @@
 
 #include "axfold/gpu/grid.hpp"
 #include "axfold/gpu/memory.hpp"
+#include "axfold/gpu/thread.hpp"
 
 namespace axfold::detail::gpu {
 
@@ -58,17 +59,38 @@ AXFOLD_DEVICE typename Reducer::State fold_slab_node(const Reducer& reducer,
   }
 }
 
+// Folds one node of each of a unit's kRun sequences. Their elements are small, so reading them one
+// by one would take longer than loading the slab did.
+template <int kRun, class Job>
+AXFOLD_DEVICE void fold_interleaved_node(const Job& job, int node, int positions) {
+  using Position = Vector<typename Job::Element, kRun>;
+  const SideBySide<typename Job::Reducer, kRun> reducer{job.reducer};
+  const auto* start = shared_memory<typename Job::Element>(0) + node * job.tiling.node_pitch;
+  const auto states = [&] {
+    if (positions < kSlabNode) {
+      const auto leaf = [&](int first, int i) {
+        return reducer.lift(load<Position, 1>(start + (first + i) * kRun));
+      };
+      return fold_in_batches<4, 3>(reducer, leaf, 0, positions);
+    }
+    const auto whole = load<Vector<Position, kSlabNode>, 16>(start);
+    return fold_subtree<kSlabNode>(reducer, [&](int i) { return reducer.lift(whole[i]); }, 0, 1);
+  }();
+  AXFOLD_UNROLL
+  for (int output = 0; output < kRun; ++output) job.node(node, output) = states[output];
+}
+
 template <KernelShape kShape, class Job>
 AXFOLD_DEVICE void reduce_slab(const Job& job) {
   using Element = typename Job::Element;
   const Tiling& tiling = job.tiling;
   const Patch patch = Patch::along_rows(tiling);
-  const int run = kShape.single_column ? 1 : static_cast<int>(tiling.run.value());
+  const int run = kShape.run != 0 ? kShape.run : static_cast<int>(tiling.run.value());
   copy_slab<kShape>(job, job.loader.sequence(patch.first_output), patch.first_position * run,
                     patch.outputs * patch.positions);
 
   const auto fold_node = [&](int node, int output, int positions) {
-    const int unit = kShape.single_column ? output : tiling.run.divide(output).quotient;
+    const int unit = kShape.run == 1 ? output : tiling.run.divide(output).quotient;
     const int start = unit * tiling.unit_pitch + node * tiling.node_pitch + (output - unit * run);
     return fold_slab_node<kShape>(job.reducer, shared_memory<Element>(0) + start, run, positions);
   };
@@ -77,6 +99,12 @@ AXFOLD_DEVICE void reduce_slab(const Job& job) {
     for (int output = thread_index(); output < patch.outputs; output += block_threads()) {
       job.finish(patch.first_output + output, fold_node(0, output, kShape.length));
     }
+  } else if constexpr (kShape.run > 1) {
+    AXFOLD_KEEP_LOOP
+    for (int node = thread_index(); node * kSlabNode < patch.positions; node += block_threads()) {
+      fold_interleaved_node<kShape.run>(job, node, patch.positions - node * kSlabNode);
+    }
+    merge_and_finish(job, patch);
   } else {
     const int items = ceil_div(patch.positions, kSlabNode) * static_cast<int>(tiling.group.value());
     AXFOLD_KEEP_LOOP

@@ -3,8 +3,34 @@
 #pragma once
 
 #include "axfold/gpu/job.hpp"
+#include "axfold/gpu/memory.hpp"
 
 namespace axfold::detail::gpu {
+
+// kCount sequences folded in step.
+template <class Reducer, int kCount>
+struct SideBySide {
+  using State = Vector<typename Reducer::State, kCount>;
+
+  const Reducer& reducer;
+
+  template <class Element>
+  [[nodiscard]] AXFOLD_DEVICE State lift(const Vector<Element, kCount>& elements) const {
+    State lifted;
+    AXFOLD_UNROLL
+    for (int i = 0; i < kCount; ++i) lifted[i] = reducer.lift(elements[i]);
+    return lifted;
+  }
+
+  template <class AnySizes>
+  [[nodiscard]] AXFOLD_DEVICE State join(const State& a, const State& b,
+                                         const AnySizes& sizes) const {
+    State joined;
+    AXFOLD_UNROLL
+    for (int i = 0; i < kCount; ++i) joined[i] = combine(reducer, a[i], b[i], sizes);
+    return joined;
+  }
+};
 
 // Folds the elements from `first` to `end`, or the first kBatch << kDepth of them. leaf(first, i)
 // is the state of element first + i, where i is a constant under kBatch.

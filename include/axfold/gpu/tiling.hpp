@@ -9,7 +9,7 @@
 
 namespace axfold::detail::gpu {
 
-enum class KernelKind { empty, rows, columns, slab };
+enum class KernelKind { empty, rows, columns, slab, transposed };
 
 // The part that is compiled into the kernel.
 struct KernelShape {
@@ -21,13 +21,13 @@ struct KernelShape {
   int loads = 1;
   // rows: lanes that share a node.
   int team = 1;
-  // columns: a node is at most `loads << depth` positions.
+  // columns: a node is at most `loads << depth` positions. transposed: it is `vector << depth`.
   int depth = 0;
   // columns, slab: the sequences' length if it is short, else 0.
   int length = 0;
-  // slab: sequences are not interleaved.
-  bool single_column = false;
-  // slab: they also start on whole vectors in shared memory.
+  // slab: the number of interleaved sequences if one thread folds them all, else 0.
+  int run = 0;
+  // slab: single sequences that start on whole vectors in shared memory.
   bool whole_vectors = false;
 };
 
@@ -66,12 +66,23 @@ struct Tiling {
   Divisor width;
   // rows: nodes in a whole chunk.
   Divisor chunk_nodes;
+
+  // transposed: a sequence is `lines` lines of `line` positions, each in `segments` of `segment`.
+  Divisor lines;
+  Divisor segments;
+  int64 line = 0;
+  int64 segment = 0;
+  // transposed: the pitch of the sequences' nodes in scratch memory.
+  int64 sequence_nodes = 0;
 };
 
 // Where blocks leave their states, and the counters that tell which one merges them.
 struct Scratch {
   uint32* counters;
   uint32* states;
+  // transposed: what its first launch leaves for its second.
+  uint32* nodes = nullptr;
+  bool nodes_are_written = false;
 };
 
 // Words of scratch memory for the rows of states of one family of blocks, in whole 16-byte loads.

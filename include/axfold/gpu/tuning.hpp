@@ -15,7 +15,7 @@ struct Tuning {
   int resident_blocks = 4;
   int column_resident_blocks = 2;
   // Blocks for each multiprocessor that a launch wants before its blocks get more work each.
-  int fill_blocks = 16;
+  int fill_blocks = 1;
 
   // Loads in flight for each thread; powers of two.
   int row_loads = 8;
@@ -32,6 +32,12 @@ struct Tuning {
   int column_stack_bytes = 192;
   // rows, columns: shared memory for the states that one block merges.
   int merge_bytes = 32768;
+  // transposed: loads in flight, nodes for each thread at most, and threads for each
+  // multiprocessor.
+  int line_loads = 32;
+  int line_nodes = 16;
+  int line_threads = 1024;
+  int line_resident_blocks = 3;
   // slab: its size, and what it serves: rows up to this size, and runs of columns under that one.
   int slab_bytes = 32768;
   int slab_row_bytes = 2048;

@@ -61,6 +61,7 @@ struct PoolProperties {
   F(CtxPushCurrent, _v2, Handle)                                                                  \
   F(CtxPopCurrent, _v2, Handle*)                                                                  \
   F(ThreadExchangeStreamCaptureMode, , int*)                                                      \
+  F(StreamGetId, , Handle, unsigned long long*)                                                   \
   F(StreamIsCapturing, , Handle, int*)                                                            \
   F(StreamSynchronize, , Handle)                                                                  \
   F(PointerGetAttributes, , unsigned, int*, void**, const void*)                                  \
