@@ -207,7 +207,8 @@ TEST(Workspaces, MustBeLargeEnoughAndSeparate) {
 
 AXFOLD_SWEEP_SUITE(WorkspaceSizes);
 
-// The largest states over the smallest elements are the worst case.
+// The largest states over the smallest elements are the worst case. On the CPU the MiB is for each
+// thread, which tests/cpu checks with more than one.
 TEST_P(WorkspaceSizes, StayUnder5PercentOfTheInputPlus1MiB) {
   const Array never_read({1}, DType::uint8, device());
   std::vector<Geometry> geometries;
@@ -225,7 +226,7 @@ TEST_P(WorkspaceSizes, StayUnder5PercentOfTheInputPlus1MiB) {
     const auto* data = static_cast<const std::uint8_t*>(never_read.data());
     const View x = layout.strides.empty() ? View(data, layout.shape, device())
                                           : View(data, layout.shape, layout.strides, device());
-    const Plan plan({Stat::var, Stat::argmax}, x, {.axes = axes});
+    const Plan plan({Stat::var, Stat::argmax}, x, {.axes = axes, .threads = 1});
     EXPECT_LE(plan.workspace_bytes(), static_cast<std::size_t>(x.size() / 20 + (1 << 20)))
         << layout << '\n'
         << plan.explain();

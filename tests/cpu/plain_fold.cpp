@@ -49,7 +49,9 @@ std::vector<std::byte> plain_fold(const Request& request, const View& input,
                                   const Options& options) {
   const Layout layout(input, options.axes, false);
   const int64 length = layout.length();
-  const Fold fold = choose_fold(request, input.dtype(), length, options);
+  Request typed = request;
+  if (!typed.dtype) typed.dtype = options.dtype;
+  const Fold fold = choose_fold(typed, input.dtype(), length, options);
   Destination destination{};
   Parameters& parameters = destination.parameters;
   parameters = {.correction = options.correction, .skipna = options.skipna};

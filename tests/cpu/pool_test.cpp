@@ -99,6 +99,7 @@ TEST_F(PoolAfterFork, StartsNewThreads) {
 }
 
 TEST_F(PoolAfterFork, WorksThoughAnotherThreadWasInsideACall) {
+  meet(6);  // starts the threads while none is held
   std::latch inside(3);
   std::latch forked(1);
   const std::jthread caller([&] {
@@ -109,7 +110,6 @@ TEST_F(PoolAfterFork, WorksThoughAnotherThreadWasInsideACall) {
   });
   inside.arrive_and_wait();
   // This one keeps taking the pool's mutex.
-  meet(6);
   std::latch started(1);
   const std::jthread busy([&](const std::stop_token& stop) {
     started.count_down();

@@ -19,6 +19,10 @@ void* operator new[](std::size_t bytes) {
   allocated_bytes += static_cast<long>(bytes);
   return ::operator new(bytes);
 }
+void* operator new[](std::size_t bytes, const std::nothrow_t& tag) noexcept {
+  allocated_bytes += static_cast<long>(bytes);
+  return ::operator new(bytes, tag);
+}
 void operator delete[](void* memory) noexcept { ::operator delete(memory); }
 void operator delete[](void* memory, std::size_t /*bytes*/) noexcept { ::operator delete(memory); }
 
