@@ -23,6 +23,10 @@ target_compile_features(axfold_flags INTERFACE cxx_std_20)
 target_compile_options(axfold_flags INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math;-ffp-contract=off;-fno-math-errno;-Wall;-Wextra>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${AXFOLD_WARNINGS_AS_ERRORS}>>:-Werror>")
+# With the sanitizers' checks in the code, g++ warns of paths that cannot be taken.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_compile_options(axfold_flags INTERFACE -Wno-maybe-uninitialized)
+endif()
 
 if(AXFOLD_BUILD_TESTS)
   enable_testing()

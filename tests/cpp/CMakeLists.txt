@@ -40,7 +40,7 @@ add_executable(axfold_tests
 target_link_libraries(axfold_tests PRIVATE axfold_test_support)
 # The time goes in the library and in support/; optimising these would only slow the build.
 target_compile_options(axfold_tests PRIVATE -O0)
-set_source_files_properties(slow_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(slow_test.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # Registers cpp.<name>, or cpp.<name>.<shard> for each of several shards.
 function(axfold_add_run name)
