@@ -12,7 +12,7 @@ weights    a scalar, or an array of the input's rank that broadcasts; 0 leaves a
 initial    a number, or an array of rank 0, joined once on the left at the end
 skipna     leave the input's NaNs out
 threads    the most CPU threads to use; None for all that the process may
-workspace  GPU scratch memory: a contiguous array of rank 1 and at least `workspace_bytes`
+workspace  scratch memory on the input's device: contiguous, of rank 1, at least `workspace_bytes`
 
 The input may be an expression, which `lazy` starts. `reduce` folds with a join of your own.
 """

@@ -33,6 +33,6 @@ def explain(stat: str | Iterable[str], x: Array, axis: Axis = None, **options: A
 def workspace_bytes(stat: str | Iterable[str], x: Array, axis: Axis = None, **options: Any) -> int:
     """The size that the `workspace` of a call needs, with the arguments of `explain`.
 
-    It is 0 on the CPU. Without a workspace, a GPU call takes memory from a stream-ordered pool.
+    It may be 0. Without a workspace a call allocates; on a GPU, from a stream-ordered pool.
     """
     return _plan(stat, x, axis, options).workspace_bytes()

@@ -58,7 +58,17 @@ def test_results_belong_to_the_library(library):
     expr = (af.lazy(a) - b) ** 2 * np.float32(2)
     check(library, af.sum(expr, axis=1), np.float32([128, 0, 128]))
     assert "sum on" in af.explain("sum", expr, axis=1)
-    assert library.device == "cuda" or af.workspace_bytes("sum", expr, axis=1) == 0
+
+
+def test_workspace():
+    expr = af.lazy(np.ones((3000, 400), np.float32)) * 2
+    size = af.workspace_bytes("sum", expr, axis=0)
+    workspace = np.full(size, 255, np.uint8)
+    assert_array_equal(af.sum(expr, axis=0, workspace=workspace), [6000] * 400)
+    with pytest.raises(ValueError, match=rf"^sum: the workspace .* at least {size}"):
+        af.sum(expr, axis=0, workspace=workspace[1:])
+    with pytest.raises(ValueError, match=r"^reduce: the workspace has 0 bytes; expected at least"):
+        af.reduce(expr, operator.add, axis=0, workspace=workspace[:0])
 
 
 @pytest.mark.parametrize("name", OPERATORS.split())

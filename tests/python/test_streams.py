@@ -127,7 +127,7 @@ def test_workspace(library):
         af.sum(x, axis=1, workspace=np.empty(size, np.uint8))
 
 
-def test_the_cpu_needs_no_workspace():
+def test_a_small_cpu_call_needs_no_workspace():
     assert af.workspace_bytes(("min", "var"), np.ones((3, 4)), axis=0) == 0
     assert af.sum([1, 2], workspace=np.empty(0, np.uint8)) == 3
 
