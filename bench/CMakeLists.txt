@@ -15,6 +15,11 @@ axfold_add_cpu_bench(ceiling)
 find_package(Eigen3 QUIET NO_MODULE)
 if(Eigen3_FOUND)
   axfold_add_cpu_bench(eigen Eigen3::Eigen)
+
+  add_executable(axfold_bench_custom_reducer native/custom_reducer.cpp)
+  target_compile_options(axfold_bench_custom_reducer PRIVATE -O3 -march=native -Wall -Wextra)
+  target_link_libraries(axfold_bench_custom_reducer PRIVATE
+    axfold::axfold Eigen3::Eigen Threads::Threads)
 else()
   message(STATUS "Eigen was not found, so the benchmark leaves it out")
 endif()

@@ -13,6 +13,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 add_library(axfold_core STATIC
   api/array.cpp
   api/device.cpp
+  api/fold.cpp
   api/plan.cpp
   api/reduce.cpp
   api/reduction.cpp

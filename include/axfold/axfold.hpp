@@ -7,6 +7,7 @@
 #include "axfold/dims.hpp"
 #include "axfold/dtype.hpp"
 #include "axfold/error.hpp"
+#include "axfold/executor.hpp"
 #include "axfold/expr.hpp"
 #include "axfold/expr_reduce.hpp"
 #include "axfold/floats.hpp"

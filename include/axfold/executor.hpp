@@ -14,7 +14,7 @@ class AXFOLD_API Executor {
  public:
   virtual ~Executor() = default;
 
-  // The most tasks that one reduction should have waiting or running at a time.
+  // How many threads the pool has.
   [[nodiscard]] virtual int threads() const = 0;
 
   // Runs `task` at most once, on any thread. An exception from here reaches the reduction's caller.

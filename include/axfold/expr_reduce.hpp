@@ -11,6 +11,7 @@
 #include "axfold/array.hpp"
 #include "axfold/axes.hpp"
 #include "axfold/detail/export.hpp"
+#include "axfold/executor.hpp"
 #include "axfold/expr.hpp"
 #include "axfold/scalar.hpp"
 
@@ -58,6 +59,7 @@ struct ReduceOptions {
   int threads = 0;
   Stream stream = nullptr;
   Workspace workspace = {};
+  Executor* executor = nullptr;
 };
 
 // What may change between runs of a ReducePlan.
@@ -66,6 +68,7 @@ struct ReduceRunOptions {
   Workspace workspace = {};
   // They replace the plan's, which it must have been made with.
   std::vector<Scalar> initial = {};
+  Executor* executor = nullptr;
 };
 
 // To `reduce` what a Plan is to the statistics.

@@ -7,6 +7,7 @@
 #include "axfold/axes.hpp"
 #include "axfold/device.hpp"
 #include "axfold/dtype.hpp"
+#include "axfold/executor.hpp"
 #include "axfold/scalar.hpp"
 #include "axfold/stat.hpp"
 #include "axfold/view.hpp"
@@ -40,6 +41,8 @@ struct Options {
   Stream stream = nullptr;
   // Without one, scratch memory is allocated; on a GPU, from a stream-ordered pool.
   Workspace workspace = {};
+  // Runs a CPU reduction on the caller's pool instead of axfold's own threads.
+  Executor* executor = nullptr;
 };
 
 // One of several statistics asked for together. What it sets overrides the Options.
@@ -61,6 +64,7 @@ struct RunOptions {
   std::optional<View> where = std::nullopt;
   std::optional<View> weights = std::nullopt;
   std::optional<Scalar> initial = std::nullopt;
+  Executor* executor = nullptr;
 };
 
 }  // namespace axfold

@@ -18,8 +18,8 @@ namespace axfold {
 // Any number of threads may run a plan at once. Copies share it.
 class AXFOLD_API Plan {
  public:
-  // Reads no element of `input`. The options' stream and workspace are not kept: pass them to run.
-  // The views among them are, so their memory must outlast the runs that use it.
+  // Reads no element of `input`. The options' stream, workspace and executor are not kept: pass
+  // them to run. The views among them are, so their memory must outlast the runs that use it.
   Plan(Stat stat, const View& input, const Options& options = {});
 
   // Several statistics from one read of the input.

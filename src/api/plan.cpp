@@ -73,7 +73,8 @@ class Plan::Implementation : public Reduction {
     if (options.out && destinations.size() != 1) {
       fail(value, "out is one array; expected none, or one for each statistic in Plan::run");
     }
-    prepare(likely, destinations, options.out ? std::span(&*options.out, 1) : std::span<const View>());
+    prepare(likely, destinations,
+            options.out ? std::span(&*options.out, 1) : std::span<const View>());
   }
 
   void add_folds(std::vector<Request> requests, DType input, const Options& options) {
@@ -115,9 +116,13 @@ class Plan::Implementation : public Reduction {
       fail(value, "where, weights or initial is given to run; expected only those that the plan",
            " was made with");
     }
-    Call call{.outputs = destinations, .stream = options.stream, .workspace = options.workspace};
+    Call call{.outputs = destinations,
+              .stream = options.stream,
+              .workspace = options.workspace,
+              .executor = options.executor};
     std::size_t bound = problem_.value_inputs();
-    const auto bind = [&](const std::optional<View>& given, const View& planned, std::string_view role) {
+    const auto bind = [&](const std::optional<View>& given, const View& planned,
+                          std::string_view role) {
       if (given) check_same_layout(*given, planned, role);
       call.inputs[bound++] = address_of(given ? *given : planned);
     };

@@ -18,7 +18,8 @@ constexpr std::string_view kName = "reduce";
 
 class ReducePlan::Implementation : public Reduction {
  public:
-  Implementation(const Exprs& operands, Fusion fusion, const Trace& join, const ReduceOptions& options)
+  Implementation(const Exprs& operands, Fusion fusion, const Trace& join,
+                 const ReduceOptions& options)
       : Reduction(fusion, options.axes, options.keepdims, options.threads),
         fusion_(std::move(fusion)),
         initial_(options.initial) {
@@ -28,7 +29,8 @@ class ReducePlan::Implementation : public Reduction {
            " least 1, or initial values");
     }
     std::vector<Destination> destinations(operands.size());
-    prepare(bind(fusion_.arguments_of(operands), join, {}, destinations), destinations, options.outs);
+    prepare(bind(fusion_.arguments_of(operands), join, {}, destinations), destinations,
+            options.outs);
   }
 
   void run(std::span<const Expr> operands, const Trace& join, std::span<const View> outs,
@@ -61,7 +63,8 @@ class ReducePlan::Implementation : public Reduction {
         fail(type, "operand ", i, " has type ", dtype, "; expected ", state[i].dtype,
              ", which the join was traced for");
       }
-      problem_.folds.push_back({kNoReducer, state[i].dtype, is_float8(dtype) ? widened(dtype) : dtype});
+      problem_.folds.push_back(
+          {kNoReducer, state[i].dtype, is_float8(dtype) ? widened(dtype) : dtype});
     }
     problem_.join = join.program;
   }
@@ -80,6 +83,7 @@ class ReducePlan::Implementation : public Reduction {
     Call call{.outputs = destinations,
               .stream = options.stream,
               .workspace = options.workspace,
+              .executor = options.executor,
               .join_scalars = join.scalars};
     set_values(arguments, call);
     return call;
@@ -93,7 +97,8 @@ ReducePlan::ReducePlan(const Exprs& operands, const Join& join, const ReduceOpti
   check_operand_count(operands.size());
   Fusion fusion(operands, kName);
   implementation_ = on_behalf_of(kName, [&] {
-    return std::make_shared<const Implementation>(operands, std::move(fusion), Trace::of(join), options);
+    return std::make_shared<const Implementation>(operands, std::move(fusion), Trace::of(join),
+                                                  options);
   });
 }
 
@@ -121,8 +126,9 @@ std::vector<Array> reduce(const Exprs& operands, const Join& join, const ReduceO
                                             plan.device(), options.stream)
                           : Array(options.outs[i], nullptr, options.stream));
   }
-  plan.run(operands, join, std::vector<View>(results.begin(), results.end()),
-           {.stream = options.stream, .workspace = options.workspace});
+  plan.run(
+      operands, join, std::vector<View>(results.begin(), results.end()),
+      {.stream = options.stream, .workspace = options.workspace, .executor = options.executor});
   return results;
 }
 

@@ -40,7 +40,7 @@ View model_of(const Fusion& fusion) {
 }  // namespace
 
 Reduction::Reduction(const Layout& layout, Device device, int threads) : layout_(layout) {
-  if (threads < 0) fail(value, "threads is ", threads, "; expected a positive number, or 0 for all");
+  check_threads(threads);
   problem_.device = device;
   problem_.outputs = layout_.outputs();
   problem_.length = layout_.length();

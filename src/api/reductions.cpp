@@ -17,8 +17,9 @@ std::vector<Array> plan_and_run(const Input& input, const std::vector<Request>& 
                                         name_of(requests[i].stat), plan.result_shape(),
                                         plan.result_dtype(i), input.device(), options.stream));
   }
-  plan.run(input, std::vector<View>(results.begin(), results.end()),
-           {.stream = options.stream, .workspace = options.workspace});
+  plan.run(
+      input, std::vector<View>(results.begin(), results.end()),
+      {.stream = options.stream, .workspace = options.workspace, .executor = options.executor});
   return results;
 }
 

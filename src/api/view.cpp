@@ -64,13 +64,7 @@ Dims View::row_major_strides(const Dims& shape, DType dtype) {
 }
 
 Dims View::in_bytes(const Dims& strides, DType dtype) {
-  Dims bytes = strides;
-  for (std::int64_t& stride : bytes) {
-    if (__builtin_mul_overflow(stride, static_cast<std::int64_t>(size_of(dtype)), &stride)) {
-      fail(value, "View: strides ", strides, " overflow; expected fewer than 2^63 bytes each");
-    }
-  }
-  return bytes;
+  return detail::strides_in_bytes(strides, static_cast<std::int64_t>(size_of(dtype)));
 }
 
 void* View::mutable_data() const {

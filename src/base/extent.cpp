@@ -7,8 +7,12 @@
 namespace axfold::detail {
 
 Extent extent_of(const View& view) {
+  return extent_of(view, static_cast<std::int64_t>(size_of(view.dtype())));
+}
+
+Extent extent_of(const View& view, std::int64_t element_bytes) {
   if (view.size() == 0) return {};
-  Extent extent{0, static_cast<std::int64_t>(size_of(view.dtype()))};
+  Extent extent{0, element_bytes};
   for (int axis = 0; axis < view.rank(); ++axis) {
     const std::int64_t stride = view.byte_strides()[axis];
     std::int64_t& side = stride < 0 ? extent.begin : extent.end;
@@ -23,6 +27,17 @@ Extent extent_of(const View& view) {
   return extent;
 }
 
+Dims strides_in_bytes(const Dims& strides, std::int64_t element_bytes) {
+  Dims bytes = strides;
+  for (std::int64_t& stride : bytes) {
+    if (__builtin_mul_overflow(stride, element_bytes, &stride)) {
+      fail(Error::Kind::value, "View: strides ", strides,
+           " overflow; expected fewer than 2^63 bytes each");
+    }
+  }
+  return bytes;
+}
+
 bool overlap(const void* a, Extent a_extent, const void* b, Extent b_extent) {
   if (a_extent.begin == a_extent.end || b_extent.begin == b_extent.end) return false;
   const auto at = [](const void* data, std::int64_t offset) {
@@ -31,14 +46,14 @@ bool overlap(const void* a, Extent a_extent, const void* b, Extent b_extent) {
   return at(a, a_extent.begin) < at(b, b_extent.end) && at(b, b_extent.begin) < at(a, a_extent.end);
 }
 
-bool may_overlap_itself(const View& view) {
+bool may_overlap_itself(const View& view, std::int64_t element_bytes) {
   if (view.size() == 0) return false;
   const Dims& shape = view.shape();
   const Dims& strides = view.byte_strides();
   for (int axis = 0; axis < view.rank(); ++axis) {
     if (shape[axis] == 1) continue;
     const std::int64_t step = std::abs(strides[axis]);
-    auto inner_span = static_cast<std::int64_t>(size_of(view.dtype()));
+    std::int64_t inner_span = element_bytes;
     for (int other = 0; other < view.rank(); ++other) {
       if (other != axis && shape[other] > 1 && std::abs(strides[other]) <= step) {
         inner_span += std::abs(strides[other]) * (shape[other] - 1);

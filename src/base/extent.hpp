@@ -16,9 +16,15 @@ struct Extent {
 // Throws if the offsets do not fit in 63 bits.
 Extent extent_of(const View& view);
 
+// The same, where the view is of the first bytes of larger elements.
+Extent extent_of(const View& view, std::int64_t element_bytes);
+
+// Throws if one overflows.
+Dims strides_in_bytes(const Dims& strides, std::int64_t element_bytes);
+
 bool overlap(const void* a, Extent a_extent, const void* b, Extent b_extent);
 
 // False only if no two elements can share a byte: each stride must step over all smaller ones.
-bool may_overlap_itself(const View& view);
+bool may_overlap_itself(const View& view, std::int64_t element_bytes);
 
 }  // namespace axfold::detail

@@ -4,6 +4,8 @@ target_sources(axfold_core PRIVATE
   backend.cpp
   evaluator.cpp
   join_worker.cpp
+  executor.cpp
+  fold_tiling.cpp
   pool.cpp
   processors.cpp
   scalar.cpp

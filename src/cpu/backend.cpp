@@ -4,8 +4,8 @@
 #include <new>
 
 #include "base/fail.hpp"
+#include "cpu/executor.hpp"
 #include "cpu/join_worker.hpp"
-#include "cpu/pool.hpp"
 #include "cpu/processors.hpp"
 #include "cpu/target.hpp"
 #include "cpu/worker.hpp"
@@ -80,7 +80,7 @@ class CpuBackend final : public Backend {
     const auto first_unit = [&](int64 task) {
       return units / schedule_.tasks * task + std::min(task, units % schedule_.tasks);
     };
-    parallel_for(threads(), schedule_.tasks, [&](int number, int64 task) {
+    parallel_for(call.executor, threads(), schedule_.tasks, [&](int number, int64 task) {
       Worker worker(schedule_, call, scratch, number);  // NOLINT(misc-const-correctness)
       for (int64 unit = first_unit(task), end = first_unit(task + 1); unit < end; ++unit) {
         worker.fold_unit(unit / segments, unit % segments);
@@ -91,7 +91,7 @@ class CpuBackend final : public Backend {
   void merge_segments(const Call& call, std::byte* scratch) const {
     const int64 outputs = schedule_.problem.outputs;
     const int64 share = ceil_div(kStatesPerMerge, schedule_.segments);
-    parallel_for(threads(), ceil_div(outputs, share), [&](int number, int64 task) {
+    parallel_for(call.executor, threads(), ceil_div(outputs, share), [&](int number, int64 task) {
       const int64 first = task * share;
       Worker(schedule_, call, scratch, number)
           .merge_segments({first, std::min(share, outputs - first)});

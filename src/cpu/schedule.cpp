@@ -98,14 +98,18 @@ JoinKernels::JoinKernels(const Problem& problem, const Target& target)
   }
 }
 
-int choose_threads(const Problem& problem) {
+int choose_threads(int64 elements, int max_threads, int64 folds) {
   const std::optional<int> requested = requested_threads();
-  // The product is the input's size, so it fits.
-  int64 threads =
-      problem.outputs * problem.length / (kElementsPerThread / std::ssize(problem.folds));
-  if (problem.max_threads != 0) threads = std::min<int64>(threads, problem.max_threads);
+  int64 threads = elements / (kElementsPerThread / folds);
+  if (max_threads != 0) threads = std::min<int64>(threads, max_threads);
   if (threads <= 1) return 1;
   return static_cast<int>(std::min<int64>(threads, requested ? *requested : usable_processors()));
+}
+
+int choose_threads(const Problem& problem) {
+  // The product is the input's size, so it fits.
+  return choose_threads(problem.outputs * problem.length, problem.max_threads,
+                        std::ssize(problem.folds));
 }
 
 Schedule::Schedule(const Problem& problem, const Target& target, int threads)

@@ -160,5 +160,6 @@ struct Schedule {
 
 // How many threads a problem can use well, of those that it may.
 int choose_threads(const Problem& problem);
+int choose_threads(int64 elements, int max_threads, int64 folds = 1);
 
 }  // namespace axfold::detail::cpu

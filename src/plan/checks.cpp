@@ -28,13 +28,29 @@ void check_device(const View& view, Device device, std::string_view role) {
 }
 
 void check_out(const View& out, DType dtype, const Dims& shape, Device device) {
-  check_device(out, device, "out");
   if (out.dtype() != dtype) fail(type, "out has type ", out.dtype(), "; expected ", dtype);
-  if (out.shape() != shape) fail(value, "out has shape ", out.shape(), "; expected ", shape);
+  check_out_layout(out, static_cast<std::int64_t>(size_of(dtype)), shape, device);
   if (!out.writable()) fail(value, "out is read-only; expected a writable array");
-  if (may_overlap_itself(out)) {
+}
+
+void check_out_layout(const View& out, std::int64_t element_bytes, const Dims& shape,
+                      Device device) {
+  check_device(out, device, "out");
+  if (out.shape() != shape) fail(value, "out has shape ", out.shape(), "; expected ", shape);
+  if (may_overlap_itself(out, element_bytes)) {
     fail(value, "out overlaps itself, with shape ", out.shape(), " and byte strides ",
          out.byte_strides(), "; expected each stride to step over the smaller ones");
+  }
+}
+
+void check_threads(int threads) {
+  if (threads < 0)
+    fail(value, "threads is ", threads, "; expected a positive number, or 0 for all");
+}
+
+void check_apart(const Region& written, const Region& other) {
+  if (overlap(written.data, written.extent, other.data, other.extent)) {
+    fail(value, written.role, " overlaps ", other.role, "; expected separate memory");
   }
 }
 
@@ -57,7 +73,8 @@ void check_disjoint(const Problem& problem, const Call& call, std::span<const Vi
       fail(value, role, " overlaps ", other, "; expected separate memory");
     };
     for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
-      if (overlap(data, extent, call.inputs[i], problem.inputs[i].extent)) refuse(problem.role_of(i));
+      if (overlap(data, extent, call.inputs[i], problem.inputs[i].extent))
+        refuse(problem.role_of(i));
     }
     for (const Destination& destination : call.outputs) {
       const auto [initial, dtype] = destination.device_initial;

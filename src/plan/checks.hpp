@@ -16,6 +16,20 @@ void check_device(const View& view, Device device, std::string_view role);
 
 void check_out(const View& out, DType dtype, const Dims& shape, Device device);
 
+// The part of check_out that needs no dtype.
+void check_out_layout(const View& out, std::int64_t element_bytes, const Dims& shape,
+                      Device device);
+
+void check_threads(int threads);
+
+struct Region {
+  std::string_view role;
+  const void* data;
+  Extent extent;
+};
+
+void check_apart(const Region& written, const Region& other);
+
 void check_workspace(Workspace workspace, std::size_t needed);
 
 // Nothing that the call writes may share memory with anything else that it uses.

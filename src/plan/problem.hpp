@@ -14,6 +14,7 @@
 #include "axfold/detail/walk.hpp"
 #include "axfold/device.hpp"
 #include "axfold/dtype.hpp"
+#include "axfold/executor.hpp"
 #include "axfold/reducers/parameters.hpp"
 #include "base/extent.hpp"
 #include "expr/program.hpp"
@@ -100,6 +101,7 @@ struct Call {
   std::span<const Destination> outputs;  // one for each fold
   Stream stream = nullptr;
   Workspace workspace;
+  Executor* executor = nullptr;
   std::span<const ScalarSlot> scalars = {};  // of Problem::values
   std::span<const ScalarSlot> join_scalars = {};
 };

@@ -5,8 +5,9 @@ if(NOT listing MATCHES " axfold::sum\\(")
   message(FATAL_ERROR "axfold::sum is not exported:\n${listing}")
 endif()
 
-# Inline code in the public headers calls this one.
-set(needed_by_headers "axfold::detail::throw_rank_too_high")
+# Inline code in the public headers calls these.
+set(needed_by_headers
+  "axfold::detail::(throw_rank_too_high|ErasedView|FoldPlan|cpu::(run_fold|fold_workspace_bytes))")
 
 string(REGEX REPLACE "[][]" "" listing "${listing}")  # brackets would join a list's items
 string(REGEX MATCHALL "[^\n]+" symbols "${listing}")

@@ -17,7 +17,7 @@ struct Elements {
   int64 first_position;
   int64 offsets[Source::kOperands];
 
-  AXFOLD_INLINE Elements(const Source& source_, const Reducer& reducer_, const Block& block)
+  AXFOLD_INLINE Elements(const Source& source_, const Reducer& reducer_, const FoldBlock& block)
       : source(source_),
         reducer(reducer_),
         table(block.table),
@@ -25,7 +25,7 @@ struct Elements {
     for (std::size_t i = 0; i < Source::kOperands; ++i) offsets[i] = block.offsets[i];
   }
 
-  AXFOLD_INLINE void next_sequence(const Block& block) {
+  AXFOLD_INLINE void next_sequence(const FoldBlock& block) {
     for (std::size_t i = 0; i < Source::kOperands; ++i) offsets[i] += block.strides[i];
   }
 
@@ -69,7 +69,7 @@ struct TypedLeaves {
     return *static_cast<const TypedLeaves*>(context);
   }
 
-  static void rows(const void* context, const Block& block, void* __restrict states) {
+  static void rows(const void* context, const FoldBlock& block, void* __restrict states) {
     const Reducer& reducer = from(context).reducer;
     Elements<Source, Reducer, false> row(from(context).source, reducer, block);
     const int64 positions = block.positions;
@@ -83,7 +83,7 @@ struct TypedLeaves {
     }
   }
 
-  static void columns(const void* context, const Block& block, void* __restrict states) {
+  static void columns(const void* context, const FoldBlock& block, void* __restrict states) {
     const Reducer& reducer = from(context).reducer;
     const Elements<Source, Reducer, true> first(from(context).source, reducer, block);
     int64 i = 0;
@@ -97,7 +97,7 @@ struct TypedLeaves {
     }
   }
 
-  static void general(const void* context, const Block& block, void* __restrict states) {
+  static void general(const void* context, const FoldBlock& block, void* __restrict states) {
     const Reducer& reducer = from(context).reducer;
     Elements<Source, Reducer, true> sequence(from(context).source, reducer, block);
     for (int64 i = 0; i < block.sequences; ++i, sequence.next_sequence(block)) {

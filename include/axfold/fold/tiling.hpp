@@ -14,7 +14,7 @@ inline constexpr int kLongestTableBits = 8;
 inline constexpr int kColumnPositions = 8;
 
 // The same range of positions in neighbouring sequences. The arrays have an entry for each operand.
-struct Block {
+struct FoldBlock {
   int64 sequences;
   int64 first_position;
   int64 positions;
@@ -25,7 +25,7 @@ struct Block {
 
 // All that depends on a fold's types. States lie side by side, one for each sequence.
 struct FoldLeaves {
-  using Fold = void (*)(const void* context, const Block& block, void* states);
+  using Fold = void (*)(const void* context, const FoldBlock& block, void* states);
 
   const void* context;
   std::size_t state_bytes;

@@ -1,0 +1,85 @@
+// Views of Eigen's matrices and tensors, and reductions on its thread pool. Needs Eigen 3.4.
+#pragma once
+
+#include <Eigen/Core>
+#include <functional>
+#include <type_traits>
+#include <unsupported/Eigen/CXX11/ThreadPool>
+#include <utility>
+
+#include "axfold/executor.hpp"
+#include "axfold/floats.hpp"
+#include "axfold/view.hpp"
+
+namespace axfold {
+namespace detail {
+
+template <class Derived>
+void take_dense(const Eigen::DenseBase<Derived>& matrix);
+
+template <class T>
+concept EigenMatrix = requires(const T& x) { detail::take_dense(x); };
+
+template <class T>
+concept EigenTensor = requires(const T& x) {
+  T::NumIndices;
+  T::Layout;
+  x.data();
+  x.dimensions();
+};
+
+// Eigen's narrow floats have the bits of axfold's.
+template <class T>
+auto* as_axfold_type(T* data) {
+  using Plain = std::remove_const_t<T>;
+  using Same =
+      If<kSame<Plain, Eigen::half>, float16, If<kSame<Plain, Eigen::bfloat16>, bfloat16, Plain>>;
+  return reinterpret_cast<If<std::is_const_v<T>, const Same, Same>*>(data);
+}
+
+}  // namespace detail
+
+// A matrix, array, map, block or transpose, in either layout. Axis 0 counts rows and axis 1
+// columns, also in a vector.
+template <class Matrix>
+  requires detail::EigenMatrix<std::remove_cvref_t<Matrix>>
+View view_of(Matrix&& matrix, Device device = Device::cpu()) {
+  static_assert((std::remove_cvref_t<Matrix>::Flags & Eigen::DirectAccessBit) != 0,
+                "axfold: this Eigen expression is not in memory; call eval() on it");
+  auto& x = matrix.derived();
+  return {detail::as_axfold_type(x.data()),
+          {x.rows(), x.cols()},
+          {x.rowStride(), x.colStride()},
+          device};
+}
+
+// A Tensor, TensorFixedSize or TensorMap, in either layout, with Eigen's axis numbers.
+template <class Tensor>
+  requires detail::EigenTensor<std::remove_cvref_t<Tensor>>
+View view_of(Tensor&& tensor, Device device = Device::cpu()) {
+  using Plain = std::remove_cvref_t<Tensor>;
+  constexpr int kRank = static_cast<int>(Plain::NumIndices);
+  constexpr bool kRowMajor = static_cast<int>(Plain::Layout) == Eigen::RowMajor;
+  Dims outermost_first;
+  if constexpr (kRank > 0) {
+    for (int i = 0; i < kRank; ++i) {
+      outermost_first.push_back(tensor.dimension(kRowMajor ? i : kRank - 1 - i));
+    }
+  }
+  const View view(detail::as_axfold_type(tensor.data()), outermost_first, device);
+  return kRowMajor ? view : view.transposed();
+}
+
+// For a ThreadPoolDevice, pass *device.getPool(). A reduction may be called from inside the pool.
+class EigenExecutor final : public Executor {
+ public:
+  explicit EigenExecutor(Eigen::ThreadPoolInterface& pool) : pool_(pool) {}
+
+  [[nodiscard]] int threads() const override { return pool_.NumThreads(); }
+  void submit(std::function<void()> task) override { pool_.Schedule(std::move(task)); }
+
+ private:
+  Eigen::ThreadPoolInterface& pool_;
+};
+
+}  // namespace axfold

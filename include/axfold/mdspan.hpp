@@ -1,0 +1,45 @@
+// Views of std::mdspan, and of anything shaped like it. It includes no implementation of one.
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+#include "axfold/error.hpp"
+#include "axfold/view.hpp"
+
+namespace axfold {
+namespace detail {
+
+template <class T>
+concept Mdspan = requires(const T& span) {
+  typename T::element_type;
+  typename T::reference;
+  T::rank();
+  span.data_handle();
+  span.mapping();
+  span.is_strided();
+};
+
+}  // namespace detail
+
+// Any strided layout, with the span's axis numbers.
+template <detail::Mdspan Span>
+View view_of(const Span& span, Device device = Device::cpu()) {
+  using Element = typename Span::element_type;
+  static_assert(std::is_convertible_v<decltype(span.data_handle()), Element*> &&
+                    std::is_same_v<typename Span::reference, Element&>,
+                "axfold: the mdspan's accessor must read plain memory");
+  if (!span.is_strided()) {
+    throw Error(Error::Kind::value,
+                "view_of: the mdspan's layout has no strides; expected a strided one");
+  }
+  return [&]<std::size_t... kAxis>(std::index_sequence<kAxis...>) {
+    Element* data = span.data_handle();
+    // A layout may start anywhere after the handle.
+    if (((span.extent(kAxis) != 0) && ...)) data += span.mapping()((0 * kAxis)...);
+    return View(data, Dims{span.extent(kAxis)...}, Dims{span.stride(kAxis)...}, device);
+  }(std::make_index_sequence<Span::rank()>{});
+}
+
+}  // namespace axfold

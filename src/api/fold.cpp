@@ -1,0 +1,145 @@
+// The checks of a fold with a compile-time reducer.
+#include "axfold/fold/plan.hpp"
+
+#include <algorithm>
+
+#include "api/reduction.hpp"
+#include "base/fail.hpp"
+#include "gpu/runtime.hpp"
+#include "plan/checks.hpp"
+#include "plan/layout.hpp"
+
+namespace axfold::detail {
+namespace {
+
+using enum Error::Kind;
+
+constexpr std::string_view kName = "fold";
+
+std::string role_of(std::size_t index, std::size_t count) {
+  return count == 1 ? "the input" : text("view ", index, " of the input");
+}
+
+Extent memory_of(const ErasedView& view) {
+  return view.in_memory ? extent_of(view.bytes, view.step) : Extent{};
+}
+
+// The shape that the views broadcast to, with the strides of the one that has most bytes to read.
+View leading_view(std::span<const ErasedView> views) {
+  const auto rank_of = [](const ErasedView& view) { return view.bytes.rank(); };
+  const int rank = rank_of(*std::ranges::max_element(views, {}, rank_of));
+  const View& largest = std::ranges::max_element(views, {}, [](const ErasedView& view) {
+                          return std::pair(view.bytes.size(), view.step);
+                        })->bytes;
+  Dims shape;
+  Dims strides;
+  for (int from_end = rank; from_end > 0; --from_end) {
+    std::int64_t length = 1;
+    for (const ErasedView& view : views) {
+      const int axis = view.bytes.rank() - from_end;
+      if (axis >= 0 && length == 1) length = view.bytes.shape()[axis];
+    }
+    shape.push_back(length);
+    const int axis = largest.rank() - from_end;
+    strides.push_back(axis >= 0 && largest.shape()[axis] != 1 ? largest.byte_strides()[axis] : 0);
+  }
+  // Where the shapes do not broadcast, Layout::operand says so.
+  return View::from_bytes(&kName, DType::uint8, shape, strides, largest.device());
+}
+
+}  // namespace
+
+ErasedView ErasedView::of_memory(const void* data, std::size_t element_bytes, const Dims& shape,
+                                 const Dims& strides, Device device) {
+  const auto step = static_cast<std::int64_t>(element_bytes);
+  const View bytes =
+      View::from_bytes(data, DType::uint8, shape, strides_in_bytes(strides, step), device);
+  extent_of(bytes, step);  // throws on overflow
+  return {bytes, step, true};
+}
+
+ErasedView ErasedView::of_memory(const void* data, std::size_t element_bytes, const Dims& shape,
+                                 Device device) {
+  const Dims strides = of_iterator(shape, device).bytes.byte_strides();
+  return of_memory(data, element_bytes, shape, strides, device);
+}
+
+ErasedView ErasedView::of_iterator(const Dims& shape, Device device) {
+  return {View::from_bytes(&kName, DType::uint8, shape, device), 1, false};
+}
+
+ErasedView ErasedView::of_view(const View& view, DType expected, bool to_write) {
+  if (view.dtype() != expected) {
+    fail(type, "TypedView: the view has type ", view.dtype(), "; expected ", expected);
+  }
+  if (to_write && !view.writable()) {
+    fail(value, "TypedView: the view is read-only; expected a writable one, or a const type");
+  }
+  return {
+      View::from_bytes(view.data(), DType::uint8, view.shape(), view.byte_strides(), view.device()),
+      static_cast<std::int64_t>(size_of(expected)), true};
+}
+
+FoldPlan::FoldPlan(std::span<const ErasedView> views, const FoldOptions& given, bool has_initial,
+                   bool reaches_gpu)
+    : options(given), device(views.front().bytes.device()) {
+  on_behalf_of(kName, [&] {
+    check_threads(options.threads);
+    const View leader = leading_view(views);
+    layout_ = std::make_shared<const Layout>(leader, options.axes, options.keepdims);
+    outputs = layout_->outputs();
+    length = layout_->length();
+    result_shape = layout_->result_shape();
+    prefers_columns = pattern_of(layout_->operand(leader, "the input")) == Pattern::columns;
+    inputs.reserve(views.size());
+    for (const ErasedView& view : views) {
+      const std::string role = role_of(inputs.size(), views.size());
+      check_device(view.bytes, device, role);
+      const Operand operand = layout_->operand(view.bytes, role);
+      inputs.push_back({view, operand.kept, operand.reduced});
+    }
+    if (length == 0 && !has_initial) {
+      fail(value, "the sequences of shape ", leader.shape(),
+           " are empty; expected an element in each, or with_initial(reducer, state)");
+    }
+    if (device.kind != Device::Kind::cpu && !reaches_gpu) {
+      fail(Error::Kind::device, "the input is on ", device,
+           "; expected the CPU, since nvcc did not compile this call. Compile it with nvcc, or "
+           "use axfold::reduce");
+    }
+  });
+}
+
+void FoldPlan::bind(const ErasedView& out, std::size_t workspace_bytes) {
+  on_behalf_of(kName, [&] {
+    check_out_layout(out.bytes, out.step, result_shape, device);
+    check_workspace(options.workspace, workspace_bytes);
+    const Region written{"out", out.bytes.data(), memory_of(out)};
+    const Region scratch{
+        "the workspace", options.workspace.data, {0, static_cast<std::int64_t>(workspace_bytes)}};
+    const auto check_accessible = [&](const Region& region) {
+      if (device.kind == Device::Kind::cpu || region.extent.begin == region.extent.end) return;
+      gpu::check_accessible(device.index, region.data, region.role);
+    };
+    check_apart(scratch, written);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const std::string role = role_of(i, inputs.size());
+      const Region read{role, inputs[i].view.bytes.data(), memory_of(inputs[i].view)};
+      check_apart(written, read);
+      check_apart(scratch, read);
+      check_accessible(read);
+    }
+    check_accessible(written);
+    check_accessible(scratch);
+    result = {};
+    layout_->walk_result(out.bytes, result);
+  });
+}
+
+void FoldPlan::expect_one_output() const {
+  if (outputs == 1) return;
+  fail(value, "fold_all: the result has shape ", result_shape,
+       "; expected one element, so reduce all axes or call fold");
+}
+
+}  // namespace axfold::detail
