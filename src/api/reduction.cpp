@@ -124,7 +124,8 @@ std::string Reduction::explain(std::string_view operation) const {
   }
   const auto describe = [&](std::string_view name, const std::optional<Program>& program) {
     if (!program) return;
-    lines += text(name, ": ", program->code.size(), " operations, ", program->scalars, " scalars\n");
+    lines +=
+        text(name, ": ", program->code.size(), " operations, ", program->scalars, " scalars\n");
   };
   describe("expression", problem_.values);
   describe("join", problem_.join);

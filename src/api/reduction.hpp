@@ -47,7 +47,8 @@ class Reduction {
 
   void add_input(const View& view, std::string_view role);
 
-  // The GPU compiles ahead for a call like this one. Without `outs`, they are taken to be new arrays.
+  // The GPU compiles ahead for a call like this one. Without `outs`, they are taken to be new
+  // arrays.
   void prepare(Call likely, std::span<Destination> destinations, std::span<const View> outs);
 
   // bind(destinations) gives all of the call but the destinations' addresses and walks.
@@ -60,7 +61,8 @@ class Reduction {
       execute(bind(destinations), destinations, outs);
     };
     // Most calls have one output, and a full array would take time to construct.
-    outs.size() == 1 ? with_room.template operator()<1>() : with_room.template operator()<kMaxFolds>();
+    outs.size() == 1 ? with_room.template operator()<1>()
+                     : with_room.template operator()<kMaxFolds>();
   }
 
   void set_values(const Fusion::Arguments& arguments, Call& call) const;

@@ -83,7 +83,8 @@ Value Builder::take(const Term& term, DType dtype) {
 Value Builder::convert(Value from, DType dtype) {
   const DType part = register_type(dtype);
   if (is_complex(dtype)) {
-    return {dtype, cast(from.re, part), is_complex(from.dtype) ? cast(from.im, part) : constant(0, part)};
+    return {dtype, cast(from.re, part),
+            is_complex(from.dtype) ? cast(from.im, part) : constant(0, part)};
   }
   Register x = 0;
   if (part != dtype) {
@@ -124,8 +125,8 @@ Term Builder::finish(std::span<const Value> results) {
   }
   program.code.resize(kept);
   if (kept > kMaxInstructions) {
-    refuse(value, "the expression has more than ", kMaxInstructions, " operations; expected at most",
-           " that, so compute a part into an array first");
+    refuse(value, "the expression has more than ", kMaxInstructions,
+           " operations; expected at most", " that, so compute a part into an array first");
   }
   for (const Value& result : results) program.results.push_back(renumbered(result, registers));
   program.inputs = term_.leaves.size();
@@ -145,9 +146,8 @@ Register Builder::cast(Register x, DType dtype) {
 }
 
 Register Builder::take_leaf(const std::shared_ptr<const Leaf>& leaf) {
-  const Register number = place_among(term_.leaves, leaf, [&](const auto& other) {
-    return other->is_same_input(*leaf);
-  });
+  const Register number = place_among(
+      term_.leaves, leaf, [&](const auto& other) { return other->is_same_input(*leaf); });
   if (number == kMaxLeaves) {
     refuse(value, "the expression has more than ", kMaxLeaves, " arrays and indices; expected at",
            " most that, so call lazy once for each array and reuse the result, or compute a part",

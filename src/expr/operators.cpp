@@ -63,7 +63,8 @@ class Operation : public Builder {
     if (!is_complex(a.dtype)) return each_part(Op::multiply, a, b);
     const Value direct = each_part(Op::multiply, a, b);
     const Value crossed = each_part(Op::multiply, a, {b.dtype, b.im, b.re});
-    return {a.dtype, emit(Op::subtract, direct.re, direct.im), emit(Op::add, crossed.re, crossed.im)};
+    return {a.dtype, emit(Op::subtract, direct.re, direct.im),
+            emit(Op::add, crossed.re, crossed.im)};
   }
 
   // Complex division is Smith's, which scales by the divisor's larger part. By zero, each part of
@@ -160,11 +161,13 @@ Expr compare(std::string_view name, Op op, const Expr& a, const Expr& b, bool re
   }
 
   const bool mixed = is_integral(a.dtype()) && is_integral(b.dtype()) && !is_integral(dtype);
-  auto [x, y] = mixed ? std::array{operation.take(a), operation.take(b)} : operation.take(a, b, dtype);
+  auto [x, y] =
+      mixed ? std::array{operation.take(a), operation.take(b)} : operation.take(a, b, dtype);
   if (reversed) std::swap(x, y);
   if (!mixed) {
     const Op join = op == Op::equal ? Op::bit_and : Op::bit_or;
-    return operation.finish(DType::boolean, operation.both_parts(join, operation.each_part(op, x, y)));
+    return operation.finish(DType::boolean,
+                            operation.both_parts(join, operation.each_part(op, x, y)));
   }
 
   const bool x_is_signed = y.dtype == DType::uint64;
@@ -175,8 +178,8 @@ Expr compare(std::string_view name, Op op, const Expr& a, const Expr& b, bool re
   const Register settled = operation.constant(if_negative ? 1 : 0, DType::boolean);
   x = operation.convert(x, DType::uint64);
   y = operation.convert(y, DType::uint64);
-  return operation.finish(
-      DType::boolean, operation.emit(Op::select, is_negative, settled, operation.emit(op, x.re, y.re)));
+  return operation.finish(DType::boolean, operation.emit(Op::select, is_negative, settled,
+                                                         operation.emit(op, x.re, y.re)));
 }
 
 Expr classify(std::string_view name, Op op, Op join, const Expr& x) {
@@ -232,7 +235,9 @@ Expr maximum(const Expr& a, const Expr& b) { return extreme(Op::maximum, Op::bit
 Expr operator==(const Expr& a, const Expr& b) { return compare("equal", Op::equal, a, b); }
 Expr operator!=(const Expr& a, const Expr& b) { return compare("not_equal", Op::not_equal, a, b); }
 Expr operator<(const Expr& a, const Expr& b) { return compare("less", Op::less, a, b); }
-Expr operator<=(const Expr& a, const Expr& b) { return compare("less_equal", Op::less_equal, a, b); }
+Expr operator<=(const Expr& a, const Expr& b) {
+  return compare("less_equal", Op::less_equal, a, b);
+}
 Expr operator>(const Expr& a, const Expr& b) { return compare("greater", Op::less, a, b, true); }
 Expr operator>=(const Expr& a, const Expr& b) {
   return compare("greater_equal", Op::less_equal, a, b, true);
@@ -241,8 +246,12 @@ Expr operator>=(const Expr& a, const Expr& b) {
 Expr operator&(const Expr& a, const Expr& b) { return on_bits("bitwise_and", Op::bit_and, a, b); }
 Expr operator|(const Expr& a, const Expr& b) { return on_bits("bitwise_or", Op::bit_or, a, b); }
 Expr operator^(const Expr& a, const Expr& b) { return on_bits("bitwise_xor", Op::bit_xor, a, b); }
-Expr operator<<(const Expr& a, const Expr& b) { return on_bits("left_shift", Op::left_shift, a, b); }
-Expr operator>>(const Expr& a, const Expr& b) { return on_bits("right_shift", Op::right_shift, a, b); }
+Expr operator<<(const Expr& a, const Expr& b) {
+  return on_bits("left_shift", Op::left_shift, a, b);
+}
+Expr operator>>(const Expr& a, const Expr& b) {
+  return on_bits("right_shift", Op::right_shift, a, b);
+}
 
 Expr operator~(const Expr& x) {
   Operation operation("invert");
@@ -250,7 +259,9 @@ Expr operator~(const Expr& x) {
   return operation.finish(operation.each_part(Op::invert, operation.take(x)));
 }
 
-Expr operator&&(const Expr& a, const Expr& b) { return on_truths("logical_and", Op::bit_and, a, b); }
+Expr operator&&(const Expr& a, const Expr& b) {
+  return on_truths("logical_and", Op::bit_and, a, b);
+}
 Expr operator||(const Expr& a, const Expr& b) { return on_truths("logical_or", Op::bit_or, a, b); }
 
 Expr operator!(const Expr& x) {
@@ -261,7 +272,8 @@ Expr operator!(const Expr& x) {
 Expr cast(const Expr& x, DType dtype) {
   Operation operation("cast");
   if (is_float8(dtype)) {
-    operation.refuse(type, "dtype is ", dtype, ", which is an input type only; expected a wider one");
+    operation.refuse(type, "dtype is ", dtype,
+                     ", which is an input type only; expected a wider one");
   }
   if (is_complex(x.dtype()) && !is_complex(dtype) && dtype != DType::boolean) {
     operation.refuse(type, x.dtype(), " to ", dtype, " would drop the imaginary part; expected a",
@@ -288,7 +300,8 @@ Expr pow(const Expr& x, std::int64_t exponent) {
   if (exponent >= 0) return operation.finish(operation.power(base, bits));
 
   const Value one = operation.number(1, dtype);
-  if (!is_integral(dtype)) return operation.finish(operation.divide(one, operation.power(base, -bits)));
+  if (!is_integral(dtype))
+    return operation.finish(operation.divide(one, operation.power(base, -bits)));
   // Only 1 and -1 have a whole reciprocal, and each is its own.
   const bool is_signed = category_of(dtype) == Category::signed_integer;
   const Register size = is_signed ? operation.emit(Op::abs, base.re) : base.re;

@@ -111,7 +111,8 @@ Expr lazy(const Scalar& scalar) {
     detail::fail(Error::Kind::value, "lazy: the scalar has shape ", number.shape(),
                  "; expected shape (), or the array itself");
   }
-  if (number.device() != Device::cpu()) return lazy(Array(number, std::make_shared<Scalar>(scalar)));
+  if (number.device() != Device::cpu())
+    return lazy(Array(number, std::make_shared<Scalar>(scalar)));
   return Term::share(detail::read_scalar(number, detail::widened(number.dtype())));
 }
 
@@ -119,7 +120,8 @@ Expr index(const Expr& like, int axis) {
   const int rank = like.rank();
   if (axis < -rank || axis >= rank) {
     detail::fail(Error::Kind::axis, "index: axis ", axis, " is out of range for an array of rank ",
-                 rank, "; expected ", rank == 0 ? "a rank of 1 or more" : detail::text(-rank, " to ", rank - 1));
+                 rank, "; expected ",
+                 rank == 0 ? "a rank of 1 or more" : detail::text(-rank, " to ", rank - 1));
   }
   const int first = axis < 0 ? axis + rank : axis;
   Dims counted{like.shape()[first]};

@@ -34,8 +34,9 @@ Join::Sides Join::placeholders(const Exprs& operands) {
 void Join::record(const Sides& sides, const Exprs& results) {
   Builder builder("reduce");
   if (results.size() != sides.left.size()) {
-    builder.refuse(value, "the join returns ", results.size(), results.size() == 1 ? " value" : " values",
-                   "; expected ", sides.left.size(), ", one for each operand");
+    builder.refuse(value, "the join returns ", results.size(),
+                   results.size() == 1 ? " value" : " values", "; expected ", sides.left.size(),
+                   ", one for each operand");
   }
   std::vector<Value> state;
   for (std::size_t i = 0; i < results.size(); ++i) {
@@ -50,7 +51,8 @@ void Join::record(const Sides& sides, const Exprs& results) {
     }
     if ((result.is_weak ? promote(own, result) : widened(result.dtype())) != own.dtype()) {
       builder.refuse(type, "the join returns ", result.dtype(), " for operand ", i, "; expected ",
-                     own.dtype(), ", so cast the value to that, or the operand to ", result.dtype());
+                     own.dtype(), ", so cast the value to that, or the operand to ",
+                     result.dtype());
     }
     state.push_back(builder.take(result, own.dtype()));
   }

@@ -36,7 +36,8 @@ inline int alignment_of(const void* address, int limit) {
 // The same for the strides of a walk's outermost `axes`.
 int alignment_of(const Walk& walk, int axes, int limit);
 
-// Whether a count of positions needs 64 bits. The margin lets a kernel look a few nodes past the end.
+// Whether a count of positions needs 64 bits. The margin lets a kernel look a few nodes past the
+// end.
 inline bool needs_wide_index(std::int64_t count) { return count > (1 << 28); }
 
 }  // namespace axfold::detail::gpu

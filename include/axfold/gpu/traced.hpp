@@ -52,15 +52,15 @@ struct IndexLoader {
   }
 
   template <int kCount, class Index>
-  [[nodiscard]] AXFOLD_DEVICE Vector<T, kCount> across(Cursor cursor, Index first, int ahead) const {
+  [[nodiscard]] AXFOLD_DEVICE Vector<T, kCount> across(Cursor cursor, Index first,
+                                                       int ahead) const {
     static_assert(kStep >= 0, "along one axis, an index counts or stays");
     return counting<kCount>(one(cursor, first + ahead));
   }
 
  private:
-  static constexpr int kStep = kPlacement.access == Access::adjacent
-                                   ? 1
-                                   : (kPlacement.access == Access::repeated ? 0 : -1);
+  static constexpr int kStep =
+      kPlacement.access == Access::adjacent ? 1 : (kPlacement.access == Access::repeated ? 0 : -1);
 
   template <int kCount>
   AXFOLD_DEVICE static Vector<T, kCount> counting(T first) {
