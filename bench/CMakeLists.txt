@@ -47,4 +47,7 @@ endif()
 if(TARGET axfold_nvcc_flags)
   add_executable(axfold_bench_custom_functor native/custom_functor.cu)
   target_link_libraries(axfold_bench_custom_functor PRIVATE axfold_nvcc_flags)
+  if(AXFOLD_NO_CARD)  # slow to compile, and they could not run
+    set_target_properties(axfold_bench_cub axfold_bench_custom_functor PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
 endif()

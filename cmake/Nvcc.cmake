@@ -16,11 +16,13 @@ endif()
 
 # One architecture: the card at hand, else Hopper.
 if(NOT CMAKE_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES 90-real)
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
                   OUTPUT_VARIABLE capabilities ERROR_QUIET)
   if(capabilities MATCHES "^([0-9]+)\\.([0-9])")
     set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_MATCH_1}${CMAKE_MATCH_2}-real)
+  else()
+    set(CMAKE_CUDA_ARCHITECTURES 90-real)
+    set(AXFOLD_NO_CARD ON)
   endif()
 endif()
 enable_language(CUDA)

@@ -17,5 +17,18 @@ axfold_add_nvcc_test(cub)
 axfold_add_nvcc_test(order)
 set_target_properties(axfold_nvcc_order_test PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
 target_compile_options(axfold_nvcc_order_test PRIVATE --use_fast_math)
-add_test(NAME nvcc.host COMMAND axfold_nvcc_order_test --gtest_filter=Host.*)
-set_tests_properties(nvcc.host PROPERTIES LABELS cpu)
+
+axfold_add_nvcc_test(fold axfold::axfold)
+target_compile_options(axfold_nvcc_fold_test PRIVATE --extended-lambda)
+
+add_executable(axfold_nvcc_reducers reducers_example.cu)
+target_link_libraries(axfold_nvcc_reducers PRIVATE axfold::axfold axfold_nvcc_flags)
+target_compile_options(axfold_nvcc_reducers PRIVATE --fmad=false)
+add_test(NAME nvcc.example COMMAND axfold_nvcc_reducers)
+set_tests_properties(nvcc.example PROPERTIES LABELS "cpu;gpu")
+
+# What the host decides is checked without a GPU.
+foreach(name order fold)
+  add_test(NAME nvcc.${name}.host COMMAND axfold_nvcc_${name}_test --gtest_filter=Host.*)
+  set_tests_properties(nvcc.${name}.host PROPERTIES LABELS cpu)
+endforeach()
