@@ -9,7 +9,7 @@ find_program(CMAKE_CUDA_COMPILER nvcc
   HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES bin)
 execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE banner ERROR_QUIET)
 if(NOT banner MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 13)
-  message(WARNING "No nvcc of CUDA 13 or later was found, so what it compiles is left out")
+  message(STATUS "No nvcc of CUDA 13 or later was found, so what it compiles is left out")
   unset(CMAKE_CUDA_COMPILER CACHE)
   return()
 endif()
