@@ -130,11 +130,11 @@ TEST(Order, TheInitialValueIsJoinedLastAndOnTheLeft) {
             Mix{}(9, plain_fold(blocks.data(), blocks.size(), Mix{})));
 }
 
+constexpr int kMark = 0x5B;
+
 // It has no default constructor, and its first part marks it as having come from the data.
 template <class Part, int kParts, int kAlignment>
 struct alignas(kAlignment) Awkward {
-  [[maybe_unused]] static constexpr Part kMark = 0x5B;
-
   __host__ __device__ explicit Awkward(uint32_t seed) {
     parts[0] = kMark;
     for (int i = 1; i < kParts; ++i) parts[i] = static_cast<Part>(Mix{}(seed, i));
@@ -149,7 +149,7 @@ struct MixParts {
 
   template <class T>
   __host__ __device__ T operator()(const T& a, const T& b) {
-    if (a.parts[0] != T::kMark || b.parts[0] != T::kMark) *strays = 1;
+    if (a.parts[0] != kMark || b.parts[0] != kMark) *strays = 1;
     T mixed = a;
     for (unsigned i = 1; i < sizeof a.parts / sizeof a.parts[0]; ++i) {
       mixed.parts[i] = Mix{}(a.parts[i], b.parts[i]) >> 7;
