@@ -69,7 +69,8 @@ TEST(Reduce, JoinsInOrderWithIndicesAndBroadcastInputs) {
       for (std::int64_t k = 0; k < inner; ++k) {
         std::uint64_t number = 7;
         for (std::int64_t j = 0; j < length; ++j) {
-          number = number * 11 + per_position[j] * digits[(i * length + j) * inner + k] +
+          number = number * 11 +
+                   std::uint64_t{per_position[j]} * digits[(i * length + j) * inner + k] +
                    per_sequence[i * inner + k] + i + (j ^ k);
         }
         expected.push_back(number);
@@ -211,13 +212,13 @@ TEST(Fusion, StatisticsHaveTheBitsOfTheMaterialisedArray) {
 
 TEST(Fusion, TakesWeightsAMaskAndSkipnaOverTransposedInputs) {
   const Dims shape{45, 130};
-  const auto a = random_values<float>(45 * 130, 9);
-  const auto b = random_values<std::int8_t>(45 * 130, 10);
+  const auto a = random_values<float>(shape[0] * shape[1], 9);
+  const auto b = random_values<std::int8_t>(shape[0] * shape[1], 10);
   const auto weights = random_values<std::uint8_t>(130, 11);
   const auto mask = random_values<std::uint8_t>(45, 12);
   std::vector<float> values;
   for (std::size_t i = 0; i < a.size(); ++i)
-    values.push_back(std::sqrt(a[i % 130 * 45 + i / 130]) * b[i]);
+    values.push_back(std::sqrt(a[i % 130 * 45 + i / 130]) * static_cast<float>(b[i]));
 
   const auto mean_of = [&](const auto& input, Device where) {
     const Array w = Array::copy_of(View(weights.data(), {1, 130}), where);

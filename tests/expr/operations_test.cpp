@@ -145,7 +145,8 @@ Whole floored(Whole x, Whole y) {
 }
 
 Whole times(Whole x, Whole y) {
-  return static_cast<std::uint64_t>(x) * static_cast<std::uint64_t>(y);
+  const std::uint64_t wrapped = static_cast<std::uint64_t>(x) * static_cast<std::uint64_t>(y);
+  return wrapped;
 }
 
 TEST(Operations, OnIntegers) {
@@ -155,7 +156,7 @@ TEST(Operations, OnIntegers) {
     Table table(dtype, dtype, whole_specials());
     const Expr& a = table.a;
     const Expr& b = table.b;
-    const auto width = static_cast<Whole>(8 * size_of(dtype));
+    const auto width = 8 * static_cast<Whole>(size_of(dtype));
     ROW(Whole, a + b, x + y);
     ROW(Whole, a - b, x - y);
     ROW(Whole, a * b, times(x, y));
