@@ -116,10 +116,11 @@ class Plan::Implementation : public Reduction {
       fail(value, "where, weights or initial is given to run; expected only those that the plan",
            " was made with");
     }
-    Call call{.outputs = destinations,
-              .stream = options.stream,
-              .workspace = options.workspace,
-              .executor = options.executor};
+    Call call;
+    call.outputs = destinations;
+    call.stream = options.stream;
+    call.workspace = options.workspace;
+    call.executor = options.executor;
     std::size_t bound = problem_.value_inputs();
     const auto bind = [&](const std::optional<View>& given, const View& planned,
                           std::string_view role) {

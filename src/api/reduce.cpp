@@ -80,7 +80,8 @@ class ReducePlan::Implementation : public Reduction {
     for (std::size_t i = 0; i < initial.size(); ++i) {
       set_initial(initial[i].view(), problem_.folds[i], problem_.device, destinations[i]);
     }
-    Call call{.outputs = destinations,
+    Call call{.inputs = {},
+              .outputs = destinations,
               .stream = options.stream,
               .workspace = options.workspace,
               .executor = options.executor,

@@ -67,7 +67,7 @@ void Reduction::add_input(const View& view, std::string_view role) {
   problem_.inputs.push_back(layout_.operand(view, role));
 }
 
-void Reduction::prepare(Call likely, std::span<Destination> destinations,
+void Reduction::prepare(const Call& likely, std::span<Destination> destinations,
                         std::span<const View> outs) {
   if (!outs.empty() && outs.size() != destinations.size()) refuse_count(outs.size());
   direct(destinations, outs);

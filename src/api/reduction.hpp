@@ -49,7 +49,7 @@ class Reduction {
 
   // The GPU compiles ahead for a call like this one. Without `outs`, they are taken to be new
   // arrays.
-  void prepare(Call likely, std::span<Destination> destinations, std::span<const View> outs);
+  void prepare(const Call& likely, std::span<Destination> destinations, std::span<const View> outs);
 
   // bind(destinations) gives all of the call but the destinations' addresses and walks.
   template <class Bind>

@@ -97,7 +97,8 @@ struct Destination {
 
 // What differs from one run of a problem to the next.
 struct Call {
-  std::array<const std::byte*, kMaxInputs> inputs{};
+  // Only the problem's are set: clearing them all would be a tenth of a small call.
+  std::array<const std::byte*, kMaxInputs> inputs;
   std::span<const Destination> outputs;  // one for each fold
   Stream stream = nullptr;
   Workspace workspace;
