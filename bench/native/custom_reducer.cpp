@@ -23,13 +23,13 @@ using Eigen::Index;
 struct SumOfSquares {
   static constexpr const char* kName = "sum of squares";
   static float lift(float x) { return x * x; }
-  static float join(float a, float b) { return a + b; }
+  static auto join(auto a, auto b) { return a + b; }
 };
 
 struct LargestMagnitude {
   static constexpr const char* kName = "largest magnitude";
   static float lift(float x) { return std::abs(x); }
-  static float join(float a, float b) { return a > b ? a : b; }
+  static auto join(auto a, auto b) { return a > b ? a : b; }
 };
 
 // Eigen joins partial results by the same call that takes elements, so lift goes in an expression.
@@ -59,7 +59,27 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-// False if the two disagree.
+// The greatest relative difference from a plain loop that joins in double.
+template <class Reducer, Index... kAxes>
+double error_of(const std::vector<float>& results, const std::vector<float>& data, Index rows,
+                Index columns) {
+  std::vector<double> exact(results.size());
+  for (Index row = 0; row < rows; ++row) {
+    for (Index column = 0; column < columns; ++column) {
+      double& state = exact[sizeof...(kAxes) == 2 ? 0 : (((kAxes == 0) && ...) ? column : row)];
+      state = Reducer::join(state, double{Reducer::lift(data[row * columns + column])});
+    }
+  }
+  double worst = 0;
+  for (std::size_t i = 0; i < exact.size(); ++i) {
+    const double error = std::abs(results[i] / exact[i] - 1);
+    if (error > worst || std::isnan(error)) worst = error;
+  }
+  return worst;
+}
+
+// False if axfold's results are wrong. Eigen's long sums are serial and lose digits, so its error
+// is only shown.
 template <class Reducer, Index... kAxes>
 bool compare(const char* name, std::vector<float>& data, Index columns,
              const Eigen::ThreadPoolDevice& device) {
@@ -89,23 +109,22 @@ bool compare(const char* name, std::vector<float>& data, Index columns,
     their_times.push_back(seconds_of(run_theirs));
   }
 
-  // Eigen's sums are serial in parts, and lose more digits.
-  const auto close = [](float a, float b) { return std::abs(a - b) <= 1e-3F * std::abs(a); };
-  const bool agree = std::ranges::equal(ours, theirs, close);
+  const double our_error = error_of<Reducer, kAxes...>(ours, data, rows, columns);
+  const double their_error = error_of<Reducer, kAxes...>(theirs, data, rows, columns);
   const double gigabytes = static_cast<double>(rows * columns) * sizeof(float) / 1e9;
-  std::printf("%-18s %-11s %9ld x %-5ld %8.2f %8.2f %7.2f%s\n", Reducer::kName, name, rows, columns,
-              gigabytes / median(our_times), gigabytes / median(their_times),
-              median(their_times) / median(our_times), agree ? "" : "  RESULTS DIFFER");
-  return agree;
+  std::printf("%-18s %-11s %9ld x %-5ld %8.2f %8.2f %7.2f  %.0e %.0e\n", Reducer::kName, name, rows,
+              columns, gigabytes / median(our_times), gigabytes / median(their_times),
+              median(their_times) / median(our_times), our_error, their_error);
+  return our_error < 1e-5;
 }
 
 template <class Reducer>
 bool compare_patterns(std::vector<float>& data, const Eigen::ThreadPoolDevice& device) {
-  const bool agree[] = {compare<Reducer, 1>("rows", data, 4096, device),
+  const bool right[] = {compare<Reducer, 1>("rows", data, 4096, device),
                         compare<Reducer, 1>("short rows", data, 7, device),
                         compare<Reducer, 0>("columns", data, 4096, device),
                         compare<Reducer, 0, 1>("total", data, 4096, device)};
-  return std::ranges::all_of(agree, std::identity{});
+  return std::ranges::all_of(right, std::identity{});
 }
 
 }  // namespace
@@ -123,7 +142,7 @@ int main(int argc, char** argv) {
   const auto threads = static_cast<int>(std::thread::hardware_concurrency());
   Eigen::ThreadPool pool(threads, /*allow_spinning=*/false);  // or it would slow axfold's turn
   const Eigen::ThreadPoolDevice device(&pool, threads);
-  std::printf("GB/s on %d threads%39s %8s %7s\n", threads, "axfold", "Eigen", "ratio");
-  const bool sums_agree = compare_patterns<SumOfSquares>(data, device);
-  return compare_patterns<LargestMagnitude>(data, device) && sums_agree ? 0 : 1;
+  std::printf("GB/s on %d threads%39s %8s %7s  errors\n", threads, "axfold", "Eigen", "ratio");
+  const bool sums_are_right = compare_patterns<SumOfSquares>(data, device);
+  return compare_patterns<LargestMagnitude>(data, device) && sums_are_right ? 0 : 1;
 }

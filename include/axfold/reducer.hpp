@@ -157,7 +157,7 @@ concept ReducerOf = detail::find_flaw<R, Element>() == detail::Flaw::none;
 // `initial` is a state. It is joined once, on the left, at the end, and stands for an empty
 // sequence.
 template <class Reducer, class Initial>
-constexpr auto with_initial(const Reducer& reducer, const Initial& initial) {
+constexpr auto with_initial(const Reducer& reducer, Initial initial) {
   using Given = detail::ConfiguredOf<Reducer>;
   static_assert(!Given::kHasInitial, "axfold: the reducer has an initial value already");
   return detail::Configured<typename Given::CoreType, Initial, Given::kVectorized>{

@@ -141,7 +141,7 @@ void check_views(const Dims& shape, unsigned reduced, bool plain, std::mt19937& 
 }
 
 TEST(Fold, IsThePlainFoldOnRandomViews) {
-  constexpr int64_t kLengths[] = {1, 2, 3, 5, 8, 16, 17, 31, 64, 100, 257, 700};
+  constexpr int64_t kLengths[] = {1, 2, 3, 5, 7, 8, 11, 16, 17, 31, 64, 100, 257, 700};
   for (unsigned seed = 0; seed < 300; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);

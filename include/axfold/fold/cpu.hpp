@@ -1,6 +1,8 @@
 // A fold's leaves on the CPU: the loops that are compiled with the user's types.
 #pragma once
 
+#include <bit>
+
 #include "axfold/detail/tree.hpp"
 #include "axfold/fold/simd.hpp"
 #include "axfold/fold/tiling.hpp"
@@ -53,6 +55,22 @@ struct Column {
   AXFOLD_INLINE auto operator()(int64 position) const { return nodes(position, steps); }
 };
 
+template <unsigned kCount>
+constexpr int kPowerBelow = static_cast<int>(std::bit_floor(kCount - 1));
+
+// Folds kCount nodes, of any number, in straight-line code.
+template <int kCount, class Reducer, class Node>
+AXFOLD_INLINE typename Reducer::State fold_exactly(const Reducer& reducer, const Node& node,
+                                                   int first = 0) {
+  if constexpr (kCount == 1) {
+    return node(first);
+  } else {
+    constexpr int kLeft = kPowerBelow<kCount>;
+    return reducer.join(fold_exactly<kLeft>(reducer, node, first),
+                        fold_exactly<kCount - kLeft>(reducer, node, first + kLeft));
+  }
+}
+
 template <bool kVectorized, class Source, class Reducer, class Sink>
 struct TypedLeaves {
   using State = typename Reducer::State;
@@ -69,7 +87,21 @@ struct TypedLeaves {
     return *static_cast<const TypedLeaves*>(context);
   }
 
+  // In rows this short, finding the tree's shape would take longer than folding it.
+  template <int kLength>
+  static void short_rows(const void* context, const FoldBlock& block, void* __restrict states) {
+    if constexpr (kLength > 1) {
+      if (block.positions < kLength) return short_rows<kLength - 1>(context, block, states);
+    }
+    const Reducer& reducer = from(context).reducer;
+    Elements<Source, Reducer, false> row(from(context).source, reducer, block);
+    for (int64 i = 0; i < block.sequences; ++i, row.next_sequence(block)) {
+      static_cast<State*>(states)[i] = fold_exactly<kLength>(reducer, row);
+    }
+  }
+
   static void rows(const void* context, const FoldBlock& block, void* __restrict states) {
+    if (block.positions <= kBatch / 2) return short_rows<kBatch / 2>(context, block, states);
     const Reducer& reducer = from(context).reducer;
     Elements<Source, Reducer, false> row(from(context).source, reducer, block);
     const int64 positions = block.positions;
