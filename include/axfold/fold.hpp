@@ -27,7 +27,7 @@ namespace axfold {
 namespace detail {
 
 template <class SourceType>
-const Fused<SourceType>& as_fused(const Fused<SourceType>& input) {
+Fused<SourceType> as_fused(const Fused<SourceType>& input) {
   return input;
 }
 
@@ -140,6 +140,7 @@ class FoldCall {
 // Writes the results to a TypedView of their shape and type, or in row-major order to a
 // random-access iterator, on the input's device. On a GPU it queues the work and does not wait.
 template <class Input, class Output, class Reducer>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): so that an array decays to a pointer
 static void fold_into(const Input& input, Output out, const Reducer& reducer,
                       const FoldOptions& options = {}) {
   if constexpr (detail::check_fold<Input, Reducer>()) {

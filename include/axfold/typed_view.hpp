@@ -5,6 +5,7 @@
 #include <iterator>
 #include <memory>
 #include <type_traits>
+#include <utility>
 
 #include "axfold/fold/access.hpp"
 #include "axfold/fold/plan.hpp"
@@ -85,7 +86,7 @@ class IteratorView {
 
  public:
   IteratorView(Iterator first, const Dims& shape, Device device = Device::cpu())
-      : first_(first), erased_(detail::erase_iterator(first, shape, device)) {}
+      : first_(std::move(first)), erased_(detail::erase_iterator(first_, shape, device)) {}
 
   [[nodiscard]] const Iterator& begin() const { return first_; }
   [[nodiscard]] Device device() const { return erased_.bytes.device(); }

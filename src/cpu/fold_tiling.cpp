@@ -240,7 +240,7 @@ class FoldWorker {
 void run_with(const FoldPlan& plan, const FoldLeaves& leaves, const FoldTiling& tiling,
               std::byte* scratch) {
   const int64 units = tiling.strips * tiling.segments;
-  const int64 share = ceil_div(units, 2 * tiling.threads * kUnitsPerThread);
+  const int64 share = ceil_div(units, 2 * kUnitsPerThread * tiling.threads);
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
   parallel_for(plan.options.executor, tiling.threads, ceil_div(units, share),

@@ -65,7 +65,7 @@ struct IteratorAccess {
 struct Unchanged {
   template <class T>
   AXFOLD_INLINE const T& operator()(const T& x) const {
-    return x;
+    return x;  // NOLINT(bugprone-return-const-ref-from-parameter): Source::read copies it
   }
 };
 

@@ -27,7 +27,7 @@ AXFOLD_INLINE Held<T> hold(const T& value) {
 
 template <class T>
 AXFOLD_INLINE const T& release(const T& held) {
-  return held;
+  return held;  // NOLINT(bugprone-return-const-ref-from-parameter): used within one expression
 }
 
 template <class T>

@@ -46,7 +46,7 @@ class Layout;
 class AXFOLD_API FoldPlan {
  public:
   // `reaches_gpu` is whether the caller was compiled with kernels.
-  FoldPlan(std::span<const ErasedView> views, const FoldOptions& options, bool has_initial,
+  FoldPlan(std::span<const ErasedView> views, const FoldOptions& given, bool has_initial,
            bool reaches_gpu);
 
   // Checks `out`, and the caller's workspace against the size it needs, and sets `result`.
