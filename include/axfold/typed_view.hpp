@@ -85,6 +85,7 @@ class IteratorView {
   static_assert(detail::Indexable<Iterator>, "axfold: the iterator must be random-access");
 
  public:
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): so that an array decays to a pointer
   IteratorView(Iterator first, const Dims& shape, Device device = Device::cpu())
       : first_(std::move(first)), erased_(detail::erase_iterator(first_, shape, device)) {}
 
