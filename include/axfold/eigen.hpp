@@ -28,6 +28,22 @@ concept EigenTensor = requires(const T& x) {
   x.dimensions();
 };
 
+template <class Derived>
+void take_owner(const Eigen::PlainObjectBase<Derived>* matrix);
+
+// A constant Ref holds a copy of what it cannot point to.
+template <class Plain, int kOptions, class Stride>
+void take_owner(const Eigen::Ref<const Plain, kOptions, Stride>* ref);
+
+// Of the tensors, only maps have a StoragePointerType.
+template <class T>
+concept EigenOwner = requires(const T* x) { detail::take_owner(x); } ||
+                     (EigenTensor<T> && !requires { typename T::StoragePointerType; });
+
+// T as a forwarding reference deduces it.
+template <class T>
+concept TemporaryOwner = !std::is_lvalue_reference_v<T> && EigenOwner<std::remove_cvref_t<T>>;
+
 // Eigen's narrow floats have the bits of axfold's.
 template <class T>
 auto* as_axfold_type(T* data) {
@@ -42,10 +58,10 @@ auto* as_axfold_type(T* data) {
 // A matrix, array, map, block or transpose, in either layout. Axis 0 counts rows and axis 1
 // columns, also in a vector.
 template <class Matrix>
-  requires detail::EigenMatrix<std::remove_cvref_t<Matrix>>
+  requires detail::EigenMatrix<std::remove_cvref_t<Matrix>> && (!detail::TemporaryOwner<Matrix>)
 View view_of(Matrix&& matrix, Device device = Device::cpu()) {
   static_assert((std::remove_cvref_t<Matrix>::Flags & Eigen::DirectAccessBit) != 0,
-                "axfold: this Eigen expression is not in memory; call eval() on it");
+                "axfold: this Eigen expression is not in memory; assign it to a matrix first");
   auto& x = matrix.derived();
   return {detail::as_axfold_type(x.data()),
           {x.rows(), x.cols()},
@@ -55,7 +71,7 @@ View view_of(Matrix&& matrix, Device device = Device::cpu()) {
 
 // A Tensor, TensorFixedSize or TensorMap, in either layout, with Eigen's axis numbers.
 template <class Tensor>
-  requires detail::EigenTensor<std::remove_cvref_t<Tensor>>
+  requires detail::EigenTensor<std::remove_cvref_t<Tensor>> && (!detail::TemporaryOwner<Tensor>)
 View view_of(Tensor&& tensor, Device device = Device::cpu()) {
   using Plain = std::remove_cvref_t<Tensor>;
   constexpr int kRank = static_cast<int>(Plain::NumIndices);
@@ -69,6 +85,9 @@ View view_of(Tensor&& tensor, Device device = Device::cpu()) {
   const View view(detail::as_axfold_type(tensor.data()), outermost_first, device);
   return kRowMajor ? view : view.transposed();
 }
+
+template <detail::TemporaryOwner Owner>
+View view_of(Owner&&, Device = Device::cpu()) = delete;  // The view would dangle: use a variable.
 
 // For a ThreadPoolDevice, pass *device.getPool(). A reduction may be called from inside the pool.
 class EigenExecutor final : public Executor {

@@ -17,7 +17,7 @@ class AXFOLD_API Executor {
   // How many threads the pool has.
   [[nodiscard]] virtual int threads() const = 0;
 
-  // Runs `task` at most once, on any thread. An exception from here reaches the reduction's caller.
+  // Runs `task` at most once, on any thread. If it throws, the calling thread does the work.
   virtual void submit(std::function<void()> task) = 0;
 };
 

@@ -49,17 +49,17 @@ class SharedJob {
 
 void run_tasks(Executor& executor, int threads, std::int64_t tasks, TaskFunction function,
                const void* context) {
-  const auto helpers = std::min<std::int64_t>({threads - 1, tasks - 1, executor.threads()});
-  if (helpers <= 0) return run_tasks(1, tasks, function, context);
-  const auto job = std::make_shared<SharedJob>(tasks, function, context);
+  std::shared_ptr<SharedJob> job;
   try {
+    const auto helpers = std::min<std::int64_t>({threads - 1, tasks - 1, executor.threads()});
+    if (helpers > 0) job = std::make_shared<SharedJob>(tasks, function, context);
     for (int worker = 1; worker <= helpers; ++worker) {
       executor.submit([job, worker] { job->help(worker); });
     }
-  } catch (...) {
-    job->close();
-    throw;
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
+    // Results may be written already, so the call goes on with the helpers that it has.
   }
+  if (!job) return run_tasks(1, tasks, function, context);
   job->work(0);
   job->close();
 }

@@ -85,6 +85,15 @@ TEST(Eigen, ViewsMatricesInBothLayouts) {
   check_matrix_views<Eigen::ColMajor>();
 }
 
+template <class T>
+concept Viewable = requires { view_of(std::declval<T>()); };
+
+static_assert(Viewable<Eigen::MatrixXf&> && Viewable<Eigen::Ref<Eigen::MatrixXf>>);
+static_assert(!Viewable<Eigen::MatrixXf> && !Viewable<const Eigen::Array33f>);
+static_assert(!Viewable<Eigen::Ref<const Eigen::MatrixXf>>);
+static_assert(!Viewable<Eigen::Tensor<float, 2>>);
+static_assert(!Viewable<Eigen::TensorFixedSize<float, Eigen::Sizes<2>>>);
+
 // Enough for several threads.
 const std::vector<int>& many_ones() {
   static const std::vector<int> ones((1 << 20) + 1, 1);
@@ -128,7 +137,7 @@ TEST(Executor, MayRunTasksLateOrRefuseThem) {
   Queue queue;
   expect_reductions_on(queue);
   EXPECT_EQ(queue.tasks.size(), 3U) << "this needs two threads; set AXFOLD_NUM_THREADS";
-  EXPECT_THROW(expect_reductions_on(queue), std::length_error);
+  expect_reductions_on(queue);
   for (const auto& task : queue.tasks) task();
 }
 
