@@ -40,7 +40,8 @@ struct DeviceReduce {
                                                      Transform transform, T initial,
                                                      cudaStream_t stream = nullptr) {
     using namespace detail::gpu;
-    const FoldingFrom<ValueOf<Input>, Join, Transform, T> reducer{{join, transform}, box(initial)};
+    const FoldingFrom<ValueOf<Input>, Join, Transform, T> reducer{{join, transform},
+                                                                  detail::gpu::box(initial)};
     return reduce_sequence(storage, bytes, in, count, reducer, IteratorStorer<Output>{out}, stream);
   }
 

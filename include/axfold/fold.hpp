@@ -4,6 +4,7 @@
 // An input is a TypedView, an IteratorView or the result of fuse. reducer.hpp describes reducers.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <type_traits>
 #include <vector>
@@ -33,11 +34,16 @@ Fused<SourceType> as_fused(const Fused<SourceType>& input) {
 
 template <Readable Input>
 auto as_fused(const Input& input) {
-  return fuse(Unchanged{}, input);
+  return axfold::fuse(Unchanged{}, input);
 }
 
 template <class Input>
 using ElementOf = typename decltype(detail::as_fused(std::declval<const Input&>()).source)::Element;
+
+template <class Output>
+concept WritesBits = requires(const Output& out) {
+  { *out } -> std::same_as<std::vector<bool>::reference>;
+};
 
 template <class Input, class Reducer>
 constexpr bool check_fold() {
@@ -65,14 +71,14 @@ template <class Input, class Reducer>
 class FoldCall {
   using Element = ElementOf<Input>;
   using FusedInput = std::remove_cvref_t<decltype(detail::as_fused(std::declval<const Input&>()))>;
-  using Engine = decltype(adapt<Element>(std::declval<const Reducer&>()));
+  using Engine = decltype(detail::adapt<Element>(std::declval<const Reducer&>()));
 
  public:
   using Result = ResultOf<Engine>;
 
   FoldCall(const Input& input, const Reducer& reducer, const FoldOptions& options)
       : input_(detail::as_fused(input)),
-        reducer_(adapt<Element>(reducer)),
+        reducer_(detail::adapt<Element>(reducer)),
         plan_(input_.views, options, Engine::kHasInitial, kReachesGpu) {}
 
   [[nodiscard]] const FoldPlan& plan() const { return plan_; }
@@ -139,6 +145,7 @@ class FoldCall {
 
 // Writes the results to a TypedView of their shape and type, or in row-major order to a
 // random-access iterator, on the input's device. On a GPU it queues the work and does not wait.
+// Different threads write different elements at once.
 template <class Input, class Output, class Reducer>
 // NOLINTNEXTLINE(performance-unnecessary-value-param): so that an array decays to a pointer
 static void fold_into(const Input& input, Output out, const Reducer& reducer,
@@ -151,6 +158,9 @@ static void fold_into(const Input& input, Output out, const Reducer& reducer,
     static_assert(kIsOutput,
                   "axfold: the output must be a TypedView of the result's type, or a random-access "
                   "iterator that a result can be assigned to");
+    static_assert(!detail::WritesBits<Output>,
+                  "axfold: threads cannot write a std::vector<bool> at once; use bool or char "
+                  "elements, or fold");
     if constexpr (kIsOutput) Call(input, reducer, options).write_to(out);
   }
 }

@@ -49,7 +49,7 @@ constexpr auto configured(const Configured<Core, Initial, kVectors>& reducer) {
 }
 
 template <class R>
-using ConfiguredOf = decltype(configured(std::declval<const R&>()));
+using ConfiguredOf = decltype(detail::configured(std::declval<const R&>()));
 
 template <class R, class Element>
 concept LiftsAt = requires(const R& r, const Element& x, std::int64_t at) { r.lift(x, at); };
@@ -57,8 +57,19 @@ concept LiftsAt = requires(const R& r, const Element& x, std::int64_t at) { r.li
 template <class R, class Element>
 concept Lifts = LiftsAt<R, Element> || requires(const R& r, const Element& x) { r.lift(x); };
 
+// Converting instead could narrow a result in silence.
+template <class Result, class State>
+concept IsState = std::is_same_v<std::remove_cvref_t<Result>, State>;
+
 template <class R, class State>
-concept Joins = requires(const R& r, const State& s) { static_cast<State>(r.join(s, s)); };
+concept Joins = requires(const R& r, const State& s) {
+  { r.join(s, s) } -> IsState<State>;
+};
+
+template <class R, class State>
+concept JoinsByCall = requires(const R& r, const State& s) {
+  { r(s, s) } -> IsState<State>;
+};
 
 template <class R, class State>
 concept FinishesWithCount =
@@ -109,8 +120,7 @@ constexpr Flaw find_flaw() {
   } else if constexpr (Lifts<R, Element> && !Joins<R, State>) {
     return Flaw::join;
   } else if constexpr (!Lifts<R, Element> &&
-                       !(std::is_constructible_v<State, const Element&> &&
-                         std::is_invocable_r_v<State, const R&, const State&, const State&>)) {
+                       !(std::is_constructible_v<State, const Element&> && JoinsByCall<R, State>)) {
     return Flaw::function;
   } else if constexpr (NamesFinish<R, State> && !Finishes<R, State>) {
     return Flaw::finish;
@@ -133,11 +143,13 @@ constexpr bool check_reducer() {
   static_assert(kFlaw != Flaw::lift,
                 "axfold: the reducer needs `State lift(Element) const`, or must be a function of "
                 "two of the input's elements");
-  static_assert(kFlaw != Flaw::join,
-                "axfold: the reducer needs `State join(State, State) const`, for the State that "
-                "lift returns");
+  static_assert(
+      kFlaw != Flaw::join,
+      "axfold: the reducer needs `State join(State, State) const`, with exactly the State "
+      "that lift returns");
   static_assert(kFlaw != Flaw::function,
-                "axfold: the function must take two of its own results, and an element must "
+                "axfold: the function must take two of its own results and return that type, and "
+                "an element must "
                 "convert to one; otherwise write a class with lift and join");
   static_assert(kFlaw != Flaw::finish,
                 "axfold: finish must be const, and take (State) or (State, std::int64_t count)");
@@ -166,6 +178,9 @@ constexpr auto with_initial(const Reducer& reducer, Initial initial) {
 
 // Says that lift and join are generic over the value type, so that the CPU may call them with SIMD
 // vectors of elements. The state is then one value, or an aggregate of values.
+//
+// On vectors a true comparison is -1, not 1, and ?: evaluates both sides. So use a comparison only
+// as the condition of ?:, and never to guard an operation that can trap.
 template <class Reducer>
 constexpr auto vectorized(const Reducer& reducer) {
   using Given = detail::ConfiguredOf<Reducer>;

@@ -31,9 +31,9 @@ AXFOLD_DEVICE Boxed<T> fold_lanes(Boxed<T> value, const Join& join, int lane, in
                                   uint32 members) {
   AXFOLD_UNROLL
   for (int span = 1; span < kLanes; span *= 2) {
-    const Boxed<T> right = from_lane<kLanes>(value, lane + span, members);
+    const Boxed<T> right = from_lane<kLanes, T>(value, lane + span, members);
     if (lane % (2 * span) == 0 && lane + span < valid) {
-      value = box<T>(call(join, unbox(value), unbox(right)));
+      value = gpu::box<T>(gpu::call(join, unbox(value), unbox(right)));
     }
   }
   return value;
@@ -51,8 +51,8 @@ AXFOLD_DEVICE T warp_fold(const T& value, const Join& join, int valid = kLanes) 
   const int in_warp = flat_thread_index() % 32;
   const int lane = in_warp % kLanes;
   const unsigned members = first_lanes(kLanes) << (in_warp - lane);
-  return unbox(
-      from_lane<kLanes>(fold_lanes<kLanes>(box(value), join, lane, valid, members), 0, members));
+  return unbox(from_lane<kLanes, T>(
+      fold_lanes<kLanes, T>(detail::gpu::box(value), join, lane, valid, members), 0, members));
 }
 
 // Folds the values of a block's first `valid` threads, x running fastest, and returns the result to
@@ -70,13 +70,13 @@ AXFOLD_DEVICE T block_fold(const T& value, const Join& join, int valid = 1024) {
   const unsigned members = first_lanes(threads - before);
   valid = detail::lesser(valid, threads);
 
-  Boxed<T> state = fold_lanes<32>(box(value), join, lane, valid - before, members);
+  Boxed<T> state = fold_lanes<32, T>(detail::gpu::box(value), join, lane, valid - before, members);
   if (lane == 0) of_warps[thread / 32] = state;
   sync_block();
   if (before == 0) {
     const int warps = detail::ceil_div(valid, 32);
     if (lane < warps) state = of_warps[lane];
-    state = fold_lanes<32>(state, join, lane, warps, members);
+    state = fold_lanes<32, T>(state, join, lane, warps, members);
     if (lane == 0) of_block = state;
   }
   sync_block();

@@ -86,8 +86,16 @@ class IteratorView {
 
  public:
   // NOLINTNEXTLINE(performance-unnecessary-value-param): so that an array decays to a pointer
-  IteratorView(Iterator first, const Dims& shape, Device device = Device::cpu())
+  IteratorView(Iterator first, const Dims& shape, Device device)
       : first_(std::move(first)), erased_(detail::erase_iterator(first_, shape, device)) {}
+
+  // On the CPU. Other iterators, such as Thrust's, may well point to a GPU.
+  IteratorView(Iterator first, const Dims& shape)
+      : IteratorView(std::move(first), shape, Device::cpu()) {
+    static_assert(std::contiguous_iterator<Iterator>,
+                  "axfold: an iterator that is not contiguous needs its device, such as "
+                  "Device::cpu() or Device::cuda()");
+  }
 
   [[nodiscard]] const Iterator& begin() const { return first_; }
   [[nodiscard]] Device device() const { return erased_.bytes.device(); }

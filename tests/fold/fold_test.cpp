@@ -211,10 +211,11 @@ TEST(Fold, JoinsTheInitialValueOnceOnTheLeft) {
 
 TEST(Fold, ReadsAndWritesIterators) {
   const std::deque<int> values{1, 2, 3, 4, 5, 6};
-  std::vector<bool> out(3);
+  std::deque<bool> out(3);
   const auto rises = [](int a, int b) -> int { return b == 4 * a || b == 2 * a; };
-  fold_into(IteratorView(values.begin(), {2, 3}), out.rbegin(), rises, {.axes = {0}});
-  EXPECT_EQ(out, (std::vector{true, false, true}));
+  fold_into(IteratorView(values.begin(), {2, 3}, Device::cpu()), out.rbegin(), rises,
+            {.axes = {0}});
+  EXPECT_EQ(out, (std::deque{true, false, true}));
 }
 
 TEST(Fold, WritesAStridedView) {

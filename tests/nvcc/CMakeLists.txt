@@ -32,3 +32,9 @@ foreach(name order fold)
   add_test(NAME nvcc.${name}.host COMMAND axfold_nvcc_${name}_test --gtest_filter=Host.*)
   set_tests_properties(nvcc.${name}.host PROPERTIES LABELS cpu)
 endforeach()
+
+add_test(NAME nvcc.host_only COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -ptx -x cu
+  -I${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/host_only.txt)
+set(refused "[(0-9)]+: error: calling a __host__ function")
+set_tests_properties(nvcc.host_only PROPERTIES LABELS cpu PASS_REGULAR_EXPRESSION
+  "access.hpp${refused}.*adapted.hpp${refused};adapted.hpp${refused}.*access.hpp${refused}")

@@ -1,10 +1,15 @@
 // Users' reducers on the GPU: each layout takes the kernel meant for it, and gives the CPU's bits.
 #include <thrust/device_ptr.h>
 #include <thrust/iterator/counting_iterator.h>
+#include <thrust/tuple.h>
+
+#include <cuda/std/mdspan>
 
 #include "axfold/axfold.hpp"
 #include "axfold/device_reduce.cuh"
 #include "axfold/fold.hpp"
+#include "axfold/mdspan.hpp"
+#include "axfold/thread_folds.cuh"
 #include "support.cuh"
 
 namespace axfold::test {
@@ -168,6 +173,68 @@ TEST(Fold, LambdasOverBroadcastViewsAndThrustIterators) {
       expect_fused(301, columns, false, axis);
     }
   }
+}
+
+TEST(Host, ViewsARealMdspan) {
+  const int data[] = {1, 2, 3, 4, 5, 6};
+  using Extents = cuda::std::dextents<int, 2>;
+  const cuda::std::mdspan<const int, Extents> rows(data, 2, 3);
+  const cuda::std::mdspan<const int, Extents, cuda::std::layout_left> columns(data, 2, 3);
+  EXPECT_EQ(max(view_of(rows), {.axes = {0}}).to_vector<int>(), (std::vector{4, 5, 6}));
+  EXPECT_EQ(max(view_of(columns), {.axes = {0}}).to_vector<int>(), (std::vector{2, 4, 6}));
+}
+
+// The namespaces of these two have an exchange and a bit_cast of their own.
+using Tuple = thrust::tuple<uint32_t, uint32_t>;
+using Couple = std::array<uint32_t, 2>;
+
+struct MixBoth {
+  __host__ __device__ Tuple operator()(const Tuple& a, const Tuple& b) const {
+    return {Mix{}(thrust::get<0>(a), thrust::get<0>(b)),
+            Mix{}(thrust::get<1>(b), thrust::get<1>(a))};
+  }
+  // Device code cannot call the members of a std::array.
+  __host__ __device__ Couple operator()(const Couple& a, const Couple& b) const {
+    const auto x = detail::bit_cast<uint2>(a);
+    const auto y = detail::bit_cast<uint2>(b);
+    return {Mix{}(x.x, y.x), Mix{}(y.y, x.y)};
+  }
+};
+
+template <class T>
+__global__ void fold_one_warp(const T* in, T* out) {
+  const T all = warp_fold(in[threadIdx.x], MixBoth{});
+  if (threadIdx.x == 0) *out = all;
+}
+
+template <class T>
+void expect_state_of_another_namespace() {
+  constexpr int kCount = 70001;
+  const auto values = random_values(kCount, [](unsigned bits) { return T{bits, ~bits}; });
+  const Buffer<T> in(values);
+  const Buffer<Couple> out(1);
+  auto* const result = reinterpret_cast<T*>(out.data());
+  const auto expected = [&](int count) {
+    return bytes_of(plain_fold(values.data(), count, MixBoth{}));
+  };
+
+  fold_one_warp<<<1, 32>>>(in.data(), result);
+  EXPECT_EQ(bytes_of(out[0]), expected(32));
+  if constexpr (std::is_same_v<T, Couple>) {
+    fold_into(TypedView(in.data(), {kCount}, Device::cuda()), result, MixBoth{});
+    EXPECT_EQ(bytes_of(out[0]), expected(kCount));
+  } else {
+    const auto total = run<Couple>([&](void* storage, std::size_t& bytes, Couple* to) {
+      return DeviceReduce::Reduce(storage, bytes, in.data(), reinterpret_cast<T*>(to), kCount,
+                                  MixBoth{});
+    });
+    EXPECT_EQ(bytes_of(total), expected(kCount));
+  }
+}
+
+TEST(Fold, StatesFromStdAndThrust) {
+  expect_state_of_another_namespace<Couple>();
+  expect_state_of_another_namespace<Tuple>();
 }
 
 TEST(DeviceReduce, SumHasTheBitsOfTheLibrarys) {

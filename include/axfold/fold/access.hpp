@@ -7,15 +7,11 @@
 #include <utility>
 
 #include "axfold/fold/held.hpp"
-
-// Lets a file that nvcc compiles use host iterators on the CPU.
-#if defined(__NVCC__)
-#define AXFOLD_CALLS_ANY_SIDE _Pragma("nv_exec_check_disable")
-#else
-#define AXFOLD_CALLS_ANY_SIDE
-#endif
+#include "axfold/fold/host_calls.hpp"
 
 namespace axfold::detail {
+
+AXFOLD_BEGIN_NO_HOST_CALLS
 
 // Offsets are in bytes, and elements may have any alignment.
 template <class T>
@@ -29,7 +25,7 @@ struct MemoryAccess {
   [[nodiscard]] AXFOLD_INLINE Element read(int64 offset) const {
     Held<Element> held;
     __builtin_memcpy(static_cast<void*>(&held), data + offset, sizeof(T));
-    return release(held);
+    return detail::release(held);
   }
 
   template <class Result>
@@ -49,12 +45,10 @@ struct IteratorAccess {
 
   Iterator first;
 
-  AXFOLD_CALLS_ANY_SIDE
   [[nodiscard]] AXFOLD_INLINE auto read(int64 offset) const {
     return static_cast<Element>(*(first + static_cast<Difference>(offset)));
   }
 
-  AXFOLD_CALLS_ANY_SIDE
   template <class Result>
   AXFOLD_INLINE void write(int64 offset, const Result& result) const {
     *(first + static_cast<Difference>(offset)) = result;
@@ -103,5 +97,7 @@ template <std::size_t kIndex, class Access>
 AXFOLD_INLINE const Access& access_at(const Numbered<kIndex, Access>& source) {
   return source.access;
 }
+
+AXFOLD_END_NO_HOST_CALLS
 
 }  // namespace axfold::detail

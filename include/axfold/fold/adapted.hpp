@@ -3,9 +3,12 @@
 
 #include "axfold/detail/pair.hpp"
 #include "axfold/fold/held.hpp"
+#include "axfold/fold/host_calls.hpp"
 #include "axfold/reducer.hpp"
 
 namespace axfold::detail {
+
+AXFOLD_BEGIN_NO_HOST_CALLS
 
 template <class Core, class Element, class Initial = NoInitial>
 struct Adapted {
@@ -23,35 +26,35 @@ struct Adapted {
   [[nodiscard]] AXFOLD_INLINE State lift_at(const Element& x,
                                             [[maybe_unused]] int64 position) const {
     if constexpr (kWantsPosition) {
-      return hold<UserState>(core.lift(x, position));
+      return detail::hold<UserState>(core.lift(x, position));
     } else if constexpr (Lifts<Core, Element>) {
-      return hold<UserState>(core.lift(x));
+      return detail::hold<UserState>(core.lift(x));
     } else {
-      return hold(static_cast<UserState>(x));
+      return detail::hold(static_cast<UserState>(x));
     }
   }
 
   [[nodiscard]] AXFOLD_INLINE State lift(const Value& value) const {
     if constexpr (kWantsPosition) {
-      return lift_at(release(value.first), value.second);
+      return lift_at(detail::release(value.first), value.second);
     } else {
-      return lift_at(release(value), 0);
+      return lift_at(detail::release(value), 0);
     }
   }
 
   [[nodiscard]] AXFOLD_INLINE State join(const State& left, const State& right) const {
     if constexpr (Lifts<Core, Element>) {
-      return hold(static_cast<UserState>(core.join(release(left), release(right))));
+      return detail::hold<UserState>(core.join(detail::release(left), detail::release(right)));
     } else {
-      return hold(static_cast<UserState>(core(release(left), release(right))));
+      return detail::hold<UserState>(core(detail::release(left), detail::release(right)));
     }
   }
 
   [[nodiscard]] AXFOLD_INLINE auto finish(const State& state, int64 count) const {
     if constexpr (kHasInitial) {
-      return result_of(release(join(initial, state)), count);
+      return result_of(detail::release(join(initial, state)), count);
     } else {
-      return result_of(release(state), count);
+      return result_of(detail::release(state), count);
     }
   }
 
@@ -59,7 +62,7 @@ struct Adapted {
   [[nodiscard]] AXFOLD_INLINE auto empty() const
     requires kHasInitial
   {
-    return result_of(release(initial), 0);
+    return result_of(detail::release(initial), 0);
   }
 
   [[nodiscard]] AXFOLD_INLINE auto result_of(const UserState& state,
@@ -76,11 +79,12 @@ struct Adapted {
 
 template <class Element, class Reducer>
 auto adapt(const Reducer& reducer) {
-  const auto given = configured(reducer);
+  const auto given = detail::configured(reducer);
   using Core = typename ConfiguredOf<Reducer>::CoreType;
   if constexpr (ConfiguredOf<Reducer>::kHasInitial) {
     using State = StateOf<Core, Element>;
-    return Adapted<Core, Element, Held<State>>{given.core, hold(static_cast<State>(given.initial))};
+    return Adapted<Core, Element, Held<State>>{given.core,
+                                               detail::hold(static_cast<State>(given.initial))};
   } else {
     return Adapted<Core, Element>{given.core, {}};
   }
@@ -89,5 +93,7 @@ auto adapt(const Reducer& reducer) {
 template <class AdaptedReducer>
 using ResultOf = decltype(std::declval<const AdaptedReducer&>().finish(
     std::declval<const typename AdaptedReducer::State&>(), 1));
+
+AXFOLD_END_NO_HOST_CALLS
 
 }  // namespace axfold::detail

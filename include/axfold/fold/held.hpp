@@ -21,7 +21,7 @@ AXFOLD_INLINE Held<T> hold(const T& value) {
   if constexpr (kSame<Held<T>, T>) {
     return value;
   } else {
-    return bit_cast<BytesOf<T>>(value);
+    return detail::bit_cast<BytesOf<T>>(value);
   }
 }
 

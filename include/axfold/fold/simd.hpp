@@ -129,21 +129,21 @@ struct Simd {
   template <std::size_t kFirst, std::size_t... kLane>
   AXFOLD_INLINE static State every_other(const State& left, const State& right,
                                          std::index_sequence<kLane...> /*lanes*/) {
-    auto fields = bit_cast<Fields<Vector> >(left);
-    const auto later = bit_cast<Fields<Vector> >(right);
+    auto fields = detail::bit_cast<Fields<Vector> >(left);
+    const auto later = detail::bit_cast<Fields<Vector> >(right);
     AXFOLD_UNROLL
     for (std::size_t i = 0; i < kFields; ++i) {
       fields.at[i] = __builtin_shufflevector(fields.at[i], later.at[i], (2 * kLane + kFirst)...);
     }
-    return bit_cast<State>(fields);
+    return detail::bit_cast<State>(fields);
   }
 
   AXFOLD_INLINE static Scalar lane(const State& state, int index) {
-    const auto vectors = bit_cast<Fields<Vector> >(state);
+    const auto vectors = detail::bit_cast<Fields<Vector> >(state);
     Fields<Element> fields;
     AXFOLD_UNROLL
     for (std::size_t i = 0; i < kFields; ++i) fields.at[i] = vectors.at[i][index];
-    return bit_cast<Scalar>(fields);
+    return detail::bit_cast<Scalar>(fields);
   }
 };
 

@@ -69,8 +69,8 @@ template <class Reducer, class State, class Size>
 AXFOLD_DEVICE State combine_up_to(const Reducer& reducer, const State& left, const State& right,
                                   Size span, Size rest) {
   if (rest <= 0) return left;
-  if (rest >= span) return combine(reducer, left, right, EqualSizes<Size>{span});
-  return combine(reducer, left, right, Sizes<Size>{span, rest});
+  if (rest >= span) return detail::combine(reducer, left, right, EqualSizes<Size>{span});
+  return detail::combine(reducer, left, right, Sizes<Size>{span, rest});
 }
 
 }  // namespace axfold::detail::gpu

@@ -40,7 +40,7 @@ AXFOLD_DEVICE T load_shifted(const char* address) {
   for (int i = 0; i < kWords; ++i) {
     shifted[i] = static_cast<uint32>((uint64{words[i + 1]} << 32 | words[i]) >> (8 * skew & 31));
   }
-  return bit_cast<T>(shifted);
+  return detail::bit_cast<T>(shifted);
 }
 
 template <class T, int kAlignment>
@@ -53,7 +53,7 @@ AXFOLD_DEVICE T load_input(const char* address) {
     Vector<Word<kBytes>, kWords> words;
     AXFOLD_UNROLL
     for (int i = 0; i < kWords; ++i) words[i] = load_input_word<kBytes>(address + kBytes * i);
-    return bit_cast<T>(words);
+    return detail::bit_cast<T>(words);
   }
 }
 
@@ -63,12 +63,13 @@ using Words = Vector<Word<kWordBytes<T, kAlignment>>, sizeof(T) / kWordBytes<T, 
 
 template <class T, int kAlignment>
 AXFOLD_DEVICE T load(const void* address) {
-  return bit_cast<T>(Words<T, kAlignment>(*static_cast<const Words<T, kAlignment>*>(address)));
+  return detail::bit_cast<T>(
+      Words<T, kAlignment>(*static_cast<const Words<T, kAlignment>*>(address)));
 }
 
 template <int kAlignment, class T>
 AXFOLD_DEVICE void store(void* address, const T& value) {
-  *static_cast<Words<T, kAlignment>*>(address) = bit_cast<Words<T, kAlignment>>(value);
+  *static_cast<Words<T, kAlignment>*>(address) = detail::bit_cast<Words<T, kAlignment>>(value);
 }
 
 }  // namespace axfold::detail::gpu

@@ -40,7 +40,7 @@ AXFOLD_DEVICE typename Job::State fold_row_node(const Job& job, const Cursor& cu
         positions % kVector);
     AXFOLD_UNROLL
     for (int i = 0; i < kLoads; ++i) {
-      states[i] = select(i * kTeam + lane == whole_vectors, tail, states[i]);
+      states[i] = detail::select(i * kTeam + lane == whole_vectors, tail, states[i]);
     }
   }
 

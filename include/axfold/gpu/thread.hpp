@@ -27,7 +27,7 @@ struct SideBySide {
                                          const AnySizes& sizes) const {
     State joined;
     AXFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) joined[i] = combine(reducer, a[i], b[i], sizes);
+    for (int i = 0; i < kCount; ++i) joined[i] = detail::combine(reducer, a[i], b[i], sizes);
     return joined;
   }
 };

@@ -9,10 +9,10 @@ namespace axfold::detail::gpu {
 template <class State>
 AXFOLD_DEVICE State exchange(const State& state, int lane_bits) {
   constexpr int kWords = sizeof(Slot<State>) / 4;
-  auto words = bit_cast<Vector<uint32, kWords>>(Slot<State>{state});
+  auto words = detail::bit_cast<Vector<uint32, kWords>>(Slot<State>{state});
   AXFOLD_UNROLL
   for (int i = 0; i < kWords; ++i) words[i] = exchange_word(words[i], lane_bits);
-  return bit_cast<Slot<State>>(words).state;
+  return detail::bit_cast<Slot<State>>(words).state;
 }
 
 // A team of kTeam neighbouring lanes folds kTeam * kCount subtrees, of which a lane's states[i] is
@@ -33,9 +33,9 @@ AXFOLD_DEVICE State fold_team(Vector<State, kCount> states, int lane, const Join
       if (2 * bit * i >= kCount) break;
       const State even = states[2 * i];
       const State odd = states[2 * i + 1];
-      const State received = exchange(select(upper, even, odd), bit);
+      const State received = gpu::exchange(detail::select(upper, even, odd), bit);
       const int row = 2 * bit * i + (lane & (2 * bit - 1));
-      states[i] = join(select(upper, received, even), select(upper, odd, received),
+      states[i] = join(detail::select(upper, received, even), detail::select(upper, odd, received),
                        row * kTeam + (lane & -(2 * bit)), bit);
     }
   }
@@ -45,11 +45,11 @@ AXFOLD_DEVICE State fold_team(Vector<State, kCount> states, int lane, const Join
   const int row = lane & (kCount - 1);
   AXFOLD_UNROLL
   for (int bit = kCount; bit < kTeam; bit *= 2) {
-    state = join(state, exchange(state, bit), row * kTeam + (lane & -(2 * bit)), bit);
+    state = join(state, gpu::exchange(state, bit), row * kTeam + (lane & -(2 * bit)), bit);
   }
   AXFOLD_UNROLL
   for (int bit = 1; bit < kCount; bit *= 2) {
-    state = join(state, exchange(state, bit), (row & -(2 * bit)) * kTeam, bit * kTeam);
+    state = join(state, gpu::exchange(state, bit), (row & -(2 * bit)) * kTeam, bit * kTeam);
   }
   return state;
 }

@@ -9,23 +9,30 @@
 
 namespace axfold::detail::gpu {
 
+// The box is a nested class, so that calls with one do not look for functions in T's namespaces.
 template <class T>
-struct Boxed {
+struct BoxFor {
   // Looser than trivially copyable, which Thrust's tuples and CUDA's pairs of halves are not.
   static_assert(std::is_trivially_destructible_v<T>,
                 "axfold copies elements and states as bytes; use a trivially copyable type");
 
   using Unit = If<(alignof(T) >= 8), uint64, Word<alignof(T)>>;
-  Unit units[sizeof(T) / sizeof(Unit)];
+  struct Type {
+    using Content = T;
+    Unit units[sizeof(T) / sizeof(Unit)];
+  };
 };
 
 template <class T>
-AXFOLD_INLINE Boxed<T> box(const T& value) {
-  return bit_cast<Boxed<T>>(value);
-}
+using Boxed = typename BoxFor<T>::Type;
 
 template <class T>
-AXFOLD_INLINE T unbox(const Boxed<T>& boxed) {
+AXFOLD_INLINE Boxed<T> box(const T& value) {
+  return detail::bit_cast<Boxed<T>>(value);
+}
+
+template <class Box, class T = typename Box::Content>
+AXFOLD_INLINE T unbox(const Box& boxed) {
   union Room {
     AXFOLD_INLINE Room() {}
     T value;
@@ -43,13 +50,13 @@ struct Boxing {
 
   template <class Element>
   [[nodiscard]] AXFOLD_DEVICE State lift(const Element& element) const {
-    return box<typename Reducer::State>(inner.lift(element));
+    return gpu::box<typename Reducer::State>(inner.lift(element));
   }
 
   template <class AnySizes>
   [[nodiscard]] AXFOLD_DEVICE State join(const State& a, const State& b,
                                          const AnySizes& sizes) const {
-    return box(combine(inner, unbox(a), unbox(b), sizes));
+    return gpu::box(detail::combine(inner, unbox(a), unbox(b), sizes));
   }
 
   [[nodiscard]] AXFOLD_DEVICE auto finish(const State& state, int64 count) const {

@@ -121,7 +121,7 @@ class FoldLauncher<Source<Function, Indices, Accesses...>, Adapted> {
                            void (*kernel)(KernelArguments<Operation<Loader, Reducer, Storer>>)) {
       const Operation<Loader, Reducer, Storer> operation{
           Loader::of(plan_, source_, columns), {source_.function, adapted}, {sink, plan_.result}};
-      return enqueue(kernel, launch_, operation, workspace, stream);
+      return gpu::enqueue(kernel, launch_, operation, workspace, stream);
     };
     using ByElements = Operation<ElementLoader, Reducer, Storer>;
     using ByRowVectors = Operation<VectorLoader<kRowVector>, Reducer, Storer>;

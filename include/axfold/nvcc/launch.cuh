@@ -99,9 +99,9 @@ template <class Shape, class AnyOperation>
 __global__ void __launch_bounds__(kMostThreads, Shape::kResidentBlocks)
     reduce_kernel(const __grid_constant__ KernelArguments<AnyOperation> arguments) {
   const AnyOperation& operation = arguments.operation;
-  reduce<Shape::shape(), int64>(arguments.tiling, arguments.scratch, operation.loader,
-                                Boxing<decltype(operation.reducer)>{operation.reducer},
-                                operation.storer);
+  gpu::reduce<Shape::shape(), int64>(arguments.tiling, arguments.scratch, operation.loader,
+                                     Boxing<decltype(operation.reducer)>{operation.reducer},
+                                     operation.storer);
 }
 
 // A thread for each sequence of fewer than kBound elements, where a vector may not fit.

@@ -28,10 +28,10 @@ struct Folding {
   Transform transform;
 
   [[nodiscard]] AXFOLD_DEVICE State lift(const Boxed<T>& x) const {
-    return strict::cast<State>(call(transform, unbox(x)));
+    return strict::cast<State>(gpu::call(transform, unbox(x)));
   }
   [[nodiscard]] AXFOLD_DEVICE State join(const State& a, const State& b) const {
-    return call(operation, a, b);
+    return gpu::call(operation, a, b);
   }
   [[nodiscard]] AXFOLD_DEVICE State finish(const State& state, int64 /*count*/) const {
     return state;
@@ -45,7 +45,7 @@ struct FoldingFrom : Folding<T, Join, Transform, Initial> {
   Boxed<Initial> initial;
 
   [[nodiscard]] AXFOLD_DEVICE auto finish(const State& state, int64 /*count*/) const {
-    return call(this->operation, unbox(initial), state);
+    return gpu::call(this->operation, unbox(initial), state);
   }
   [[nodiscard]] AXFOLD_DEVICE Initial empty() const { return unbox(initial); }
 };
@@ -111,7 +111,8 @@ struct Locating {
   }
   AXFOLD_DEVICE static State join(const State& a, const State& b) {
     const bool later = strict::displaces<kLargest>(b.first, a.first);
-    return {unbox(select(later, box(b.first), box(a.first))), select(later, b.second, a.second)};
+    return {unbox(detail::select(later, gpu::box(b.first), gpu::box(a.first))),
+            detail::select(later, b.second, a.second)};
   }
   AXFOLD_DEVICE static Result finish(const State& state, int64 /*count*/) {
     return {strict::cast<Output>(state.first), state.second};

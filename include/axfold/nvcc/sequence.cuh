@@ -46,7 +46,7 @@ struct IteratorLoader {
   [[nodiscard]] AXFOLD_DEVICE Iterator sequence(int64 /*output*/) const { return first; }
 
   [[nodiscard]] AXFOLD_DEVICE Element one(Iterator cursor, int64 position) const {
-    return box<ValueOf<Iterator>>(cursor[position]);
+    return gpu::box<ValueOf<Iterator>>(cursor[position]);
   }
 
   template <int kCount>
@@ -129,19 +129,19 @@ AXFOLD_LAUNCHER cudaError_t reduce_sequence(void* storage, std::size_t& storage_
   using AnyAddress = Operation<If<kInMemory, PointerLoader<T, alignof(T)>, IteratorLoader<Input>>,
                                Reducer, Storer>;
   if (length < Tiler::kVector) {
-    return enqueue(reduce_few_kernel<Tiler::kVector, AnyAddress>, launch,
-                   AnyAddress{{input}, reducer, storer}, storage, stream);
+    return gpu::enqueue(reduce_few_kernel<Tiler::kVector, AnyAddress>, launch,
+                        AnyAddress{{input}, reducer, storer}, storage, stream);
   }
   constexpr int kWidest = kWordBytes<Vector<Boxed<T>, Tiler::kVector>, kLoadBytes>;
   if constexpr (kInMemory && kWidest > alignof(T)) {
     using Aligned = Operation<PointerLoader<T, kWidest>, Reducer, Storer>;
     if (reinterpret_cast<uint64>(input) % kWidest == 0) {
-      return enqueue(reduce_kernel<typename Tiler::Shape, Aligned>, launch,
-                     Aligned{{input}, reducer, storer}, storage, stream);
+      return gpu::enqueue(reduce_kernel<typename Tiler::Shape, Aligned>, launch,
+                          Aligned{{input}, reducer, storer}, storage, stream);
     }
   }
-  return enqueue(reduce_kernel<typename Tiler::Shape, AnyAddress>, launch,
-                 AnyAddress{{input}, reducer, storer}, storage, stream);
+  return gpu::enqueue(reduce_kernel<typename Tiler::Shape, AnyAddress>, launch,
+                      AnyAddress{{input}, reducer, storer}, storage, stream);
 }
 
 }  // namespace axfold::detail::gpu

@@ -26,9 +26,9 @@ AXFOLD_DEVICE To cast(const From& x) {
   if constexpr (kSame<To, From>) {
     return x;
   } else if constexpr (Half<From> && AnyFloat<To>) {
-    return cast<To>(static_cast<float>(bit_cast<Twin<From>>(x)));
+    return cast<To>(static_cast<float>(detail::bit_cast<Twin<From>>(x)));
   } else if constexpr (Half<To> && Floating<From>) {
-    return bit_cast<To>(Twin<To>(x));
+    return detail::bit_cast<To>(Twin<To>(x));
   } else if constexpr (kSame<To, double> && kSame<From, float>) {
     double wide;
     asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(x));

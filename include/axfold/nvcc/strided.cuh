@@ -79,7 +79,7 @@ class ElementReader {
   [[nodiscard]] AXFOLD_DEVICE Vector<Element, 1> read(int64 start, int64 position) const {
     const int64 offset = start + reduced_.offset(position);
     if constexpr (!Access::kInMemory) {
-      return {{box(access_.read(offset))}};
+      return {{gpu::box(access_.read(offset))}};
     } else if (aligned_ || kAlignment == 1) {
       return {{load_input<Element, kAlignment>(access_.data + offset)}};
     } else {
@@ -135,7 +135,7 @@ class VectorReader {
     Vector<Element, kCount> vector;
     if constexpr (!Access::kInMemory) {
       AXFOLD_UNROLL
-      for (int i = 0; i < kCount; ++i) vector[i] = box(access_.read(offset + i * step_));
+      for (int i = 0; i < kCount; ++i) vector[i] = gpu::box(access_.read(offset + i * step_));
     } else if (kCount < kVector || (kMayRepeat && step_ == 0)) {
       const auto element = load_input<Element, kElementAlignment>(access_.data + offset);
       AXFOLD_UNROLL
@@ -236,7 +236,7 @@ class SinkStorer {
     const int64 offset = outputs_.offset(output);
     if constexpr (Sink::kInMemory) {
       using T = typename Sink::Element;
-      if (aligned_) return store<alignof(T)>(sink_.data + offset, static_cast<T>(result));
+      if (aligned_) return gpu::store<alignof(T)>(sink_.data + offset, static_cast<T>(result));
     }
     sink_.write(offset, result);
   }
