@@ -265,7 +265,8 @@ template <class Use>
 auto with_term(Library& library, const Arguments& arguments, const Use& use) {
   try {
     const auto parts = nb::cast<nb::tuple>(arguments.x);
-    const Term& term = nb::cast<const Term&>(parts[0]);
+    const nb::object first = parts[0];
+    const Term& term = nb::cast<const Term&>(first);
     term.check_arrays(library);
     return use(Call(library, arguments, term.expr, parts[1]));
   } catch (...) {

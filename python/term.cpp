@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "call_parts.hpp"
 #include "errors.hpp"
+#include "expr/term.hpp"
 #include "numpy_library.hpp"
 
 namespace axfold::python {
@@ -168,6 +169,10 @@ void bind_term(nb::module_& module) {
   });
   term.def_prop_ro("shape", [](const Term& x) { return to_tuple(x.expr.shape()); });
   term.def_prop_ro("dtype", [](const Term& x) { return python_name(x.expr.dtype()); });
+  term.def_prop_ro("takes_cpu_arrays", [](const Term& x) {
+    const bool is_in_join = detail::Term::of(x.expr).trace != 0;
+    return x.expr.device() == Device::cpu() && !is_in_join;
+  });
   bind_operations(term);
 }
 

@@ -96,7 +96,9 @@ class AXFOLD_API ReducePlan {
 AXFOLD_API std::vector<Array> reduce(const Exprs& operands, const Join& join,
                                      const ReduceOptions& options = {});
 
-template <std::invocable<const Exprs&, const Exprs&> Function>
+// join(left, right) takes Exprs. A constraint that said so would instantiate, on lists, a generic
+// lambda that is meant for the next overload.
+template <class Function>
 std::vector<Array> reduce(const Exprs& operands, const Function& join,
                           const ReduceOptions& options = {}) {
   return reduce(operands, Join(operands, join), options);

@@ -5,20 +5,22 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from axfold._expr import Expr, apply, make, to_expr
+from axfold._expr import NARROW_FLOATS, PYTHON_NUMBERS, Expr, apply, make, to_expr
 from axfold._routes import library_of
 from axfold._types import Array
-
-_NARROW_FLOATS = ("float8_e4m3fn", "float8_e5m2", "float16", "bfloat16")
 
 
 def lazy(x: Array) -> Expr:
     """Starts an expression, which any statistic evaluates as it reads, with no temporary.
 
-    Floats narrower than float32 widen to it. The expression keeps its arrays alive.
+    Floats narrower than float32 widen to it, and a Python number stops being weak. The expression
+    keeps its arrays alive.
     """
     expr = to_expr(x)
-    widens = expr is not x and expr._term.dtype in _NARROW_FLOATS
+    dtype = expr._term.dtype
+    if type(x) in PYTHON_NUMBERS:
+        return make(expr._term.astype(dtype), f"{dtype}({x})")
+    widens = expr is not x and dtype in NARROW_FLOATS
     return expr.astype("float32") if widens else expr
 
 

@@ -2,7 +2,7 @@
 
 import sys
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -22,6 +22,9 @@ _SYMBOLS = {
     "bitwise_xor": "^", "left_shift": "<<", "right_shift": ">>",
 }  # fmt: skip
 _LEVELS_SHOWN = 6
+
+NARROW_FLOATS = ("float8_e4m3fn", "float8_e5m2", "float16", "bfloat16")
+PYTHON_NUMBERS = (bool, int, float, complex)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
@@ -118,7 +121,11 @@ class Expr(Symbolic):
                 f"power: the exponent is {shown}; expected an integer of 64 bits: write "
                 "axfold.sqrt(x), or axfold.exp(axfold.log(x) * exponent)"
             )
-        return make(self._term.power(int(exponent)), f"({{}} ** {exponent:d})", (self,), self._like)
+        base = self._term
+        if isinstance(exponent, np.integer):
+            dtype = "float32" if base.dtype in NARROW_FLOATS else base.dtype
+            base = base.astype(np.promote_types(dtype, exponent.dtype).name)
+        return make(base.power(int(exponent)), f"({{}} ** {exponent:d})", (self,), self._like)
 
     def __rpow__(self, base: Any) -> NoReturn:
         raise TypeError(
@@ -172,19 +179,28 @@ def _to_numpy(value: Any) -> Any:
         return _numpy.to_array(value, "an operand")
 
 
+def _typed_scalar(value: Any) -> Expr:
+    term = Term.of_scalar(value)
+    return make(term, f"{term.dtype}({value})")
+
+
+def _is_numpy_rank_0(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 0
+
+
 def to_expr(value: Any) -> Expr:
     """An array keeps its own type."""
     if type(value) is Expr:
         return value
-    if type(value) in (bool, int, float, complex):
+    if type(value) in PYTHON_NUMBERS:
         return make(Term.of_scalar(value), repr(value))
     library = library_of(value)
     if library is _numpy.library:
+        is_array = isinstance(value, np.ndarray)
         if type(value) is not np.ndarray:
             value = _to_numpy(value)
-        if value.ndim == 0:
-            term = Term.of_scalar(value)
-            return make(term, f"{term.dtype}({value})")
+        if value.ndim == 0 and not is_array:
+            return _typed_scalar(value)
     term = Term.of_array(library, value)
     earlier = _leaves.get(id(value))
     if earlier is not None and term.has_same_array(earlier._term):
@@ -193,10 +209,25 @@ def to_expr(value: Any) -> Expr:
     return leaf
 
 
+def as_scalar_if_rank_0(expr: Expr) -> Expr:
+    """Reads a NumPy array of rank 0 now, for a place that takes no array of the CPU."""
+    is_rank_0 = not expr._operands and _is_numpy_rank_0(expr._like)
+    return _typed_scalar(expr._like) if is_rank_0 else expr
+
+
+def to_operands(values: Iterable[Any]) -> tuple[Expr, ...]:
+    operands = tuple(map(to_expr, values))
+    if all(operand._term.takes_cpu_arrays for operand in operands):
+        return operands
+    return tuple(map(as_scalar_if_rank_0, operands))
+
+
 def common_like(operation: str, operands: Iterable[Expr]) -> Array:
     """One of the operands' arrays, which must share a library; None if they have none."""
     like = None
     for operand in operands:
+        if _is_numpy_rank_0(operand._like):  # it goes with any library
+            continue
         if like is None:
             like = operand._like
         elif operand._like is not None and routes[type(operand._like)] is not routes[type(like)]:
@@ -207,8 +238,27 @@ def common_like(operation: str, operands: Iterable[Expr]) -> Array:
     return like
 
 
+def _is_long(value: Any) -> bool:
+    return type(value) is int and not -(2**63) <= value < 2**64
+
+
+def _long_integers_as_floats(name: str, values: Sequence[Any]) -> Sequence[Any]:
+    """No integer type holds more than 64 bits, but an operation on floats needs none to."""
+    promoted = values[-2:]  # without the condition of `where`
+    dtypes = (to_expr(value)._term.dtype for value in promoted if not _is_long(value))
+    if name != "divide" and not any("float" in dtype or "complex" in dtype for dtype in dtypes):
+        return values
+    try:
+        return [*values[:-2], *(float(value) if _is_long(value) else value for value in promoted)]
+    except OverflowError:
+        raise ValueError(
+            f"{name}: an integer is too large for float64; expected a smaller one, or math.inf"
+        ) from None
+
+
 def apply(name: str, *values: Any, form: str | None = None) -> Expr:
-    operands = tuple(map(to_expr, values))
+    has_long = any(map(_is_long, values))
+    operands = to_operands(_long_integers_as_floats(name, values) if has_long else values)
     like = common_like(name, operands)
     term = getattr(Term, name)(*[operand._term for operand in operands])
     return make(term, form or f"{name}({', '.join(['{}'] * len(operands))})", operands, like)

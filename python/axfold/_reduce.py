@@ -5,7 +5,7 @@ from typing import Any
 
 from axfold._core import Join, Term
 from axfold._errors import class_name
-from axfold._expr import common_like, make, to_expr
+from axfold._expr import as_scalar_if_rank_0, common_like, make, to_expr, to_operands
 from axfold._routes import library_of
 from axfold._types import Array, Axis
 
@@ -40,7 +40,8 @@ def _trace(join: Callable[[Any, Any], Any], operands: list[Term], count: int | N
 
     def on_terms(left: list[Term], right: list[Term]) -> list[Term]:
         joined = join(state("left", left), state("right", right))
-        return [to_expr(value)._term for value in _one_for_each(joined, count, "the join returns")]
+        values = _one_for_each(joined, count, "the join returns")
+        return [as_scalar_if_rank_0(to_expr(value))._term for value in values]
 
     if not callable(join):
         raise TypeError(f"reduce: join is {join!r}; expected a function of (left, right)")
@@ -68,7 +69,7 @@ def reduce(
     count = len(operands) if _are_several(operands) else None
     if count == 0:
         raise ValueError("reduce: operands is empty; expected an array, or a tuple of them")
-    exprs = [to_expr(operand) for operand in ((operands,) if count is None else operands)]
+    exprs = to_operands((operands,) if count is None else operands)
     like = common_like("reduce", exprs)
     terms = [expr._term for expr in exprs]
     results = library_of(like).reduce_joined(

@@ -176,6 +176,14 @@ TEST(Reduce, TakesTheMostOperandsOfTheWidestType) {
   }
 }
 
+TEST(HostExpr, OneOperandTakesAGenericLambda) {
+  const std::array bits{1, 3, 12};
+  const View x(bits.data(), {3});
+  EXPECT_TRUE(holds<int>(reduce(x, [](auto a, auto b) { return a ^ b; }), {14}));
+  EXPECT_TRUE(holds<int>(reduce(lazy(x), [](auto a, auto b) { return a ^ b; }), {14}));
+  EXPECT_TRUE(holds<int>(reduce({x}, [](auto a, auto b) { return a[0] ^ b[0]; })[0], {14}));
+}
+
 TEST(Reduce, AnEmptySequenceGivesTheInitialValue) {
   const Array nothing({2, 0}, DType::float32, device());
   const auto add = [](const Expr& a, const Expr& b) { return a + b; };

@@ -109,6 +109,56 @@ def test_only_python_scalars_are_weak():
     assert (af.lazy(np.bool_([1])) & True).dtype == bool
 
 
+@pytest.mark.parametrize("number", [True, 2, 2**63, 2.0, 2j])
+def test_lazy_gives_a_number_a_type(number):
+    for array in (GRID, np.int8([1, 2])):
+        assert_same_bits(af.sum(af.lazy(number) * array), af.sum(np.asarray(number) * array))
+
+
+@pytest.mark.parametrize("base", ["?", "u1", "i2", "u8", "f4", "c8"])
+@pytest.mark.parametrize("exponent", [np.int8(2), np.uint32(2), np.int64(2)])
+def test_a_numpy_exponent_promotes_the_base(base, exponent):
+    x = np.full(3, 200).astype(base)
+    power, expected = af.lazy(x) ** exponent, np.power(x, exponent)
+    assert power.dtype == expected.dtype
+    assert_same_bits(af.sum(power), af.sum(expected))
+
+
+def test_integers_beyond_64_bits_go_with_floats():
+    x, z = GRID + 1, GRID.astype("c8")
+    assert_same_bits(elements(af.lazy(x) * 2**70), x * 2.0**70)
+    assert_same_bits(af.sum(-(2**70) + af.lazy(z)), af.sum(z - 2.0**70))
+    assert_same_bits(elements(af.where(x > 3, x, 2**70)), np.where(x > 3, x, 2.0**70))
+    assert af.count_nonzero(af.lazy(x) * 3e19 < 10**20) == 3
+    assert af.sum(af.lazy(np.int8([4])) / 2**70) == 2.0**-68
+
+
+def test_documented_roundings():
+    above_a_tie = af.lazy(np.int64([2**60 + 2**36 + 1, 2**60 + 2**52 + 1]))
+    assert float(elements(above_a_tie.astype("float32"))[0]) == 2**60 + 2**37
+    assert float(elements(above_a_tie.astype("bfloat16"))[1]) == 2**60
+    assert af.sum(af.lazy(np.float32([2**64])) ** -2) == 0
+
+
+@pytest.mark.libraries("numpy", "torch-cpu", "jax-cpu", "torch-cuda")
+def test_a_numpy_array_of_rank_0_is_read_late_on_the_cpu(library):
+    scale = np.array(1, np.float32)
+    x = af.lazy(library.put(GRID))
+    exprs = [x * scale, x * af.lazy(scale)]
+    scale[()] = 2
+    for expr in exprs:
+        check(library, af.sum(expr), np.float32(132 if library.device == "cpu" else 66))
+
+
+def test_a_numpy_array_of_rank_0_alone_and_in_a_join():
+    step = np.array(1, np.float32)
+    alone = af.lazy(step) + 1
+    step[()] = 2
+    assert af.sum(alone) == 3
+    assert af.reduce(GRID, lambda a, b: a + b + step) == 88
+    assert af.reduce(GRID, lambda a, b: step) == 2
+
+
 def test_narrow_floats_widen_and_only_a_cast_narrows():
     x = np.array([1, 3], ml_dtypes.bfloat16)
     third = af.lazy(x) / 3
@@ -279,7 +329,9 @@ def grow_long(x):
         (lambda x: x + "1", TypeError, "strings"),
         (lambda x: x + None, TypeError, "NoneType"),
         (lambda x: x.astype("int8") + 300, ValueError, r"300.*int8"),
-        (lambda x: x + 2**64, ValueError, "or a float"),
+        (lambda x: x.astype("int64") + 2**64, ValueError, "or a float"),
+        (lambda x: af.where(x, 1, 2**64), ValueError, "or a float"),
+        (lambda x: x + 10**400, ValueError, r"^add: .*too large for float64"),
         (lambda x: x.astype("text"), TypeError, r"^astype: dtype is 'text'"),
         (lambda x: af.index(x, 2), np.exceptions.AxisError, r"^index: axis 2"),
         (lambda x: af.index(x, None), TypeError, "expected an integer"),
