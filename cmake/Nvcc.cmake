@@ -32,5 +32,5 @@ target_link_libraries(axfold_nvcc_flags INTERFACE axfold_flags)
 target_include_directories(axfold_nvcc_flags INTERFACE ${PROJECT_SOURCE_DIR}/include)
 # The standard is a flag because CMake knows it for nvcc only from 3.25.2 on.
 target_compile_options(axfold_nvcc_flags INTERFACE
-  "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;-Xcompiler=-ffp-contract=off,-Wall,-Wextra,-Wno-unknown-pragmas>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;-Xcompiler=-ffp-contract=off,-Wall,-Wextra>"
   "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${AXFOLD_WARNINGS_AS_ERRORS}>>:-Werror=all-warnings>")

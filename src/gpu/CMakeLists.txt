@@ -17,6 +17,7 @@ set(root ${PROJECT_SOURCE_DIR}/include)
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${root}
   ${root}/axfold/detail/*.hpp ${root}/axfold/gpu/*.hpp ${root}/axfold/reducers/*.hpp)
 list(APPEND headers axfold/floats.hpp)
+list(REMOVE_ITEM headers axfold/detail/walk.hpp)  # for the host alone
 list(TRANSFORM headers PREPEND ${root}/ OUTPUT_VARIABLE header_paths)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cpp)
 add_custom_command(OUTPUT ${embedded}

@@ -10,8 +10,10 @@
 #define AXFOLD_INLINE inline __attribute__((always_inline))
 #endif
 
-#if defined(__CUDACC__) || defined(__clang__)
+#if defined(__CUDA_ARCH__) || defined(__clang__)
 #define AXFOLD_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define AXFOLD_UNROLL  // nvcc and its host compiler each warn about the other's pragma
 #else
 #define AXFOLD_UNROLL _Pragma("GCC unroll 64")
 #endif

@@ -5,7 +5,7 @@
 
 #define AXFOLD_DEVICE __device__ inline __attribute__((always_inline))
 
-#if defined(__CUDACC__) || defined(__clang__)
+#if defined(__CUDA_ARCH__) || defined(__clang__)
 #define AXFOLD_KEEP_LOOP _Pragma("unroll 1")
 #else
 #define AXFOLD_KEEP_LOOP

@@ -136,11 +136,23 @@ struct Vertical {
                                                                   stack);
       }
     }
+    // Where joins are cheap, the registers that prefetching ties up slow the loop even if unused.
+    if (kFoldsTails && kCount == kBatch && block.ahead == 0) {
+      push_columns<kCount, Stored, false>(reducer, block, first, done, stack);
+    } else {
+      push_columns<kCount, Stored, true>(reducer, block, first, done, stack);
+    }
+    return kCount;
+  }
+
+  template <int kCount, class Stored, bool kMayPrefetch>
+  AXFOLD_INLINE static void push_columns(const Reducer& reducer, const Block& block, int64 first,
+                                         int64 done, Stack stack) {
     for (int64 lane = 0; lane < block.lanes; lane += kWidth) {
       const auto address = [&](const Plane& plane) AXFOLD_INLINE_LAMBDA {
         return opaque(plane.data + lane * plane.lane_stride + first * plane.position_stride);
       };
-      if (block.ahead != 0 && lane * int64{sizeof(Stored)} % kCacheLine == 0) {
+      if (kMayPrefetch && block.ahead != 0 && lane * int64{sizeof(Stored)} % kCacheLine == 0) {
         prefetch_rows<kCount, 1>(address(block.re), block.re.position_stride, block.ahead);
       }
       const auto element = [&](int position) AXFOLD_INLINE_LAMBDA {
@@ -151,7 +163,6 @@ struct Vertical {
       };
       push<kCount>(reducer, fold_subtree<kCount>(reducer, element, 0, 1), done, stack, lane);
     }
-    return kCount;
   }
 };
 
