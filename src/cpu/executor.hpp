@@ -13,6 +13,7 @@ void run_tasks(Executor& executor, int threads, std::int64_t tasks, TaskFunction
 template <class Body>
 void parallel_for(Executor* executor, int threads, std::int64_t tasks, const Body& body) {
   if (executor == nullptr) return parallel_for(threads, tasks, body);
+  // NOLINTNEXTLINE(bugprone-exception-escape): tasks look up only types that were checked
   const TaskFunction call = [](const void* context, int worker, std::int64_t task) noexcept {
     (*static_cast<const Body*>(context))(worker, task);
   };

@@ -14,6 +14,7 @@ void run_tasks(int threads, std::int64_t tasks, TaskFunction function, const voi
 // waits for no thread to become free, so calls may nest, and need not get all that they ask for.
 template <class Body>
 void parallel_for(int threads, std::int64_t tasks, const Body& body) {
+  // NOLINTNEXTLINE(bugprone-exception-escape): tasks look up only types that were checked
   const TaskFunction call = [](const void* context, int worker, std::int64_t task) noexcept {
     (*static_cast<const Body*>(context))(worker, task);
   };

@@ -179,8 +179,10 @@ TEST(Reduce, TakesTheMostOperandsOfTheWidestType) {
 TEST(HostExpr, OneOperandTakesAGenericLambda) {
   const std::array bits{1, 3, 12};
   const View x(bits.data(), {3});
+  // NOLINTBEGIN(performance-unnecessary-value-param): as the manual writes it
   EXPECT_TRUE(holds<int>(reduce(x, [](auto a, auto b) { return a ^ b; }), {14}));
   EXPECT_TRUE(holds<int>(reduce(lazy(x), [](auto a, auto b) { return a ^ b; }), {14}));
+  // NOLINTEND(performance-unnecessary-value-param)
   EXPECT_TRUE(holds<int>(reduce({x}, [](auto a, auto b) { return a[0] ^ b[0]; })[0], {14}));
 }
 
