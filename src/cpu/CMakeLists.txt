@@ -11,6 +11,7 @@ target_sources(axfold_core PRIVATE
   scalar.cpp
   schedule.cpp
   source.cpp
+  squares.cpp
   stage.cpp
   tape.cpp
   target.cpp

@@ -8,6 +8,7 @@
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
 #include "cpu/processors.hpp"
+#include "cpu/squares.hpp"
 #include "cpu/target.hpp"
 
 namespace axfold::detail::cpu {
@@ -70,8 +71,8 @@ Intake::Intake(const Target& target, DType stored, DType lane)
       lane_bytes(bytes_of(lane)),
       vector_lanes(lane_bytes == 4 ? target.lanes_of_32_bits : target.lanes_of_64_bits) {}
 
-ValueKernels::ValueKernels(const Problem& problem, const Target& target)
-    : tape(problem.values.value(), primitives_of(target),
+ValueKernels::ValueKernels(const Problem& problem, const Program& program, const Target& target)
+    : tape(program, primitives_of(target),
            problem.join ? Tape::Results::anywhere : Tape::Results::in_buffers),
       lines_are(problem.join ? Pattern::columns : problem.pattern) {
   for (const auto& [instruction, slot] : tape.leaves) {
@@ -136,7 +137,8 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
 void Schedule::find_kernels() {
   DType stored = problem.inputs[problem.leader].dtype;
   element_bytes = bytes_of(stored);
-  if (problem.values) values.emplace(problem, target);
+  const std::optional<Program> roots = without_last_square(problem);
+  if (problem.values) values.emplace(problem, roots ? *roots : *problem.values, target);
   if (problem.join) {
     join.emplace(problem, target);
     vector_lanes = kChunk;
@@ -152,6 +154,7 @@ void Schedule::find_kernels() {
     FoldKernels& kernels = folds.emplace_back();
     kernels.vector = target.leaves(fold, problem.wrapping, stored);
     kernels.scalar = scalar_leaves(fold, problem.wrapping);
+    if (roots) square_on_loading(target, fold, kernels);
     kernels.values = Intake(target, values ? real_part_of(stored) : stored, lane);
     for (std::size_t i = problem.value_inputs(); i < problem.inputs.size(); ++i) {
       kernels.others[i - problem.value_inputs()] = Intake(target, problem.inputs[i].dtype, lane);

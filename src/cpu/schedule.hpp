@@ -54,7 +54,7 @@ struct ValueKernels {
     int64 buffer = 0;  // offset in a worker's scratch, for what cannot be read in place
   };
 
-  ValueKernels(const Problem& problem, const Target& target);
+  ValueKernels(const Problem& problem, const Program& program, const Target& target);
 
   Tape tape;
   std::vector<Input> inputs;  // for each of the tape's leaves

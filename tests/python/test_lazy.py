@@ -346,3 +346,19 @@ def grow_long(x):
 def test_mistakes_say_what_to_write(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake(af.lazy(GRID))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("shape", [(5,), (70_001,), (37, 1030), (1030, 37), (300, 3)])
+def test_squares_have_the_bits_of_their_array(dtype, shape):
+    a, b = np.random.default_rng(0).standard_normal((2, *shape)).astype(dtype)
+    wide = a.astype(np.promote_types(dtype, "float32"))
+    for lazy, values in (((af.lazy(a) - b) ** 2, (wide - b) ** 2), (af.lazy(a) ** 2, wide**2)):
+        for axis in (0, -1):
+            for stat, options in (
+                (af.sum, {"initial": 3}),
+                (af.mean, {}),
+                (af.sum, {"dtype": "float64"}),
+            ):
+                got, expected = stat(lazy, axis, **options), stat(values, axis, **options)
+                assert got.tobytes() == expected.tobytes()

@@ -1,0 +1,44 @@
+#include "cpu/squares.hpp"
+
+#include <algorithm>
+
+#include "base/dtypes.hpp"
+#include "plan/reducer_table.hpp"
+
+namespace axfold::detail::cpu {
+
+std::optional<Program> without_last_square(const Problem& problem) {
+  if (!problem.values || problem.join || problem.folds.size() != 1 ||
+      problem.wrapping != Wrapping::plain) {
+    return std::nullopt;
+  }
+  const Fold& fold = problem.folds[0];
+  const Stat stat = kReducerRules[fold.reducer].stat;
+  const Value& result = problem.values->results[0];
+  const Instruction& last = problem.values->code.back();
+  // A wider accumulator would square after widening, and so round differently.
+  if ((stat != Stat::sum && stat != Stat::mean) || result.dtype != fold.accumulator ||
+      category_of(result.dtype) != Category::floating ||
+      result.re + std::size_t{1} != problem.values->code.size() || last.op != Op::multiply ||
+      last.arguments[0] != last.arguments[1]) {
+    return std::nullopt;
+  }
+  Program roots = *problem.values;
+  roots.results[0] = {result.dtype, last.arguments[0], last.arguments[0]};
+  roots.code.pop_back();
+  return roots;
+}
+
+void square_on_loading(const Target& target, const Fold& fold, FoldKernels& kernels) {
+  constexpr auto kNorm2 = static_cast<std::size_t>(
+      std::ranges::find(kReducerRules, "Norm2", &ReducerRules::source_name) -
+      kReducerRules.begin());
+  const Fold norm{kNorm2, fold.accumulator, fold.accumulator};
+  const VectorLeaves squaring = target.leaves(norm, Wrapping::plain, fold.accumulator);
+  kernels.vector.fold = squaring.fold;
+  kernels.vector.fused_columns = squaring.fused_columns;
+  kernels.vector.fused_rows = squaring.fused_rows;
+  kernels.scalar.fold = scalar_leaves(norm, Wrapping::plain).fold;
+}
+
+}  // namespace axfold::detail::cpu

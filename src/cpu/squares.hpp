@@ -1,0 +1,17 @@
+// Sums and means of squares, the commonest fused reductions. The 2-norm's leaves square as they
+// load, with the same bits, which saves such an expression one pass over each tile.
+#pragma once
+
+#include <optional>
+
+#include "cpu/schedule.hpp"
+
+namespace axfold::detail::cpu {
+
+// The program of what is squared, if the problem is one plain sum or mean of real squares.
+std::optional<Program> without_last_square(const Problem& problem);
+
+// Makes the fold's leaves square each value that they take.
+void square_on_loading(const Target& target, const Fold& fold, FoldKernels& kernels);
+
+}  // namespace axfold::detail::cpu
