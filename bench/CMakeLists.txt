@@ -25,13 +25,7 @@ else()
 endif()
 
 # CUB is built for the card at hand. Without one, name a card in CMAKE_CUDA_ARCHITECTURES.
-if(NOT CMAKE_CUDA_ARCHITECTURES)
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-                  OUTPUT_VARIABLE capabilities ERROR_QUIET)
-  if(capabilities MATCHES "^([0-9]+)\\.([0-9])")
-    set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_MATCH_1}${CMAKE_MATCH_2}-real)
-  endif()
-endif()
+include(${PROJECT_SOURCE_DIR}/cmake/Card.cmake)
 if(CMAKE_CUDA_ARCHITECTURES)
   include(CheckLanguage)
   check_language(CUDA)

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from bench import formulas
-from bench.machine import Ceiling, Machine, Settings, load_native
+from bench.machine import Ceiling, Machine, Settings, find_reduction, load_native
 from bench.timing import Call, Timer
 from bench.workloads import Array, Workload, numpy_dtype
 
 _PAGE = 4096
-_INT, _SIZE, _POINTER, _TEXT = ctypes.c_int, ctypes.c_int64, ctypes.c_void_p, ctypes.c_char_p
+_INT, _SIZE, _POINTER = ctypes.c_int, ctypes.c_int64, ctypes.c_void_p
 
 
 def _aligned(dtype: str, count: int) -> Array:
@@ -123,10 +123,7 @@ class Cpu(Machine):
                 return self._eigen(workload, operands[0])
 
     def _eigen(self, workload: Workload, x: Array) -> Call:
-        library = load_native("eigen")
-        library.find_reduction.argtypes = [_TEXT, _TEXT]
-        library.find_reduction.restype = _POINTER
-        address = library.find_reduction(workload.op.encode(), workload.dtype.encode())
+        address = find_reduction("eigen", workload)
         shape = workload.as_three_axes()
         if not address or not shape:
             raise formulas.UnsupportedError("not among the compiled reductions")

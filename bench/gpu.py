@@ -17,7 +17,7 @@ import numpy as np
 import torch
 
 from bench import formulas
-from bench.machine import Ceiling, Machine, Settings, load_native
+from bench.machine import Ceiling, Machine, Settings, find_reduction
 from bench.timing import Call, Timer
 from bench.workloads import Array, Workload, numpy_dtype
 
@@ -175,10 +175,7 @@ class Gpu(Machine):
                 return self._cub(workload, operands[0])
 
     def _cub(self, workload: Workload, x: Array) -> Call:
-        library = load_native("cub")
-        library.find_reduction.argtypes = [_TEXT, _TEXT]
-        library.find_reduction.restype = _POINTER
-        address = library.find_reduction(workload.op.encode(), workload.dtype.encode())
+        address = find_reduction("cub", workload)
         shape = workload.as_three_axes()
         if not address or not shape or shape[2] != 1:
             raise formulas.UnsupportedError("not among the compiled reductions of rows")

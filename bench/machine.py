@@ -47,6 +47,14 @@ def load_native(name: str) -> ctypes.CDLL:
     )
 
 
+def find_reduction(peer: str, workload: Workload) -> int:
+    """The address of a native peer's function for the workload, or 0 if it has none."""
+    find = load_native(peer).find_reduction
+    find.argtypes = [ctypes.c_char_p, ctypes.c_char_p]
+    find.restype = ctypes.c_void_p
+    return find(workload.op.encode(), workload.dtype.encode()) or 0
+
+
 class Machine(ABC):
     # The time after which a slow library gets no more repeats of a workload.
     budget_seconds: float

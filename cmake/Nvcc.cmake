@@ -15,15 +15,10 @@ if(NOT banner MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 13)
 endif()
 
 # One architecture: the card at hand, else Hopper.
+include(${PROJECT_SOURCE_DIR}/cmake/Card.cmake)
 if(NOT CMAKE_CUDA_ARCHITECTURES)
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-                  OUTPUT_VARIABLE capabilities ERROR_QUIET)
-  if(capabilities MATCHES "^([0-9]+)\\.([0-9])")
-    set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_MATCH_1}${CMAKE_MATCH_2}-real)
-  else()
-    set(CMAKE_CUDA_ARCHITECTURES 90-real)
-    set(AXFOLD_NO_CARD ON)
-  endif()
+  set(CMAKE_CUDA_ARCHITECTURES 90-real)
+  set(AXFOLD_NO_CARD ON)
 endif()
 enable_language(CUDA)
 
