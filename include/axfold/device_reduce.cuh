@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
+#include "axfold/nvcc/by_key.cuh"
 #include "axfold/nvcc/operators.cuh"
-#include "axfold/nvcc/ranges.cuh"
 
 namespace axfold {
 
@@ -92,7 +92,7 @@ struct DeviceReduce {
   }
 
   // For each run of adjacent keys that are equal by ==: its first key, and the fold of its values.
-  // The number of runs stays on the device. The storage is about 4 bytes an item.
+  // The number of runs stays on the device.
   template <class Keys, class UniqueOutput, class Input, class Output, class CountOutput,
             class Join, class Count>
   AXFOLD_LAUNCHER static GpuStatus ReduceByKey(void* storage, std::size_t& bytes, Keys keys,

@@ -40,7 +40,8 @@ class GpuBackend final : public Backend {
 
     void* memory = call.workspace.data;
     if (memory == nullptr && counter_bytes() <= StreamScratch::kCounterBytes) {
-      const StreamScratch kept(device_, call.stream, state_and_node_bytes());
+      const StreamScratch kept(device_, call.stream, state_and_node_bytes(),
+                               StreamScratch::Use::within_a_kernel);
       if (kept.data() != nullptr) {
         return start(kernel, call, carve(kept.data(), StreamScratch::kCounterBytes));
       }

@@ -82,8 +82,13 @@ class GpuSubtrees final : public SubtreeBackend {
     int64 bytes = 0;
     for (const int64 each : layout_.state_bytes)
       bytes += shelved_bytes(cut.blocks * chunk.outputs, each);
-    const Buffer block_shelf(chunk.device, static_cast<std::size_t>(bytes), call.stream);
-    cut.block_shelf = static_cast<char*>(block_shelf.data());
+    const auto room = static_cast<std::size_t>(bytes);
+    const StreamScratch kept(chunk.device, call.stream, room, StreamScratch::Use::between_kernels);
+    std::optional<Buffer> pooled;
+    cut.block_shelf =
+        kept.data() != nullptr
+            ? static_cast<char*>(kept.data()) + StreamScratch::kCounterBytes
+            : static_cast<char*>(pooled.emplace(chunk.device, room, call.stream).data());
     if (cut.blocks > 0) fold_blocks(call, cut);
     subtrees_.start(call, cut, cut.grid_blocks(), cut.threads, cut.threads * state_bytes_);
   }

@@ -89,7 +89,10 @@ class StreamScratch {
  public:
   static constexpr std::size_t kCounterBytes = 32 << 10;
 
-  StreamScratch(Device device, Stream stream, std::size_t bytes);
+  // Each has memory of its own. A thread that needs both takes them in this order.
+  enum class Use : std::uint8_t { between_kernels, within_a_kernel };
+
+  StreamScratch(Device device, Stream stream, std::size_t bytes, Use use);
 
   // Null under capture, above 4 MiB, once many streams have some, and in HIP.
   [[nodiscard]] void* data() const { return data_; }

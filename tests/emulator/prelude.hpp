@@ -37,6 +37,7 @@ inline void __syncthreads() { axfold_emulated_kernel.meet_block(false); }
 inline int __syncthreads_or(int vote) { return axfold_emulated_kernel.meet_block(vote != 0); }
 
 inline int __popc(unsigned word) { return __builtin_popcount(word); }
+inline int __ffs(int word) { return __builtin_ffs(word); }
 
 inline int __popcll(unsigned long long word) { return __builtin_popcountll(word); }
 inline int __ffsll(long long word) { return __builtin_ffsll(word); }

@@ -111,10 +111,11 @@ TEST(Memory, BuffersAreAlignedOrEmpty) {
 TEST(Memory, AStreamsScratchGrowsWithItsCountersZero) {
   if (on_hip()) GTEST_SKIP() << "HIP's streams keep none";
   constexpr std::size_t kCounters = gpu::StreamScratch::kCounterBytes;
+  constexpr auto kUse = gpu::StreamScratch::Use::within_a_kernel;
   const InContext context;
   const Owned stream = new_stream();
   for (const std::size_t bytes : {100U, 600U << 10, 100U, 3U << 20}) {
-    const gpu::StreamScratch scratch(tested_gpu(), stream.get(), bytes);
+    const gpu::StreamScratch scratch(tested_gpu(), stream.get(), bytes, kUse);
     ASSERT_NE(scratch.data(), nullptr);
     cuda("cuMemsetD8Async", static_cast<char*>(scratch.data()) + kCounters, std::uint8_t{1}, bytes,
          stream.get());
@@ -122,7 +123,8 @@ TEST(Memory, AStreamsScratchGrowsWithItsCountersZero) {
     gpu::copy_and_wait(tested_gpu(), counters.data(), scratch.data(), kCounters, stream.get());
     EXPECT_EQ(counters.find_first_not_of('\0'), std::string::npos);
   }
-  EXPECT_EQ(gpu::StreamScratch(tested_gpu(), stream.get(), std::size_t{1} << 30).data(), nullptr);
+  EXPECT_EQ(gpu::StreamScratch(tested_gpu(), stream.get(), std::size_t{1} << 30, kUse).data(),
+            nullptr);
 }
 
 TEST(Memory, RecoversFromRunningOut) {

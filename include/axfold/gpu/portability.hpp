@@ -33,6 +33,7 @@ AXFOLD_DEVICE int grid_blocks() { return static_cast<int>(gridDim.x); }
 
 AXFOLD_DEVICE int count_bits(uint32 word) { return __popc(word); }
 AXFOLD_DEVICE int count_bits(uint64 word) { return __popcll(word); }
+AXFOLD_DEVICE int lowest_bit(uint32 word) { return __ffs(static_cast<int>(word)) - 1; }
 AXFOLD_DEVICE int lowest_bit(uint64 word) { return __ffsll(static_cast<long long>(word)) - 1; }
 
 // The block's dynamic shared memory, from a byte offset on.
@@ -135,6 +136,19 @@ AXFOLD_DEVICE uint64 load_latest(const uint64* word) {
 }
 AXFOLD_DEVICE uint64 add_at_once(uint64* word, uint64 value) {
   return atomicAdd(reinterpret_cast<unsigned long long*>(word), value);
+}
+
+// A number for the block, such that all with lower ones have started and so may be waited for.
+// NVIDIA's GPUs start blocks in order, as CUB's scans assume too. Others count them, from zero.
+AXFOLD_DEVICE int number_in_starting_order([[maybe_unused]] uint64* started,
+                                           [[maybe_unused]] int& shared) {
+#if defined(__CUDA_ARCH__)
+  return block_index();
+#else
+  if (thread_index() == 0) shared = static_cast<int>(add_at_once(started, 1));
+  sync_block();
+  return shared;
+#endif
 }
 
 #if defined(__HIP__)

@@ -22,7 +22,7 @@ class RunSearch {
 
   // Of scratch memory, which is aligned to 8 bytes. The first zero_bytes() must be zero.
   [[nodiscard]] AXFOLD_INLINE int64 bytes() const {
-    return zero_bytes() + round_up<int64>(4 * tiles + tiles * tile_keys / 8, 8);
+    return zero_bytes() + tiles * tile_keys / 8 + 4 * tiles;
   }
   [[nodiscard]] AXFOLD_INLINE int64 zero_bytes() const { return 8 * (1 + bands()); }
 
@@ -31,13 +31,17 @@ class RunSearch {
     return kSumBytes + (is_second_launch ? static_cast<int>(2 * tile_keys) : 0);
   }
 
-  // The starts in all, in each band and in each tile; then a bit for each key that starts a run.
+  // The starts in all and in each band, a bit for each key that starts a run, and each tile's
+  // count.
   [[nodiscard]] AXFOLD_INLINE uint64* total() const { return scratch; }
   [[nodiscard]] AXFOLD_INLINE uint64* band_counts() const { return scratch + 1; }
-  [[nodiscard]] AXFOLD_INLINE uint32* tile_counts() const {
-    return reinterpret_cast<uint32*>(band_counts() + bands());
+  template <class Marks>
+  [[nodiscard]] AXFOLD_INLINE Marks* marks() const {
+    return reinterpret_cast<Marks*>(band_counts() + bands());
   }
-  [[nodiscard]] AXFOLD_INLINE uint32* marks() const { return tile_counts() + tiles; }
+  [[nodiscard]] AXFOLD_INLINE uint32* tile_counts() const {
+    return marks<uint32>() + tiles * tile_keys / 32;
+  }
 
   static constexpr int kSumBytes = 2 * 8 * kMostThreads / 32;
 

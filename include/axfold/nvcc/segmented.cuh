@@ -1,7 +1,6 @@
-// Launches the kernels of gpu/segments.hpp and gpu/runs.hpp as launch.cuh does the others.
+// Launches the kernel of gpu/segments.hpp as launch.cuh does the others.
 #pragma once
 
-#include "axfold/gpu/runs.hpp"
 #include "axfold/gpu/segments.hpp"
 #include "axfold/nvcc/launch.cuh"
 
@@ -58,35 +57,6 @@ AXFOLD_LAUNCHER GpuStatus enqueue_segments(const SegmentLaunch& launch, const Cu
   if (status == kSuccess) status = start(launch.first_blocks);
   arguments.tiling.is_second_launch = true;
   return status == kSuccess ? start(launch.second_blocks) : status;
-}
-
-template <class Keys, class Sink>
-struct RunArguments {
-  RunSearch search;
-  Keys keys;
-  Sink sink;
-};
-
-template <class Arguments>
-__global__ void __launch_bounds__(kMostThreads, kResidentRunSearches)
-    runs_kernel(AXFOLD_GRID_CONSTANT Arguments arguments) {
-  gpu::find_run_starts<kWarpSize>(arguments.search, arguments.keys, arguments.sink);
-}
-
-// The search has its scratch memory.
-template <class Keys, class Sink>
-AXFOLD_LAUNCHER GpuStatus enqueue_runs(const RunSearch& search, const Keys& keys, const Sink& sink,
-                                       GpuStream stream) {
-  RunArguments<Keys, Sink> arguments{search, keys, sink};
-  const auto start = [&] {
-    return gpu::start_kernel(runs_kernel<decltype(arguments)>, search.tiles, kMostThreads,
-                             arguments.search.shared_bytes(), arguments, stream);
-  };
-  GpuStatus status = AXFOLD_VENDOR(MemsetAsync)(
-      search.scratch, 0, static_cast<std::size_t>(search.zero_bytes()), stream);
-  if (status == kSuccess) status = start();
-  arguments.search.is_second_launch = true;
-  return status == kSuccess ? start() : status;
 }
 
 }  // namespace axfold::detail::gpu

@@ -49,7 +49,9 @@ struct IteratorLoader {
   [[nodiscard]] AXFOLD_DEVICE Iterator sequence(int64 /*output*/) const { return first; }
 
   [[nodiscard]] AXFOLD_DEVICE Element one(Iterator cursor, int64 position) const {
-    return gpu::box<ValueOf<Iterator>>(cursor[position]);
+    // Boxed where it lies, it would be loaded byte by byte.
+    const ValueOf<Iterator> value = cursor[position];
+    return gpu::box(value);
   }
 
   template <int kCount>

@@ -1,5 +1,6 @@
 // Scratch memory that stays with a stream, so that a call is its launches and nothing else.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <map>
 #include <memory>
@@ -23,24 +24,24 @@ struct Kept {
 };
 
 // Null once there are too many streams.
-Kept* kept_for(const Card& gpu, std::uint64_t stream_id) {
+Kept* kept_for(const Card& gpu, std::uint64_t stream_id, StreamScratch::Use use) {
   using Key = std::pair<const Card*, std::uint64_t>;
   static std::mutex mutex;
-  static auto* const by_stream = new std::map<Key, Kept>;  // outlives the streams
+  static auto* const by_stream = new std::map<Key, std::array<Kept, 2>>;  // outlives the streams
 
   const Key key{&gpu, stream_id};
   const std::scoped_lock lock(mutex);
   if (by_stream->size() == kMostStreams && !by_stream->contains(key)) return nullptr;
-  return &(*by_stream)[key];
+  return &(*by_stream)[key][static_cast<std::size_t>(use)];
 }
 
 }  // namespace
 
-StreamScratch::StreamScratch(Device device, Stream stream, std::size_t bytes) {
+StreamScratch::StreamScratch(Device device, Stream stream, std::size_t bytes, Use use) {
   const DeviceScope scope(device);
   if (bytes > kMostBytes || scope.driver().is_capturing(stream)) return;
   const auto id = scope.driver().identify(stream);
-  Kept* const kept = id ? kept_for(card(device), *id) : nullptr;
+  Kept* const kept = id ? kept_for(card(device), *id, use) : nullptr;
   if (kept == nullptr) return;
   turn_ = std::unique_lock(kept->turn);
   if (!kept->buffer || kept->bytes < bytes) {
