@@ -34,7 +34,7 @@ class FoldJoiner final : public Joiner {
   void join(const Chain& chain, char* to, [[maybe_unused]] Place place) const override {
 #if defined(AXFOLD_GPU_COMPILER)
     if (place.device.kind != Device::Kind::cpu) {
-      return gpu::launch_chain({chain, outputs_, to, 0}, reducer_, place);
+      return gpu::launch_chain(chain, outputs_, to, reducer_, place);
     }
 #endif
     auto* const joined = reinterpret_cast<State*>(to);

@@ -15,28 +15,35 @@
 namespace axfold::detail::gpu {
 namespace {
 
-// A kernel that has a problem's loader, reducer and storer, and a `job` and a body of its own.
+// A kernel that has a problem's loader, reducer and storer, and a `job` and a body of its own. Each
+// thread has a state in shared memory.
 class SmallKernel {
  public:
-  SmallKernel(Problem problem, const KernelBody& body)
-      : problem_(std::move(problem)), body_(body) {}
+  SmallKernel(Problem problem, const KernelBody& body) : problem_(std::move(problem)), body_(body) {
+    for (const int64 bytes : ShelfLayout(problem_).state_bytes) state_bytes_ += bytes;
+    // Padding between the states of several at most makes each a multiple of 8 bytes.
+    if (problem_.folds.size() > 1) state_bytes_ += 7 * std::ssize(problem_.folds);
+  }
 
   [[nodiscard]] const Problem& problem() const { return problem_; }
+  [[nodiscard]] int64 state_bytes() const { return state_bytes_; }
 
   template <class Job>
-  void start(const Call& call, const Job& job, int64 blocks, int threads, int64 shared_bytes) {
-    require_a_grid(problem_.device, blocks, problem_.outputs, " outputs");
+  void start(const Call& call, const Job& job) {
+    const DeviceScope scope(problem_.device);
+    require_a_grid(problem_.device, job.grid_blocks(), problem_.outputs, " outputs");
     if (!kernels_) kernels_.emplace(blueprint_of(problem_, {}), body_, call);
     Arguments arguments(kernels_->blueprint(), call, {});
     arguments.append_job(job);
-    launch(kernels_->for_call(call),
-           {static_cast<int>(blocks), threads, static_cast<int>(shared_bytes), true},
-           arguments.bytes(), call.stream);
+    const Grid grid{static_cast<int>(job.grid_blocks()), job.threads,
+                    static_cast<int>(job.threads * state_bytes_), true};
+    launch(kernels_->for_call(call), grid, arguments.bytes(), call.stream);
   }
 
  private:
   Problem problem_;
   KernelBody body_;
+  int64 state_bytes_ = 0;
   std::optional<KernelFamily> kernels_;
 };
 
@@ -63,9 +70,6 @@ class GpuSubtrees final : public SubtreeBackend {
       fail(Error::Kind::value, "the chunk has sequences of ", chunk.length,
            "; expected at most 2^40 on a GPU");
     }
-    for (const int64 bytes : layout_.state_bytes) state_bytes_ += bytes;
-    // Padding between the states of several at most makes each a multiple of 8 bytes.
-    if (chunk.folds.size() > 1) state_bytes_ += 7 * std::ssize(chunk.folds);
     for (const Operand& input : chunk.inputs)
       element_bytes_ += static_cast<int64>(size_of(input.dtype));
   }
@@ -77,8 +81,8 @@ class GpuSubtrees final : public SubtreeBackend {
       if (!chunk.inputs[i].is_index)
         check_accessible(chunk.device, call.inputs[i], chunk.role_of(i));
     }
-    ChunkCut cut(subtrees.data(), static_cast<int>(subtrees.size()), chunk.outputs, state_bytes_,
-                 element_bytes_);
+    ChunkCut cut(subtrees.data(), static_cast<int>(subtrees.size()), chunk.outputs,
+                 subtrees_.state_bytes(), element_bytes_);
     int64 bytes = 0;
     for (const int64 each : layout_.state_bytes)
       bytes += shelved_bytes(cut.blocks * chunk.outputs, each);
@@ -90,7 +94,7 @@ class GpuSubtrees final : public SubtreeBackend {
             ? static_cast<char*>(kept.data()) + StreamScratch::kCounterBytes
             : static_cast<char*>(pooled.emplace(chunk.device, room, call.stream).data());
     if (cut.blocks > 0) fold_blocks(call, cut);
-    subtrees_.start(call, cut, cut.grid_blocks(), cut.threads, cut.threads * state_bytes_);
+    subtrees_.start(call, cut);
   }
 
  private:
@@ -118,7 +122,6 @@ class GpuSubtrees final : public SubtreeBackend {
 
   SmallKernel subtrees_;
   ShelfLayout layout_;
-  int64 state_bytes_ = 0;
   int64 element_bytes_ = 0;
   std::map<std::pair<int64, int64>, Blocks> blocks_;  // by their number and length
 };
@@ -128,19 +131,20 @@ class GpuStates final : public StateBackend {
   explicit GpuStates(const Problem& problem) : kernel_(problem, kJoinOrFinish) {}
 
   void join(const Call& call, const Chain& chain, char* to) override {
-    start(call, {chain, kernel_.problem().outputs, to, 0});
+    ChainJob job = job_for(chain);
+    job.to = to;
+    kernel_.start(call, job);
   }
 
   void finish(const Call& call, const char* shelf, int64 origin, int64 length) override {
-    start(call,
-          {{{{shelf, length}}, 0, length > 0 ? 1 : 0}, kernel_.problem().outputs, nullptr, origin});
+    ChainJob job = job_for({{{shelf, length}}, 0, length > 0 ? 1 : 0});
+    job.origin = origin;
+    kernel_.start(call, job);
   }
 
  private:
-  void start(const Call& call, const ChainJob& job) {
-    constexpr int kThreads = 128;
-    const DeviceScope scope(kernel_.problem().device);
-    kernel_.start(call, job, ceil_div<int64>(job.outputs, kThreads), kThreads, 0);
+  [[nodiscard]] ChainJob job_for(const Chain& chain) const {
+    return {chain, kernel_.problem().outputs, kernel_.state_bytes()};
   }
 
   SmallKernel kernel_;

@@ -9,6 +9,13 @@
 
 namespace axfold::detail::gpu {
 
+// The block size of a kernel whose threads each have a state in shared memory.
+AXFOLD_INLINE int threads_for(int64 state_bytes) {
+  int count = kMostThreads;
+  while (count * state_bytes > kSharedBytes) count /= 2;
+  return count;
+}
+
 // The small kernel's argument. Positions count from the chunk's first.
 struct ChunkCut {
   static constexpr int kMostSubtrees = 80;  // of a chunk of up to 2^40 positions
@@ -53,13 +60,6 @@ struct ChunkCut {
     groups = ceil_div(outputs, int64{1} << width_bits);
   }
 
-  // For a kernel whose threads each have a state in shared memory.
-  AXFOLD_INLINE static int threads_for(int64 state_bytes) {
-    int count = kMostThreads;
-    while (count * state_bytes > kSharedBytes) count /= 2;
-    return count;
-  }
-
   [[nodiscard]] AXFOLD_INLINE int64 block_length() const { return int64{1} << block_bits; }
   [[nodiscard]] AXFOLD_INLINE int64 grid_blocks() const { return groups * subtree_count; }
 
@@ -77,10 +77,24 @@ struct ChunkCut {
 
 // The argument of the kernel that joins a chain, and then shelves its states or finishes them.
 struct ChainJob {
+  AXFOLD_INLINE ChainJob(const Chain& links, int64 chain_outputs, int64 state_bytes)
+      : chain(links), outputs(chain_outputs), threads(threads_for(state_bytes)) {
+    // A block takes so few outputs that it loads all their links at once, unless blocks are plenty.
+    constexpr int64 kEnoughBlocks = 1024;
+    const int64 widest = greater(threads / greater<int64>(chain.count, 1), outputs / kEnoughBlocks);
+    while (2 << width_bits <= lesser<int64>(widest, threads)) ++width_bits;
+  }
+
+  [[nodiscard]] AXFOLD_INLINE int64 grid_blocks() const {
+    return ceil_div(outputs, int64{1} << width_bits);
+  }
+
   Chain chain;
   int64 outputs;
-  char* to;  // null to finish
-  int64 origin;
+  char* to = nullptr;  // null to finish
+  int64 origin = 0;
+  int threads;
+  int width_bits = 0;
 };
 
 }  // namespace axfold::detail::gpu

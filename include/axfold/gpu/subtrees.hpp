@@ -83,36 +83,46 @@ AXFOLD_DEVICE void fold_subtrees(const ChunkCut& cut, const Loader& loader, cons
     Shelf<Stored>{cut.targets[subtree].shelf, cut.outputs}.put(place, state);
 }
 
-template <class Stored, class Reducer>
-AXFOLD_DEVICE typename Reducer::State fold_chain(const ChainJob& job, const Reducer& reducer,
-                                                 int64 output) {
+// Calls use(output, state) with each output's joined state. A block's threads lie [link][output]:
+// they all load at once, since a wait for each link in turn would be most of the kernel's time, and
+// those of the first link join what the others have loaded.
+template <class Stored, class Reducer, class Use>
+AXFOLD_DEVICE void fold_chain(const ChainJob& job, const Reducer& reducer, const Use& use) {
   using State = typename Reducer::State;
-  constexpr int kBatch = kStatesInFlight<State>;
   const Chain& chain = job.chain;
-  const auto state_of = [&](int64 link) {
-    const Shelf<Stored> shelf{const_cast<char*>(chain.links[link].shelf), job.outputs};
-    return shelf.template get<State>(output);
-  };
-  State joined = state_of(0);
+  const auto links = static_cast<int>(chain.count);
+  const int rows = job.threads >> job.width_bits;
+  const int row = thread_index() >> job.width_bits;
+  const int64 output =
+      (int64{block_index()} << job.width_bits) + (thread_index() - (row << job.width_bits));
+  const bool is_joining = row == 0 && output < job.outputs;
+
+  State* const loaded = shared_memory<State>(0) + thread_index();
+  State joined{};
   int64 covered = chain.links[0].length;
   AXFOLD_KEEP_LOOP
-  for (int64 first = 1; first < chain.count; first += kBatch) {
-    State loaded[kBatch];
-    AXFOLD_UNROLL
-    for (int i = 0; i < kBatch; ++i) loaded[i] = state_of(lesser(first + i, chain.count - 1));
-    AXFOLD_UNROLL
-    for (int i = 0; i < kBatch; ++i) {
-      if (first + i >= chain.count) break;
-      const int64 length = chain.links[first + i].length;
-      const bool is_on_left = chain.is_on_left(first + i);
-      const State left = is_on_left ? loaded[i] : joined;
-      const State right = is_on_left ? joined : loaded[i];
+  for (int first = 0; first < links; first += rows) {
+    if (first > 0) sync_block();
+    if (first + row < links && output < job.outputs) {
+      const Shelf<Stored> shelf{const_cast<char*>(chain.links[first + row].shelf), job.outputs};
+      *loaded = shelf.template get<State>(output);
+    }
+    sync_block();
+    if (!is_joining) continue;
+    if (first == 0) joined = *loaded;
+    AXFOLD_KEEP_LOOP
+    for (int link = greater(first, 1); link < lesser(first + rows, links); ++link) {
+      const State next = loaded[(link - first) << job.width_bits];
+      const int64 length = chain.links[link].length;
+      const bool is_on_left = chain.is_on_left(link);
+      const State left = is_on_left ? next : joined;
+      const State right = is_on_left ? joined : next;
       const Sizes<int64> sizes{is_on_left ? length : covered, is_on_left ? covered : length};
       joined = detail::combine(reducer, left, right, sizes);
       covered += length;
     }
   }
-  return joined;
+  if (is_joining) use(output, joined);
 }
 
 // Counts any positions in the state from `by` earlier.
@@ -126,17 +136,16 @@ AXFOLD_DEVICE State shift_each(const Reducer& reducer, const State& state, int64
   }
 }
 
-// A thread for each output. A chain to finish has one link, or none.
+// A chain to finish has one link, or none.
 template <class Stored, class Reducer, class Storer>
 AXFOLD_DEVICE void join_or_finish(const ChainJob& job, const Reducer& reducer,
                                   const Storer& storer) {
-  const int64 output = int64{block_index()} * block_threads() + thread_index();
-  if (output >= job.outputs) return;
-  if (job.chain.count == 0) return storer.put(output, reducer.empty());
-  const auto state = gpu::fold_chain<Stored>(job, reducer, output);
-  if (job.to != nullptr) return Shelf<Stored>{job.to, job.outputs}.put(output, state);
-  storer.put(output, reducer.finish(gpu::shift_each(reducer, state, job.origin),
-                                    job.chain.links[0].length));
+  gpu::fold_chain<Stored>(job, reducer, [&](int64 output, const typename Reducer::State& state) {
+    if (job.chain.count == 0) return storer.put(output, reducer.empty());
+    if (job.to != nullptr) return Shelf<Stored>{job.to, job.outputs}.put(output, state);
+    storer.put(output, reducer.finish(gpu::shift_each(reducer, state, job.origin),
+                                      job.chain.links[0].length));
+  });
 }
 
 }  // namespace axfold::detail::gpu

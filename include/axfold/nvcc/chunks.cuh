@@ -65,10 +65,10 @@ __global__ void __launch_bounds__(kMostThreads)
     chain_kernel(AXFOLD_GRID_CONSTANT ChainArguments<Adapted> arguments) {
   using Stored = Boxed<typename Adapted::State>;
   const ChainJob& job = arguments.job;
-  const int64 output = int64{block_index()} * block_threads() + thread_index();
-  if (output >= job.outputs) return;
-  Shelf<Stored>{job.to, job.outputs}.put(
-      output, gpu::fold_chain<Stored>(job, Boxing<Adapted>{arguments.reducer}, output));
+  gpu::fold_chain<Stored>(job, Boxing<Adapted>{arguments.reducer},
+                          [&](int64 output, const Stored& state) {
+                            Shelf<Stored>{job.to, job.outputs}.put(output, state);
+                          });
 }
 
 template <class Arguments>
@@ -80,10 +80,14 @@ void start_small(void (*kernel)(Arguments), Arguments arguments, int64 blocks, i
 }
 
 template <class Adapted>
-void launch_chain(const ChainJob& job, const Adapted& reducer, Place place) {
+void launch_chain(const Chain& chain, int64 outputs, char* to, const Adapted& reducer,
+                  Place place) {
+  constexpr int64 kStateBytes = sizeof(typename Adapted::State);
   const CurrentDevice current(place.device.index);
-  gpu::start_small(&chain_kernel<Adapted>, ChainArguments<Adapted>{job, reducer},
-                   ceil_div<int64>(job.outputs, kMostThreads), kMostThreads, 0, place.stream);
+  ChainJob job(chain, outputs, kStateBytes);
+  job.to = to;
+  gpu::start_small(&chain_kernel<Adapted>, ChainArguments<Adapted>{job, reducer}, job.grid_blocks(),
+                   job.threads, static_cast<std::size_t>(job.threads * kStateBytes), place.stream);
 }
 
 template <class AnySource, class Reducer>
