@@ -135,6 +135,11 @@ TEST(ByKey, FoldsTheRunsWithinTilesAndListsTheOthers) {
   for (const unsigned bits : {1U, 6U, 10U, 13U, 17U}) check_runs(16, 1, 150'001, bits);
 }
 
+TEST(ByKey, TakesWiderStatesInSmallerTiles) {
+  for (const auto& [rows, words] : {std::pair{8, 2}, {4, 3}, {2, 8}, {1, 16}})
+    check_runs(rows, words, 20'001, 11);
+}
+
 // These are not staged in shared memory. Their small tiles reach the ledger's third level.
 TEST(ByKey, TakesLargeStates) { check_runs(1, 17, 270'001, 11); }
 

@@ -39,3 +39,7 @@ add_test(NAME nvcc.host_only COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -ptx -x c
 set(refused "[(0-9)]+: error: calling a __host__ function")
 set_tests_properties(nvcc.host_only PROPERTIES LABELS cpu PASS_REGULAR_EXPRESSION
   "access.hpp${refused}.*adapted.hpp${refused};adapted.hpp${refused}.*access.hpp${refused}")
+
+add_test(NAME nvcc.turing COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -cubin -arch=sm_75
+  -Werror all-warnings -I${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/turing.cu)
+set_tests_properties(nvcc.turing PROPERTIES LABELS cpu)

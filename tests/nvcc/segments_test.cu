@@ -134,6 +134,8 @@ TEST(ByKey, RunsHaveThePlainFoldsBitsAndNansStandAlone) {
     keys.resize(cuts[i],
                 is_nan ? std::numeric_limits<float>::quiet_NaN() : static_cast<float>(i % 5));
   }
+  // Equal keys with other bits show which of them stands for a run.
+  for (std::size_t i = 0; i < keys.size(); i += 2) keys[i] = keys[i] == 0 ? -0.0F : keys[i];
   const Buffer<uint32_t> in(items);
   const Buffer<float> keys_in(keys);
   const Buffer<float> unique(kItems);
@@ -164,14 +166,10 @@ struct Over {
   __host__ __device__ long operator()(long x) const { return x / divisor; }
 };
 
-// The offsets need 64 bits, and 32 GiB. A smaller GPU checks shorter runs.
+// Positions need 64 bits.
 TEST(ByKey, CountsRunsBetweenFancyIteratorsAndInAGraph) {
-  std::size_t free_bytes = 0;
-  std::size_t all_bytes = 0;
-  check(cudaMemGetInfo(&free_bytes, &all_bytes));
-  const long run_length = (free_bytes > 50UL << 30 ? 1L << 30 : 1L << 22) + 5;
+  const long run_length = (1L << 30) + 5;
   const long count = 4 * run_length + 3;
-  RecordProperty("items", std::to_string(count));
   const auto keys =
       thrust::make_transform_iterator(thrust::make_counting_iterator(0L), Over{run_length});
   const Buffer<long> runs(1);

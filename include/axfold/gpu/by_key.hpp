@@ -1,4 +1,4 @@
-// Reduces runs of equal adjacent keys, reading each key and each value once.
+// Reduces runs of equal adjacent keys, in one pass over the keys and the values.
 //
 // A block takes a tile, and folds the runs that start in it, but for the last. That one may go on
 // for any number of tiles, so it is left open, in a list for the segments' kernel.

@@ -49,7 +49,7 @@ class RunLedger {
     const int eldest = level == kLevels - 1 ? 0 : own & -kFamily;
     RunCount count{};
     AXFOLD_KEEP_LOOP
-    for (int sibling = eldest + member; sibling < own; sibling += kFamily) {
+    for (int64 sibling = eldest + member; sibling < own; sibling += kFamily) {
       Entry entry{};
       while (entry.entered != 1 << kFamilyBits * level) {
         entry = detail::bit_cast<Entry>(load_latest(words_of(level) + sibling));

@@ -60,12 +60,19 @@ struct OpenSegments {
   }
 };
 
+// A multiprocessor of Turing holds only 1024 threads.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 750
+inline constexpr int kNarrowTilesResident = 4;
+#else
+inline constexpr int kNarrowTilesResident = 5;
+#endif
+
 template <class Keys, class Input, class Reducer>
 struct KeyShape {
   static constexpr int kWidest =
       greater<int>(greater(sizeof(ValueOf<Keys>), sizeof(ValueOf<Input>)), kSlotBytes<Reducer>);
   static constexpr int kRows = how_many(64, kWidest, 16);
-  static constexpr int kResidentBlocks = kWidest <= 8 ? 5 : 2;
+  static constexpr int kResidentBlocks = kWidest <= 8 ? kNarrowTilesResident : 2;
 
   using Tile = KeyTile<kRows, Boxed<typename Reducer::State>>;
 };
