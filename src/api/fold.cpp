@@ -125,7 +125,7 @@ void FoldPlan::bind(const ErasedView& out, std::size_t workspace_bytes) {
         "the workspace", options.workspace.data, {0, static_cast<std::int64_t>(workspace_bytes)}};
     const auto check_accessible = [&](const Region& region) {
       if (device.kind == Device::Kind::cpu || region.extent.begin == region.extent.end) return;
-      gpu::check_accessible(device, region.data, region.role);
+      gpu::check_accessible({device, options.stream}, region.data, region.role);
     };
     check_apart(scratch, written);
     for (std::size_t i = 0; i < inputs.size(); ++i) {

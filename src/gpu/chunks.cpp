@@ -53,6 +53,7 @@ constexpr KernelBody kFoldSubtrees{
     .call =
         "fold_subtrees<Stored>(arguments.job, arguments.loader, reducer, arguments.storer.order)",
     .label = "subtrees",
+    .opening = "wait_for_elements(arguments.job)",
     .has_shelves = true,
     .has_wide_index = true};
 constexpr KernelBody kJoinOrFinish{
@@ -79,10 +80,12 @@ class GpuSubtrees final : public SubtreeBackend {
     const DeviceScope scope(chunk.device);
     for (std::size_t i = 0; i < chunk.inputs.size(); ++i) {
       if (!chunk.inputs[i].is_index)
-        check_accessible(chunk.device, call.inputs[i], chunk.role_of(i));
+        check_accessible({chunk.device, call.stream}, call.inputs[i], chunk.role_of(i));
     }
     ChunkCut cut(subtrees.data(), static_cast<int>(subtrees.size()), chunk.outputs,
                  subtrees_.state_bytes(), element_bytes_);
+    if (cut.blocks == 0) return subtrees_.start(call, cut);
+
     int64 bytes = 0;
     for (const int64 each : layout_.state_bytes)
       bytes += shelved_bytes(cut.blocks * chunk.outputs, each);
@@ -93,7 +96,7 @@ class GpuSubtrees final : public SubtreeBackend {
         kept.data() != nullptr
             ? static_cast<char*>(kept.data()) + StreamScratch::kCounterBytes
             : static_cast<char*>(pooled.emplace(chunk.device, room, call.stream).data());
-    if (cut.blocks > 0) fold_blocks(call, cut);
+    fold_blocks(call, cut);
     subtrees_.start(call, cut);
   }
 

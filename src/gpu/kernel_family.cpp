@@ -29,18 +29,18 @@ const Kernel& KernelFamily::compile(const Variant& variant) const {
 }
 
 void check_addresses(const Problem& problem, const Call& call, bool uses_workspace) {
-  const Device device = problem.device;
+  const Place place{problem.device, call.stream};
   for (std::size_t i = 0; problem.length > 0 && i < problem.inputs.size(); ++i) {
-    if (!problem.inputs[i].is_index) check_accessible(device, call.inputs[i], problem.role_of(i));
+    if (!problem.inputs[i].is_index) check_accessible(place, call.inputs[i], problem.role_of(i));
   }
   for (const Destination& output : call.outputs) {
-    check_accessible(device, output.data, "out");
+    check_accessible(place, output.data, "out");
     if (const void* initial = output.device_initial.data)
-      check_accessible(device, initial, "initial");
+      check_accessible(place, initial, "initial");
   }
-  if (problem.segments) check_accessible(device, call.offsets, "the offsets");
+  if (problem.segments) check_accessible(place, call.offsets, "the offsets");
   if (call.workspace.data != nullptr && uses_workspace) {
-    check_accessible(device, call.workspace.data, "the workspace");
+    check_accessible(place, call.workspace.data, "the workspace");
   }
 }
 

@@ -185,8 +185,8 @@ std::string kernel_source(const Blueprint& blueprint, const Variant& variant,
       scalars_source(problem), body.job.empty() ? "" : text("  ", body.job, " job;\n"),
       "};\n"
       "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
-      "  wait_for_earlier_kernels();\n",
-      reducer, "  [[maybe_unused]] constexpr KernelShape kShape",
+      "  ",
+      body.opening, ";\n", reducer, "  [[maybe_unused]] constexpr KernelShape kShape",
       shape_source(blueprint.launch.shape), ";\n", "  ", body.call,
       ";\n"
       "}\n"
@@ -206,6 +206,7 @@ KernelBody usual_body(const Problem& problem) {
             .call =
                 "reduce<kShape, Index>(arguments.tiling, arguments.scratch, arguments.loader, "
                 "unfinished(reducer), arguments.storer)",
+            .opening = "wait_for_earlier_kernels(); admit_next_kernel()",
             .has_shelves = true};
   }
   return {.header = "",

@@ -13,6 +13,7 @@ struct KernelBody {
   std::string_view job;         // the type of one more field of its arguments, if any
   std::string_view call;        // may use `arguments`, `reducer`, `kShape` and `Index`
   std::string_view label = {};  // in place of kernel_label
+  std::string_view opening = "wait_for_earlier_kernels()";  // before any read of global memory
   bool has_shelves = false;     // then `call` may use their type, `Stored`
   bool has_wide_index = false;  // whatever the problem's length
 };

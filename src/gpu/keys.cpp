@@ -52,7 +52,7 @@ axfold::Runs find_runs(const View& keys, Stream stream) {
       {keys.size(), static_cast<int>(size_of(keys.dtype()))}, keys.data(), keys.byte_strides()[0]};
   RunSearch& search = arguments.search;
   require_a_grid(device, search.tiles, keys.size(), " keys");
-  if (keys.size() > 0) check_accessible(device, keys.data(), "the keys");
+  if (keys.size() > 0) check_accessible({device, stream}, keys.data(), "the keys");
 
   const Kernel& kernel =
       load_kernel(device, source_for(keys, card(device).warp_size), "runs of keys");

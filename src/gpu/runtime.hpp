@@ -61,8 +61,8 @@ void require_a_grid(Device device, std::int64_t blocks, const Parts&... subject)
        bits, ", so reduce the array in parts");
 }
 
-// Throws unless kernels on `device` can use `data`; `role` names it.
-void check_accessible(Device device, const void* data, std::string_view role);
+// Throws unless kernels queued at `place` can use `data`; `role` names it.
+void check_accessible(Place place, const void* data, std::string_view role);
 
 // Memory from a stream-ordered pool, aligned to 256 bytes and freed in the same stream's order.
 // It can be made and destroyed under graph capture.
@@ -130,7 +130,7 @@ struct Grid {
   int blocks;
   int threads;
   int shared_bytes;  // dynamic; at most 48 KiB
-  // Whether the kernel begins with wait_for_earlier_kernels(), and so may be started early.
+  // Whether the kernel calls wait_for_earlier_kernels(), and so may be started early.
   bool waits_by_itself = false;
 };
 

@@ -3,6 +3,7 @@
 #include "driver.hpp"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -159,20 +160,34 @@ void require_inside_or_on_host(const void* pointer, std::size_t bytes) {
           kInvalidValue, bytes, " bytes at ", pointer, " run past the end of their allocation");
 }
 
+std::shared_ptr<std::byte> take(std::size_t bytes) {
+  void* data = nullptr;
+  require(posix_memalign(&data, 256, bytes) == 0, kOutOfMemory, "out of memory");
+  return {static_cast<std::byte*>(data), std::free};
+}
+
+// A graph's memory is only addresses until the graph runs.
+std::shared_ptr<std::byte> reserve(std::size_t bytes) {
+  void* const data = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  require(data != MAP_FAILED, kOutOfMemory, "out of memory");
+  return {static_cast<std::byte*>(data), [bytes](std::byte* start) { munmap(start, bytes); }};
+}
+
 void* allocate(std::size_t bytes, Memory kind, Handle stream = nullptr) {
   const bool from_graph = capture_of(stream) != nullptr;
   if (!from_graph) forbid_under_capture("allocating");
   require(bytes > 0, kInvalidValue, "an allocation of no bytes");
-  void* data = nullptr;
   std::size_t taken = 0;
   for (const auto& [start, allocation] : state().allocations) taken += allocation.bytes;
-  require(bytes <= memory_bytes() && taken <= memory_bytes() - bytes &&
-              posix_memalign(&data, 256, bytes) == 0,
-          kOutOfMemory, "out of memory");
-  const std::shared_ptr<std::byte> owner(static_cast<std::byte*>(data), std::free);
+  require(bytes <= memory_bytes() && taken <= memory_bytes() - bytes, kOutOfMemory,
+          "out of memory");
+  const std::shared_ptr<std::byte> owner = from_graph ? reserve(bytes) : take(bytes);
   state().allocations[owner.get()] = {owner, bytes, kind, current_device(), from_graph};
-  enqueue(stream, [owner, bytes] { fill_with_garbage(owner.get(), bytes); });
-  return data;
+  enqueue(stream, [owner, bytes, from_graph] {
+    if (from_graph) mprotect(owner.get(), bytes, PROT_READ | PROT_WRITE);
+    fill_with_garbage(owner.get(), bytes);
+  });
+  return owner.get();
 }
 
 void release(void* data, Handle stream = nullptr) {
@@ -359,6 +374,10 @@ Status cuMemPoolCreate(Handle* pool, const PoolProperties* properties) {
 
 Status cuMemPoolSetAttribute(Handle, int, void*) { return kSuccess; }
 Status cuMemPoolTrimTo(Handle, std::size_t) { return kSuccess; }
+
+Status cuMemAllocAsync(void** data, std::size_t bytes, Handle stream) {
+  return guarded([&] { *data = allocate(bytes, Memory::device, stream); });
+}
 
 Status cuMemAllocFromPoolAsync(void** data, std::size_t bytes, Handle pool, Handle stream) {
   return guarded([&] {

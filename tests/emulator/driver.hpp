@@ -33,6 +33,7 @@ Status cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, unsigned lo
 Status cuGraphLaunch(Graph* executable, Handle stream);
 Status cuGraphDestroy(Graph* graph);
 Status cuMemAlloc_v2(void** data, std::size_t bytes);
+Status cuMemAllocAsync(void** data, std::size_t bytes, Handle stream);
 Status cuMemAllocManaged(void** data, std::size_t bytes, unsigned flags);
 Status cuMemAllocHost_v2(void** data, std::size_t bytes);
 Status cuMemsetD32Async(unsigned* data, unsigned value, std::size_t count, Handle stream);

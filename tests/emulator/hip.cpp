@@ -116,6 +116,9 @@ Status hipMemPoolTrimTo(Handle, std::size_t) { return kSuccess; }
 Status hipMallocFromPoolAsync(void** data, std::size_t bytes, Handle pool, Handle stream) {
   return on_device(cuMemAllocFromPoolAsync, data, bytes, pool, stream);
 }
+Status hipMallocAsync(void** data, std::size_t bytes, Handle stream) {
+  return on_device(cuMemAllocAsync, data, bytes, stream);
+}
 Status hipMalloc(void** data, std::size_t bytes) { return on_device(cuMemAlloc_v2, data, bytes); }
 Status hipMallocManaged(void** data, std::size_t bytes, unsigned flags) {
   return on_device(cuMemAllocManaged, data, bytes, flags);

@@ -16,9 +16,11 @@ namespace axfold::test {
 inline std::string in_hip(const std::string& symbol) {
   static const std::map<std::string, std::string> renamed{
       {"cuMemAlloc_v2", "hipMalloc"},
+      {"cuMemAllocAsync", "hipMallocAsync"},
       {"cuMemAllocHost_v2", "hipMallocHost"},
       {"cuMemAllocManaged", "hipMallocManaged"},
       {"cuMemFree_v2", "hipFree"},
+      {"cuMemFreeAsync", "hipFreeAsync"},
       {"cuMemFreeHost", "hipFreeHost"},
       {"cuStreamCreate", "hipStreamCreateWithFlags"}};
   if (renamed.contains(symbol)) return renamed.at(symbol);

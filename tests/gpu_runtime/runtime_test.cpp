@@ -69,7 +69,7 @@ TEST(Runtime, LeavesTheContextCaptureModeAndLastErrorAsItFoundThem) {
   const auto succeed_and_fail = [] {
     const auto before = current_context();
     expect_kernels_run();
-    error_of(value, [&] { gpu::check_accessible(tested_gpu(), &before, "input"); });
+    error_of(value, [&] { gpu::check_accessible({tested_gpu()}, &before, "input"); });
     EXPECT_EQ(current_context(), before);
     int mode = 0;
     cuda("cuThreadExchangeStreamCaptureMode", &mode);
@@ -142,16 +142,16 @@ TEST(Memory, AcceptsWhatTheDeviceCanReach) {
   const Owned managed("cuMemFree_v2", "cuMemAllocManaged", bytes, 1U);
   const Owned pinned("cuMemFreeHost", "cuMemAllocHost_v2", bytes);
   for (void* data : {pooled.data(), plain.get(), managed.get(), pinned.get()}) {
-    EXPECT_NO_THROW(gpu::check_accessible(tested_gpu(), data, "input"));
+    EXPECT_NO_THROW(gpu::check_accessible({tested_gpu()}, data, "input"));
     EXPECT_NO_THROW(
-        gpu::check_accessible(tested_gpu(), static_cast<char*>(data) + bytes - 1, "input"));
+        gpu::check_accessible({tested_gpu()}, static_cast<char*>(data) + bytes - 1, "input"));
   }
 }
 
 TEST(Memory, NamesTheCpuAsOwner) {
   const std::vector<float> host(10);
   const std::string message =
-      error_of(value, [&] { gpu::check_accessible(tested_gpu(), host.data(), "out"); });
+      error_of(value, [&] { gpu::check_accessible({tested_gpu()}, host.data(), "out"); });
   EXPECT_TRUE(message.starts_with("out at 0x")) << message;
   EXPECT_TRUE(contains(message, "is in CPU memory"));
 }
@@ -159,10 +159,10 @@ TEST(Memory, NamesTheCpuAsOwner) {
 TEST(Memory, NamesAnotherGpuAsOwner) {
   if (gpu_count() < 2) GTEST_SKIP() << "needs two GPUs";
   const gpu::Buffer other(tested_gpu(1), 16, nullptr);
-  EXPECT_TRUE(
-      contains(error_of(value, [&] { gpu::check_accessible(tested_gpu(), other.data(), "input"); }),
-               text("in the memory of ", tested_gpu(1), "; expected memory that ", tested_gpu(),
-                    " can use")));
+  EXPECT_TRUE(contains(
+      error_of(value, [&] { gpu::check_accessible({tested_gpu()}, other.data(), "input"); }),
+      text("in the memory of ", tested_gpu(1), "; expected memory that ", tested_gpu(),
+           " can use")));
 }
 
 TEST(Memory, ACopyOnAnotherDeviceLeavesTheStreamBehind) {
@@ -198,7 +198,7 @@ TEST(Memory, AnOlderBufferCanBeDroppedUnderCapture) {
   // Only the emulator forgets an address as soon as it is freed.
   const gpu::Buffer next(tested_gpu(), 1 << 20, stream.get());
   if (on_emulator() && next.data() != address) {
-    error_of(value, [&] { gpu::check_accessible(tested_gpu(), address, "input"); });
+    error_of(value, [&] { gpu::check_accessible({tested_gpu()}, address, "input"); });
   }
 }
 

@@ -107,6 +107,30 @@ TEST(Graph, CapturesAResultThatFeedsTheNextCall) {
   }
 }
 
+TEST(Graph, TakesMemoryThatTheCallerAllocatesInItButNotPageableMemory) {
+  Rows rows;
+  std::array<float, kRows> pageable{};
+  const auto column_at = [](void* data) {
+    return View::from_bytes(data, DType::float32, {kRows, 1}, {4, 4}, tested_gpu());
+  };
+  const Owned graph = capture(rows.stream(), [&] {
+    const auto sum_into = [&](void* data) {
+      sum(rows.input(),
+          {.axes = {1}, .keepdims = true, .out = column_at(data), .stream = rows.stream()});
+    };
+    EXPECT_TRUE(contains(error_of(Error::Kind::value, [&] { sum_into(pageable.data()); }),
+                         "is in CPU memory"));
+    void* between = nullptr;
+    cuda("cuMemAllocAsync", &between, sizeof(pageable), rows.stream());
+    sum_into(between);
+    max(column_at(between), {.axes = {1}, .out = rows.out(), .stream = rows.stream()});
+    cuda("cuMemFreeAsync", between, rows.stream());
+  });
+  const std::vector<float> expected = rows.refill(3);
+  cuda("cuGraphLaunch", graph.get(), rows.stream());
+  EXPECT_EQ(rows.sums(), expected);
+}
+
 TEST(Graph, IsNotDisturbedByACallOnAnotherThread) {
   Rows captured;
   Rows direct;

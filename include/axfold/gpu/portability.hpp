@@ -88,7 +88,22 @@ AXFOLD_DEVICE void wait_for_earlier_kernels() {
 #endif
 }
 
-// From global memory. Not a read-only load, which a compiler may move ahead of the wait above.
+// After that wait: lets the next kernel start beside this one, if it may be started early.
+AXFOLD_DEVICE void admit_next_kernel() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+// A kernel so admitted may then read, without a wait, what the one ahead of it does not write: all
+// before that one have ended, and the fence drops what they left in this multiprocessor's cache.
+AXFOLD_DEVICE void see_all_but_last_kernel() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#endif
+}
+
+// From global memory. Not a read-only load, which a compiler may move ahead of a wait.
 template <int kBytes>
 AXFOLD_DEVICE Word<kBytes> load_input_word(const char* address) {
 #if defined(__CUDA_ARCH__)

@@ -1,10 +1,16 @@
 // Device memory: the pool, copies, and who owns a pointer.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <cstdint>
 #include <cstring>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -118,9 +124,22 @@ class Allocator {
   std::multimap<Queue, void*> postponed_;
 };
 
+// The system refuses to send a byte that it cannot read, where a load would crash.
+bool is_hidden_from_cpu(const void* data) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    fail(Error::Kind::device, "could not open a pipe, to check the address ", data, ": ",
+         std::generic_category().message(errno));
+  }
+  const bool is_hidden = write(ends[1], data, 1) < 0 && errno == EFAULT;
+  for (const int end : ends) close(end);
+  return is_hidden;
+}
+
 }  // namespace
 
-void check_accessible(Device device, const void* data, std::string_view role) {
+void check_accessible(Place place, const void* data, std::string_view role) {
+  const Device device = place.device;
   const DeviceScope scope(device);
   Location found;
   const Status status = scope.driver().locate(data, found);
@@ -131,13 +150,18 @@ void check_accessible(Device device, const void* data, std::string_view role) {
 
   std::optional<Device> owner = Allocator::of(device).captured_owner(data);
   if (owner == device) return;
+  // What the caller allocated under capture is as unknown to the driver as pageable memory is.
+  if (!owner && found.type == 0 && scope.driver().is_capturing(place.stream) &&
+      is_hidden_from_cpu(data)) {
+    return;
+  }
   scope.driver().check(status, "find the owner of ", role);
   if (found.type == abi::kDeviceMemory) owner = {device.kind, found.device};
-  const std::string place = owner ? text("the memory of ", *owner)
+  const std::string where = owner ? text("the memory of ", *owner)
                             : found.type == abi::kHostMemory
                                 ? "pinned CPU memory that the GPU does not map at that address"
                                 : "CPU memory, or has been freed";
-  fail(Error::Kind::value, role, " at ", data, " is in ", place, "; expected memory that ", device,
+  fail(Error::Kind::value, role, " at ", data, " is in ", where, "; expected memory that ", device,
        " can use");
 }
 
