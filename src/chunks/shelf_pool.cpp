@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "axfold/reducer.hpp"
+#include "gpu/runtime.hpp"
 
 namespace axfold::detail {
 namespace {
@@ -37,6 +38,9 @@ void ShelfPool::grow() {
   auto room = static_cast<std::size_t>(count * pitch_ + kAlignment);
   void* data =
       blocks_.emplace_back(Dims{room}, DType::uint8, place_.device, place_.stream).mutable_data();
+  // Shelves are copied whole, and compute-sanitizer would report their padding as uninitialised.
+  if (place_.device != Device::cpu())
+    gpu::fill_with_zeros(place_.device, data, room, place_.stream);
   std::align(kAlignment, 0, data, room);
   for (int64 i = 0; i < count; ++i) unused_.push_back(static_cast<char*>(data) + i * pitch_);
 }

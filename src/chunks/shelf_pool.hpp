@@ -15,7 +15,7 @@ class ShelfPool : public std::enable_shared_from_this<ShelfPool> {
  public:
   ShelfPool(int64 shelf_bytes, Place place);
 
-  // Uninitialised, and null if shelves have no bytes. It keeps the pool alive.
+  // With any contents, and null if shelves have no bytes. It keeps the pool alive.
   std::shared_ptr<char> take();
 
  private:
