@@ -36,8 +36,10 @@ def segment_reduce(
     Positions count from a segment's start. An empty segment counts as all left out, and so needs
     `initial` for a join and for an integer min or max.
 
-    The offsets are int32 or int64, lie within the axis and never decrease. Those on a GPU are not
-    checked: bad ones give unspecified results, but no access out of bounds.
+    The offsets are int32 or int64, lie within the axis and never decrease. The host does not read
+    those on a GPU, so there each is clamped to the axis, and a segment that ends before it starts
+    is empty. Without `initial`, an empty one then gives NaN or 0 for a join, and for an integer
+    min or max the type's largest or lowest value.
     """
     if offsets is None:
         raise TypeError("segment_reduce: offsets is None; expected an array of integers")

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <optional>
 
 #include "axfold/fold/repeated.hpp"
 #include "axfold/gpu/segment_tiling.hpp"
+#include "base/dtypes.hpp"
 #include "base/fail.hpp"
 #include "gpu/demand.hpp"
 #include "gpu/kernel_family.hpp"
+#include "plan/reducer_table.hpp"
 
 namespace axfold::detail::gpu {
 namespace {
@@ -29,13 +32,43 @@ KernelShape shape_for(const Demand& demand, int warp_size) {
                        4 * state_words(demand.state_bytes));
 }
 
+// The integer of a type that changes no minimum, or no maximum.
+uint64 opposite_limit(DType dtype, Stat stat) {
+  const bool is_signed = category_of(dtype) == Category::signed_integer;
+  const std::size_t bits = dtype == DType::boolean ? 1 : 8 * size_of(dtype) - (is_signed ? 1 : 0);
+  const uint64 largest = ~uint64{0} >> (64 - bits);
+  return stat == Stat::min ? largest : (is_signed ? ~largest : 0);
+}
+
+// The CPU refuses an empty segment that has no result. The host cannot see a GPU's, so it gets a
+// stated one.
+void provide_for_empty_segments(const Problem& problem, const Fold& fold, Destination& output) {
+  Parameters& parameters = output.parameters;
+  if (parameters.has_initial || output.device_initial.data != nullptr) return;
+  if (problem.join) {
+    // Without has_initial it is never joined. It is zero for other types.
+    constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+    constexpr float kNarrowNan = std::numeric_limits<float>::quiet_NaN();
+    const DType real = real_part_of(fold.accumulator);
+    if (real == DType::float64) parameters.set_initial(std::array{kNan, kNan});
+    if (real == DType::float32) parameters.set_initial(std::array{kNarrowNan, kNarrowNan});
+  } else if (const Stat stat = kReducerRules[fold.reducer].stat;
+             (stat == Stat::min || stat == Stat::max) && is_integral(fold.accumulator)) {
+    const DType values =
+        problem.values ? problem.values->results[0].dtype : problem.inputs[0].dtype;
+    parameters.set_initial(opposite_limit(values, stat));
+    parameters.has_initial = true;
+  }
+}
+
 // The kernel numbers its results by segment, then by sequence.
 class CallBySegment {
  public:
-  CallBySegment(const Call& call, int64 segments) : call_(call) {
+  CallBySegment(const Problem& problem, const Call& call, int64 segments) : call_(call) {
     for (std::size_t i = 0; i < call.outputs.size(); ++i) {
       outputs_[i] = call.outputs[i];
       outputs_[i].walk = repeated(call.outputs[i].walk, {segments, call.outputs[i].segment_stride});
+      provide_for_empty_segments(problem, problem.folds[i], outputs_[i]);
     }
     call_.outputs = std::span(outputs_).first(call.outputs.size());
   }
@@ -59,7 +92,7 @@ class SegmentedBackend final : public Backend {
     const Device device = blueprint.problem.device;
     const DeviceScope scope(device);
     check_addresses(blueprint.problem, given, workspace_bytes() > 0);
-    const CallBySegment call(given, segments_.count);
+    const CallBySegment call(blueprint.problem, given, segments_.count);
     const Kernel& kernel = kernels_.for_call(call.get());
 
     void* memory = given.workspace.data;
@@ -102,7 +135,7 @@ class SegmentedBackend final : public Backend {
         kernels_(blueprint_of(problem, {.shape = shape_for(demand, gpu.warp_size),
                                         .tiling = {},
                                         .resident_blocks = launch_.resident_blocks}),
-                 kReduceSegments, CallBySegment(likely, segments.count).get()) {}
+                 kReduceSegments, CallBySegment(problem, likely, segments.count).get()) {}
 
   Segments segments_;
   SegmentLaunch launch_;

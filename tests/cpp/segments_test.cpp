@@ -1,4 +1,5 @@
 // Segments and runs of keys. random_test.cpp compares the statistics' segments with the reference.
+#include <algorithm>
 #include <complex>
 #include <limits>
 #include <numeric>
@@ -157,14 +158,52 @@ TEST(Segments, OnAGpuAreClampedToTheAxis) {
   for (std::int64_t& offset : wild) {
     offset = random.one_in(4) ? static_cast<std::int64_t>(random.bits()) : random.below(kLength);
   }
+  std::vector<float> lengths;
+  const auto clamped = [&](std::size_t i) { return std::clamp<std::int64_t>(wild[i], 0, kLength); };
+  for (std::size_t i = 0; i < 1000; ++i)
+    lengths.push_back(static_cast<float>(std::max<std::int64_t>(clamped(i + 1) - clamped(i), 0)));
   Tensor actual = Tensor::output(DType::float32, {{1000}});
   Tensor expected = actual;
   const Array out = actual.copy_to(device());
   segment_reduce(Stat::sum, x, to_device(wild), {.out = out});
   actual.copy_from(out);
-  std::memcpy(expected.view().mutable_data(), actual.view().data(), 1000 * sizeof(float));
+  std::memcpy(expected.view().mutable_data(), lengths.data(), 1000 * sizeof(float));
   EXPECT_EQ(difference(actual, expected), "");
-  EXPECT_TRUE(holds<float>(segment_reduce(Stat::sum, x, rising), {0, 10, kLength - 10, 0}));
+}
+
+template <class T>
+void expect_limits_where_empty() {
+  using Limits = std::numeric_limits<T>;
+  const Array x = to_device<T>({1, 1});
+  const auto results = stats(x, {Stat::min, Stat::max}, {.offsets = to_device<int>({1, 1, 2, 0})});
+  EXPECT_TRUE(holds<T>(results[0], {Limits::max(), 1, Limits::max()}));
+  EXPECT_TRUE(holds<T>(results[1], {Limits::lowest(), 1, Limits::lowest()}));
+}
+
+TEST(Segments, OnAGpuHaveStatedResultsWhereTheCpuRefusesEmptyOnes) {
+  if (on_cpu()) GTEST_SKIP() << "the CPU refuses such segments";
+  expect_limits_where_empty<std::int8_t>();
+  expect_limits_where_empty<std::uint16_t>();
+  expect_limits_where_empty<std::uint32_t>();
+  expect_limits_where_empty<std::int64_t>();
+  expect_limits_where_empty<std::uint64_t>();
+
+  const Array offsets = to_device<int>({0, 0, 2});
+  const Array integers = to_device<std::int16_t>({3, 4});
+  const auto truths = stats(lazy(integers) > 3, {Stat::min, Stat::max}, {.offsets = offsets});
+  EXPECT_EQ(truths[0].to_vector<bool>(), std::vector({true, false}));
+  EXPECT_EQ(truths[1].to_vector<bool>(), std::vector({false, true}));
+
+  const auto add = [](const Exprs& a, const Exprs& b) {
+    return Exprs{a[0] + b[0], a[1] + b[1], a[2] + b[2]};
+  };
+  const std::vector sums{to_device<std::int16_t>({9, 9}), to_device<float>({9, 9}),
+                         to_device<double>({9, 9})};
+  reduce({integers, to_device<float>({1, 2}), to_device<double>({5, 6})}, add,
+         {.outs = {sums.begin(), sums.end()}, .offsets = offsets});
+  EXPECT_TRUE(holds<std::int16_t>(sums[0], {0, 7}));
+  EXPECT_TRUE(holds<float>(sums[1], {std::numeric_limits<float>::quiet_NaN(), 3}));
+  EXPECT_TRUE(holds<double>(sums[2], {std::numeric_limits<double>::quiet_NaN(), 11}));
 }
 
 // Arrays of one shape, cut at random along one axis.

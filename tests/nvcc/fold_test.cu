@@ -3,6 +3,8 @@
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/tuple.h>
 
+#include <cmath>
+#include <cuda/std/functional>
 #include <cuda/std/mdspan>
 
 #include "axfold/axfold.hpp"
@@ -140,6 +142,21 @@ TEST(Fold, SegmentsHaveTheCpusBits) {
               with(words.data(), cuts.data(), Device::cpu()))
         << width;
   }
+}
+
+TEST(Fold, EmptySegmentsWithoutAnInitialValueHaveStatedResults) {
+  const Buffer<int> offsets(std::vector{0, 2, 2, 1});
+  const View cuts(offsets.data(), {4}, Device::cuda());
+  const auto sums_of = [&]<class T>(const std::vector<T>& values) {
+    const Buffer<T> in(values);
+    const Buffer<T> out(3);
+    segment_fold_into(TypedView(in.data(), {2}, Device::cuda()), cuts, out.data(),
+                      cuda::std::plus<T>{});
+    return out.first(3);
+  };
+  EXPECT_EQ(sums_of(std::vector{3, 4}), (std::vector{7, 0, 0}));
+  const std::vector<float> sums = sums_of(std::vector{3.F, 4.F});
+  EXPECT_TRUE(sums[0] == 7 && std::isnan(sums[1]) && std::isnan(sums[2]));
 }
 
 TEST(Fold, ReplaysInAGraphWithAWorkspaceAndAStridedOutput) {

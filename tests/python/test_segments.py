@@ -168,9 +168,20 @@ def test_other_mistakes():
 def test_bad_offsets_on_a_gpu_are_clamped(library):
     x = library.put(np.ones(100_000, np.float32))
     rising = library.put(np.int64([-(2**62), -5, 10, 100_001, 2**62]))
-    wild = library.put(np.random.default_rng(3).integers(-50_000, 150_000, 1001))
-    assert library.get(af.segment_reduce("sum", x, wild)).shape == (1000,)
+    wild = np.random.default_rng(3).integers(-50_000, 150_000, 1001)
+    lengths = np.diff(wild.clip(0, 100_000)).clip(0)
+    assert af.segment_reduce("sum", x, library.put(wild)).tolist() == lengths.tolist()
     assert af.segment_reduce("sum", x, rising).tolist() == [0, 10, 99_990, 0]
+
+
+@ON_GPU
+def test_an_empty_segment_on_a_gpu_has_a_stated_result(library):
+    x, offsets = library.put(np.int8(X)), library.put(np.int32([0, 3, 3]))
+    assert af.segment_reduce("min", x, offsets).tolist() == [1, 127]
+    assert af.segment_reduce("max", x, offsets).tolist() == [4, -128]
+    assert af.segment_reduce(af.maximum, x, offsets).tolist() == [4, 0]
+    largest = af.segment_reduce(af.maximum, library.put(np.float16(X)), offsets)
+    assert_same_bits(library.get(largest), np.float16([4, np.nan]))
 
 
 @pytest.mark.libraries("torch-cuda")

@@ -15,8 +15,8 @@ struct Segment {
 };
 
 // Cuts has count(), and at(segment), which gives a Segment<Index>. A loader whose elements know
-// their positions has segment(sequence, begin) in place of sequence. A reducer may have no empty(),
-// or has_empty() to say whether it means anything.
+// their positions has segment(sequence, begin) in place of sequence. A reducer needs empty() only
+// if segments can be empty.
 template <KernelShape kShapeOf, class IndexType, class Cuts, class Loader, class Reducer,
           class Storer>
 struct SegmentJob {
@@ -57,9 +57,6 @@ struct SegmentJob {
   }
 
   AXFOLD_DEVICE void put_empty(int64 segment, int64 group) const {
-    if constexpr (requires { reducer.has_empty(); }) {
-      if (!reducer.has_empty()) return;
-    }
     if constexpr (requires { reducer.empty(); }) put(segment, group, reducer.empty());
   }
 };

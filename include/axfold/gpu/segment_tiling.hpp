@@ -19,6 +19,12 @@ struct ListedSegment {
 // an entry both its place and its first node, and the list is sorted without a scan.
 inline constexpr int kTallyBits = 40;
 
+struct Tally {
+  uint64 counts;
+  // Segments that overlap can have more nodes than those bits count. The list is then junk.
+  bool has_overflowed;
+};
+
 // A segment has fewer than 2 to this power of nodes.
 inline constexpr int kDeepestStack = 40;
 
@@ -56,7 +62,7 @@ struct SegmentTiling {
   int64 tiles = 0;
 
   // In scratch memory; the first two start at zero.
-  uint64* tally = nullptr;
+  Tally* tally = nullptr;
   uint32* counters = nullptr;
   ListedSegment* list = nullptr;
   uint32* states = nullptr;
@@ -129,7 +135,7 @@ class SegmentLaunch {
   [[nodiscard]] AXFOLD_INLINE SegmentTiling in(char* scratch) const {
     SegmentTiling placed = tiling;
     if (tiling.capacity == 0) return placed;
-    placed.tally = reinterpret_cast<uint64*>(scratch);
+    placed.tally = reinterpret_cast<Tally*>(scratch);
     placed.counters = reinterpret_cast<uint32*>(scratch + kTallyBytes);
     placed.list = reinterpret_cast<ListedSegment*>(scratch + zero_bytes());
     placed.states = reinterpret_cast<uint32*>(scratch + states_offset());
@@ -142,7 +148,7 @@ class SegmentLaunch {
   int64 second_blocks = 0;
 
  private:
-  static constexpr int64 kTallyBytes = kLoadBytes;
+  static constexpr int64 kTallyBytes = sizeof(Tally);
   static constexpr int64 kMostListed = 1 << 20;
   static constexpr int64 kMostStateBytes = 16 << 20;
   // Tiles for each warp that the GPU holds at once.

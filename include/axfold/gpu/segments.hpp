@@ -64,20 +64,22 @@ template <class Job>
 AXFOLD_DEVICE bool list_segments(const Job& job, int64 item, uint64 nodes) {
   constexpr int kLast = Job::kShape.warp_size - 1;
   const SegmentTiling& tiling = job.tiling;
-  if (tiling.capacity == 0) return false;
+  if (tiling.capacity == 0 || tiling.is_second_launch) return false;
   const uint64 own = nodes == 0 ? 0 : uint64{1} << kTallyBits | nodes;
   const uint64 through = sum_through_lane<kLast + 1>(own, job.lane());
   uint64 before = 0;
   if (job.lane() == kLast) {
     // Adding to a full list for ever would overflow its count.
-    before = load_latest(tiling.tally);
+    before = load_latest(&tiling.tally->counts);
     if (static_cast<int64>(before >> kTallyBits) < tiling.capacity)
-      before = add_at_once(tiling.tally, through);
+      before = add_at_once(&tiling.tally->counts, through);
   }
   before = gpu::exchange(before, kLast ^ job.lane()) + through - own;
   const auto entry = static_cast<int64>(before >> kTallyBits);
+  const uint64 first_node = before % (uint64{1} << kTallyBits);
+  if ((first_node + nodes) >> kTallyBits != 0) tiling.tally->has_overflowed = true;
   if (nodes == 0 || entry >= tiling.capacity) return false;
-  tiling.list[entry] = {static_cast<int64>(before % (uint64{1} << kTallyBits)), item};
+  tiling.list[entry] = {static_cast<int64>(first_node), item};
   return true;
 }
 
@@ -122,6 +124,7 @@ AXFOLD_DEVICE void fold_or_list(const Job& job, int64 first_segment, int64 group
 }
 
 // The first launch. Its grid is persistent, since the host may not know the number of segments.
+// If the tally overflows, the second launch does this again, and lists nothing.
 template <class Job>
 AXFOLD_DEVICE void fold_unlisted(const Job& job, int64 warp, int64 warps) {
   using Index = typename Job::Index;
@@ -170,7 +173,7 @@ template <class Job>
 AXFOLD_DEVICE void fold_listed(const Job& job, int64 tile) {
   using Index = typename Job::Index;
   const SegmentTiling& tiling = job.tiling;
-  const uint64 tally = *tiling.tally;
+  const uint64 tally = tiling.tally->counts;
   const auto all_nodes = static_cast<int64>(tally % (uint64{1} << kTallyBits));
   const auto entries =
       static_cast<int>(lesser(static_cast<int64>(tally >> kTallyBits), tiling.capacity));
@@ -185,11 +188,10 @@ AXFOLD_DEVICE void fold_listed(const Job& job, int64 tile) {
     const auto [first_node, item] = tiling.list[entry];
     if (first_node >> bits > tile) break;
     const auto [segment, group] = tiling.groups.divide(item);
-    // Bad offsets can make segments overlap so much that the tally overflows, and the list is junk.
-    if (first_node < 0 || item < 0 || segment >= job.cuts.count()) continue;
     const Segment<Index> whole = job.cuts.at(segment);
     const auto nodes = ceil_div<int64>(whole.length, Job::kNode);
     const int64 piece = tile - (first_node >> bits);
+    // Another stream may have rewritten the offsets since the first launch.
     if (whole.length <= longest_unlisted(Job::kShape) || first_node + nodes > all_nodes) continue;
     if (piece << bits >= nodes) continue;
 
@@ -213,7 +215,7 @@ AXFOLD_DEVICE void reduce_segments(const SegmentTiling& tiling, const Cuts& cuts
   const SegmentJob<kShape, Index, Cuts, Loader, Reducer, Storer> job{tiling, cuts, loader, reducer,
                                                                      storer};
   const int64 warp = int64{block_index()} * kWarps + thread_index() / kShape.warp_size;
-  if (tiling.is_second_launch) {
+  if (tiling.is_second_launch && !tiling.tally->has_overflowed) {
     fold_listed(job, warp);
   } else {
     fold_unlisted(job, warp, int64{grid_blocks()} * kWarps);

@@ -142,7 +142,6 @@ struct Traced {
   }
 
   [[nodiscard]] AXFOLD_DEVICE Row empty() const { return initial; }
-  [[nodiscard]] AXFOLD_DEVICE bool has_empty() const { return has_initial; }
 };
 
 }  // namespace axfold::detail::gpu

@@ -3,7 +3,10 @@
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
+#include <utility>
 
+#include "axfold/detail/arithmetic.hpp"
 #include "axfold/fold/repeated.hpp"
 #include "axfold/nvcc/fold.cuh"
 #include "axfold/nvcc/segmented.cuh"
@@ -37,12 +40,30 @@ struct FromSegmentStart {
   }
 };
 
+// The CPU refuses an empty segment that has no initial value. The host cannot see a GPU's, so it
+// gets a stated result.
+template <class Reducer>
+struct WithEmptySegments : Reducer {
+  [[nodiscard]] AXFOLD_DEVICE auto empty() const {
+    using Result = decltype(this->finish(std::declval<typename Reducer::State>(), 1));
+    if constexpr (requires(const Reducer& reducer) { reducer.empty(); }) {
+      return Reducer::empty();
+    } else if constexpr (Floating<Result>) {
+      return quiet_nan<Result>();
+    } else if constexpr (std::is_trivially_destructible_v<Result>) {
+      return unbox(Boxed<Result>{});
+    } else {
+      return Result{};
+    }
+  }
+};
+
 template <class AnySource, class Adapted>
 class SegmentFoldLauncher;
 
 template <class Function, class Indices, class... Accesses, class Adapted>
 class SegmentFoldLauncher<Source<Function, Indices, Accesses...>, Adapted> {
-  using Reducer = Fusing<Function, Indices, Adapted>;
+  using Reducer = WithEmptySegments<Fusing<Function, Indices, Adapted>>;
   using Elements = FusedLoader<Indices, ElementReader<Accesses>...>;
   template <int kGroup>
   using Shape = SegmentShape<kGroup, 1, (sizeof(Loaded<Accesses>) + ...), kSlotBytes<Reducer>>;
@@ -65,7 +86,7 @@ class SegmentFoldLauncher<Source<Function, Indices, Accesses...>, Adapted> {
                                       offsets.dtype() == DType::int64}};
     const Operation<FromSegmentStart<Elements>, Reducer, SinkStorer<Sink>> operation{
         {Elements::of(plan_, source, false)},
-        {source.function, adapted},
+        {{source.function, adapted}},
         {sink, repeated(plan_.result, {plan_.segments, plan_.segment_stride})}};
     char* const scratch = aligned_scratch(workspace);
     return is_wide_ ? enqueue_segments<Shape<kWarpSize>>(launch_, cuts, operation, scratch, stream)
@@ -85,8 +106,7 @@ std::size_t segment_fold_workspace_bytes(const FoldPlan& plan, const AnySource& 
   return SegmentFoldLauncher<AnySource, Adapted>(plan).workspace_bytes();
 }
 
-// The plan is also bound to the sink. An empty segment is written only if there is an initial
-// value.
+// The plan is also bound to the sink.
 template <class AnySource, class Adapted, class Sink>
 void launch_segment_fold(const FoldPlan& plan, const AnySource& source, const Adapted& reducer,
                          const Sink& sink) {
