@@ -58,7 +58,26 @@ Accumulation of_join(const Library& host, nb::handle axis, nb::handle start, nb:
   rethrow_naming("Accumulator");
 }
 
-// Runs update(options) on the library's stream, and makes that the accumulator's home.
+// Calls change(copy) without the GIL, and keeps the copy only if no signal handler has raised by
+// its end. A handler that reads the accumulator meanwhile finds it as it was.
+template <class Change>
+void change_whole(Accumulation& self, const Change& change) {
+  detail::Accumulation copy = self.inner;
+  const std::int64_t stop = copy.subtrees().stop();
+  {
+    const ReleasedGil unlocked;
+    change(copy);
+  }
+  check_signals();
+  if (self.inner.subtrees().stop() != stop) {
+    detail::fail(Error::Kind::value, "a signal handler gave the accumulator a chunk meanwhile;",
+                 " expected handlers only to read it");
+  }
+  self.inner = std::move(copy);
+}
+
+// Runs update(accumulation, options) on the library's stream, and makes that the accumulator's
+// home.
 template <class Update>
 void update_beside(Accumulation& self, nb::handle owner, nb::handle like, Device device,
                    RunOptions& options, const Update& update) {
@@ -70,11 +89,10 @@ void update_beside(Accumulation& self, nb::handle owner, nb::handle like, Device
     home.like = library.allocate(like, device, {1}, DType::uint8).owner;
   }
   options.stream = library.current_stream(device);
-  {
-    const ReleasedGil unlocked;
-    update(options);
+  change_whole(self, [&](detail::Accumulation& inner) {
+    update(inner, options);
     if (on_gpu && library.must_wait()) synchronize(device, options.stream);
-  }
+  });
   self.home = std::move(home);
 }
 
@@ -88,9 +106,10 @@ void update_statistics(Accumulation& self, nb::handle library, const Input& chun
   read.read_operands(nb::cast<const Library&>(library), arguments, chunk.dtype(), chunk.device(),
                      like);
   RunOptions options{.where = read.options().where, .weights = read.options().weights};
-  update_beside(self, library, like, chunk.device(), options, [&](const RunOptions& given) {
-    self.inner.update(chunk, given, read.has_weak_weights());
-  });
+  update_beside(self, library, like, chunk.device(), options,
+                [&](detail::Accumulation& inner, const RunOptions& given) {
+                  inner.update(chunk, given, read.has_weak_weights());
+                });
 }
 
 // The chunk is an array, or a Term of which `like` is one.
@@ -121,17 +140,17 @@ void update_joined(Accumulation& self, nb::handle owner, const nb::list& terms, 
   }
   RunOptions options;
   update_beside(self, owner, like, device, options,
-                [&](const RunOptions& given) { self.inner.update(operands, join, given); });
+                [&](detail::Accumulation& inner, const RunOptions& given) {
+                  inner.update(operands, join, given);
+                });
 } catch (...) {
   rethrow_naming("update");
 }
 
 void merge(Accumulation& self, const Accumulation& later) try {
   const bool has_home = self.inner.subtrees().form() != nullptr;
-  {
-    const ReleasedGil unlocked;
-    self.inner.subtrees().merge(later.inner.subtrees());
-  }
+  change_whole(
+      self, [&](detail::Accumulation& inner) { inner.subtrees().merge(later.inner.subtrees()); });
   if (!has_home) self.home = later.home;
 } catch (...) {
   rethrow_naming("merge");
@@ -158,8 +177,9 @@ nb::list results(Accumulation& self, const Library& library) try {
   }
   self.home.stream_owner = library.stream_owner(device);
   {
+    const detail::Accumulation now = self.inner;  // which no signal handler can update
     const ReleasedGil unlocked;
-    self.inner.finish(folds, outs);
+    now.finish(folds, outs);
     if (device != Device::cpu() && library.must_wait()) synchronize(device, stream);
   }
   nb::list delivered;

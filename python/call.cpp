@@ -1,5 +1,6 @@
 #include "call.hpp"
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -61,8 +62,7 @@ class Call : ReadOptions {
     }
     const Borrowed out = borrow_writable(library_, arguments_.out, "out");
     options_.out = out.view;
-    run(plan(), {&out.view, 1});
-    library_.mark_written(arguments_.out);
+    writing_to(library_, std::array{arguments_.out}, [&] { run(plan(), {&out.view, 1}); });
     return nb::borrow(arguments_.out);
   }
 
@@ -77,8 +77,7 @@ class Call : ReadOptions {
       views.push_back(result.view);
       owners.push_back(std::move(result.owner));
     }
-    run(found, views);
-    for (const nb::handle out : outs) library_.mark_written(out);
+    writing_to(library_, outs, [&] { run(found, views); });
     if (!allocating) return nb::list(outs);
     nb::list results;
     for (nb::object& owner : owners) results.append(library_.deliver(std::move(owner)));

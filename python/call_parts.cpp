@@ -1,5 +1,6 @@
 #include "call_parts.hpp"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "arguments.hpp"
@@ -18,6 +19,13 @@ ReleasedGil::~ReleasedGil() {
   } catch (...) {
     while (true) pause();
   }
+}
+
+void ReleasedGil::run_signal_handlers() {
+  // Only the main thread has any, so the others need not wait for the GIL.
+  if (syscall(SYS_gettid) != getpid()) return;
+  const nb::gil_scoped_acquire locked;
+  check_signals();
 }
 
 void offer_nvrtc_packages() {

@@ -4,10 +4,14 @@
 #include <vector>
 
 #include "axfold/scalar.hpp"
+#include "base/interruption.hpp"
+#include "errors.hpp"
 #include "library.hpp"
 
 namespace axfold::python {
 
+// A long call on the CPU runs the signal handlers meanwhile, and throws SignalRaised if one raises.
+//
 // Until 3.14, Python ends a daemon thread that wants the GIL back during shutdown by unwinding its
 // stack, which aborts the process at a destructor. Here it sleeps instead, as in later versions.
 class ReleasedGil {
@@ -18,8 +22,27 @@ class ReleasedGil {
   ~ReleasedGil();
 
  private:
+  static void run_signal_handlers();
+
   PyThreadState* state_;
+  detail::Interruption interruption_{run_signal_handlers};
+  detail::Interruption::Scope scope_{&interruption_};
 };
+
+// Calls run(), and tells the library that it has written to the caller's arrays, if only in part.
+template <class Outs, class Run>
+void writing_to(const Library& library, const Outs& outs, const Run& run) {
+  const auto mark = [&] {
+    for (const nb::handle out : outs) library.mark_written(out);
+  };
+  try {
+    run();
+  } catch (const SignalRaised&) {
+    mark();
+    throw;
+  }
+  mark();
+}
 
 // A smaller reduction takes about a microsecond. Giving up the GIL for it could cost a wait of
 // milliseconds to get it back.

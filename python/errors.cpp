@@ -1,15 +1,11 @@
 #include "errors.hpp"
 
-#include <nanobind/nanobind.h>
-
 #include <string>
 
 #include "axfold/error.hpp"
 
 namespace axfold::python {
 namespace {
-
-namespace nb = nanobind;
 
 nb::object exception_for(Error::Kind kind) {
   switch (kind) {
@@ -37,11 +33,17 @@ std::string_view without_operation(std::string_view message) {
 
 }  // namespace
 
+void check_signals() {
+  if (PyErr_CheckSignals() != 0) throw SignalRaised();
+}
+
 void rethrow_naming(std::string_view operation) {
   try {
     throw;
   } catch (const Error& error) {
     raise(exception_for(error.kind()), operation, without_operation(error.what()));
+  } catch (const SignalRaised&) {
+    throw;
   } catch (const nb::python_error& error) {
     // A library's own exception classes, such as its out-of-memory error, pass unchanged.
     for (PyObject* type : {PyExc_TypeError, PyExc_ValueError, PyExc_RuntimeError}) {

@@ -1,8 +1,18 @@
 #pragma once
 
+#include <nanobind/nanobind.h>
+
 #include <string_view>
 
 namespace axfold::python {
+
+namespace nb = nanobind;
+
+// A signal handler's exception, such as KeyboardInterrupt. It reaches the caller unchanged.
+class SignalRaised : public nb::python_error {};
+
+// Runs the handlers of the signals that have arrived.
+void check_signals();
 
 // Call from a catch block. Throws the Python exception that stands for the one caught, with the
 // operation's name in front of its message.

@@ -92,8 +92,7 @@ class JoinedCall {
       outs.push_back(result.view);
       allocated.push_back(std::move(result.owner));
     }
-    run(found, outs);
-    for (const nb::handle out : arguments_.outs) library_.mark_written(out);
+    writing_to(library_, arguments_.outs, [&] { run(found, outs); });
     nb::list results(arguments_.outs);
     for (nb::object& array : allocated) results.append(library_.deliver(std::move(array)));
     return results;

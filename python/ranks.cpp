@@ -69,7 +69,9 @@ void reduce_across(nb::handle collectives, std::optional<int> root, const nb::ca
       return function();
     } catch (const nb::python_error& error) {
       raised = std::current_exception();
-      throw Error(kind_of(error), nb::str(error.value()).c_str());
+      const nb::str message(error.value());  // KeyboardInterrupt has none
+      throw Error(kind_of(error),
+                  (nb::len(message) > 0 ? message : nb::repr(error.value())).c_str());
     }
   };
   nb::object accumulation;

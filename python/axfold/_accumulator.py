@@ -1,6 +1,9 @@
 """Reductions of an array that comes in chunks."""
 
+import os
 import threading
+import weakref
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
@@ -51,6 +54,32 @@ def _to_numpy(chunk: Any) -> Any:
         return _numpy.to_array(chunk, "the chunk")
 
 
+class _LostLock(AbstractContextManager[object]):
+    """In a forked child, stands for a lock that one of the parent's other threads was holding."""
+
+    def __enter__(self) -> None:
+        raise RuntimeError(
+            "Accumulator: this process was forked while another thread was using the accumulator; "
+            "expected a fork between its calls, or a copy made before the fork"
+        )
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+
+def _replace_lost_locks() -> None:
+    for accumulator in _living.values():
+        lock: Any = accumulator._lock
+        if isinstance(lock, _LostLock) or not lock.acquire(blocking=False):
+            accumulator._lock = _LostLock()
+        else:
+            lock.release()
+
+
+_living: "weakref.WeakValueDictionary[int, Accumulator]" = weakref.WeakValueDictionary()
+os.register_at_fork(after_in_child=_replace_lost_locks)
+
+
 class Accumulator:
     """Reduces an array that comes in chunks along its first reduced axis, with one call's bits.
 
@@ -97,8 +126,10 @@ class Accumulator:
     def _own(self, core: _core.Accumulation, join: JoinFunction | None = None) -> "Accumulator":
         self._core = core
         self._join = join
-        self._lock = threading.Lock()
+        # A signal handler may want it while its thread has it.
+        self._lock: AbstractContextManager[object] = threading.RLock()
         self._traced: _Traced | None = None
+        _living[id(self)] = self
         return self
 
     @property

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "axfold/array.hpp"
@@ -23,7 +22,6 @@ class ShelfPool : public std::enable_shared_from_this<ShelfPool> {
 
   int64 pitch_;
   Place place_;
-  std::mutex mutex_;
   std::vector<Array> blocks_;
   std::vector<char*> unused_;
 };

@@ -25,6 +25,7 @@ target_sources(axfold_core PRIVATE
   segments/gatherer.cpp
   segments/join.cpp
   segments/keys.cpp
+  segments/portions.cpp
   segments/statistics.cpp
   segments/sums.cpp
   source.cpp

@@ -4,6 +4,7 @@
 
 #include "axfold/array.hpp"
 #include "base/float_environment.hpp"
+#include "base/interruption.hpp"
 #include "chunks/backends.hpp"
 #include "chunks/parts.hpp"
 #include "chunks/states.hpp"
@@ -76,6 +77,7 @@ class CpuSubtrees final : public SubtreeBackend {
       const int64 offset = layout_.offsets[i];
       const int64 bytes = layout_.state_bytes[i];
       for (int64 output = 0; output < chunk_.outputs; ++output) {
+        checkpoint(1);
         std::copy_n(states + offset + output * bytes, bytes,
                     subtree.shelf + offset + order.offset(output) * bytes);
       }
@@ -112,6 +114,7 @@ class StatisticStates final : public StateBackend {
     for (std::size_t i = 0; i < kinds_.size(); ++i) {
       for (int64 first = 0; first < outputs_; first += kCachedOutputs) {
         const int64 offset = layout_.offsets[i] + first * kinds_[i].bytes;
+        checkpoint(kCachedOutputs * chain.count);
         Chain::Link joined = chain.links[0];
         for (int64 link = 1; link < chain.count; ++link) {
           const Chain::Link& left = chain.is_on_left(link) ? chain.links[link] : joined;
@@ -128,6 +131,7 @@ class StatisticStates final : public StateBackend {
     for (std::size_t i = 0; i < kinds_.size(); ++i) {
       const Destination& destination = call.outputs[i];
       for (int64 output = 0; output < outputs_; ++output) {
+        checkpoint(1);
         alignas(kMaxResultBytes) char state[kMostStateBytes];
         alignas(kMaxResultBytes) std::byte result[kMaxResultBytes];
         if (length > 0) {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/float_environment.hpp"
+#include "base/interruption.hpp"
 #include "cpu/bits.hpp"
 #include "cpu/gather.hpp"
 #include "cpu/source.hpp"
@@ -208,6 +209,7 @@ void write_nodes(const Schedule& schedule, const Call& call, std::byte* shared, 
       kernels.vector.fold(parameters, block_of(band.batch(start_of(0) + row), lanes, kColumnBatch),
                           0, realigner.stack());
       if (!realigner.take(row)) continue;
+      checkpoint(lanes * node);
       kernels.vector.unpack(realigner.latest(), lanes, buffer);
       for (int64 lane = 0; lane < lanes; ++lane) {
         const int64 start = start_of(lane);

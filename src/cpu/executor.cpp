@@ -1,7 +1,6 @@
 #include "cpu/executor.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
@@ -12,34 +11,28 @@ namespace {
 // Shared with the helpers, which may start long after the caller has returned.
 class SharedJob {
  public:
-  SharedJob(std::int64_t tasks, TaskFunction function, const void* context)
-      : tasks_(tasks), function_(function), context_(context) {}
-
-  void work(int worker) {
-    for (std::int64_t task = 0; (task = next_task_++) < tasks_;) function_(context_, worker, task);
-  }
+  SharedJob(std::int64_t tasks, Tasks::Function function, const void* context)
+      : tasks_(tasks, function, context) {}
 
   void help(int worker) {
     std::unique_lock lock(mutex_);
     ++helping_;
     lock.unlock();
-    work(worker);
+    tasks_.work(worker);
     lock.lock();
     if (--helping_ == 0) helpers_left_.notify_one();
   }
 
   // After this no task is running, and none will start.
-  void close() {
-    next_task_ = tasks_;
+  void lead() {
+    tasks_.work(0);
     std::unique_lock lock(mutex_);
     helpers_left_.wait(lock, [&] { return helping_ == 0; });
+    tasks_.rethrow_failure();
   }
 
  private:
-  std::int64_t tasks_;
-  TaskFunction function_;
-  const void* context_;
-  std::atomic<std::int64_t> next_task_{0};
+  Tasks tasks_;
   std::mutex mutex_;
   std::condition_variable helpers_left_;
   int helping_ = 0;
@@ -47,7 +40,7 @@ class SharedJob {
 
 }  // namespace
 
-void run_tasks(Executor& executor, int threads, std::int64_t tasks, TaskFunction function,
+void run_tasks(Executor& executor, int threads, std::int64_t tasks, Tasks::Function function,
                const void* context) {
   std::shared_ptr<SharedJob> job;
   try {
@@ -60,8 +53,7 @@ void run_tasks(Executor& executor, int threads, std::int64_t tasks, TaskFunction
     // Results may be written already, so the call goes on with the helpers that it has.
   }
   if (!job) return run_tasks(1, tasks, function, context);
-  job->work(0);
-  job->close();
+  job->lead();
 }
 
 }  // namespace axfold::detail::cpu

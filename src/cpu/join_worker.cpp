@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "base/interruption.hpp"
 #include "cpu/bits.hpp"
 #include "cpu/value.hpp"
 
@@ -122,6 +123,7 @@ void JoinWorker::fold_along(const Patch& patch) {
 // Counts lines, each the states of `span` positions, into a stack that has taken `done`.
 void JoinWorker::fold_lines(const LinesOfParts& tile, int64 lines, int64 lanes, int64 span,
                             int64 done, const Shelves& stack) {
+  checkpoint(lines * lanes);
   for (int64 first = 0; first < lines;) {
     int64 taken = bit_floor(lines - first);
     while (done % (taken * span) != 0) taken /= 2;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/interruption.hpp"
 #include "cpu/bits.hpp"
 #include "cpu/value.hpp"
 
@@ -9,7 +10,8 @@ namespace axfold::detail::cpu {
 
 int64 Lanes::fold(const Patch& patch, int64 done, int64 end, int64 taken, int64 first_lane) const {
   for (Patch rest = patch; done < end; done += rest.positions) {
-    rest = {patch.output, patch.position + done, patch.lanes, end - done, patch.spacing};
+    rest = {patch.output, patch.position + done, patch.lanes, stretch_of(end - done, patch.lanes),
+            patch.spacing};
     if (std::optional<Block> block = stager_.in_place(rest)) {
       rest.positions = block->positions;
       if (schedule_.lead != 0) block->ahead = lookahead(patch, rest);
@@ -33,6 +35,7 @@ int64 Lanes::fold(const Patch& patch, int64 done, int64 end, int64 taken, int64 
 
 int64 Lanes::fold_tile(const Patch& patch, const Lookahead& ahead, int64 taken,
                        int64 first_lane) const {
+  checkpoint(patch.lanes * patch.positions);
   if (std::optional<Block> block = stager_.prepare(patch)) {
     block->ahead = ahead;
     return take(*block, taken, first_lane);
@@ -60,6 +63,7 @@ int64 Lanes::fold_tile(const Patch& patch, const Lookahead& ahead, int64 taken,
 }
 
 int64 Lanes::take(Block& block, int64 taken, int64 first_lane) const {
+  checkpoint(block.lanes * block.positions);
   if (schedule_.reading == Reading::fused) {
     const FoldLeaf leaf = block.im.data != nullptr && schedule_.differences
                               ? folds_[0].vector.fused_differences

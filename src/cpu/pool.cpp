@@ -11,6 +11,8 @@
 #include <mutex>
 #include <thread>
 
+#include "cpu/processors.hpp"
+
 namespace axfold::detail::cpu {
 namespace {
 
@@ -38,11 +40,8 @@ void acquire(std::unique_lock<std::mutex>& lock) {
 }
 
 struct Job {
-  TaskFunction function;
-  const void* context;
-  std::int64_t tasks;
+  Tasks tasks;
   int threads;
-  std::atomic<std::int64_t> next_task{0};
 
   // Written under the pool's mutex.
   int joined = 1;
@@ -50,16 +49,7 @@ struct Job {
   Job* later = nullptr;
   std::condition_variable helpers_left{};
 
-  void work(int worker) {
-    for (std::int64_t task = 0;
-         (task = next_task.fetch_add(1, std::memory_order_relaxed)) < tasks;) {
-      function(context, worker, task);
-    }
-  }
-
-  [[nodiscard]] bool wants_help() const {
-    return joined < threads && next_task.load(std::memory_order_relaxed) < tasks;
-  }
+  [[nodiscard]] bool wants_help() const { return joined < threads && tasks.are_left(); }
 };
 
 // Never destroyed, so that a reduction may run while the process exits.
@@ -73,13 +63,18 @@ class Pool {
     ++posts_;
     unlock_and_recruit(lock);
 
-    job.work(0);
+    job.tasks.work(0);
 
     const auto helpers_have_left = [&] { return job.helping == 0; };
     spin_until(helpers_have_left);
     acquire(lock);
     *link_to(&job) = job.later;
-    job.helpers_left.wait(lock, helpers_have_left);
+    // Only this thread can learn of an interruption, and the helpers' tasks may be long.
+    while (!job.helpers_left.wait_for(lock, Interruption::kPeriod / 2, helpers_have_left)) {
+      lock.unlock();
+      if (Interruption* interruption = Interruption::current()) interruption->poll_if_due();
+      lock.lock();
+    }
   }
 
  private:
@@ -114,6 +109,7 @@ class Pool {
     pthread_sigmask(SIG_BLOCK, &blocked, &saved);
     const auto start = [](void* pool) -> void* { static_cast<Pool*>(pool)->serve(); };
     for (pthread_t thread{}; size_ < size && pthread_create(&thread, nullptr, start, this) == 0;) {
+      undo_openmp_binding(thread);
       pthread_detach(thread);
       ++size_;
     }
@@ -131,7 +127,7 @@ class Pool {
       const int worker = job->joined++;
       ++job->helping;
       unlock_and_recruit(lock);
-      job->work(worker);
+      job->tasks.work(worker);
       acquire(lock);
       if (--job->helping == 0) job->helpers_left.notify_one();
       if (job_in_need() == nullptr) linger(lock);
@@ -173,13 +169,26 @@ Pool& pool() {
 
 }  // namespace
 
-void run_tasks(int threads, std::int64_t tasks, TaskFunction function, const void* context) {
+void Tasks::work(int worker) noexcept {
+  const Interruption::Scope shared(interruption_);
+  try {
+    for (std::int64_t task = 0; (task = next_.fetch_add(1, std::memory_order_relaxed)) < count_;) {
+      function_(context_, worker, task);
+    }
+  } catch (...) {
+    next_ = count_;
+    if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+  }
+}
+
+void run_tasks(int threads, std::int64_t tasks, Tasks::Function function, const void* context) {
   if (threads <= 1 || tasks <= 1) {
     for (std::int64_t task = 0; task < tasks; ++task) function(context, 0, task);
     return;
   }
-  Job job{function, context, tasks, static_cast<int>(std::min<std::int64_t>(threads, tasks))};
+  Job job{{tasks, function, context}, static_cast<int>(std::min<std::int64_t>(threads, tasks))};
   pool().run(job);
+  job.tasks.rethrow_failure();
 }
 
 }  // namespace axfold::detail::cpu

@@ -1,5 +1,6 @@
 #include "cpu/processors.hpp"
 
+#include <dlfcn.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include <limits>
 #include <sstream>
 #include <thread>
+#include <vector>
 
 #include "base/environment.hpp"
 #include "base/fail.hpp"
@@ -72,14 +74,77 @@ fs::path own_group(const fs::path& root, bool version2) {
   return "/";
 }
 
-int affinity_count() {
-#if defined(__linux__)
-  std::array<cpu_set_t, 8> sets{};  // the kernel's limit is 8192 processors
-  if (sched_getaffinity(0, sizeof(sets), sets.data()) == 0) {
-    return CPU_COUNT_S(sizeof(sets), sets.data());
+// A set of processors. The kernel's limit is 8192.
+class Processors {
+ public:
+  // Empty if the system will not say.
+  static Processors of_this_thread() {
+    Processors own;
+    sched_getaffinity(0, sizeof(sets_), own.sets_.data());
+    return own;
   }
-#endif
-  return static_cast<int>(std::thread::hardware_concurrency());
+
+  void add(int processor) {
+    CPU_SET_S(static_cast<std::size_t>(processor), sizeof(sets_), sets_.data());
+  }
+  void bind(pthread_t thread) const { pthread_setaffinity_np(thread, sizeof(sets_), sets_.data()); }
+  [[nodiscard]] int count() const { return CPU_COUNT_S(sizeof(sets_), sets_.data()); }
+
+  bool operator==(const Processors& other) const {
+    return CPU_EQUAL_S(sizeof(sets_), sets_.data(), other.sets_.data());
+  }
+
+ private:
+  std::array<cpu_set_t, 8> sets_{};
+};
+
+// Python's packages each bring a copy, whose symbols need not be global.
+std::vector<std::string> loaded_gnu_openmp_runtimes() {
+  std::vector<std::string> paths;
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find("/libgomp") != std::string::npos) paths.push_back(line.substr(line.find('/')));
+  }
+  paths.erase(std::ranges::unique(paths).begin(), paths.end());
+  return paths;
+}
+
+// When asked to bind threads, GNU's OpenMP binds the one that loads it to the first of its places,
+// and later threads inherit that. The places are all that the process was allowed until then.
+Processors before_openmp_binding(const Processors& own) {
+  Processors widest = own;
+  for (const std::string& path : loaded_gnu_openmp_runtimes()) {
+    void* const runtime = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (runtime == nullptr) continue;
+    const auto places = reinterpret_cast<int (*)()>(dlsym(runtime, "omp_get_num_places"));
+    const auto size = reinterpret_cast<int (*)(int)>(dlsym(runtime, "omp_get_place_num_procs"));
+    const auto list =
+        reinterpret_cast<void (*)(int, int*)>(dlsym(runtime, "omp_get_place_proc_ids"));
+    Processors all;
+    for (int place = 0; places != nullptr && place < places(); ++place) {
+      std::vector<int> processors(static_cast<std::size_t>(size(place)));
+      list(place, processors.data());
+      for (const int processor : processors) all.add(processor);
+      if (place == 0 && all != own) break;
+      if (all.count() > widest.count()) widest = all;
+    }
+    dlclose(runtime);
+  }
+  return widest;
+}
+
+// This thread's affinity, unless that is only OpenMP's doing.
+const Processors& allowed_processors() {
+  static constinit thread_local Processors seen;
+  static constinit thread_local Processors allowed;
+  if (const Processors own = Processors::of_this_thread(); own != seen) {
+    const bool may_be_bound =
+        std::ranges::any_of(std::array{"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"},
+                            [](const char* variable) { return !environment(variable).empty(); });
+    allowed = may_be_bound ? before_openmp_binding(own) : own;
+    seen = own;
+  }
+  return allowed;
 }
 
 }  // namespace
@@ -126,7 +191,14 @@ int usable_processors() {
   // The files take too long to read for every plan. No guard is taken, so a fork cannot catch one.
   static constinit std::atomic<int> quota{0};
   if (quota.load() == 0) quota.store(quota_in_processors("/").value_or(kMaxThreads));
-  return std::clamp(affinity_count(), 1, quota.load());
+  const int count = allowed_processors().count();
+  return std::clamp(count > 0 ? count : static_cast<int>(std::thread::hardware_concurrency()), 1,
+                    quota.load());
+}
+
+void undo_openmp_binding(pthread_t started) {
+  const Processors& allowed = allowed_processors();
+  if (allowed != Processors::of_this_thread()) allowed.bind(started);
 }
 
 }  // namespace axfold::detail::cpu

@@ -1,6 +1,8 @@
 // How many threads the process may keep busy.
 #pragma once
 
+#include <pthread.h>
+
 #include <filesystem>
 #include <optional>
 
@@ -12,8 +14,12 @@ std::optional<int> requested_threads();
 // The same for AXFOLD_TEST_THREAD_ELEMENTS.
 std::optional<int> requested_thread_elements();
 
-// What the calling thread's affinity and the process's CPU quota allow.
+// What the calling thread's affinity and the process's CPU quota allow. Where OpenMP has bound the
+// thread, all of its places count.
 int usable_processors();
+
+// Lets a thread that this one has started run on all of those.
+void undo_openmp_binding(pthread_t started);
 
 // The tightest CPU quota of this process's control groups (version 1 or 2) and their ancestors, in
 // processors, rounded up. `root` stands for "/".

@@ -59,10 +59,8 @@ void SubtreeTasks::add_shelves(int64 shelf_bytes) {
 }
 
 void SubtreeTasks::run(Executor* executor, const FoldPiece& fold, const JoinPieces& join) const {
-  for_each_task(executor, threads_, std::ssize(pieces_),
-                [&](int /*worker*/, int64 task, const std::atomic<bool>& failed) {
-                  if (!failed) fold(pieces_[static_cast<std::size_t>(task)]);
-                });
+  parallel_for(executor, threads_, std::ssize(pieces_),
+               [&](int /*worker*/, int64 task) { fold(pieces_[static_cast<std::size_t>(task)]); });
   auto next = pieces_.begin();
   std::vector<Subtree> stack;
   for (const Subtree& subtree : subtrees_) {

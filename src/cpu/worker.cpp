@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "base/interruption.hpp"
 #include "cpu/bits.hpp"
 #include "cpu/gather.hpp"
 #include "cpu/runs.hpp"
@@ -248,6 +249,7 @@ int64 Worker::fold_nodes(const Patch& rest, int64 depth) const {
     leaves.merge(parameters(fold), nodes, leaves.state_bytes, crossing.node_length, size);
     std::memcpy(state(fold, depth), nodes, static_cast<std::size_t>(leaves.state_bytes));
   }
+  checkpoint(size);
   return size;
 }
 
@@ -274,6 +276,7 @@ void Worker::finish_empty() const {
 }
 
 void Worker::finish_state(std::size_t fold, const std::byte* state, int64 output) const {
+  checkpoint(schedule_.segments);
   const ScalarLeaves& leaves = folds_[fold].scalar;
   if (schedule_.problem.gives_states && state != nullptr) {
     std::copy_n(state, leaves.state_bytes, given_state(fold, output));

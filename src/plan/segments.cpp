@@ -1,6 +1,7 @@
 #include "plan/segments.hpp"
 
 #include "base/fail.hpp"
+#include "base/interruption.hpp"
 #include "plan/layout.hpp"
 
 namespace axfold::detail {
@@ -18,8 +19,12 @@ bool rises(const std::byte* offsets, std::int64_t stride, std::int64_t count, st
     return static_cast<std::uint64_t>(std::int64_t{offset});
   };
   std::uint64_t signs = 0;
-  for (std::int64_t i = 0; i < count; ++i) {
-    signs |= at(i + 1) | (at(i + 1) - at(i) - static_cast<std::uint64_t>(gap));
+  for (std::int64_t i = 0; i < count;) {
+    const std::int64_t stretch = stretch_of(count - i, 1);
+    checkpoint(stretch);
+    for (const std::int64_t end = i + stretch; i < end; ++i) {
+      signs |= at(i + 1) | (at(i + 1) - at(i) - static_cast<std::uint64_t>(gap));
+    }
   }
   return signs >> 63 == 0;
 }
@@ -43,6 +48,10 @@ bool are_sound(const Segments& segments, const std::byte* offsets, std::int64_t 
 }
 
 }  // namespace
+
+void refuse_changed(std::string_view what) {
+  fail(value, "the ", what, " changed during the call; expected no other thread to write to them");
+}
 
 Segments segments_of(const View& offsets) {
   if (offsets.dtype() != DType::int32 && offsets.dtype() != DType::int64) {
@@ -81,6 +90,7 @@ void check_offsets(const Segments& segments, const std::byte* offsets, Device de
   }
   if (are_sound(segments, offsets, length, refuses_empty ? 1 : 0)) return;
   for (std::int64_t i = 0, previous = -1; i <= segments.count; ++i) {
+    checkpoint(1);
     const std::int64_t offset = segments.offset(offsets, i);
     if (offset < 0 || offset > length) {
       fail(value, "offsets[", i, "] is ", offset, "; expected 0 to ", length,

@@ -12,6 +12,15 @@
 
 namespace axfold::detail {
 
+// Another thread may be writing it, so the compiler must not load it again after a check.
+template <class Offset>
+std::int64_t read_offset(const std::byte* at) {
+  Offset offset;
+  std::memcpy(&offset, at, sizeof(offset));
+  asm("" : "+r"(offset));
+  return offset;
+}
+
 // The layout of count + 1 offsets. Segment s is the positions from offset s up to offset s + 1.
 struct Segments {
   DType dtype;          // int32 or int64
@@ -21,13 +30,13 @@ struct Segments {
 
   // Of offsets on the host.
   [[nodiscard]] std::int64_t offset(const std::byte* offsets, std::int64_t index) const {
-    const auto read = [&](auto number) -> std::int64_t {
-      std::memcpy(&number, offsets + index * stride, sizeof(number));
-      return number;
-    };
-    return dtype == DType::int64 ? read(std::int64_t{}) : read(std::int32_t{});
+    const std::byte* const at = offsets + index * stride;
+    return dtype == DType::int64 ? read_offset<std::int64_t>(at) : read_offset<std::int32_t>(at);
   }
 };
+
+// For offsets or keys that are no longer what they were when they were checked or counted.
+[[noreturn]] void refuse_changed(std::string_view what);
 
 // Checks the type and shape.
 Segments segments_of(const View& offsets);

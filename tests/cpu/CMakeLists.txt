@@ -8,6 +8,7 @@ add_executable(axfold_cpu_tests
   primitives_test.cpp
   processors_test.cpp
   resources_test.cpp
+  rewriting_test.cpp
   schedule_test.cpp)
 target_link_libraries(axfold_cpu_tests PRIVATE axfold_core GTest::gtest_main)
 if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread" OR CMAKE_CROSSCOMPILING)
@@ -37,7 +38,9 @@ gtest_discover_tests(axfold_cpu_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 # The pool's tests without the rest of the library, for ./dev sanitize --pool.
 if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
   add_executable(axfold_pool_tests EXCLUDE_FROM_ALL
-    pool_test.cpp ${PROJECT_SOURCE_DIR}/src/cpu/pool.cpp)
+    pool_test.cpp
+    ${PROJECT_SOURCE_DIR}/src/cpu/pool.cpp
+    ${PROJECT_SOURCE_DIR}/src/cpu/processors.cpp)
   target_link_libraries(axfold_pool_tests PRIVATE axfold_internal GTest::gtest_main)
   target_compile_definitions(axfold_pool_tests PRIVATE AXFOLD_CHILD_CANNOT_START_THREADS)
   add_test(NAME pool CONFIGURATIONS pool COMMAND axfold_pool_tests --gtest_repeat=10)

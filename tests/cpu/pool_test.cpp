@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <latch>
 #include <span>
+#include <stdexcept>
 #include <thread>
 
 #include "support.hpp"
@@ -46,6 +47,16 @@ bool succeeds_in_child(const Body& body) {
 TEST(Pool, RunsEachTaskOnce) {
   for (const int threads : {1, 2, 7, 64}) {
     for (const int tasks : {0, 1, 2, 5, 1000}) EXPECT_TRUE(runs_each_task_once(threads, tasks));
+  }
+}
+
+TEST(Pool, RethrowsATasksExceptionAndStartsNoMore) {
+  const auto fail_once = [](int, int64 task) {
+    if (task == 100) throw std::range_error("task");
+  };
+  for (const int threads : {1, 7}) {
+    EXPECT_THROW(parallel_for(threads, int64{1} << 60, fail_once), std::range_error);
+    EXPECT_TRUE(runs_each_task_once(threads, 1000));
   }
 }
 

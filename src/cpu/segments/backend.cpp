@@ -32,20 +32,22 @@ class SegmentedBackend final : public Backend {
 
   void run(const Call& call) const override {
     const AlignedScratch memory(call.workspace, workspace_bytes(), kCacheLine);
-    std::byte* const scratch = memory.data();
+    const Division& division = schedule_.division;
+    const Portions portions(division, call.offsets, memory.data());
+    std::byte* const scratch = memory.data() + Portions::scratch_bytes(division);
 
     // The process may have lost processors since the plan was made.
-    const Division& division = schedule_.division;
     const int threads = division.threads == 1 ? 1 : std::min(division.threads, allowed_threads());
     parallel_for(call.executor, threads, division.tasks, [&](int number, int64 task) {
-      SegmentWorker<Folder>(schedule_, call, scratch, number).fold_task(task);
+      SegmentWorker<Folder>(schedule_, call, portions, scratch, number).fold_task(task);
     });
     if (division.slots() > 0)
-      SegmentWorker<Folder>(schedule_, call, scratch, 0).finish_cut_segments();
+      SegmentWorker<Folder>(schedule_, call, portions, scratch, 0).finish_cut_segments();
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override {
-    return static_cast<std::size_t>(schedule_.scratch_bytes() + kCacheLine);
+    return static_cast<std::size_t>(Portions::scratch_bytes(schedule_.division) +
+                                    schedule_.scratch_bytes() + kCacheLine);
   }
 
   [[nodiscard]] std::string describe() const override {

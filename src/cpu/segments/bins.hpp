@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/segments/batch.hpp"
+#include "cpu/segments/portions.hpp"
 
 namespace axfold::detail::cpu {
 
@@ -36,13 +37,15 @@ class Bins {
     int64 full;     // the length whose bin is now full, or -1
   };
 
-  // Adds one output's segments from `first` up to `end`, until one is too long or fills its bin.
-  Stop add_segments(const Segments& segments, const std::byte* offsets, int64 output, int64 first,
-                    int64 end) {
-    const std::byte* at = offsets + first * segments.stride;
-    return segments.dtype == DType::int64
-               ? add_each<int64>(at, segments.stride, output, first, end)
-               : add_each<int32>(at, segments.stride, output, first, end);
+  // Adds one output's segments from `first`, which is short, up to `end`, until one fills its bin,
+  // is too long or has bad offsets.
+  Stop add_segments(const Division& division, const std::byte* offsets, int64 output,
+                    const Portion& first, int64 end) {
+    const int64 stride = division.segments.stride;
+    const std::byte* at = offsets + (first.segment + 1) * stride;
+    return division.segments.dtype == DType::int64
+               ? add_each<int64>(at, stride, division.length, output, first, end)
+               : add_each<int32>(at, stride, division.length, output, first, end);
   }
 
   // The batch, which may have no range, lasts until the bin gets another.
@@ -59,12 +62,16 @@ class Bins {
   // Some processors hold every load until the addresses of earlier stores are known. So this loop
   // is kept apart, in registers, and reads each offset a turn early.
   template <class Offset>
-  [[gnu::noinline]] Stop add_each(const std::byte* at, int64 stride, int64 output, int64 segment,
-                                  int64 end) {
-    int64 start = read<Offset>(at);
-    int64 stop = read<Offset>(at += stride);
-    for (; segment < end && stop - start <= kLongestBinned; ++segment) {
-      const int64 next = segment + 1 < end ? read<Offset>(at += stride) : stop;
+  [[gnu::noinline]] Stop add_each(const std::byte* at, int64 stride, int64 length, int64 output,
+                                  const Portion& first, int64 end) {
+    int64 segment = first.segment;
+    int64 start = first.start;
+    int64 stop = start + first.length;
+    const auto is_short = [&] {
+      return static_cast<uint64>(stop) - static_cast<uint64>(start) <= kLongestBinned;
+    };
+    for (; segment < end && is_short() && stop <= length; ++segment) {
+      const int64 next = segment + 1 < end ? read_offset<Offset>(at += stride) : stop;
       if (add(stop - start, {output, start, segment})) return {segment + 1, stop - start};
       start = std::exchange(stop, next);
     }

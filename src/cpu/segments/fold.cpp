@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "cpu/fold_ranges.hpp"
-#include "cpu/segments/division.hpp"
+#include "cpu/segments/portions.hpp"
 #include "cpu/threads.hpp"
 
 namespace axfold::detail::cpu {
@@ -26,8 +26,12 @@ struct SegmentTiling {
   }
 
   // Each worker has a stack of slots, and then come the spans'.
-  [[nodiscard]] int64 scratch_bytes() const {
+  [[nodiscard]] int64 shelf_bytes() const {
     return division.threads * worker_bytes + division.slots() * slot_bytes;
+  }
+
+  [[nodiscard]] int64 scratch_bytes() const {
+    return shelf_bytes() + Portions::scratch_bytes(division);
   }
 
   FoldReading reading;
@@ -39,11 +43,11 @@ struct SegmentTiling {
 class SegmentFoldWorker {
  public:
   SegmentFoldWorker(const FoldPlan& plan, const SegmentLeaves& leaves, const SegmentTiling& tiling,
-                    std::byte* scratch, int number)
+                    const Portions& portions, std::byte* scratch, int number)
       : plan_(plan),
         leaves_(leaves),
         tiling_(tiling),
-        offsets_(static_cast<const std::byte*>(plan.offsets.value().data())),
+        portions_(portions),
         stack_(scratch + number * tiling.worker_bytes),
         spans_(scratch + tiling.division.threads * tiling.worker_bytes),
         folder_(plan, leaves.fold, tiling.reading, stack_, tiling.slot_bytes) {}
@@ -62,11 +66,11 @@ class SegmentFoldWorker {
       std::memcpy(spans_ + slot * tiling_.slot_bytes, stack_,
                   static_cast<std::size_t>(strip.count) * leaves_.fold.state_bytes);
     };
-    tiling_.division.for_each_portion(task, offsets_, whole, part);
+    portions_.for_each(task, whole, part);
   }
 
   void finish_cut_segments() const {
-    tiling_.division.for_each_cut(offsets_, [&](Strip strip, const Portion& segment, int64 slot) {
+    portions_.for_each_cut([&](Strip strip, const Portion& segment, int64 slot) {
       std::byte* const first = spans_ + slot * tiling_.slot_bytes;
       folder_.merge(strip, first, ceil_div(segment.length, tiling_.division.span));
       folder_.finish(strip, first, segment.length, segment.segment * plan_.segment_stride);
@@ -76,12 +80,11 @@ class SegmentFoldWorker {
  private:
   // Takes a block of the short segments from `first` on, and returns the next.
   [[nodiscard]] int64 fold_short(int64 output, int64 first, int64 end) const {
-    const Segments& segments = tiling_.division.segments;
     int64 bounds[kSegmentsPerBlock + 1];
-    bounds[0] = segments.offset(offsets_, first);
+    bounds[0] = portions_.offset(first);
     int64 count = 0;
     for (; count < std::min(kSegmentsPerBlock, end - first); ++count) {
-      bounds[count + 1] = segments.offset(offsets_, first + count + 1);
+      bounds[count + 1] = portions_.offset(first + count + 1, bounds[count]);
       if (bounds[count + 1] - bounds[count] >= kLongestTable) break;
     }
     SegmentBlock block{{},
@@ -99,7 +102,7 @@ class SegmentFoldWorker {
   const FoldPlan& plan_;
   const SegmentLeaves& leaves_;
   const SegmentTiling& tiling_;
-  const std::byte* offsets_;
+  const Portions& portions_;
   std::byte* stack_;
   std::byte* spans_;
   RangeFolder folder_;
@@ -114,12 +117,14 @@ std::size_t segment_fold_workspace_bytes(const FoldPlan& plan, std::size_t state
 void run_segment_fold(const FoldPlan& plan, const SegmentLeaves& leaves) {
   const SegmentTiling tiling(plan, static_cast<int64>(leaves.fold.state_bytes));
   with_fold_scratch(plan, tiling.scratch_bytes(), [&](std::byte* scratch) {
-    for_each_task(plan.options.executor, tiling.division.threads, tiling.division.tasks,
-                  [&](int number, int64 task, const std::atomic<bool>& failed) {
-                    if (!failed)
-                      SegmentFoldWorker(plan, leaves, tiling, scratch, number).fold_task(task);
-                  });
-    SegmentFoldWorker(plan, leaves, tiling, scratch, 0).finish_cut_segments();
+    const Division& division = tiling.division;
+    const Portions portions(division, static_cast<const std::byte*>(plan.offsets.value().data()),
+                            scratch + tiling.shelf_bytes());
+    parallel_for(
+        plan.options.executor, division.threads, division.tasks, [&](int number, int64 task) {
+          SegmentFoldWorker(plan, leaves, tiling, portions, scratch, number).fold_task(task);
+        });
+    SegmentFoldWorker(plan, leaves, tiling, portions, scratch, 0).finish_cut_segments();
   });
 }
 

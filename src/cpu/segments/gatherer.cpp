@@ -1,4 +1,5 @@
 #include "cpu/segments/gatherer.hpp"
+#include "base/interruption.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
@@ -123,6 +124,7 @@ int64 Gatherer::move_to(const Batch& batch, int64 done) {
   positions_ = std::min(batch.length - done, bit_floor(most));
   pitch_ = layout_.by_rows ? round_up(positions_, kRowGranule) : lanes;
   count_ = pitch_ * (layout_.by_rows ? batch.lanes() : positions_);
+  checkpoint(count_);
   if (machine_) evaluate();
   return positions_;
 }

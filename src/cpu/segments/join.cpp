@@ -159,6 +159,8 @@ void JoinFolder::deliver(std::span<const Owner> owners, int64 width, bool is_emp
       if (is_empty) states_[i] = initial[i];
     }
     if (!is_empty) states_.join_after([&](std::size_t part) { return initial[part]; }, lanes);
+  } else if (is_empty) {
+    refuse_changed("offsets");
   }
   std::byte* const stored = scratch_ + kernels_.stored;
   for (std::size_t i = 0; i < parts_; ++i) {

@@ -8,6 +8,7 @@
 #include "axfold/detail/keys.hpp"
 #include "base/dtypes.hpp"
 #include "base/float_environment.hpp"
+#include "base/interruption.hpp"
 #include "cpu/executor.hpp"
 #include "cpu/threads.hpp"
 #include "cpu/value.hpp"
@@ -49,6 +50,7 @@ struct Keys {
         std::memcpy(keys, data + found[i] * stride, sizeof(Key));
       }
     }
+    if (count > 0) refuse_changed("keys");
   }
 
   [[nodiscard]] AXFOLD_INLINE bool starts_at(int64 i, int64 step) const {
@@ -63,6 +65,7 @@ axfold::Runs runs_in(const View& view, int threads, Executor* executor) {
   const int64 tasks = ceil_div(std::max<int64>(length - 1, 0), kKeysPerTask);
   const auto for_each_task = [&](const auto& body) {
     parallel_for(executor, threads, tasks, [&](int /*worker*/, int64 task) {
+      checkpoint(kKeysPerTask);
       const DefaultFloatEnvironment environment;
       const int64 first = 1 + task * kKeysPerTask;
       body(static_cast<std::size_t>(task), first, std::min(first + kKeysPerTask, length));

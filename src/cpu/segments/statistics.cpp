@@ -1,5 +1,6 @@
 #include "cpu/segments/statistics.hpp"
 
+#include "base/interruption.hpp"
 #include "cpu/source.hpp"
 
 namespace axfold::detail::cpu {
@@ -42,10 +43,15 @@ StatisticsFolder::StatisticsFolder(const TileLayout& tiles, const Kernels& kerne
       gatherer_(tiles, call, scratch) {}
 
 void StatisticsFolder::fold(const Batch& batch) {
-  if (batch.length == 0) return;
-  if (kernels_.alone && (tiles_.by_rows ? fold_rows_in_place(batch) : fold_columns_in_place(batch)))
-    return;
-  for (int64 done = 0; done < batch.length;) {
+  int64 done = 0;
+  while (kernels_.alone && done < batch.length) {
+    const Batch part{batch.ranges, batch.width, stretch_of(batch.length - done, batch.lanes())};
+    if (!(tiles_.by_rows ? fold_rows_in_place(part, done) : fold_columns_in_place(part, done)))
+      break;
+    checkpoint(part.lanes() * part.length);
+    done += part.length;
+  }
+  while (done < batch.length) {
     const int64 positions = gatherer_.move_to(batch, done);
     fold_tile(batch.lanes(), positions, done);
     done += positions;
@@ -53,7 +59,7 @@ void StatisticsFolder::fold(const Batch& batch) {
 }
 
 // Each lane of the leaf has an address of its own.
-bool StatisticsFolder::fold_rows_in_place(const Batch& batch) {
+bool StatisticsFolder::fold_rows_in_place(const Batch& batch, int64 done) {
   const Operand& input = tiles_.problem.inputs[0];
   const Kernels::OfFold& fold = kernels_.folds[0];
   const int64 bytes = fold.values.element_bytes;
@@ -66,8 +72,8 @@ bool StatisticsFolder::fold_rows_in_place(const Batch& batch) {
   const bool flat = input.kept.rank() == 1;
   const int64 across = input.kept.inner().stride;
   std::ranges::transform(batch.ranges, rows, [&, data = call_.inputs[0]](const Range& range) {
-    const int64 offset =
-        (flat ? range.output * across : input.kept.offset(range.output)) + range.position * bytes;
+    const int64 offset = (flat ? range.output * across : input.kept.offset(range.output)) +
+                         (range.position + done) * bytes;
     highest = std::max(highest, offset);
     return data + offset;
   });
@@ -82,12 +88,12 @@ bool StatisticsFolder::fold_rows_in_place(const Batch& batch) {
     block.rows = rows + lane;
     if (ahead != nullptr)
       block.ahead = {displaced(ahead, lane * batch.length * bytes), 0, width * bytes};
-    fold.vector.fused_rows(parameters(0), block, 0, levels);
+    fold.vector.fused_rows(parameters(0), block, done, levels);
   }
   return true;
 }
 
-bool StatisticsFolder::fold_columns_in_place(const Batch& batch) const {
+bool StatisticsFolder::fold_columns_in_place(const Batch& batch, int64 done) const {
   const Operand& input = tiles_.problem.inputs[0];
   const Kernels::OfFold& fold = kernels_.folds[0];
   const int64 bytes = fold.values.element_bytes;
@@ -97,12 +103,13 @@ bool StatisticsFolder::fold_columns_in_place(const Batch& batch) const {
     return false;
 
   const int64 along = input.reduced.inner().stride;
-  const int64 first = input.kept.offset(batch.ranges[0].output) + batch.ranges[0].position * along;
+  const int64 first =
+      input.kept.offset(batch.ranges[0].output) + (batch.ranges[0].position + done) * along;
   const int64 highest = first + std::max<int64>((batch.length - 1) * along, 0);
   if (highest + round_up(batch.width, fold.values.vector_lanes) * bytes > input.extent.end)
     return false;
   leaf(parameters(0),
-       block_of({Plane{call_.inputs[0] + first, along, bytes}}, batch.width, batch.length), 0,
+       block_of({Plane{call_.inputs[0] + first, along, bytes}}, batch.width, batch.length), done,
        stack(0));
   return true;
 }

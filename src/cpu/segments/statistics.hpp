@@ -42,9 +42,10 @@ class StatisticsFolder {
   void finish(std::span<const Total> totals, int64 width, const Shelves& shelves) const;
 
  private:
-  // These return false if the leaves cannot read the batch where it is.
-  [[nodiscard]] bool fold_rows_in_place(const Batch& batch);
-  [[nodiscard]] bool fold_columns_in_place(const Batch& batch) const;
+  // The batch starts `done` positions into its ranges. These return false if the leaves cannot read
+  // it where it is.
+  [[nodiscard]] bool fold_rows_in_place(const Batch& batch, int64 done);
+  [[nodiscard]] bool fold_columns_in_place(const Batch& batch, int64 done) const;
   void fold_tile(int64 lanes, int64 positions, int64 done) const;
   void stage(const Kernels::OfFold& fold, Block& block) const;
   [[nodiscard]] const std::byte* close(std::size_t fold, const Batch& batch) const;

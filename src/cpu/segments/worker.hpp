@@ -12,6 +12,7 @@
 #include <bit>
 
 #include "base/float_environment.hpp"
+#include "base/interruption.hpp"
 #include "cpu/segments/bins.hpp"
 #include "cpu/segments/gatherer.hpp"
 #include "cpu/segments/sums.hpp"
@@ -71,13 +72,13 @@ struct SegmentSchedule {
 template <class Folder>
 class SegmentWorker {
  public:
-  // `scratch` is the whole call's.
-  SegmentWorker(const SegmentSchedule<Folder>& schedule, const Call& call, std::byte* scratch,
-                int number)
+  // `scratch` is the whole call's, after the portions'.
+  SegmentWorker(const SegmentSchedule<Folder>& schedule, const Call& call, const Portions& portions,
+                std::byte* scratch, int number)
       : schedule_(schedule),
         division_(schedule.division),
         first_input_(call.inputs[0]),
-        offsets_(call.offsets),
+        portions_(portions),
         own_(scratch + number * schedule.carver.bytes),
         folder_(schedule.tiles, schedule.kernels, call, own_),
         shelves_{own_ + schedule.shelves, schedule.slots, division_.width},
@@ -101,20 +102,20 @@ class SegmentWorker {
         add_longer(strip, segment);
       } else {
         const auto [next, full] =
-            segments_.add_segments(division_.segments, offsets_, strip.first, segment.segment, end);
+            segments_.add_segments(division_, portions_.offsets(), strip.first, segment, end);
         if (full >= 0) finish(segments_.take(full));
         return next;
       }
       return segment.segment + 1;
     };
-    division_.for_each_portion(task, offsets_, whole, part);
+    portions_.for_each(task, whole, part);
     finish_waiting();
     for (int64 length = 0; length <= kNodeLength; ++length) finish(segments_.take(length));
   }
 
   // Once every task is done.
   void finish_cut_segments() {
-    division_.for_each_cut(offsets_, [&](Strip strip, const Portion& segment, int64 slot) {
+    portions_.for_each_cut([&](Strip strip, const Portion& segment, int64 slot) {
       const Merge merge{slot, division_.span, segment.length};
       const Total total{strip.first, segment.segment, slot, segment.length};
       folder_.merge({&merge, 1}, strip.count, spans_);
@@ -125,6 +126,7 @@ class SegmentWorker {
  private:
   void finish(const Batch& batch) {
     if (batch.ranges.empty()) return;
+    checkpoint(batch.lanes());
     folder_.fold(batch);
     folder_.finish(batch);
   }
@@ -193,7 +195,7 @@ class SegmentWorker {
       folder_.finish(rest.first(count), division_.width, shelves_);
       rest = rest.subspan(count);
     }
-    used_slots_ = 0;
+    checkpoint(std::exchange(used_slots_, 0) * kNodeLength);
   }
 
   void fold_span(Strip strip, const Portion& span, int64 slot) {
@@ -213,7 +215,7 @@ class SegmentWorker {
   const SegmentSchedule<Folder>& schedule_;
   const Division& division_;
   const std::byte* first_input_;
-  const std::byte* offsets_;
+  const Portions& portions_;
   std::byte* own_;
   Folder folder_;
   Shelves shelves_;
