@@ -188,6 +188,56 @@ def test_a_compressed_members_checksum_is_checked(axfold):
     assert "member x.npy is truncated or damaged" in axfold.error(write("x.npz", damaged))
 
 
+@pytest.mark.parametrize("form", ["stored", "deflated"])
+@pytest.mark.parametrize(("dtype", "spare"), [("<u4", 0), (">u4", 0), (">u4", 50_000)])
+def test_a_flipped_data_byte_fails_the_checksum(axfold, form, dtype, spare):
+    noise = np.random.default_rng(0).bytes(100_000)  # which deflating leaves as it is
+    data = npy_bytes(np.frombuffer(noise, dtype)) + noise[:spare][::-1]
+    method = zipfile.ZIP_STORED if form == "stored" else zipfile.ZIP_DEFLATED
+    with open(write_zip("x.npz", {"x.npy": data}, method), "rb") as file:
+        damaged = bytearray(file.read())
+    damaged[80_000] ^= 1
+    assert "checksum" in axfold.error(write("x.npz", damaged))
+
+
+@pytest.mark.parametrize(
+    ("member", "note"),
+    [
+        (npy_bytes(VALUES).replace(b"<i8", b"<f3"), "has a type that NumPy cannot read"),
+        (npy_bytes(VALUES).replace(b"NUMPY\x01", b"NUMPY\x09"), "has .npy version 9.0"),
+        (b"", "has a truncated or damaged .npy header"),
+    ],
+    ids=["type", "version", "empty"],
+)
+def test_a_member_that_cannot_be_read_fails_after_the_others_rows(axfold, member, note):
+    file = write_zip("x.npz", {"odd.npy": member, "x.npy": npy_bytes(VALUES)})
+    status, out, err = axfold.run(file, "--json")
+    odd, x = json.loads(out)["arrays"]
+    assert (status, odd["mean"], x["mean"]) == (1, None, 3)
+    assert odd["note"].startswith(note)
+    assert err == f"axfold: x.npz: odd {odd['note']}\n"
+    assert note in axfold.error(write("odd.npy", member or b"\x93NUMPY"))
+
+
+def test_an_archive_that_finder_made(axfold):
+    file = write_zip("x.zip", {"x.npy": npy_bytes(VALUES), "__MACOSX/._x.npy": b"\0\5\26\7"})
+    assert axfold.arrays(file)["x"]["mean"] == 3
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format")
+@pytest.mark.parametrize(("count", "prefix"), [(600, "field"), (600, "温度"), (4000, "field")])
+def test_records_of_many_fields(axfold, count, prefix):
+    records = np.arange(count, dtype="f4").view([(f"{prefix}{i}", "f4") for i in range(count)])
+    arrays = axfold.arrays(SAVERS["npy"](records), "--stats", "max")
+    assert [array["max"] for array in arrays.values()] == list(range(count))
+
+
+def test_a_header_from_python_2(axfold, recwarn):
+    file = write("x.npy", npy_bytes(VALUES).replace(b"(2, 3), }  ", b"(2L, 3L), }"))
+    assert axfold.arrays(file)["x"]["mean"] == 3
+    assert not recwarn
+
+
 @pytest.mark.parametrize("shape", [(-1,), (-2, -3), (2**40, 2**40), (2**70, 0)])
 def test_impossible_shapes(axfold, shape):
     with open("x.npy", "wb") as file:

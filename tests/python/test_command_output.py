@@ -65,6 +65,41 @@ def test_narrow_and_huge_floats_keep_their_digits(axfold):
             assert arrays[name][stat] == pytest.approx(expected, rel=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("values", "printed"),
+    [
+        ([1700000000.5, 1700000900.5], "1700000000.5 1700000900.5 1700000450.5"),
+        ([1700000000.1, 1700000000.102], "1700000000.1 1700000000.102 1700000000.101"),
+        ([1, 1 + 2**-52], "1 1.0000000000000002 1"),
+        ([0.1] * 3, "0.1 0.1 0.1"),
+        ([-1e308, 1e308], "-1e+308 1e+308 0"),
+    ],
+)
+def test_close_values_are_printed_apart(axfold, values, printed):
+    np.save("x.npy", np.float64(values))
+    assert axfold.output("x.npy", "--stats", "min,max,mean").split()[-3:] == printed.split()
+
+
+def test_close_values_of_one_statistic_are_printed_apart(axfold):
+    np.save("x.npy", [[1e9 + 1], [1e9 + 2]])
+    assert "[1000000001 1000000002]" in axfold.output("x.npy", "--stats", "sum", "--axis", 1)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_integer_sums_and_products_never_wrap(axfold, dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    rows = [[2**62] * 3, [most, 1, 1], [most, least, 5], [least, least, 1], [2**32 + 1, 2**40, 3]]
+    np.savez("x.npz", rows=np.array(rows, dtype), first=np.array(rows[0], dtype))
+    arguments = ("x.npz", "--stats", "sum,prod", "--axis", -1)
+    arrays = axfold.arrays(*arguments, "--save", "out.npz")
+    assert arrays["rows"]["sum"] == [sum(row) for row in rows]
+    products = [math.prod(row) for row in rows]
+    assert arrays["rows"]["prod"] == [p if abs(p) < 2**106 else float(p) for p in products]
+    assert f" {3 * 2**62} " in axfold.output(*arguments).splitlines()[2]
+    with np.load("out.npz") as saved:
+        assert saved["first/sum"] == 3 * 2**62
+
+
 def test_every_statistic_from_one_read(axfold, monkeypatch):
     calls = []
     stats = af.stats
@@ -168,6 +203,27 @@ def test_save(axfold):
     printed = axfold.output("x.npz", "--json", "--save", "s.json")
     assert json.loads(Path("s.json").read_text()) == json.loads(printed)
     assert sorted(os.listdir()) == ["s.json", "s.npz", "x.npz"]
+
+
+def test_save_takes_a_suffix_in_capitals(axfold):
+    printed = axfold.output("x.npz", "--json", "--save", "O.JSON")
+    assert Path("O.JSON").read_text() == printed
+    axfold.output("x.npz", "--save", "O.NPZ")
+    with np.load("O.NPZ") as saved:
+        assert saved["bias/max"] == 3
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_save_keeps_a_files_permissions(axfold, mode):
+    old = Path("s.json")
+    old.touch()
+    old.chmod(mode)
+    os.utime(old, (0, 0))
+    axfold.output("x.npz", "--save", old)
+    assert old.stat().st_mode & 0o777 == mode
+    assert old.stat().st_mtime > 0
+    axfold.output("x.npz", "--save", "new.json")
+    assert os.stat("new.json").st_mode == os.stat("x.npz").st_mode
 
 
 def test_save_never_replaces_the_input(axfold):

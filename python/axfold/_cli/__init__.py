@@ -46,6 +46,9 @@ def _run(options: argparse.Namespace) -> None:
         _print(report.as_json(options.file, summaries, request))
     else:
         _print(report.table(summaries, request))
+    if unread := [summary for summary in summaries if summary.is_unreadable]:
+        more = f"; {len(unread) - 1} more cannot be read" if len(unread) > 1 else ""
+        raise CommandError(f"{options.file}: {unread[0].name} {unread[0].note}{more}")
 
 
 def _summarise_file(path: Path, request: Request) -> list[Summary]:
@@ -80,7 +83,7 @@ def _print(text: str) -> None:
 
 @contextlib.contextmanager
 def _interrupts_kill() -> Iterator[None]:
-    """Python would act on Ctrl-C only after a reduction, and reading leaves nothing to tidy."""
+    """Python would act on Ctrl-C only after a GPU's work, and reading leaves nothing to tidy."""
     handler = signal.getsignal(signal.SIGINT)
     if handler is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)

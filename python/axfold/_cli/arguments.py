@@ -15,8 +15,8 @@ _DEFAULT_STATISTICS = ("min", "max", "mean", "std", "nans")
 _EPILOG = f"""\
 Statistics: {", ".join(STATISTICS)}.
 NaNs are counted by nans and left out of the others. Floats are accumulated in double precision.
-The exit status is 0 if any array was reduced, 1 if none was or the file is bad, and 2 for a
-wrong command line."""
+The exit status is 0 if any array was reduced, 1 if none was or any of the file cannot be read,
+and 2 for a wrong command line."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -118,6 +118,6 @@ def _gpu_index(text: str) -> int | None:
 
 
 def _destination(text: str) -> Path:
-    if Path(text).suffix not in (".npz", ".json"):
+    if Path(text).suffix.lower() not in (".npz", ".json"):
         raise _unexpected(text, "a name that ends in .npz or .json")
     return Path(text)

@@ -20,6 +20,7 @@ class Entry:
     nbytes: int = 0
     load: Callable[[], NDArray[Any]] | None = None
     note: str | None = None
+    is_unreadable: bool = False  # so it may hold numbers, and the command must fail
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import math
 import mmap
 import struct
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
@@ -16,33 +17,46 @@ from numpy.typing import NDArray
 
 from axfold import _core
 from axfold._cli.entry import Entry, Header, map_file, unsupported
-from axfold._cli.text import CommandError, reason
+from axfold._cli.text import CommandError, UnreadableError, reason
 
 _CHUNK_BYTES = 1 << 22
+# Room for half a million fields. NumPy's own limit refuses a few hundred.
+_MOST_HEADER_BYTES = 1 << 24
 _NUMBER_TYPES = {*_core.dtype_names}
+
+
+def _read_fields(stream: IO[bytes]) -> tuple[Any, ...]:
+    version = npy.read_magic(stream)
+    if version == (3, 0):
+        # This is 2.0 in UTF-8, and has no public reader. Escapes mean the same in its literal.
+        text = stream.read(int.from_bytes(stream.read(4), "little")).decode()
+        escaped = text.encode("ascii", "backslashreplace")
+        stream = io.BytesIO(struct.pack("<I", len(escaped)) + escaped)
+    elif version not in ((1, 0), (2, 0)):
+        raise UnreadableError(f"has .npy version {version[0]}.{version[1]}; expected 1.0 to 3.0")
+    read = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # NumPy warns of what old versions wrote
+        return read(stream, max_header_size=_MOST_HEADER_BYTES)
 
 
 def _read_header(stream: IO[bytes]) -> Header:
     try:
-        version = npy.read_magic(stream)
-        if version == (1, 0):
-            fields = npy.read_array_header_1_0(stream)
-        elif version == (2, 0):
-            fields = npy.read_array_header_2_0(stream)
-        elif version == (3, 0):
-            # This is 2.0 in UTF-8, and has no public reader. Escapes mean the same in its literal.
-            text = stream.read(int.from_bytes(stream.read(4), "little")).decode()
-            escaped = text.encode("ascii", "backslashreplace")
-            fields = npy.read_array_header_2_0(
-                io.BytesIO(struct.pack("<I", len(escaped)) + escaped)
-            )
-        else:
-            raise ValueError(f"its version is {version[0]}.{version[1]}; expected 1.0 to 3.0")
-        header = Header(*fields, data_start=stream.tell())
-        np.broadcast_to(0, header.shape)  # NumPy's reader lets impossible shapes through
+        shape, fortran_order, dtype = _read_fields(stream)
+        np.broadcast_to(0, shape)  # NumPy's reader lets impossible shapes through
+    except UnreadableError:
+        raise
     except Exception as error:  # it evaluates a Python literal, which fails in many ways
-        raise CommandError(f"the .npy header is truncated or damaged: {reason(error)}") from error
-    return header
+        is_type = isinstance(error.__cause__, TypeError)
+        what = "a type that NumPy cannot read" if is_type else "a truncated or damaged .npy header"
+        raise UnreadableError(f"has {what}: {reason(error)}") from error
+    return Header(shape, fortran_order, dtype, stream.tell())
+
+
+def read_to_end(stream: IO[bytes]) -> None:
+    """A member of an archive compares its checksum there."""
+    while stream.read(_CHUNK_BYTES):
+        pass
 
 
 def npy_entries(
@@ -50,6 +64,7 @@ def npy_entries(
     open_stream: Callable[[], contextlib.AbstractContextManager[IO[bytes]]],
     size: int,
     mapped_at: tuple[mmap.mmap, int] | None,
+    has_checksum: bool = False,
 ) -> Iterator[Entry]:
     with open_stream() as stream:
         header = _read_header(stream)
@@ -64,10 +79,14 @@ def npy_entries(
         )
 
     def load() -> NDArray[Any]:
-        if mapped_at and header.dtype == header.native_dtype:
-            return header.view(mapped_at[0], mapped_at[1] + header.data_start)
         with open_stream() as stream:
-            return _unpack(stream, header)
+            if mapped_at and header.dtype == header.native_dtype:
+                array = header.view(mapped_at[0], mapped_at[1] + header.data_start)
+            else:
+                array = _unpack(stream, header)
+            if has_checksum:
+                read_to_end(stream)
+        return array
 
     spare = present - header.nbytes
     note = f"is followed by {spare} bytes that were not read" if spare else None
@@ -78,7 +97,7 @@ def _unpack(stream: IO[bytes], header: Header) -> NDArray[Any]:
     """Map compressed or byte-swapped data from a temporary file, since it may not fit in memory."""
     if header.nbytes == 0:
         return header.view(b"", 0)
-    stream.seek(header.data_start)
+    stream.read(header.data_start)  # seeking would turn the checksum off
     chunk_bytes = max(_CHUNK_BYTES // header.dtype.itemsize, 1) * header.dtype.itemsize
     with _using_temporary_space(header.nbytes):
         unpacked = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import IO
 
 from axfold._cli.entry import Entry
-from axfold._cli.npy_file import npy_entries
-from axfold._cli.text import CommandError, reason
+from axfold._cli.npy_file import npy_entries, read_to_end
+from axfold._cli.text import CommandError, UnreadableError, reason
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError)
 # A member's local header ends with the lengths of the two fields between it and the data.
@@ -22,12 +22,15 @@ _ZIP_LOCAL_HEADER = struct.Struct("<26xHH")
 def _reading_zip(subject: str) -> Iterator[None]:
     try:
         yield
+    except UnreadableError:
+        raise
     except CommandError as error:
         raise CommandError(f"{subject}: {error}") from error
     except RuntimeError as error:  # encrypted, or compressed by an unknown method
-        raise CommandError(f"{subject} cannot be read: {reason(error)}") from error
+        raise UnreadableError(f"cannot be unpacked: {reason(error)}") from error
     except _ZIP_ERRORS as error:
-        raise CommandError(f"{subject} is truncated or damaged: {reason(error)}") from error
+        cause = "its CRC-32 checksum does not match" if "Bad CRC" in str(error) else reason(error)
+        raise CommandError(f"{subject} is truncated or damaged: {cause}") from error
 
 
 def open_archive(file: IO[bytes]) -> zipfile.ZipFile:
@@ -43,10 +46,13 @@ def npz_entries(archive: zipfile.ZipFile, mapping: mmap.mmap) -> Iterator[Entry]
         )
     for member in members:
         name = member.filename.removesuffix(".npy")
-        if name == member.filename:
+        if name == member.filename or name.startswith("__MACOSX/"):  # Finder's notes on each file
             yield Entry(name, None, None, note="is not a .npy member")
-        else:
+            continue
+        try:
             yield from _member_entries(name, archive, member, mapping)
+        except UnreadableError as error:
+            yield Entry(name, None, None, note=str(error), is_unreadable=True)
 
 
 def _member_entries(
@@ -67,4 +73,9 @@ def _member_entries(
             start = member.header_offset + _ZIP_LOCAL_HEADER.size + sum(lengths)
             size = min(member.file_size, member.compress_size, len(mapping) - start)
             mapped_at = mapping, start
-    return list(npy_entries(name, open_member, size, mapped_at))
+    try:
+        return list(npy_entries(name, open_member, size, mapped_at, has_checksum=True))
+    except UnreadableError:
+        with open_member() as stream:
+            read_to_end(stream)  # in case the cause is damage
+        raise

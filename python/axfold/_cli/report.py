@@ -1,12 +1,15 @@
 """Writes summaries as a table, as JSON or as a .npz file."""
 
+import contextlib
+import itertools
 import json
 import math
 import os
 import secrets
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +19,8 @@ from axfold._cli.text import CommandError, plain, reason, width
 
 _LABELS = ("name", "shape", "type")
 _MOST_VALUES_IN_A_CELL = 3
+_DIGITS = 6
+_LOCATIONS = ("min", "max", "mean")
 
 
 def table(summaries: Sequence[Summary], request: Request) -> str:
@@ -23,7 +28,7 @@ def table(summaries: Sequence[Summary], request: Request) -> str:
     for summary in summaries:
         shape = "-" if summary.shape is None else str(summary.shape)
         labels = [plain(summary.name), shape, summary.type_name or "-"]
-        rows.append(labels + [_cell(summary.values.get(name)) for name in request.statistics])
+        rows.append(labels + [_cell(summary.values, name) for name in request.statistics])
     widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
 
     def aligned(row: list[str]) -> Iterator[str]:
@@ -50,18 +55,37 @@ def _notes(summaries: Sequence[Summary]) -> Iterator[str]:
         yield "Long results are shortened; --json and --save give every value."
 
 
-def _cell(values: NDArray[Any] | None) -> str:
-    if values is None:
+def _cell(row: dict[str, NDArray[Any]], name: str) -> str:
+    if name not in row:
         return "-"
+    values = row[name]
+    # A mean may differ from a constant array's minimum by rounding alone.
+    extremes = [row[other] for other in ("min", "max") if other in row and name in _LOCATIONS]
+    digits = _digits_for([value for group in extremes or [values] for value in _shown(group)])
+    texts = [str(v) if isinstance(v, int) else f"{v:.{digits}g}" for v in _shown(values)]
     if values.ndim == 0:
-        return _number(values.item())
-    if values.size > _MOST_VALUES_IN_A_CELL:
-        return f"[{_number(values.item(0))} ... {_number(values.item(-1))}]"
-    return f"[{' '.join(map(_number, values.ravel().tolist()))}]"
+        return texts[0]
+    return f"[{(' ... ' if values.size > len(texts) else ' ').join(texts)}]"
 
 
-def _number(value: complex) -> str:
-    return str(value) if isinstance(value, int) else f"{value:.6g}"
+def _shown(values: NDArray[Any]) -> list[complex]:
+    is_long = values.size > _MOST_VALUES_IN_A_CELL
+    return [values.item(index) for index in ((0, -1) if is_long else range(values.size))]
+
+
+def _digits_for(values: list[complex]) -> int:
+    """The usual number, or as many beyond the digits that close values have in common."""
+    pairs = [
+        pair
+        for a, b in itertools.combinations(values, 2)
+        for pair in ((a.real, b.real), (a.imag, b.imag))
+    ]
+    ratios = (abs(a / (a - b)) for a, b in pairs if a - b != 0)
+    common = int(math.log10(max((r for r in ratios if 1 < r < math.inf), default=1)))
+    if common < _DIGITS - 2:
+        return _DIGITS
+    # Past 15, digits show how a decimal was rounded to binary. 17 tell any two apart.
+    return min(common + _DIGITS, max(common + 3, 15), 17)
 
 
 def as_json(file: Path, summaries: Sequence[Summary], request: Request) -> str:
@@ -116,8 +140,8 @@ def save(destination: Path, file: Path, summaries: Sequence[Summary], request: R
     target = Path(os.path.realpath(destination))
     draft = target.with_name(f".axfold-{secrets.token_hex(8)}.tmp")
     try:
-        with draft.open("xb") as stream:
-            if destination.suffix == ".json":
+        with _open_like(target, draft) as stream:
+            if destination.suffix.lower() == ".json":
                 stream.write(as_json(file, summaries, request).encode())
             else:
                 np.savez(stream, **_by_key(summaries))
@@ -130,6 +154,22 @@ def save(destination: Path, file: Path, summaries: Sequence[Summary], request: R
         draft.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def _open_like(target: Path, draft: Path) -> Iterator[IO[bytes]]:
+    """Create the draft, for just those who may use the target if that exists."""
+    old = target.stat() if target.exists() else None
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
+    with open(descriptor, "wb") as stream:
+        if old:
+            with contextlib.suppress(OSError):
+                os.chown(draft, -1, old.st_gid)
+                os.chown(draft, old.st_uid, -1)  # which only root may
+            shutil.copystat(target, draft)
+            if draft.stat().st_gid != old.st_gid:  # the user is not in that group
+                draft.chmod(old.st_mode & 0o707)
+        yield stream
+
+
 def _by_key(summaries: Sequence[Summary]) -> dict[str, Any]:
     arrays = {}
     for summary in summaries:
@@ -137,5 +177,6 @@ def _by_key(summaries: Sequence[Summary]) -> dict[str, Any]:
             key = f"{plain(summary.name)}/{name}"
             if key in arrays:
                 raise ValueError(f"two arrays are named {summary.name}; save as .json instead")
-            arrays[key] = values
+            # Only a pickle could hold an integer of more than 64 bits.
+            arrays[key] = values.astype(np.float64) if values.dtype == object else values
     return arrays

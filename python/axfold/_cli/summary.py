@@ -21,6 +21,7 @@ _NEED_REALS = {*_NEED_ELEMENTS, "logsumexp"}
 _COUNTS_AND_TRUTHS = {"argmin", "argmax", "count", "count_nonzero", "any", "all"}
 _MAGNITUDES = {"var", "std", "vector_norm"}
 _MAX_RANK = 32
+_MOST_EXACT_TURNS = 2**42  # float64 has 53 bits, of which rounding spoils fewer than 8
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,14 @@ class Summary:
     note: str | None
     values: dict[str, NDArray[Any]] = field(default_factory=dict)
     nans_left_out: bool = False
+    is_unreadable: bool = False
 
 
 def summarise(entry: Entry, request: Request) -> Summary:
     def skipped(note: str | None) -> Summary:
-        return Summary(entry.name, entry.shape, entry.type_name, note)
+        return Summary(
+            entry.name, entry.shape, entry.type_name, note, is_unreadable=entry.is_unreadable
+        )
 
     if entry.load is None or entry.shape is None:
         return skipped(entry.note)
@@ -89,11 +93,15 @@ def _reduce(
     x: NDArray[Any], names: tuple[str, ...], axes: tuple[int, ...], request: Request
 ) -> dict[str, NDArray[Any]]:
     # Floats accumulate in double precision, so that every printed digit is right. In its own type
-    # a float16 mean has three digits, and a float32 variance overflows from values of 1e19.
+    # a float16 mean has three digits.
     widens = x.dtype.kind not in "biu" and not _COUNTS_AND_TRUTHS.issuperset(names)
     wide = "complex128" if x.dtype.kind == "c" else "float64"
+    may_wrap = x.dtype.kind in "iu"
+    if may_wrap and "sum" in names and "mean" not in names:
+        names += ("mean",)
+    placed = devices.put(x, request.gpu) if request.gpu else x
     results = af.stats(
-        devices.put(x, request.gpu) if request.gpu else x,
+        placed,
         names,
         axis=axes,
         dtype=wide if widens else None,
@@ -107,4 +115,26 @@ def _reduce(
             values[name] = values[name].real
         elif name in ("sum", "prod") and x.dtype.kind == "u":
             values[name] = values[name].view(np.uint64)  # PyTorch gives these a sign
+    if may_wrap and "sum" in names:
+        values["sum"] = _unwrapped(values["sum"], values["mean"] * values["count"])
+    if may_wrap and "prod" in names:
+        estimate = download(af.prod(placed, axis=axes, dtype="float64"))
+        values["prod"] = _unwrapped(values["prod"], estimate)
     return values
+
+
+def _unwrapped(wrapped: NDArray[Any], estimate: NDArray[Any]) -> NDArray[Any]:
+    """Integers are right modulo 2^64, and a floating estimate tells how often they have wrapped.
+
+    If any has, the results are Python's numbers: integers, or floats where the estimate is too
+    coarse to tell.
+    """
+    turns = np.rint((estimate - wrapped) / 2.0**64)
+    results = wrapped
+    for index in map(tuple, np.argwhere(abs(turns) >= 1)):
+        results = results.astype(object, copy=False)
+        if abs(turns[index]) < _MOST_EXACT_TURNS:
+            results[index] += int(turns[index]) << 64
+        else:
+            results[index] = float(estimate[index])
+    return results

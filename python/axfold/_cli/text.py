@@ -7,6 +7,10 @@ class CommandError(Exception):
     """Something that the user can mend. Its message is printed as one line."""
 
 
+class UnreadableError(CommandError):
+    """An array that cannot be read, though its archive may be sound. The message follows a name."""
+
+
 def plain(text: str) -> str:
     """Escape what a terminal would act on or hide: controls, direction marks and the like."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
