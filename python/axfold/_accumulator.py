@@ -1,5 +1,6 @@
 """Reductions of an array that comes in chunks."""
 
+import functools
 import os
 import threading
 import weakref
@@ -68,7 +69,9 @@ class _LostLock(AbstractContextManager[object]):
 
 
 def _replace_lost_locks() -> None:
-    for accumulator in _living.values():
+    for reference in list(_living.values()):
+        if (accumulator := reference()) is None:
+            continue
         lock: Any = accumulator._lock
         if isinstance(lock, _LostLock) or not lock.acquire(blocking=False):
             accumulator._lock = _LostLock()
@@ -76,7 +79,8 @@ def _replace_lost_locks() -> None:
             lock.release()
 
 
-_living: "weakref.WeakValueDictionary[int, Accumulator]" = weakref.WeakValueDictionary()
+# A WeakValueDictionary would double the time to make an accumulator.
+_living: dict[int, "weakref.ref[Accumulator]"] = {}
 os.register_at_fork(after_in_child=_replace_lost_locks)
 
 
@@ -129,7 +133,7 @@ class Accumulator:
         # A signal handler may want it while its thread has it.
         self._lock: AbstractContextManager[object] = threading.RLock()
         self._traced: _Traced | None = None
-        _living[id(self)] = self
+        _living[id(self)] = weakref.ref(self, functools.partial(_living.pop, id(self)))
         return self
 
     @property

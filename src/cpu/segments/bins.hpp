@@ -37,8 +37,8 @@ class Bins {
     int64 full;     // the length whose bin is now full, or -1
   };
 
-  // Adds one output's segments from `first`, which is short, up to `end`, until one fills its bin,
-  // is too long or has bad offsets.
+  // Adds one output's segments from `first`, which is short, up to `end`, until one fills its bin
+  // or is not short.
   Stop add_segments(const Division& division, const std::byte* offsets, int64 output,
                     const Portion& first, int64 end) {
     const int64 stride = division.segments.stride;
@@ -70,12 +70,18 @@ class Bins {
     const auto is_short = [&] {
       return static_cast<uint64>(stop) - static_cast<uint64>(start) <= kLongestBinned;
     };
-    for (; segment < end && is_short() && stop <= length; ++segment) {
+    // They never decrease, so the last bounds them all.
+    const auto checked = [&](int64 last, Stop result) {
+      if (last > length) refuse_changed("offsets");
+      return result;
+    };
+    for (; segment < end && is_short(); ++segment) {
       const int64 next = segment + 1 < end ? read_offset<Offset>(at += stride) : stop;
-      if (add(stop - start, {output, start, segment})) return {segment + 1, stop - start};
+      if (add(stop - start, {output, start, segment}))
+        return checked(stop, {segment + 1, stop - start});
       start = std::exchange(stop, next);
     }
-    return {segment, -1};
+    return checked(start, {segment, -1});
   }
 
   [[nodiscard]] Range* first(int64 length) const { return ranges_ + length * kMostRanges; }

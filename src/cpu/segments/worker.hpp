@@ -126,7 +126,7 @@ class SegmentWorker {
  private:
   void finish(const Batch& batch) {
     if (batch.ranges.empty()) return;
-    checkpoint(batch.lanes());
+    if (batch.length == 0) checkpoint(batch.lanes());  // else the folder passes one
     folder_.fold(batch);
     folder_.finish(batch);
   }
