@@ -118,7 +118,8 @@ void update(Accumulation& self, nb::handle owner, nb::handle chunk, nb::handle l
   const auto& library = nb::cast<const Library&>(owner);
   if (nb::isinstance<Term>(chunk)) {
     const Term& term = nb::cast<const Term&>(chunk);
-    term.check_arrays(library);
+    std::vector<nb::object> owners;
+    term.hold_arrays(library, owners);
     update_statistics(self, owner, term.expr, like, where, weights);
   } else {
     const Borrowed array = library.borrow(chunk, "the chunk", Access::read);
@@ -131,10 +132,11 @@ void update(Accumulation& self, nb::handle owner, nb::handle chunk, nb::handle l
 void update_joined(Accumulation& self, nb::handle owner, const nb::list& terms, nb::handle like,
                    const Join& join) try {
   Exprs operands;
+  std::vector<nb::object> owners;
   Device device = Device::cpu();
   for (const nb::handle item : terms) {
     const Term& term = nb::cast<const Term&>(item);
-    term.check_arrays(nb::cast<const Library&>(owner));
+    term.hold_arrays(nb::cast<const Library&>(owner), owners);
     if (!term.arrays.empty()) device = term.expr.device();
     operands.push_back(term.expr);
   }
@@ -158,8 +160,8 @@ void merge(Accumulation& self, const Accumulation& later) try {
 
 // The library is that of `like` now, which for JAX may no longer be the chunk's.
 nb::list results(Accumulation& self, const Library& library) try {
-  const std::vector<detail::Fold> folds = self.inner.result_folds(
-      [&](Stat stat, DType natural) { return library.result_dtype(stat, natural); });
+  const std::vector<detail::Fold> folds =
+      self.inner.result_folds([&](auto... types) { return library.result_dtype(types...); });
   const Device device = self.inner.subtrees().place().device;
   const Stream stream = library.current_stream(device);
   std::vector<View> outs;

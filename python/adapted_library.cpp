@@ -3,6 +3,8 @@
 #include <cstdint>
 
 #include "arguments.hpp"
+#include "base/fail.hpp"
+#include "gpu/runtime.hpp"
 
 namespace axfold::python {
 namespace {
@@ -60,16 +62,28 @@ Borrowed AdaptedLibrary::allocate(nb::handle like, Device device, const Dims& sh
 }
 
 Borrowed AdaptedLibrary::upload(nb::handle like, Device device, Borrowed host) const {
-  return adopt(adapter_.attr("upload")(like, host.owner), host.view.dtype(), host.view.shape(),
-               device);
+  const bool captured = detail::gpu::is_being_captured(device, current_stream(device));
+  if (captured && host.view.rank() != 0) {
+    detail::fail(Error::Kind::value, "an option of shape ", host.view.shape(),
+                 " is on the host, where a graph cannot keep it; expected an array that was put on "
+                 "the GPU before the capture");
+  }
+  std::optional<detail::gpu::DeviceScope> allows_allocating;
+  if (captured) allows_allocating.emplace(device);
+  return adopt(adapter_.attr("upload")(like, host.owner, captured), host.view.dtype(),
+               host.view.shape(), device);
 }
 
 DType AdaptedLibrary::parse_dtype(nb::handle dtype) const {
   return dtype_named(adapter_.attr("dtype_name")(dtype));
 }
 
-DType AdaptedLibrary::result_dtype(Stat stat, DType natural) const {
-  return dtype_named(adapter_.attr("result_dtype")(python_name(stat), python_name(natural)));
+DType AdaptedLibrary::result_dtype(Stat stat, DType natural, DType input,
+                                   std::optional<DType> weights) const {
+  const nb::tuple operands =
+      nb::make_tuple(python_name(input), python_name(weights.value_or(input)));
+  return dtype_named(
+      adapter_.attr("result_dtype")(python_name(stat), python_name(natural), operands));
 }
 
 Stream AdaptedLibrary::current_stream(Device device) const {

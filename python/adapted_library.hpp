@@ -19,7 +19,8 @@ class AdaptedLibrary : public Library {
                                   DType dtype) const override;
   [[nodiscard]] Borrowed upload(nb::handle like, Device device, Borrowed host) const override;
   [[nodiscard]] DType parse_dtype(nb::handle dtype) const override;
-  [[nodiscard]] DType result_dtype(Stat stat, DType natural) const override;
+  [[nodiscard]] DType result_dtype(Stat stat, DType natural, DType input,
+                                   std::optional<DType> weights) const override;
   [[nodiscard]] Stream current_stream(Device device) const override;
   [[nodiscard]] nb::object stream_owner(Device device) const override;
   [[nodiscard]] bool must_wait() const override { return must_wait_; }

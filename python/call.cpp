@@ -117,11 +117,12 @@ class Call : ReadOptions {
   [[nodiscard]] Plan make_plan() const {
     Options typing = options_;
     if (weak_weights_) typing.weights.reset();
+    const auto weights = typing.weights ? std::optional(typing.weights->dtype()) : std::nullopt;
     std::vector<Request> requests = requests_;
     for (Request& request : requests) {
       if (request.dtype) continue;
       const DType natural = detail::choose_fold(request, input_.dtype(), 1, typing).result;
-      request.dtype = library_.result_dtype(request.stat, natural);
+      request.dtype = library_.result_dtype(request.stat, natural, input_.dtype(), weights);
     }
     if (device() != Device::cpu()) offer_nvrtc_packages();
     const ReleasedGil unlocked;  // it may compile a kernel
@@ -181,7 +182,8 @@ auto with_term(Library& library, const Arguments& arguments, const Use& use) {
     const auto parts = nb::cast<nb::tuple>(arguments.x);
     const nb::object first = parts[0];
     const Term& term = nb::cast<const Term&>(first);
-    term.check_arrays(library);
+    std::vector<nb::object> owners;
+    term.hold_arrays(library, owners);
     return use(Call(library, arguments, term.expr, parts[1]));
   } catch (...) {
     rethrow_naming(operation_name(arguments.stats));

@@ -64,7 +64,7 @@ class JoinedCall {
       : library_(library), arguments_(arguments), operands_(to_exprs(arguments.terms)) {
     for (const nb::handle item : arguments.terms) {
       const Term& term = nb::cast<const Term&>(item);
-      term.check_arrays(library);
+      term.hold_arrays(library, owners_);
       if (!term.arrays.empty()) device_ = term.expr.device();
       work_ = std::max(work_, work_in(term.expr.shape()));
     }

@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
+
 #include "axfold/stat.hpp"
 #include "axfold/view.hpp"
 #include "plan_cache.hpp"
@@ -44,7 +46,10 @@ class Library {
   [[nodiscard]] virtual DType parse_dtype(nb::handle dtype) const = 0;
 
   // What the library gives where axfold by itself would give `natural`.
-  [[nodiscard]] virtual DType result_dtype(Stat /*stat*/, DType natural) const { return natural; }
+  [[nodiscard]] virtual DType result_dtype(Stat /*stat*/, DType natural, DType /*input*/,
+                                           std::optional<DType> /*weights*/) const {
+    return natural;
+  }
 
   [[nodiscard]] virtual Stream current_stream(Device /*device*/) const { return nullptr; }
 

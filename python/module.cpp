@@ -5,6 +5,7 @@
 #include <nanobind/stl/unique_ptr.h>
 
 #include <span>
+#include <tuple>
 
 #include "accumulator.hpp"
 #include "adapted_library.hpp"
@@ -74,6 +75,9 @@ void bind(nb::module_& module) {
   bind_ranks(module);
   bind_joined_call(module, library);
   bind_segments(module, library);
+  library.def("check", [](const Library& self, nb::handle array, const char* role) {
+    std::ignore = self.borrow(array, role, Access::read);
+  });
   library.def_prop_ro("plans_kept", [](Library& self) { return self.plans().size(); });
   library.def_prop_ro("plans_missed", [](Library& self) { return self.plans().misses(); });
 

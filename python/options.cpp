@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 #include <string_view>
+#include <tuple>
 
 #include "arguments.hpp"
 #include "base/dtypes.hpp"
@@ -29,6 +30,14 @@ DType weak_weight_dtype(DType input) {
   return wide ? DType::float64 : DType::float32;
 }
 
+// The library's own array is first checked as an operand, so that no derivative is dropped.
+double read_real(const Library& library, nb::handle given, const char* role) {
+  if (!is_python_number(given) && library.owns(given)) {
+    std::ignore = library.borrow(given, role, Access::read);
+  }
+  return parse_real(given, role);
+}
+
 }  // namespace
 
 void ReadOptions::read_settings(const Library& library, const Arguments& arguments) {
@@ -36,8 +45,8 @@ void ReadOptions::read_settings(const Library& library, const Arguments& argumen
   options_.keepdims = parse_flag(arguments.keepdims);
   options_.skipna = parse_flag(arguments.skipna);
   options_.threads = parse_threads(arguments.threads);
-  if (!arguments.ord.is_none()) options_.ord = parse_real(arguments.ord, "ord");
-  read_correction(arguments);
+  if (!arguments.ord.is_none()) options_.ord = read_real(library, arguments.ord, "ord");
+  read_correction(library, arguments);
   read_requests(arguments.stats);
   if (!arguments.dtype.is_none())
     detail::share_dtype(library.parse_dtype(arguments.dtype), requests_);
@@ -71,13 +80,13 @@ void ReadOptions::read_operands(const Library& library, const Arguments& argumen
   }
 }
 
-void ReadOptions::read_correction(const Arguments& arguments) {
+void ReadOptions::read_correction(const Library& library, const Arguments& arguments) {
   if (!arguments.correction.is_none() && !arguments.ddof.is_none()) {
     fail(value, "correction and ddof are both given; expected one of them");
   }
-  if (!arguments.ddof.is_none()) options_.correction = parse_real(arguments.ddof, "ddof");
+  if (!arguments.ddof.is_none()) options_.correction = read_real(library, arguments.ddof, "ddof");
   if (!arguments.correction.is_none()) {
-    options_.correction = parse_real(arguments.correction, "correction");
+    options_.correction = read_real(library, arguments.correction, "correction");
   }
 }
 

@@ -28,7 +28,7 @@ class ReadOptions {
   bool weak_weights_ = false;
 
  private:
-  void read_correction(const Arguments& arguments);
+  void read_correction(const Library& library, const Arguments& arguments);
   void read_requests(nb::handle stats);
   void read_initial(const Library& library, nb::handle given);
 

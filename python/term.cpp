@@ -41,9 +41,10 @@ Term derived(const Expr& expr, std::initializer_list<const Term*> operands) {
 }
 
 Term of_array(const Library& library, nb::handle array) {
-  auto borrowed =
-      std::make_shared<const Borrowed>(library.borrow(array, "an operand", Access::read));
-  return {Expr(borrowed->view), {borrowed}};
+  Borrowed borrowed = library.borrow(array, "an operand", Access::read);
+  // Any other owner is for one call: a capsule would keep JAX from donating the array.
+  if (!library.owns(borrowed.owner)) borrowed.owner = nb::borrow(array);
+  return {Expr(borrowed.view), {std::make_shared<const Borrowed>(std::move(borrowed))}};
 }
 
 Term of_scalar(nb::handle scalar) {
@@ -64,7 +65,7 @@ Term of_scalar(nb::handle scalar) {
 // Positions have the type of the library's own, unless that is too narrow for this axis.
 Expr index_in(const Library& library, const Expr& like, int axis) {
   const Expr indices = index(like, axis);
-  const DType dtype = library.result_dtype(Stat::argmax, DType::int64);
+  const DType dtype = library.result_dtype(Stat::argmax, DType::int64, like.dtype(), {});
   const bool fits = like.shape()[axis < 0 ? axis + like.rank() : axis] <= INT32_MAX;
   return dtype != DType::int64 && fits ? cast(indices, dtype) : indices;
 }
@@ -137,14 +138,15 @@ void bind_operations(Binding& term) {
 
 }  // namespace
 
-void Term::check_arrays(const Library& library) const {
+void Term::hold_arrays(const Library& library, std::vector<nb::object>& owners) const {
   for (const auto& array : arrays) {
-    if (!library.owns(array->owner)) continue;  // a capsule, whose memory cannot change
-    if (!same_elements(array->view,
-                       library.borrow(array->owner, "an operand", Access::read).view)) {
+    if (!library.owns(array->owner)) continue;  // NumPy's of rank 0 go with any library
+    Borrowed now = library.borrow(array->owner, "an operand", Access::read);
+    if (!same_elements(array->view, now.view)) {
       fail(value, "an operand of shape ", array->view.shape(), " has been resized or given other",
            " memory since the expression was made; make the expression again");
     }
+    if (!now.owner.is(array->owner)) owners.push_back(std::move(now.owner));
   }
 }
 

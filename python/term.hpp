@@ -11,7 +11,8 @@ namespace axfold::python {
 
 struct Term {
   // Throws if an array has been given other memory since it joined, or may no longer be read.
-  void check_arrays(const Library& library) const;
+  // `expr` is valid while what this adds to `owners` is alive.
+  void hold_arrays(const Library& library, std::vector<nb::object>& owners) const;
 
   Expr expr;
   std::vector<std::shared_ptr<const Borrowed>> arrays = {};

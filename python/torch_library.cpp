@@ -11,6 +11,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "adapted_library.hpp"
 #include "base/dtypes.hpp"
@@ -21,6 +22,8 @@ namespace axfold::python {
 namespace {
 
 using nb::dlpack::dltensor;
+
+nb::object interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
 
 // DLPackExchangeAPI, of major version 1.
 struct ExchangeApi {
@@ -69,20 +72,90 @@ std::optional<Device> device_of(const dltensor& tensor) {
   }
 }
 
+// The functions of the PyTorch that is loaded.
+class Symbols {
+ public:
+  explicit Symbols(nb::handle torch) {
+    const nb::str path(torch.attr("_C").attr("__file__"));
+    library_ = dlopen(nb::bytes(nb::steal(PyUnicode_EncodeFSDefault(path.ptr()))).c_str(),
+                      RTLD_LAZY | RTLD_NOLOAD);
+  }
+
+  template <class Function>
+  bool find(Function*& function, const char* symbol) const {
+    if (library_ != nullptr) function = reinterpret_cast<Function*>(dlsym(library_, symbol));
+    return function != nullptr;
+  }
+
+ private:
+  void* library_;
+};
+
+// DLPack describes a tensor that has no memory, or too little, as if it had.
+class StorageCheck {
+ public:
+  explicit StorageCheck(const Symbols& symbols)
+      : complete_(symbols.find(offset_, "aoti_torch_get_storage_offset") &&
+                  symbols.find(bytes_, "aoti_torch_get_storage_size")) {}
+
+  // False also where this PyTorch cannot tell.
+  [[nodiscard]] bool holds(nb::handle array, const View& view) const {
+    if (!complete_) return false;
+    // An at::Tensor is this one pointer.
+    const void* const tensor = PyLong_AsVoidPtr(nb::getattr(array, implementation_).ptr());
+    if (tensor == nullptr) throw nb::python_error();
+    std::int64_t offset = 0;
+    std::int64_t bytes = 0;
+    if (offset_(&tensor, &offset) != 0 || bytes_(&tensor, &bytes) != 0) return false;
+    offset *= static_cast<std::int64_t>(size_of(view.dtype()));
+    const bool starts_at_null = reinterpret_cast<std::intptr_t>(view.data()) == offset;
+    return view.size() == 0 || (!starts_at_null && detail::extent_of(view).end <= bytes - offset);
+  }
+
+ private:
+  using Query = std::int32_t (*)(const void* const* tensor, std::int64_t* answer);
+
+  nb::object implementation_ = interned("_cdata");
+  Query offset_ = nullptr;
+  Query bytes_ = nullptr;
+  bool complete_;
+};
+
+// Whether a tracer, a dispatch mode, a transform or forward-mode AD may be following this thread.
+class WatchCheck {
+ public:
+  WatchCheck(const Symbols& symbols, nb::handle torch, nb::handle dispatch_keys)
+      : forward_ad_(torch.attr("autograd").attr("forward_ad")) {
+    symbols.find(is_included_, "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE");
+    for (const nb::handle key : dispatch_keys) keys_.push_back(nb::cast<std::uint16_t>(key));
+  }
+
+  [[nodiscard]] bool may_be_watched() const {
+    return is_included_ == nullptr || std::ranges::any_of(keys_, is_included_) ||
+           nb::cast<int>(nb::getattr(forward_ad_, level_)) >= 0;
+  }
+
+ private:
+  nb::object forward_ad_;
+  nb::object level_ = interned("_current_level");
+  std::vector<std::uint16_t> keys_;
+  bool (*is_included_)(std::uint16_t key) = nullptr;
+};
+
 // PyTorch's stable C interface makes a tensor, and the function that its C++ extensions use gives
 // it to Python. DLPack's allocator would hide the memory's origin, so that `record_stream` on a
 // result did nothing.
 class TensorMaker {
  public:
-  explicit TensorMaker(const char* torch_extension)
-      : library_(dlopen(torch_extension, RTLD_LAZY | RTLD_NOLOAD)) {
-    const bool complete = library_ != nullptr && find(empty_, "aoti_torch_empty_strided") &&
-                          find(release_, "aoti_torch_delete_tensor_object") &&
-                          find(wrap_, "_Z16THPVariable_WrapRKN2at10TensorBaseE") &&
-                          find(cpu_, "aoti_torch_device_type_cpu") &&
-                          find(cuda_, "aoti_torch_device_type_cuda");
+  explicit TensorMaker(const Symbols& symbols) {
+    const bool complete = symbols.find(empty_, "aoti_torch_empty_strided") &&
+                          symbols.find(release_, "aoti_torch_delete_tensor_object") &&
+                          symbols.find(wrap_, "_Z16THPVariable_WrapRKN2at10TensorBaseE") &&
+                          symbols.find(cpu_, "aoti_torch_device_type_cpu") &&
+                          symbols.find(cuda_, "aoti_torch_device_type_cuda");
     for (std::size_t i = 0; complete && i < dtypes_.size(); ++i) {
-      find(dtypes_[i], detail::text("aoti_torch_dtype_", name_of(static_cast<DType>(i))).c_str());
+      symbols.find(dtypes_[i],
+                   detail::text("aoti_torch_dtype_", name_of(static_cast<DType>(i))).c_str());
     }
   }
 
@@ -111,15 +184,8 @@ class TensorMaker {
  private:
   using Code = std::int32_t (*)();
 
-  template <class Function>
-  bool find(Function*& function, const char* symbol) const {
-    function = reinterpret_cast<Function*>(dlsym(library_, symbol));
-    return function != nullptr;
-  }
-
   [[nodiscard]] Code code_of(DType dtype) const { return dtypes_[static_cast<std::size_t>(dtype)]; }
 
-  void* library_;
   std::int32_t (*empty_)(std::int64_t rank, const std::int64_t* shape, const std::int64_t* strides,
                          std::int32_t dtype, std::int32_t device_type, std::int32_t device_index,
                          void** tensor) = nullptr;
@@ -130,28 +196,48 @@ class TensorMaker {
   std::array<Code, detail::kDTypeCount> dtypes_{};
 };
 
+// While it lives, torch.compile does not try to compile the adapter's functions.
+class Uncompiled {
+ public:
+  explicit Uncompiled(nb::handle set_eval_frame)
+      : set_eval_frame_(set_eval_frame), earlier_(set_eval_frame(nb::none())) {}
+  Uncompiled(const Uncompiled&) = delete;
+  Uncompiled& operator=(const Uncompiled&) = delete;
+  ~Uncompiled() { Py_XDECREF(PyObject_CallOneArg(set_eval_frame_.ptr(), earlier_.ptr())); }
+
+ private:
+  nb::handle set_eval_frame_;
+  nb::object earlier_;
+};
+
 class TorchLibrary final : public AdaptedLibrary {
  public:
-  TorchLibrary(nb::handle adapter, nb::handle torch)
+  TorchLibrary(nb::handle adapter, nb::handle torch, const Symbols& symbols)
       : AdaptedLibrary(adapter),
         tensor_type_(torch.attr("Tensor")),
         parameter_type_(torch.attr("nn").attr("Parameter")),
         is_grad_enabled_(torch.attr("is_grad_enabled")),
+        set_eval_frame_(torch.attr("_C").attr("_dynamo").attr("eval_frame").attr("set_eval_frame")),
         is_conj_(tensor_type_.attr("is_conj")),
         is_neg_(tensor_type_.attr("is_neg")),
         exchange_(find_exchange_api(tensor_type_)),
-        maker_(nb::bytes(nb::steal(PyUnicode_EncodeFSDefault(
-                             nb::str(torch.attr("_C").attr("__file__")).ptr())))
-                   .c_str()) {}
+        storage_(symbols),
+        watch_(symbols, torch, adapter.attr("watching_keys")),
+        maker_(symbols) {}
 
   [[nodiscard]] Borrowed borrow(nb::handle array, const char* role, Access access) const override {
-    if (dltensor tensor; describe(array, tensor)) {
-      if (const std::optional<DType> dtype = to_dtype(tensor.dtype)) {
+    if (dltensor tensor; is_plain(array) && describe(array, tensor)) {
+      if (const std::optional<DType> dtype = to_dtype(tensor.dtype);
+          dtype && tensor.data != nullptr) {
         // The shape and strides are PyTorch's, and last only until it is called again.
         Borrowed plain{view_of(tensor, *dtype), nb::borrow(array)};
-        if (!has_pending_operation(array, *dtype) && !needs_gradient(array)) return plain;
+        if (storage_.holds(array, plain.view) && !has_pending_operation(array, *dtype) &&
+            !needs_gradient(array)) {
+          return plain;
+        }
       }
     }
+    const Uncompiled uncompiled(set_eval_frame_);
     return AdaptedLibrary::borrow(array, role, access);
   }
 
@@ -163,19 +249,25 @@ class TorchLibrary final : public AdaptedLibrary {
         return {view_of(tensor, dtype), std::move(made)};
       }
     }
+    const Uncompiled uncompiled(set_eval_frame_);
     return AdaptedLibrary::allocate(like, device, shape, dtype);
   }
 
+  [[nodiscard]] Borrowed upload(nb::handle like, Device device, Borrowed host) const override {
+    const Uncompiled uncompiled(set_eval_frame_);
+    return AdaptedLibrary::upload(like, device, std::move(host));
+  }
+
  private:
-  // A subclass may redefine any operation.
+  // A subclass may redefine any operation, and so may whatever watches.
   [[nodiscard]] bool is_plain(nb::handle array) const {
     return exchange_ != nullptr &&
-           (array.type().is(tensor_type_) || array.type().is(parameter_type_));
+           (array.type().is(tensor_type_) || array.type().is(parameter_type_)) &&
+           !watch_.may_be_watched();
   }
 
   // False unless it has strided data on the CPU or a GPU.
   bool describe(nb::handle array, dltensor& tensor) const {
-    if (!is_plain(array)) return false;
     if (exchange_->describe(array.ptr(), &tensor) != 0) {
       PyErr_Clear();
       return false;
@@ -204,17 +296,20 @@ class TorchLibrary final : public AdaptedLibrary {
   nb::object tensor_type_;
   nb::object parameter_type_;
   nb::object is_grad_enabled_;
+  nb::object set_eval_frame_;
   nb::object is_conj_;
   nb::object is_neg_;
-  nb::object requires_grad_ = nb::steal(PyUnicode_InternFromString("requires_grad"));
+  nb::object requires_grad_ = interned("requires_grad");
   const ExchangeApi* exchange_;
+  StorageCheck storage_;
+  WatchCheck watch_;
   TensorMaker maker_;
 };
 
 }  // namespace
 
 std::unique_ptr<Library> make_torch_library(nb::handle adapter, nb::handle torch) {
-  return std::make_unique<TorchLibrary>(adapter, torch);
+  return std::make_unique<TorchLibrary>(adapter, torch, Symbols(torch));
 }
 
 }  // namespace axfold::python

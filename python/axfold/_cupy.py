@@ -1,5 +1,6 @@
 """CuPy: results come from its memory pool, and work goes on its current stream."""
 
+import functools
 from typing import Any
 
 import cupy
@@ -8,6 +9,12 @@ from axfold import _core, _numpy
 
 _IS_ROCM = bool(cupy.cuda.runtime.is_hip)
 _current_gpu = cupy.cuda.runtime.getDevice
+
+
+@functools.cache
+def _memory_for_graphs(gpu: int, value: bytes) -> Any:
+    """Kept for good, and out of CuPy's pool, which does not know what a graph writes."""
+    return cupy.cuda.MemoryPointer(cupy.cuda.Memory(len(value)), 0)
 
 
 class _Adapter:
@@ -30,10 +37,12 @@ class _Adapter:
                 array = cupy.ndarray(shape, _numpy.dtype_named(dtype))
         return array, array.data.ptr
 
-    def upload(self, like: Any, host: Any) -> tuple[Any, int]:
+    def upload(self, like: Any, host: Any, captured: bool) -> tuple[Any, int]:
         with like.device:
             if host.ndim == 0:  # a fill waits for nothing, and a graph can capture it
-                array = cupy.full((), host.item(), host.dtype)
+                kept = _memory_for_graphs(like.device.id, host.tobytes()) if captured else None
+                array = cupy.ndarray((), host.dtype, kept)
+                array.fill(host.item())
             else:
                 array = cupy.asarray(_numpy.bytes_of(host))
         return array, array.data.ptr
@@ -41,7 +50,7 @@ class _Adapter:
     def dtype_name(self, dtype: Any) -> str:
         return _numpy.dtype_name(dtype)
 
-    def result_dtype(self, stat: str, natural: str) -> str:
+    def result_dtype(self, stat: str, natural: str, operands: tuple[str, ...]) -> str:
         return natural
 
     def current_stream(self, gpu: int) -> int:

@@ -7,7 +7,7 @@ anyone else has seen it.
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import jax
@@ -49,8 +49,10 @@ class _Adapter:
     strides_in_bytes = False
     must_wait = True
 
-    def __init__(self, narrowed: dict[str, str]) -> None:
+    def __init__(self, narrowed: dict[str, str], explicit_x64: bool = False) -> None:
+        """With `explicit_x64`, a 64-bit type that is asked for, or that an operand has, stays."""
         self._narrowed = narrowed
+        self._explicit_x64 = explicit_x64
 
     def describe(self, array: Any, role: str, writing: bool) -> "_core._Description":
         if isinstance(array, jax.core.Tracer):
@@ -78,20 +80,24 @@ class _Adapter:
         return capsule, address, name, array.shape, strides, gpu, kind == _DLPACK_ROCM
 
     def allocate(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
-        if dtype in self._narrowed:
+        if dtype in self._narrowed and not self._explicit_x64:
             raise TypeError(
                 f"the result has type {dtype}, which JAX would cut to {self._narrowed[dtype]}; "
                 "expected a narrower dtype, or jax_enable_x64"
             )
         element = _numpy.dtype_named(dtype)
-        with _beside(like) as device:
-            if math.prod(shape) * element.itemsize <= _MOST_BYTES_TO_UPLOAD:
+        width = jax.enable_x64(True) if self._explicit_x64 else nullcontext()
+        # These zeros are not the user's data, so the guard is not about them.
+        with _beside(like) as device, width, jax.transfer_guard_host_to_device("allow"):
+            # Under a mesh, zeros that commit to no device would be made on all of them.
+            would_spread = device is None and not jax.sharding.get_abstract_mesh().empty
+            if would_spread or math.prod(shape) * element.itemsize <= _MOST_BYTES_TO_UPLOAD:
                 array = jax.device_put(np.zeros(shape, element), device)
             else:
                 array = jax.numpy.zeros(shape, element, device=device)
         return array, _export(array)[1]
 
-    def upload(self, like: Any, host: Any) -> tuple[Any, int]:
+    def upload(self, like: Any, host: Any, captured: bool) -> tuple[Any, int]:
         with _beside(like) as device:
             capsule, address, _ = _export(jax.device_put(_numpy.bytes_of(host), device))
         return capsule, address
@@ -99,8 +105,11 @@ class _Adapter:
     def dtype_name(self, dtype: Any) -> str:
         return _numpy.dtype_name(dtype)
 
-    def result_dtype(self, stat: str, natural: str) -> str:
-        return natural if stat in ("min", "max") else self._narrowed.get(natural, natural)
+    def result_dtype(self, stat: str, natural: str, operands: tuple[str, ...]) -> str:
+        stays_wide = self._explicit_x64 and any(name in self._narrowed for name in operands)
+        if stat in ("min", "max") or (stays_wide and not _numpy.is_position_or_count(stat)):
+            return natural
+        return self._narrowed.get(natural, natural)
 
     def current_stream(self, gpu: int) -> int:
         return 0
@@ -110,16 +119,18 @@ class _Adapter:
 
 
 class _Route:
-    """Result types depend on a setting that can change at any time."""
+    """Result types depend on settings that can change at any time."""
 
     def __init__(self) -> None:
-        self._libraries = {
-            True: _core.adapted_library(_Adapter({})),
-            False: _core.adapted_library(_Adapter(_WITHOUT_X64)),
-        }
+        self._wide = _core.adapted_library(_Adapter({}))
+        self._narrow = _core.adapted_library(_Adapter(_WITHOUT_X64))
+        self._wide_if_explicit = _core.adapted_library(_Adapter(_WITHOUT_X64, explicit_x64=True))
 
     def library(self) -> _core.Library:
-        return self._libraries[bool(jax.config.jax_enable_x64)]
+        if jax.config.jax_enable_x64:
+            return self._wide
+        explicit = getattr(jax.config, "jax_explicit_x64_dtypes", None)
+        return self._wide_if_explicit if explicit and explicit.name == "ALLOW" else self._narrow
 
     def reduce(self, stats: Names, x: Any, **options: Any) -> Any:
         return self.library().reduce(stats, x, **options)

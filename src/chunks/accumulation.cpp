@@ -250,7 +250,9 @@ std::vector<Fold> Accumulation::result_folds(const Retype& retype) const {
     Request request = settings_.requests[i];
     if (!request.dtype) {
       const DType natural = choose_fold(request, types.values, 1, typing).result;
-      request.dtype = retype ? retype(request.stat, natural) : natural;
+      request.dtype = retype ? retype(request.stat, natural, types.values,
+                                      typing.weights ? types.weights : std::nullopt)
+                             : natural;
     }
     folds[i].result = choose_fold(request, types.values, end, options).result;
   }

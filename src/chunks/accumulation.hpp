@@ -53,7 +53,8 @@ class TypedReducer final : public Joiner {
 class Accumulation {
  public:
   // What an array library gives where axfold by itself would give `natural`.
-  using Retype = std::function<DType(Stat stat, DType natural)>;
+  using Retype =
+      std::function<DType(Stat stat, DType natural, DType input, std::optional<DType> weights)>;
 
   Accumulation(std::vector<Request> requests, bool is_list, const Options& options,
                std::int64_t start);

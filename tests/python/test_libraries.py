@@ -292,6 +292,52 @@ def test_jax_pending_and_donated_input(library):
     assert [library.get(total) for total in totals] == [n * 2**20 for n in range(1, 9)]
 
 
+@JAX
+def test_jax_donates_an_array_of_a_live_expression(library):
+    x = library.put(GRID) + 1
+    expression, address = af.lazy(x) * 2, x.unsafe_buffer_pointer()
+    check(library, af.sum(expression), np.float32(156))
+    stepped = library.module.jit(lambda x: x + 1, donate_argnums=0)(x)
+    assert x.is_deleted() and stepped.unsafe_buffer_pointer() == address
+    for use in (af.sum, af.Accumulator("sum").update, lambda e: af.reduce(e, af.maximum)):
+        with pytest.raises(ValueError, match="an operand has been deleted or donated"):
+            use(expression)
+
+
+@JAX
+@pytest.mark.parametrize("level", ["disallow", "disallow_explicit"])
+@pytest.mark.parametrize("length", [3, 2**17])
+def test_jax_transfer_guard(library, level, length):
+    x = library.put(np.ones((2, length), np.float32))
+    with library.module.transfer_guard(level):
+        total = af.sum(x, axis=0)
+    check(library, total, np.full(length, 2, np.float32))
+
+
+@JAX
+def test_jax_explicit_64_bit_types(library):
+    jax = library.module
+    fine, large = library.put(np.float64([1, 2**-40])), library.put(np.int64([2**40, 1]))
+    small, many = library.put(np.int32([1, 3])), library.put(np.full((2, 2**16), 0.1))
+    accumulator = af.Accumulator("sum")
+    accumulator.update(fine)
+    jax.config.update("jax_explicit_x64_dtypes", "allow")
+    try:
+        with jax.enable_x64(False):
+            for total in (af.sum(fine), af.sum(af.lazy(fine) * 1), accumulator.result()):
+                check(library, total, np.float64(1 + 2**-40))
+            check(library, af.reduce(fine, af.minimum), np.float64(2**-40))
+            check(library, af.sum(many, axis=0), np.full(2**16, 0.2))
+            check(library, af.sum(large), np.int64(2**40 + 1))
+            check(library, af.mean(small, weights=fine), np.average([1, 3], weights=[1, 2**-40]))
+            check(library, af.sum(small, dtype="int64"), np.int64(4))
+            check(library, af.sum(small), np.int32(4))
+            check(library, af.mean(small, weights=2.0), np.float32(2))
+            check(library, af.argmin(fine), np.int32(1))
+    finally:
+        jax.config.update("jax_explicit_x64_dtypes", "warn")
+
+
 @pytest.mark.libraries("jax-cpu")
 def test_jax_on_several_devices(library):
     run_python(
@@ -305,6 +351,11 @@ mesh = jax.sharding.Mesh([first, second], "x")
 sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("x"))
 with pytest.raises(TypeError, match="^sum: the input is sharded over 2 devices"):
     axfold.sum(jax.device_put(numpy.ones(4), sharding))
+wide = jax.numpy.ones((2, 2**17))
+with jax.set_mesh(mesh):
+    result = axfold.sum(wide, axis=0)
+    assert result.devices() == {first} and (result == 2).all()
+    assert (jax.jit(lambda y: y + axfold.sum(wide, axis=0))(result) == 4).all()
 """,
         JAX_PLATFORMS="cpu",
         JAX_NUM_CPU_DEVICES="2",

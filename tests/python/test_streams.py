@@ -33,15 +33,19 @@ def test_torch_current_stream(library):
         assert total.tolist() == [2 * LENGTH] * 4
 
 
-@pytest.mark.libraries("cupy")
-def test_cupy_current_stream(library):
-    cupy = library.module
-    delay = cupy.RawKernel(
+def delay_kernel(cupy):
+    return cupy.RawKernel(
         """extern "C" __global__ void delay(long long cycles) {
              for (const long long start = clock64(); clock64() - start < cycles;) {}
            }""",
         "delay",
     )
+
+
+@pytest.mark.libraries("cupy")
+def test_cupy_current_stream(library):
+    cupy = library.module
+    delay = delay_kernel(cupy)
     x = ones(library)
     x += 0  # compiles what follows the delay
     af.sum(x, axis=1)
@@ -113,6 +117,75 @@ def test_torch_graph(library, own_workspace):
         graph.replay()
         assert total.tolist() == [value * (LENGTH - 1)] * 4
         assert mean.tolist() == [value] * 4
+
+
+def sums_with_host_options(x, kept):
+    return (
+        af.sum(x, axis=0, where=[[kept], [True], [False], [False]])[:1],
+        af.mean(x[0, : 2**17], weights=[float(kept)] + [1.0] * (2**17 - 1), keepdims=True),
+        af.segment_reduce("sum", x[0], np.array([0, 3 + kept])),
+    )
+
+
+@pytest.mark.libraries("torch-cuda", "cupy")
+def test_options_from_the_host_wait_for_nothing(library):
+    x = ones(library)
+    for kept in (True, False):
+        [total.tolist() for total in sums_with_host_options(x, kept)]
+    if library.name == "cupy":
+        delay_kernel(library.module)((1,), (1,), (np.int64(20 * DELAY_CYCLES),))
+    else:
+        library.module.cuda._sleep(20 * DELAY_CYCLES)
+    results = [sums_with_host_options(x, kept) for kept in (True, False)]
+    if library.name == "cupy":
+        assert not library.module.cuda.get_current_stream().done
+    else:
+        assert not library.module.cuda.current_stream().query()
+    assert [[total.item() for total in each] for each in results] == [[2, 1, 4], [1, 1, 3]]
+
+
+@pytest.mark.libraries("cupy")
+@pytest.mark.parametrize("mode", ["Relaxed", "Global"])
+def test_a_cupy_graph_keeps_its_scalars(library, mode):
+    cupy = library.module
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x, mean, total = (cupy.ones(shape, "float32") for shape in (1000, (), ()))
+
+        def reduce():
+            af.mean(x, weights=float(len(mode)), out=mean)
+            af.sum(x, where=False, out=total)
+
+        reduce()
+        stream.begin_capture(getattr(cupy.cuda.runtime, f"streamCaptureMode{mode}"))
+        reduce()
+        with pytest.raises(
+            ValueError, match=r"^sum: an option of shape \(1,\).*before the capture"
+        ):
+            af.sum(x, where=[True], out=total)
+        graph = stream.end_capture()
+        bystanders = [cupy.full(1, -1, "float32") for _ in range(64)]
+        x.fill(3)
+        graph.launch(stream)
+        assert (mean.item(), total.item()) == (3, 0)
+        assert {each.item() for each in bystanders} == {-1}
+
+
+@TORCH
+def test_a_torch_graph_keeps_its_scalars(library):
+    torch = library.module
+    x = ones(library)
+    af.mean(x, weights=2.0), af.sum(x, where=False)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=(stream := torch.cuda.Stream())):
+        mean, total = af.mean(x, weights=2.0), af.sum(x, where=False)
+        with pytest.raises(ValueError, match=r"^sum: an option of shape .*before the capture"):
+            af.sum(x, where=[True])
+    with torch.cuda.stream(stream):
+        bystanders = [torch.full((1,), -1.0, device="cuda") for _ in range(64)]
+        x.fill_(3)
+        graph.replay()
+        assert (mean.item(), total.item()) == (3, 0)
+        assert {each.item() for each in bystanders} == {-1}
 
 
 @TORCH
