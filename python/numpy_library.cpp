@@ -16,11 +16,21 @@ namespace {
 using detail::fail;
 using enum Error::Kind;
 
-// The half of this library that is written in Python.
-nb::handle helpers() {
-  static nb::handle module;  // set under the GIL: a guarded initialiser could deadlock with it
-  if (!module.is_valid()) module = nb::module_::import_("axfold._numpy").release();
+// `module` is set under the GIL: a guarded initialiser could deadlock with it.
+nb::handle import_once(nb::handle& module, const char* name) {
+  if (!module.is_valid()) module = nb::module_::import_(name).release();
   return module;
+}
+
+// The parts of this library that are written in Python.
+nb::handle helpers() {
+  static nb::handle module;
+  return import_once(module, "axfold._numpy");
+}
+
+nb::handle conversion() {
+  static nb::handle module;
+  return import_once(module, "axfold._conversion");
 }
 
 PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
@@ -122,7 +132,7 @@ Borrowed borrow_numpy(nb::handle array, const char* role, Access access) {
 
 Borrowed borrow_host_data(nb::handle value, const char* role, std::optional<DType> weak) {
   const nb::object dtype = weak ? nb::object(python_name(*weak)) : nb::object(nb::none());
-  return borrow_numpy(helpers().attr("to_operand")(value, role, dtype), role, Access::read);
+  return borrow_numpy(conversion().attr("to_operand")(value, role, dtype), role, Access::read);
 }
 
 }  // namespace axfold::python

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 
 from axfold import _core, _numpy
+from axfold._conversion import to_plain_array
 from axfold._errors import class_name, naming
 from axfold._expr import NARROW_FLOATS, Expr, to_operands
 from axfold._reduce import read_operands, trace
@@ -42,17 +43,13 @@ def _on_host(initial: Any) -> Any:
     if initial.ndim != 0:
         shape = tuple(initial.shape)
         raise ValueError(f"Accumulator: initial has shape {shape}; expected a scalar or shape ()")
+    library_of(initial).check(initial, "initial")
     return initial.item()
 
 
 def _to_numpy(chunk: Any) -> Any:
     with naming("update"):
-        if _numpy.is_masked_array(chunk):
-            raise TypeError(
-                "the chunk is a masked array; expected a plain one: pass its .data, with "
-                "where=~np.ma.getmaskarray(chunk)"
-            )
-        return _numpy.to_array(chunk, "the chunk")
+        return to_plain_array(chunk, "the chunk", ", with where=~mask")
 
 
 class _LostLock(AbstractContextManager[object]):

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from axfold import _core, _numpy
+from axfold._conversion import to_plain_array
 from axfold._core import Term
 from axfold._errors import class_name, naming
 from axfold._routes import library_of, portable_dtype, routes
@@ -166,12 +167,7 @@ _leaves: weakref.WeakValueDictionary[int, Expr] = weakref.WeakValueDictionary()
 
 def _to_numpy(value: Any) -> Any:
     with naming("lazy"):
-        if _numpy.is_masked_array(value):
-            raise TypeError(
-                "an operand is a masked array; expected a plain one: pass its .data, with "
-                "where=~mask in the statistic, or its .filled(value)"
-            )
-        return _numpy.to_array(value, "an operand")
+        return to_plain_array(value, "an operand", ", with where=~mask in a statistic")
 
 
 def _typed_scalar(value: Any) -> Expr:

@@ -5,21 +5,26 @@ from typing import Any
 import numpy as np
 
 from axfold import _core, _numpy
+from axfold._conversion import to_array
 from axfold._errors import naming
-from axfold._types import Names
+from axfold._masked import MaskedRoute
+from axfold._types import Names, Route
+
+
+def _convert(stats: Names, x: Any) -> tuple[Route, Any]:
+    with naming(stats):
+        array = to_array(x, "the input")
+    return _numpy.library if type(array) is np.ndarray else MaskedRoute(), array
 
 
 class ConvertingRoute:
     def reduce(self, stats: Names, x: Any, **options: Any) -> Any:
-        return _numpy.library.reduce(stats, self._convert(stats, x), **options)
+        route, array = _convert(stats, x)
+        return route.reduce(stats, array, **options)
 
     def plan(self, stats: Names, x: Any, **options: Any) -> _core.Plan:
-        return _numpy.library.plan(stats, self._convert(stats, x), **options)
-
-    @staticmethod
-    def _convert(stats: Names, x: Any) -> Any:
-        with naming(stats):
-            return _numpy.to_array(x, "the input")
+        route, array = _convert(stats, x)
+        return route.plan(stats, array, **options)
 
 
 class SubclassRoute(ConvertingRoute):
@@ -29,11 +34,20 @@ class SubclassRoute(ConvertingRoute):
         results = super().reduce(stats, x, **options)
         if options.get("out") is not None:
             return results
+        if isinstance(stats, str):
+            return self._wrap(x, stats, results)
+        return [self._wrap(x, *each) for each in zip(stats, results, strict=True)]
 
-        def wrap(result: Any) -> Any:
-            return x.__array_wrap__(result) if np.ndim(result) else result
-
-        return wrap(results) if isinstance(stats, str) else [wrap(each) for each in results]
+    @staticmethod
+    def _wrap(x: Any, name: str, result: Any) -> Any:
+        if np.ndim(result):
+            return x.__array_wrap__(result)
+        if _numpy.is_position_or_count(name) or isinstance(x, np.matrix):
+            return result
+        try:
+            return x.__array_wrap__(np.asarray(result), None, True)
+        except TypeError:  # NumPy still takes a method that lacks `return_scalar`
+            return x.__array_wrap__(np.asarray(result))
 
 
 class MatrixRoute(SubclassRoute):

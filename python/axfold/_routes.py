@@ -1,36 +1,29 @@
 """Finds how to reduce an input, from its class."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
-from axfold import _core, _numpy, _numpy_forms
+from axfold import _core, _masked, _numpy, _numpy_forms
+from axfold._classes import derives_from, framework_of
 from axfold._types import DType, Route
 
 
-def _derives_from(cls: type, module: str, name: str) -> bool:
-    """Imports nothing: whoever holds an instance has imported its module."""
-    base = getattr(sys.modules.get(module), name, None)
-    return base is not None and issubclass(cls, base)
-
-
 def _find_route(cls: type) -> Route:
-    if _derives_from(cls, "torch", "Tensor"):
+    framework = framework_of(cls)
+    if framework == "torch":
         from axfold import _torch
 
         return _torch.library
-    if _derives_from(cls, "cupy", "ndarray"):
+    if framework == "cupy":
         from axfold import _cupy
 
         return _cupy.library
-    if _derives_from(cls, "jax", "Array") or _derives_from(cls, "jax.core", "Tracer"):
+    if framework == "jax":
         from axfold import _jax
 
         return _jax.route
-    if _derives_from(cls, "numpy.ma", "MaskedArray"):
-        from axfold import _masked
-
+    if derives_from(cls, "numpy.ma", "MaskedArray"):
         return _masked.MaskedRoute()
     if issubclass(cls, np.matrix):
         return _numpy_forms.MatrixRoute()
@@ -58,5 +51,5 @@ def library_of(x: Any) -> _core.Library:
 
 def portable_dtype(dtype: DType) -> DType:
     """One that NumPy's library can read, for where no array tells whose type it is."""
-    is_torchs = _derives_from(type(dtype), "torch", "dtype")
+    is_torchs = derives_from(type(dtype), "torch", "dtype")
     return str(dtype).removeprefix("torch.") if is_torchs else dtype

@@ -121,11 +121,29 @@ def test_matrix(name, axis):
     assert_same(getattr(af, name)(x, axis), getattr(x, name)(axis))
 
 
-def test_subclass_keeps_its_class():
-    class Tagged(np.ndarray):
-        pass
+class Tagged(np.ndarray):
+    def __array_finalize__(self, source):
+        self.tag = getattr(source, "tag", None)
 
-    assert_same(af.sum(GRID.view(Tagged), axis=0), GRID.view(Tagged).sum(axis=0))
+
+@pytest.mark.parametrize("axis", [None, 0])
+@pytest.mark.parametrize("name", ["sum", "mean", "any", "argmax"])
+def test_subclass_keeps_its_class(name, axis):
+    x = GRID.view(Tagged)
+    assert_same(getattr(af, name)(x, axis), getattr(x, name)(axis))
+    assert_same(af.stats(x, (name,), axis)[0], getattr(x, name)(axis))
+
+
+@pytest.mark.filterwarnings("ignore:__array_wrap__ must accept")
+def test_subclass_wraps_a_result_of_rank_0_in_its_own_way():
+    class Terse(Tagged):
+        def __array_wrap__(self, array, context=None):
+            return super().__array_wrap__(array)
+
+    for cls in (Tagged, Terse):
+        x = GRID.view(cls)
+        x.tag = "metres"
+        assert (type(af.sum(x)), af.sum(x).tag, af.sum(x)) == (cls, "metres", 66)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int16, np.uint8, bool])
