@@ -58,7 +58,7 @@ Borrowed borrow_offsets(const Library& library, nb::handle given, nb::handle lik
       offsets = Array::copy_of(offsets, device, library.current_stream(device));
     }
     detail::check_keys({keys}, offsets.device(), shape, axes, device);
-    return {offsets, nb::borrow(given)};
+    return {offsets.borrowed(), nb::borrow(given)};  // or a cached plan would keep them
   }
   if (library.owns(given)) return library.borrow(given, "offsets", Access::read);
   Borrowed host = borrow_host_data(given, "offsets");

@@ -10,14 +10,14 @@
 
 namespace axfold {
 
-// A view that keeps its memory alive; copies share it. GPU memory is allocated and freed in the
-// order of the array's stream, which must outlive the array.
+// A view that keeps its memory alive; copies share it, even those made as a View. GPU memory is
+// allocated and freed in the order of the array's stream, which must outlive them all.
 class AXFOLD_API Array : public View {
  public:
   // Uninitialised and contiguous.
   Array(const Dims& shape, DType dtype, Device device = Device::cpu(), Stream stream = nullptr);
 
-  // Refers to memory that `owner` keeps alive, or that the caller does if it is null.
+  // Refers to memory that `owner` keeps alive, or if that is null, whatever keeps the view's.
   Array(const View& view, std::shared_ptr<void> owner, Stream stream = nullptr);
 
   // Copies the bytes that `source` spans to `device`, keeping its strides, and waits for the copy.
@@ -31,7 +31,7 @@ class AXFOLD_API Array : public View {
   [[nodiscard]] Stream stream() const { return stream_; }
 
   // Shares the memory.
-  [[nodiscard]] Array transposed() const { return {View::transposed(), owner_, stream_}; }
+  [[nodiscard]] Array transposed() const { return {View::transposed(), nullptr, stream_}; }
 
   // The only element. Waits for the array's stream. T must be the array's type.
   template <class T>
@@ -58,7 +58,6 @@ class AXFOLD_API Array : public View {
  private:
   void read(void* destination, DType expected_dtype, std::int64_t expected_size) const;
 
-  std::shared_ptr<void> owner_;
   Stream stream_;
 };
 

@@ -28,7 +28,7 @@ concept WeakNumber = HasDType<T> && !NarrowFloat<T>;
 class AXFOLD_API Expr {
  public:
   // NOLINTBEGIN(google-explicit-constructor): written as lazy(a) - b, or x * 2
-  // The array in its own type. An Array is kept alive; a View's memory is the caller's to keep.
+  // The array in its own type. An Array is kept alive; other memory is the caller's to keep.
   Expr(const View& view);
   Expr(const Array& array);
 

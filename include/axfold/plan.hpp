@@ -24,7 +24,8 @@ inline const RunOptions kUsualRun;
 class AXFOLD_API Plan {
  public:
   // Reads no element of `input`. The options' stream, workspace and executor are not kept: pass
-  // them to run. The views among them are, so their memory must outlast the runs that use it.
+  // them to run. An Array among `where`, `weights`, `initial` and `offsets` is kept alive; your own
+  // memory there must outlast the runs that use it.
   Plan(Stat stat, const View& input, const Options& options = {});
 
   // Several statistics from one read of the input.

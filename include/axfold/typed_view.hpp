@@ -40,7 +40,7 @@ class TypedView {
   TypedView(T* data, const Dims& shape, const Dims& strides, Device device = Device::cpu())
       : erased_(detail::ErasedView::of_memory(data, sizeof(T), shape, strides, device)) {}
 
-  // Throws unless the view's type is T, and it is writable or T is const.
+  // Throws unless the view's type is T, and it is writable or T is const. Keeps an Array alive.
   explicit TypedView(const View& view)
       : erased_(detail::ErasedView::of_view(view, dtype_of<T>, !std::is_const_v<T>)) {}
 

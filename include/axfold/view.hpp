@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <type_traits>
 
 #include "axfold/detail/export.hpp"
@@ -10,9 +11,10 @@
 
 namespace axfold {
 
-// A strided array in memory that someone else owns. Strides may be negative or zero, and the data
-// may have any alignment. All the memory from its lowest element to its highest must be readable,
-// gaps included. A view of const data cannot be an output.
+// A strided array in memory that the caller owns, or that it keeps alive if it was copied from an
+// Array. Strides may be negative or zero, and the data may have any alignment. All the memory from
+// its lowest element to its highest must be readable, gaps included. A view of const data cannot be
+// an output.
 class AXFOLD_API View {
  public:
   // Contiguous, in row-major order.
@@ -55,7 +57,12 @@ class AXFOLD_API View {
   // to reduce over several axes and is a different sequence.
   [[nodiscard]] View transposed() const;
 
+  // The same view, which keeps no memory alive.
+  [[nodiscard]] View borrowed() const;
+
  private:
+  friend class Array;
+
   View(const void* data, bool writable, DType dtype, const Dims& shape, const Dims& byte_strides,
        Device device);
 
@@ -63,6 +70,7 @@ class AXFOLD_API View {
   static Dims in_bytes(const Dims& strides, DType dtype);
 
   const void* data_;
+  std::shared_ptr<void> owner_;
   Dims shape_;
   Dims byte_strides_;
   std::int64_t size_ = 1;

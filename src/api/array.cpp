@@ -54,7 +54,9 @@ Array::Array(const Dims& shape, DType dtype, Device device, Stream stream)
     : Array(allocate_like(from_bytes(&kNeverRead, dtype, shape), device, stream)) {}
 
 Array::Array(const View& view, std::shared_ptr<void> owner, Stream stream)
-    : View(view), owner_(std::move(owner)), stream_(stream) {}
+    : View(view), stream_(stream) {
+  if (owner.use_count() > 0) owner_ = std::move(owner);
+}
 
 Array Array::copy_of(const View& source, Device device, Stream stream) {
   const bool is_sources = device == Device::cpu() || device == source.device();

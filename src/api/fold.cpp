@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "api/reduction.hpp"
+#include "axfold/array.hpp"
 #include "base/fail.hpp"
 #include "gpu/runtime.hpp"
 #include "plan/checks.hpp"
@@ -75,9 +76,10 @@ ErasedView ErasedView::of_view(const View& view, DType expected, bool to_write) 
   if (to_write && !view.writable()) {
     fail(value, "TypedView: the view is read-only; expected a writable one, or a const type");
   }
-  return {
-      View::from_bytes(view.data(), DType::uint8, view.shape(), view.byte_strides(), view.device()),
-      static_cast<std::int64_t>(size_of(expected)), true};
+  const View bytes =
+      View::from_bytes(view.data(), DType::uint8, view.shape(), view.byte_strides(), view.device());
+  return {Array(bytes, std::make_shared<View>(view)), static_cast<std::int64_t>(size_of(expected)),
+          true};
 }
 
 FoldPlan::FoldPlan(std::span<const ErasedView> views, const FoldOptions& given, bool has_initial,

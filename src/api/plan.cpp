@@ -26,7 +26,7 @@ class Plan::Implementation : public Reduction {
  public:
   Implementation(const std::vector<Request>& requests, const View& input, const Options& options)
       : Reduction(input, options.axes, options.keepdims, options.threads, options.offsets),
-        input_(input) {
+        input_(input.borrowed()) {
     plan(requests, input, options, [&](Call& call) { call.inputs[0] = address_of(input); });
   }
 
@@ -119,7 +119,7 @@ class Plan::Implementation : public Reduction {
       const View out = options.out ? *options.out
                                    : View::from_bytes(this, problem_.folds[0].result,
                                                       result_shape(), problem_.device);
-      routine_ = {out, extent_of(out)};
+      routine_ = {out.borrowed(), extent_of(out)};
     }
   }
 

@@ -79,4 +79,10 @@ View View::transposed() const {
   return reversed;
 }
 
+View View::borrowed() const {
+  View unowned = *this;
+  unowned.owner_ = nullptr;
+  return unowned;
+}
+
 }  // namespace axfold

@@ -46,7 +46,7 @@ Fusion::Fusion(std::span<const Expr> operands, std::string_view operation) {
   shape_ = whole.shape;
   device_ = whole.device.value_or(Device::cpu());
   for (const auto& leaf : whole.leaves) {
-    inputs_.push_back({leaf->array, leaf->is_index});
+    inputs_.push_back({leaf->array.borrowed(), leaf->is_index});
   }
   for (const Expr& operand : operands) {
     const Term& term = Term::of(operand);

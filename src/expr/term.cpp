@@ -111,8 +111,7 @@ Expr lazy(const Scalar& scalar) {
     detail::fail(Error::Kind::value, "lazy: the scalar has shape ", number.shape(),
                  "; expected shape (), or the array itself");
   }
-  if (number.device() != Device::cpu())
-    return lazy(Array(number, std::make_shared<Scalar>(scalar)));
+  if (number.device() != Device::cpu()) return lazy(number);
   return Term::share(detail::read_scalar(number, detail::widened(number.dtype())));
 }
 

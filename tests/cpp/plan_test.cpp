@@ -1,4 +1,6 @@
 // Plans run again and again: at other addresses, from many threads, in a caller's workspace.
+#include <algorithm>
+#include <memory>
 #include <thread>
 
 #include "axfold/axfold.hpp"
@@ -104,6 +106,47 @@ TEST(Plans, TakeAnotherMaskWeightsAndInitial) {
   EXPECT_EQ(out.item<float>(), 3);
   average.run(x, out);
   EXPECT_EQ(out.item<float>(), 2);
+}
+
+// A temporary array, whose end `watch` shows.
+Array watched(const Array& array, std::vector<std::weak_ptr<void>>& watch) {
+  const auto owner = std::make_shared<Array>(array);
+  watch.emplace_back(owner);
+  return {array, owner};
+}
+
+TEST(Plans, KeepTemporaryOptionsAliveButNoInputOrOutput) {
+  std::vector<std::weak_ptr<void>> kept;
+  std::vector<std::weak_ptr<void>> dropped;
+  const auto is_gone = [](const std::weak_ptr<void>& owner) { return owner.expired(); };
+  const auto values = [] { return to_device<float>({1, 2, 4}); };
+  const std::array keep{true, false, true};
+  const auto add = [](const Exprs& a, const Exprs& b) { return a[0] + b[0]; };
+  {
+    const Plan average(Stat::mean, watched(values(), dropped),
+                       {.where = watched(Array::copy_of(View(keep.data(), {3}), device()), kept),
+                        .weights = watched(to_device<float>({1, 5, 2}), kept).transposed(),
+                        .offsets = watched(to_device<int>({0, 3}), kept)});
+    const Plan total(Stat::sum, watched(values(), dropped),
+                     {.out = watched(sum(values()), dropped)});
+    const Plan doubled(Stat::sum, lazy(watched(values(), dropped)) * 2,
+                       {.initial = View(watched(sum(values()), kept))});
+    const Join join({values()}, add);
+    const ReducePlan joined({watched(values(), dropped)}, join,
+                            {.offsets = watched(to_device<int>({1, 3}), kept)});
+    const Array result = sum(values(), {.out = watched(sum(values()), kept)});
+    ASSERT_TRUE(std::ranges::none_of(kept, is_gone));
+    EXPECT_TRUE(std::ranges::all_of(dropped, is_gone));
+
+    const Array out({1}, DType::float32, device());
+    average.run(values(), out);
+    EXPECT_EQ(out.item<float>(), 3);
+    joined.run(Exprs{values()}, join, std::vector<View>{out});
+    EXPECT_EQ(out.item<float>(), 6);
+    doubled.run(lazy(values()) * 2, result);
+    EXPECT_EQ(result.item<float>(), 21);
+  }
+  EXPECT_TRUE(std::ranges::all_of(kept, is_gone));
 }
 
 TEST(Plans, GiveEachRequestItsOwnInitial) {

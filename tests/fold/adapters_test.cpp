@@ -94,6 +94,15 @@ static_assert(!Viewable<Eigen::Ref<const Eigen::MatrixXf>>);
 static_assert(!Viewable<Eigen::Tensor<float, 2>>);
 static_assert(!Viewable<Eigen::TensorFixedSize<float, Eigen::Sizes<2>>>);
 
+TEST(TypedView, KeepsATemporaryArrayAlive) {
+  auto numbers = std::make_shared<std::array<int, 2>>(std::array{5, 6});
+  const std::weak_ptr<void> watch = numbers;
+  const TypedView<const int> view(Array(View(numbers->data(), {2}), numbers));
+  numbers.reset();
+  ASSERT_FALSE(watch.expired());
+  EXPECT_EQ(fold_all(view, kXor), 3);
+}
+
 // Enough for several threads.
 const std::vector<int>& many_ones() {
   static const std::vector<int> ones((1 << 20) + 1, 1);
