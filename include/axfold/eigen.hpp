@@ -56,17 +56,19 @@ auto* as_axfold_type(T* data) {
 }  // namespace detail
 
 // A matrix, array, map, block or transpose, in either layout. Axis 0 counts rows and axis 1
-// columns, also in a vector.
+// columns. A type that has one row or one column is a vector, of rank 1.
 template <class Matrix>
   requires detail::EigenMatrix<std::remove_cvref_t<Matrix>> && (!detail::TemporaryOwner<Matrix>)
 View view_of(Matrix&& matrix, Device device = Device::cpu()) {
   static_assert((std::remove_cvref_t<Matrix>::Flags & Eigen::DirectAccessBit) != 0,
                 "axfold: this Eigen expression is not in memory; assign it to a matrix first");
   auto& x = matrix.derived();
-  return {detail::as_axfold_type(x.data()),
-          {x.rows(), x.cols()},
-          {x.rowStride(), x.colStride()},
-          device};
+  auto* const data = detail::as_axfold_type(x.data());
+  if constexpr (std::remove_cvref_t<Matrix>::IsVectorAtCompileTime) {
+    return {data, {x.size()}, {x.innerStride()}, device};
+  } else {
+    return {data, {x.rows(), x.cols()}, {x.rowStride(), x.colStride()}, device};
+  }
 }
 
 // A Tensor, TensorFixedSize or TensorMap, in either layout, with Eigen's axis numbers.

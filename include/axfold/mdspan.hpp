@@ -21,15 +21,35 @@ concept Mdspan = requires(const T& span) {
   span.is_strided();
 };
 
+// That of the span's own library, whichever that is.
+template <template <class...> class Span, class T, class Extents, class Layout, class Accessor>
+typename Span<T, Extents, Layout>::accessor_type default_accessor_of(
+    const Span<T, Extents, Layout, Accessor>& span);
+
+// One that converts to the default, as std::aligned_accessor does, has the same elements. One that
+// is derived from it converts whatever it reads.
+template <class Accessor, class Default>
+concept ReadsAs = std::is_same_v<Accessor, Default> || (std::is_convertible_v<Accessor, Default> &&
+                                                        !std::is_base_of_v<Default, Accessor>);
+
+template <class Span>
+concept HasOwnAccessor =
+    (requires { typename Span::accessor_type; } || requires(const Span& span) { span.accessor(); }) &&
+    !requires(const Span& span) {
+      requires ReadsAs<typename Span::accessor_type, decltype(detail::default_accessor_of(span))>;
+    };
+
 }  // namespace detail
 
 // Any strided layout, with the span's axis numbers.
 template <detail::Mdspan Span>
 View view_of(const Span& span, Device device = Device::cpu()) {
   using Element = typename Span::element_type;
-  static_assert(std::is_convertible_v<decltype(span.data_handle()), Element*> &&
-                    std::is_same_v<typename Span::reference, Element&>,
-                "axfold: the mdspan's accessor must read plain memory");
+  static_assert(
+      std::is_convertible_v<decltype(span.data_handle()), Element*> &&
+          std::is_same_v<typename Span::reference, Element&> && !detail::HasOwnAccessor<Span>,
+      "axfold: a View reads plain memory, and cannot call the mdspan's own accessor; use the "
+      "default accessor with a strided layout, or fold over an IteratorView");
   if (!span.is_strided()) {
     throw Error(Error::Kind::value,
                 "view_of: the mdspan's layout has no strides; expected a strided one");

@@ -59,7 +59,8 @@ TEST(Eigen, ViewsMapsAndNarrowFloats) {
 template <class Matrix>
 void expect_same_elements(const Matrix& matrix) {
   const View view = view_of(matrix);
-  ASSERT_EQ(view.shape(), Dims(matrix.rows(), matrix.cols()));
+  ASSERT_EQ(view.shape(), Matrix::IsVectorAtCompileTime ? Dims{matrix.size()}
+                                                        : Dims(matrix.rows(), matrix.cols()));
   const std::vector<int> elements = max(view, {.axes = {}}).template to_vector<int>();
   for (int i = 0; i < matrix.size(); ++i) {
     EXPECT_EQ(elements[i], matrix(i / matrix.cols(), i % matrix.cols()));
@@ -75,6 +76,11 @@ void check_matrix_views() {
   expect_same_elements(matrix.transpose());
   expect_same_elements(matrix.row(2));
   expect_same_elements(matrix.col(3));
+  expect_same_elements(matrix.row(2).transpose());
+  expect_same_elements(matrix.row(2).segment(1, 4));
+  expect_same_elements(matrix.diagonal());
+  expect_same_elements(matrix.template block<1, 1>(2, 3));
+  expect_same_elements(matrix.middleRows(2, 1));
   expect_same_elements(Eigen::Map<Eigen::ArrayXi, 0, Eigen::InnerStride<3>>(matrix.data(), 4));
   EXPECT_TRUE(view_of(matrix.col(3)).writable());
   EXPECT_FALSE(view_of(std::as_const(matrix).col(3)).writable());
@@ -83,6 +89,15 @@ void check_matrix_views() {
 TEST(Eigen, ViewsMatricesInBothLayouts) {
   check_matrix_views<Eigen::RowMajor>();
   check_matrix_views<Eigen::ColMajor>();
+}
+
+TEST(Eigen, AVectorDoesNotBroadcastIntoAnOuterProduct) {
+  const Eigen::Vector3f column(1, 2, 3);
+  const Eigen::RowVectorXf row = column;
+  const View plain(column.data(), {3});
+  EXPECT_EQ(sum(lazy(view_of(column)) * plain).item<float>(), 14);
+  EXPECT_EQ(sum(lazy(view_of(column)) * view_of(row)).item<float>(), 14);
+  EXPECT_EQ(view_of(column.block(0, 0, 3, 1)).shape(), Dims(3, 1));
 }
 
 template <class T>

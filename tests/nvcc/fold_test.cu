@@ -231,6 +231,13 @@ TEST(Fold, LambdasOverBroadcastViewsAndThrustIterators) {
   }
 }
 
+template <class T>
+struct EveryOther : cuda::std::default_accessor<T> {
+  static T& access(T* data, std::size_t i) { return data[2 * i]; }
+};
+static_assert(detail::HasOwnAccessor<cuda::std::mdspan<int, cuda::std::dextents<int, 1>,
+                                                       cuda::std::layout_right, EveryOther<int>>>);
+
 TEST(Host, ViewsARealMdspan) {
   const int data[] = {1, 2, 3, 4, 5, 6};
   using Extents = cuda::std::dextents<int, 2>;
