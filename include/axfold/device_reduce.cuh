@@ -12,9 +12,9 @@ namespace axfold {
 // Call each function twice. With null `storage` it only sets `bytes`, to at least 1. With that much
 // device memory, of any alignment and contents, it queues the reduction on `stream`.
 //
-// Operators must be associative, and need not commute. Too little storage and a negative count give
-// cudaErrorInvalidValue or hipErrorInvalidValue, and nothing is written. With nvcc's -rdc=true,
-// kernels can call these too.
+// Operators must be associative, and need not commute; `plus` adds halves as floats. Too little
+// storage and a negative count give cudaErrorInvalidValue or hipErrorInvalidValue, and nothing is
+// written. With nvcc's -rdc=true, kernels can call these too.
 struct DeviceReduce {
   // join(initial, the fold of the items), or `initial` if there are none.
   template <class Input, class Output, class Join, class T, class Count>
@@ -48,7 +48,8 @@ struct DeviceReduce {
     return reduce_sequence(storage, bytes, in, count, reducer, IteratorStorer<Output>{out}, stream);
   }
 
-  // Accumulates in the type of output + item. For float and double, the bits of axfold::sum.
+  // Accumulates in the type of output + item, with halves as floats. For floating types, the bits
+  // of axfold::sum.
   template <class Input, class Output, class Count>
   AXFOLD_LAUNCHER static GpuStatus Sum(void* storage, std::size_t& bytes, Input in, Output out,
                                        Count count, GpuStream stream = nullptr) {

@@ -1,5 +1,8 @@
 // DeviceSegmentedReduce and ReduceByKey: bit for bit against the plain fold, and against CUB where
 // order is moot.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <thrust/functional.h>
 #include <thrust/iterator/constant_iterator.h>
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/discard_iterator.h>
@@ -165,6 +168,46 @@ struct Over {
   long divisor;
   __host__ __device__ long operator()(long x) const { return x / divisor; }
 };
+
+// The first two overflow a __half, and a bfloat16 drops the 1 beside them.
+template <class Half>
+void expect_sums_in_float() {
+  std::vector<Half> items(10'000, Half(0.F));
+  items[0] = items[1] = Half(49'152.F);
+  items[2] = Half(1.F);
+  items[8] = items[9] = Half(-49'152.F);
+  const Buffer<Half> in(items);
+  const Buffer<int> offsets(std::vector{0, 10'000});
+  const Buffer<int> runs(1);
+  const auto total = [](const auto& call) { return static_cast<float>(run<Half>(call)); };
+  EXPECT_EQ(1, total([&](void* storage, std::size_t& bytes, Half* out) {
+              return DeviceReduce::Sum(storage, bytes, in.data(), out, 10'000);
+            }));
+  EXPECT_EQ(3, total([&](void* storage, std::size_t& bytes, Half* out) {
+              return DeviceReduce::Reduce(storage, bytes, in.data(), out, 10'000,
+                                          thrust::plus<Half>{}, Half(2.F));
+            }));
+  EXPECT_EQ(1, total([&](void* storage, std::size_t& bytes, Half* out) {
+              return DeviceSegmentedReduce::Sum(storage, bytes, in.data(), out, 1, offsets.data(),
+                                                offsets.data() + 1);
+            }));
+  // A run within a tile, and one across tiles.
+  for (const long length : {10, 10'000}) {
+    const auto keys =
+        thrust::make_transform_iterator(thrust::make_counting_iterator(0L), Over{length});
+    const auto sums = results_of<Half>(10'000 / length, [&](void* storage, std::size_t& bytes,
+                                                            Half* out) {
+      return DeviceReduce::ReduceByKey(storage, bytes, keys, thrust::make_discard_iterator(),
+                                       in.data(), out, runs.data(), cuda::std::plus<>{}, 10'000);
+    });
+    EXPECT_EQ(static_cast<float>(sums[0]), 1);
+  }
+}
+
+TEST(Halves, AreSummedInFloatByEveryFunction) {
+  expect_sums_in_float<__half>();
+  expect_sums_in_float<__nv_bfloat16>();
+}
 
 // Positions need 64 bits.
 TEST(ByKey, CountsRunsBetweenFancyIteratorsAndInAGraph) {

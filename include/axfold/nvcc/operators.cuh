@@ -1,10 +1,13 @@
-// DeviceReduce's reducers. They have CUB's accumulator types and empty results.
+// DeviceReduce's reducers. They have CUB's empty results, and its accumulator types but for halves.
 #pragma once
+
+#include <functional>
 
 #if defined(__HIP__)
 #include <limits>
 #include <type_traits>
 #else
+#include <cuda/std/functional>
 #include <cuda/std/limits>
 #include <cuda/std/type_traits>
 #endif
@@ -31,10 +34,25 @@ struct Identity {
   }
 };
 
+// Halves are added and compared as floats, which hold them exactly.
+template <class T>
+using Widened = If<strict::Half<T>, float, T>;
+
+template <class Join>
+inline constexpr bool kIsPlus = false;
+template <class T>
+inline constexpr bool kIsPlus<::std::plus<T>> = true;
+#if !defined(__HIP__)
+template <class T>
+inline constexpr bool kIsPlus<::cuda::std::plus<T>> = true;
+#endif
+
 // Initial is the type that decides the accumulator, whether or not there is such a value.
 template <class T, class Join, class Transform, class Initial>
 struct Folding {
-  using State = CallResult<Join, Initial, CallResult<Transform, T>>;
+  using Joined = CallResult<Join, Initial, CallResult<Transform, T>>;
+  static constexpr bool kAddsHalves = kIsPlus<Join> && strict::Half<Joined>;
+  using State = If<kAddsHalves, float, Joined>;
 
   Join operation;
   Transform transform;
@@ -43,10 +61,19 @@ struct Folding {
     return strict::cast<State>(gpu::call(transform, unbox(x)));
   }
   [[nodiscard]] AXFOLD_DEVICE State join(const State& a, const State& b) const {
-    return gpu::call(operation, a, b);
+    return apply(a, b);
   }
   [[nodiscard]] AXFOLD_DEVICE State finish(const State& state, int64 /*count*/) const {
     return state;
+  }
+
+  template <class Left>
+  [[nodiscard]] AXFOLD_DEVICE auto apply(const Left& a, const State& b) const {
+    if constexpr (kAddsHalves) {
+      return strict::add(strict::cast<float>(a), b);
+    } else {
+      return gpu::call(operation, a, b);
+    }
   }
 };
 
@@ -57,12 +84,12 @@ struct FoldingFrom : Folding<T, Join, Transform, Initial> {
   Boxed<Initial> initial;
 
   [[nodiscard]] AXFOLD_DEVICE auto finish(const State& state, int64 /*count*/) const {
-    return gpu::call(this->operation, unbox(initial), state);
+    return this->apply(unbox(initial), state);
   }
   [[nodiscard]] AXFOLD_DEVICE Initial empty() const { return unbox(initial); }
 };
 
-// Where the two do not add, as with float and __half, the output's type serves.
+// Where the two do not add, the output's type serves.
 template <class Output, class T>
 struct SumType {
   using Type = Output;
@@ -76,17 +103,13 @@ struct SumType<Output, T> {
 // No zero is joined, so a sum of negative zeros keeps its sign.
 template <class T, class Output>
 struct Adding {
-  using State = typename SumType<Output, T>::Type;
+  using State = typename SumType<Widened<Output>, Widened<T>>::Type;
 
   AXFOLD_DEVICE static State lift(const Boxed<T>& x) { return strict::cast<State>(unbox(x)); }
   AXFOLD_DEVICE static State join(const State& a, const State& b) { return strict::add(a, b); }
   AXFOLD_DEVICE static State finish(const State& sum, int64 /*count*/) { return sum; }
   AXFOLD_DEVICE static Output empty() { return Output{}; }
 };
-
-// Halves are compared as floats, which hold them exactly.
-template <class T>
-using Comparable = If<strict::Half<T>, float, T>;
 
 template <class T, bool kLargest>
 AXFOLD_DEVICE T opposite_limit() {
@@ -102,7 +125,7 @@ AXFOLD_DEVICE T opposite_limit() {
 // No limit is joined, so infinite data gives the infinity.
 template <class T, bool kLargest>
 struct Bounding {
-  using State = Comparable<T>;
+  using State = Widened<T>;
 
   AXFOLD_DEVICE static State lift(const Boxed<T>& x) { return strict::cast<State>(unbox(x)); }
   AXFOLD_DEVICE static State join(const State& a, const State& b) {
@@ -117,11 +140,11 @@ struct Bounding {
 // Elements are compared in the type of the output.
 template <class T, class Output, bool kLargest>
 struct Locating {
-  using State = Pair<Comparable<Output>, int64>;
+  using State = Pair<Widened<Output>, int64>;
   using Result = Pair<Output, int64>;
 
   AXFOLD_DEVICE static State lift(const Boxed<T>& x) {
-    return {strict::cast<Comparable<Output>>(strict::cast<Output>(unbox(x))), 0};
+    return {strict::cast<Widened<Output>>(strict::cast<Output>(unbox(x))), 0};
   }
   AXFOLD_DEVICE static State shifted(const State& state, int64 by) {
     return {state.first, state.second + by};

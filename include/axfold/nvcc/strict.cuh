@@ -72,13 +72,10 @@ AXFOLD_DEVICE T opaque(T x) {
   return x;
 }
 
-// A float has over twice a half's digits, so rounding to it first changes nothing.
 template <class T>
 AXFOLD_DEVICE T add(T a, T b) {
   if constexpr (Floating<T>) {
     return opaque(a) + opaque(b);
-  } else if constexpr (Half<T>) {
-    return cast<T>(add(cast<float>(a), cast<float>(b)));
   } else {
     return static_cast<T>(a + b);
   }
@@ -102,8 +99,6 @@ AXFOLD_DEVICE T add(T a, T b) {
     return a;
   } else if constexpr (kSame<T, double>) {
     return __dadd_rn(a, b);
-  } else if constexpr (Half<T>) {
-    return __hadd_rn(a, b);
   } else {
     return static_cast<T>(a + b);
   }
