@@ -53,7 +53,6 @@ constexpr KernelBody kFoldSubtrees{
     .call =
         "fold_subtrees<Stored>(arguments.job, arguments.loader, reducer, arguments.storer.order)",
     .label = "subtrees",
-    .opening = "wait_for_elements(arguments.job)",
     .has_shelves = true,
     .has_wide_index = true};
 constexpr KernelBody kJoinOrFinish{

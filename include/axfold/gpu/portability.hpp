@@ -95,14 +95,6 @@ AXFOLD_DEVICE void admit_next_kernel() {
 #endif
 }
 
-// A kernel so admitted may then read, without a wait, what the one ahead of it does not write: all
-// before that one have ended, and the fence drops what they left in this multiprocessor's cache.
-AXFOLD_DEVICE void see_all_but_last_kernel() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("fence.acq_rel.gpu;" ::: "memory");
-#endif
-}
-
 // From global memory. Not a read-only load, which a compiler may move ahead of a wait.
 template <int kBytes>
 AXFOLD_DEVICE Word<kBytes> load_input_word(const char* address) {

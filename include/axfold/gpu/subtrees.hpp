@@ -36,12 +36,6 @@ AXFOLD_DEVICE typename Reducer::State fold_leaves(const Reducer& reducer, const 
   return state;
 }
 
-// The ragged ends need nothing of the blocks' kernel, so they are folded while it runs.
-AXFOLD_DEVICE void wait_for_elements(const ChunkCut& cut) {
-  if (cut.blocks > 0) return see_all_but_last_kernel();
-  wait_for_earlier_kernels();
-}
-
 // A block makes one subtree for a group of outputs. Its threads lie [part of the subtree][output].
 template <class Stored, class Loader, class Reducer, class Order>
 AXFOLD_DEVICE void fold_subtrees(const ChunkCut& cut, const Loader& loader, const Reducer& reducer,
@@ -65,9 +59,7 @@ AXFOLD_DEVICE void fold_subtrees(const ChunkCut& cut, const Loader& loader, cons
     const auto cursor = loader.sequence(output);
     const auto element = [&](int64 position) { return reducer.lift(loader.one(cursor, position)); };
     state = gpu::fold_leaves(reducer, element, first + int64{part} * leaves, leaves, 1);
-  }
-  wait_for_earlier_kernels();
-  if (is_at_work && span_bits > 0) {
+  } else if (is_at_work) {
     const Shelf<Stored> blocks{cut.block_shelf, cut.blocks * cut.outputs};
     const auto block = [&](int64 i) { return blocks.template get<State>(i * cut.outputs + place); };
     const int64 first_block = (first - cut.first_in_blocks) >> span_bits;
