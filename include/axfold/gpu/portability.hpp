@@ -146,16 +146,11 @@ AXFOLD_DEVICE uint64 add_at_once(uint64* word, uint64 value) {
 }
 
 // A number for the block, such that all with lower ones have started and so may be waited for.
-// NVIDIA's GPUs start blocks in order, as CUB's scans assume too. Others count them, from zero.
-AXFOLD_DEVICE int number_in_starting_order([[maybe_unused]] uint64* started,
-                                           [[maybe_unused]] int& shared) {
-#if defined(__CUDA_ARCH__)
-  return block_index();
-#else
+// No vendor promises to start blocks in order, so they count themselves, from zero.
+AXFOLD_DEVICE int number_in_starting_order(uint64* started, int& shared) {
   if (thread_index() == 0) shared = static_cast<int>(add_at_once(started, 1));
   sync_block();
   return shared;
-#endif
 }
 
 #if defined(__HIP__)
