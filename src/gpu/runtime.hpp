@@ -1,22 +1,21 @@
 // A GPU's driver and compiler, loaded on first use. Every function is safe to call from any thread,
 // leaves that thread's current context or device as it found it, and throws Error on failure.
+// Each opens a DeviceScope, which is free inside the caller's.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "axfold/chunks/place.hpp"
 #include "axfold/device.hpp"
+#include "axfold/fold/device_scope.hpp"
 #include "base/fail.hpp"
 
 namespace axfold::detail::gpu {
-
-class Driver;
 
 struct Card {
   std::string name;
@@ -31,26 +30,6 @@ struct Card {
 int device_count(Device::Kind kind);
 
 const Card& card(Device device);
-
-// While it lives, this thread is on the device: in CUDA, in the primary context, which the runtime
-// and the libraries built on it share. The thread may also make calls that a graph capture, its own
-// or another thread's, would forbid. That is sound because what those calls make (contexts, pools
-// and modules) outlives any graph. Each function here opens one, which is free inside the caller's.
-class DeviceScope {
- public:
-  explicit DeviceScope(Device device);
-  ~DeviceScope();
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-
-  [[nodiscard]] const Driver& driver() const { return driver_; }
-
- private:
-  const Driver& driver_;
-  Device outer_;
-  std::optional<int> entered_;
-  int outer_capture_mode_ = 0;
-};
 
 // Throws unless one launch on `device` can have this many blocks, which `subject` needs.
 template <class... Parts>

@@ -287,6 +287,20 @@ Status cuCtxGetCurrent(Handle* context) {
   return set(context, context_depth > 0 ? contexts[context_depth - 1] : nullptr);
 }
 
+Status cuCtxGetDevice(int* device) {
+  return guarded([&] { *device = current_device(); });
+}
+
+Status cuCtxCreate_v2(Handle* context, unsigned, int device) {
+  return cuCtxPushCurrent_v2(*context = new int(device));
+}
+
+Status cuCtxDestroy_v2(Handle context) {
+  if (context_depth > 0 && contexts[context_depth - 1] == context) --context_depth;
+  delete static_cast<int*>(context);
+  return kSuccess;
+}
+
 Status cuCtxPushCurrent_v2(Handle context) {
   record();
   return set(&contexts.at(context_depth++), context);
@@ -437,7 +451,8 @@ Status cuMemcpyAsync(void* to, const void* from, std::size_t bytes, Handle strea
 
 // Kernels
 
-Status cuModuleLoadData(Handle* module, const void* image) {
+Status cuLibraryLoadData(Handle* module, const void* image, int*, void**, unsigned, int*, void**,
+                         unsigned) {
   return guarded([&] {
     forbid_under_capture("loading a module");
     *module =
@@ -447,9 +462,11 @@ Status cuModuleLoadData(Handle* module, const void* image) {
   });
 }
 
-Status cuModuleGetFunction(Handle* function, Handle module, const char* name) {
+Status cuLibraryGetKernel(Handle* function, Handle module, const char* name) {
   return std::string_view(name) == "axfold_kernel" ? set(function, module) : kInvalidValue;
 }
+
+Status cuKernelGetFunction(Handle* function, Handle kernel) { return set(function, kernel); }
 
 Status cuLaunchKernelEx(const LaunchConfiguration* launch, Handle function, void**, void** extra) {
   return guarded([&] {

@@ -153,10 +153,10 @@ Status hipMemcpyAsync(void* to, const void* from, std::size_t bytes, int kind, H
 // Kernels
 
 Status hipModuleLoadData(Handle* module, const void* image) {
-  return on_device(cuModuleLoadData, module, image);
+  return on_device(cuLibraryLoadData, module, image, nullptr, nullptr, 0, nullptr, nullptr, 0);
 }
 Status hipModuleGetFunction(Handle* function, Handle module, const char* name) {
-  return on_device(cuModuleGetFunction, function, module, name);
+  return on_device(cuLibraryGetKernel, function, module, name);
 }
 
 Status hipModuleLaunchKernel(Handle function, unsigned blocks_x, unsigned blocks_y,

@@ -127,6 +127,17 @@ TEST(Memory, AStreamsScratchGrowsWithItsCountersZero) {
             nullptr);
 }
 
+TEST(Memory, EachContextsDefaultStreamHasScratchOfItsOwn) {
+  if (on_emulator() || on_hip()) GTEST_SKIP() << "needs NVIDIA's driver";
+  const auto scratch = [] {
+    return gpu::StreamScratch(tested_gpu(), nullptr, 100, gpu::StreamScratch::Use::within_a_kernel)
+        .data();
+  };
+  void* const primary = scratch();
+  const Owned context("cuCtxDestroy_v2", "cuCtxCreate_v2", 0U, 0);
+  EXPECT_NE(scratch(), primary);
+}
+
 TEST(Memory, RecoversFromRunningOut) {
   EXPECT_TRUE(
       contains(error_of(memory, [] { gpu::Buffer(tested_gpu(), std::size_t{1} << 42, nullptr); }),

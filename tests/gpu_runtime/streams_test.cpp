@@ -4,6 +4,7 @@
 #include <bit>
 #include <chrono>
 #include <future>
+#include <numeric>
 #include <thread>
 
 #include "axfold/axfold.hpp"
@@ -92,6 +93,26 @@ TEST(Graph, ReplaysWithTheCallersDirtyWorkspace) {
     cuda("cuGraphLaunch", graph.get(), rows.stream());
     ASSERT_EQ(rows.sums(), expected) << "replay " << replay;
   }
+}
+
+TEST(Graph, CanBeClonedIfTheCallHadAWorkspace) {
+  if (on_emulator() || on_hip()) GTEST_SKIP() << "needs NVIDIA's driver";
+  Rows rows;
+  const Plan plan(Stat::sum, rows.input(), {.axes = {1}});
+  const Owned memory = device_memory(plan.workspace_bytes());
+  const auto can_be_cloned = [&](Workspace workspace) {
+    void* graph = nullptr;
+    void* clone = nullptr;
+    cuda("cuStreamBeginCapture_v2", rows.stream(), 0);
+    plan.run(rows.input(), rows.out(), {.stream = rows.stream(), .workspace = workspace});
+    cuda("cuStreamEndCapture", rows.stream(), &graph);
+    const bool is_cloned = try_cuda("cuGraphClone", &clone, graph) == 0;
+    if (is_cloned) cuda("cuGraphDestroy", clone);
+    cuda("cuGraphDestroy", graph);
+    return is_cloned;
+  };
+  EXPECT_TRUE(can_be_cloned({memory.get(), plan.workspace_bytes()}));
+  EXPECT_FALSE(can_be_cloned({}));
 }
 
 TEST(Graph, CapturesAResultThatFeedsTheNextCall) {
@@ -237,6 +258,48 @@ TEST(Streams, AFullSumIsOneLaunchAndAFewQuestions) {
             "cuCtxGetCurrent cuThreadExchangeStreamCaptureMode cuPointerGetAttributes "
             "cuPointerGetAttributes cuStreamIsCapturing cuStreamGetId cuLaunchKernelEx "
             "cuThreadExchangeStreamCaptureMode ");
+}
+
+// The emulator runs each launch at once, so there only its list of calls shows the context.
+TEST(Streams, TheDefaultOneIsThatOfTheCallersContext) {
+  if (on_hip()) GTEST_SKIP() << "HIP has one context for each device";
+  Rows rows;
+  const Plan plan(Stat::sum, rows.input());
+  const std::int64_t length = row_length();
+  const std::size_t bytes = static_cast<std::size_t>(length) * sizeof(float);
+  for (int round = 1; round <= 2; ++round) {
+    const Owned context("cuCtxDestroy_v2", "cuCtxCreate_v2", 0U, 0);
+    const Owned memory = device_memory(bytes);
+    const View input(static_cast<const float*>(memory.get()), {length}, tested_gpu());
+    const auto fill = [&](float element) {
+      cuda("cuMemsetD32Async", memory.get(), std::bit_cast<unsigned>(element), length, Stream{});
+    };
+    fill(0);
+    ASSERT_EQ(sum(input).item<float>(), 0);
+    if (on_emulator()) {
+      EXPECT_FALSE(contains(driver_calls(input, nullptr), "cuCtxPushCurrent"));
+    } else {
+      void (*dawdle)(void*) = [](void*) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      };
+      cuda("cuLaunchHostFunc", Stream{}, dawdle, static_cast<void*>(nullptr));
+    }
+    fill(1);
+    EXPECT_EQ(sum(input).item<float>(), static_cast<float>(length));
+    EXPECT_EQ(current_context(), reinterpret_cast<std::intptr_t>(context.get()));
+
+    // A stream of the primary context serves here too.
+    const Array out({}, DType::float32, tested_gpu(), rows.stream());
+    const Array workspace({plan.workspace_bytes()}, DType::uint8, tested_gpu(), rows.stream());
+    const std::vector<float> sums = [&] {
+      const InContext primary;
+      return rows.refill(round);
+    }();
+    plan.run(
+        rows.input(), out,
+        {.stream = rows.stream(), .workspace = {workspace.mutable_data(), plan.workspace_bytes()}});
+    EXPECT_EQ(out.item<float>(), std::accumulate(sums.begin(), sums.end(), 0.F));
+  }
 }
 
 // More streams than keep scratch memory, with calls that plan, allocate and free as they go. It

@@ -5,7 +5,7 @@ execute_process(COMMAND ${NM} --dynamic --defined-only --demangle ${LIBRARY}
 
 # Inline code in the public headers calls these.
 set(needed_by_headers
-  throw_rank_too_high ErasedView FoldPlan
+  throw_rank_too_high ErasedView FoldPlan gpu::DeviceScope
   "cpu::run_(segment_)?fold" "cpu::(segment_)?fold_workspace_bytes" cpu::fold_subtrees
   Subtrees ChunkForm Joiner Ranks reduce_across subtrees_of
   subtrees_for_fold check_fold_update append_to_fold merge_folds finish_fold)

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cuda/std/functional>
 #include <cuda/std/mdspan>
+#include <thread>
 
 #include "axfold/axfold.hpp"
 #include "axfold/device_reduce.cuh"
@@ -188,6 +189,20 @@ TEST(Fold, ReplaysInAGraphWithAWorkspaceAndAStridedOutput) {
   check(cudaGraphExecDestroy(runnable));
   check(cudaGraphDestroy(graph));
   check(cudaStreamDestroy(stream));
+}
+
+// A thread without a context is on device 0, and going back there would open that.
+TEST(Fold, LeavesAThreadWithoutAContext) {
+  int (*current_context)(void**) = nullptr;
+  check(cudaGetDriverEntryPointByVersion("cuCtxGetCurrent",
+                                         reinterpret_cast<void**>(&current_context), 12000, 0));
+  const Buffer<uint32_t> in(std::vector{3U, 4U});
+  std::jthread([&] {
+    EXPECT_EQ(fold_all(TypedView(in.data(), {2}, Device::cuda()), Mix{}), Mix{}(3, 4));
+    void* context = &context;
+    current_context(&context);
+    EXPECT_EQ(context, nullptr);
+  });
 }
 
 // An extended lambda cannot be written in a test's body, which is private.

@@ -1,5 +1,6 @@
 """GPU calls are ordered on the library's current stream, and can be captured in a graph."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -217,6 +218,39 @@ def test_torch_allocates_the_result_alone(library):
     total = af.sum(x, axis=0)
     assert 0 < torch.cuda.max_memory_allocated() - before <= 512
     assert total.tolist() == [LENGTH] * 4
+
+
+@TORCH
+@pytest.mark.parametrize("is_current", [True, False])
+def test_torch_green_context(library, is_current):
+    """Its default stream is not the primary context's, though both are numbered 0."""
+    torch = library.module
+    x = ones(library)
+
+    def reduce():
+        accumulator = af.Accumulator("sum", 1)
+        accumulator.update(x[:, 1:])
+        return af.sum(x, axis=1), accumulator.result(), af.segment_reduce("sum", x, offsets, 1)
+
+    offsets = library.put(np.int64([0, LENGTH]))
+    reduce()
+    green = torch.cuda.green_contexts.GreenContext.create(num_sms=16)
+    with contextlib.ExitStack() as stack:
+        torch.cuda.synchronize()
+        if is_current:
+            green.set_context()
+            stack.callback(green.pop_context)
+        else:
+            stack.enter_context(torch.cuda.stream(green.Stream()))
+        for value in (2, 3):
+            torch.cuda._sleep(DELAY_CYCLES)
+            x.fill_(value)
+            total, accumulated, segments = reduce()
+            x.fill_(0)
+            assert total.tolist() == segments.flatten().tolist() == [value * LENGTH] * 4
+            assert accumulated.tolist() == [value * (LENGTH - 1)] * 4
+    del green
+    assert af.sum(x.fill_(1), axis=1).tolist() == [LENGTH] * 4
 
 
 @pytest.mark.libraries("torch-cuda", "cupy")

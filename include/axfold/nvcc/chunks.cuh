@@ -83,7 +83,7 @@ template <class Adapted>
 void launch_chain(const Chain& chain, int64 outputs, char* to, const Adapted& reducer,
                   Place place) {
   constexpr int64 kStateBytes = sizeof(typename Adapted::State);
-  const CurrentDevice current(place.device.index);
+  const DeviceScope scope(place.device);
   ChainJob job(chain, outputs, kStateBytes);
   job.to = to;
   gpu::start_small(&chain_kernel<Adapted>, ChainArguments<Adapted>{job, reducer}, job.grid_blocks(),
@@ -118,7 +118,7 @@ void launch_subtrees(const FoldPlan& plan, const Source<Function, Indices, Acces
     throw Error(Error::Kind::value, "the chunk has sequences of " + std::to_string(plan.length) +
                                         "; expected at most 2^40 on a GPU");
   }
-  const CurrentDevice current(plan.device.index);
+  const DeviceScope scope(plan.device);
   const InChunk<Adapted> reducer{adapted, plan.origin};
   ChunkCut cut(subtrees.data(), static_cast<int>(subtrees.size()), plan.outputs, kStateBytes,
                (sizeof(Loaded<Accesses>) + ...));

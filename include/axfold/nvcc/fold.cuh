@@ -12,6 +12,7 @@
 
 #include "axfold/array.hpp"
 #include "axfold/error.hpp"
+#include "axfold/fold/device_scope.hpp"
 #include "axfold/nvcc/strided.cuh"
 
 namespace axfold::detail::gpu {
@@ -34,24 +35,6 @@ inline void require_a_grid(int64 blocks) {
 inline GpuStream stream_of(Stream stream) {
   return stream ? static_cast<GpuStream>(stream) : legacy_stream();
 }
-
-// Makes a device current while it lives.
-class CurrentDevice {
- public:
-  explicit CurrentDevice(int index) : index_(index) {
-    throw_on_failure(AXFOLD_VENDOR(GetDevice)(&previous_));
-    if (previous_ != index_) throw_on_failure(AXFOLD_VENDOR(SetDevice)(index_));
-  }
-  ~CurrentDevice() {
-    if (previous_ != index_) static_cast<void>(AXFOLD_VENDOR(SetDevice)(previous_));
-  }
-  CurrentDevice(const CurrentDevice&) = delete;
-  CurrentDevice& operator=(const CurrentDevice&) = delete;
-
- private:
-  int index_;
-  int previous_ = 0;
-};
 
 // An Adapted reducer behind the fused function.
 template <class Function, class Indices, class Adapted>
@@ -207,7 +190,7 @@ std::size_t fold_workspace_bytes(const FoldPlan& plan, const AnySource& source,
 // Calls run(workspace, stream) on the plan's device, with the caller's workspace or a pooled one.
 template <class Run>
 void with_workspace(const FoldPlan& plan, std::size_t bytes, const Run& run) {
-  const CurrentDevice current(plan.device.index);
+  const DeviceScope scope(plan.device);
   const Stream stream = plan.options.stream;
   void* workspace = plan.options.workspace.data;
   std::optional<Array> pooled;

@@ -36,33 +36,35 @@ struct LaunchConfiguration {
 };
 
 // F(name after "cu", suffix of the exported symbol, parameters...)
-#define AXFOLD_CUDA_FUNCTIONS(F)                                  \
-  F(Init, , unsigned)                                             \
-  F(DriverGetVersion, , int*)                                     \
-  F(GetErrorName, , Status, const char**)                         \
-  F(GetErrorString, , Status, const char**)                       \
-  F(DeviceGetCount, , int*)                                       \
-  F(DeviceGet, , int*, int)                                       \
-  F(DeviceGetName, , char*, int, int)                             \
-  F(DeviceGetAttribute, , int*, int, int)                         \
-  F(DevicePrimaryCtxRetain, , Handle*, int)                       \
-  F(CtxGetCurrent, , Handle*)                                     \
-  F(CtxPushCurrent, _v2, Handle)                                  \
-  F(CtxPopCurrent, _v2, Handle*)                                  \
-  F(ThreadExchangeStreamCaptureMode, , int*)                      \
-  F(StreamGetId, , Handle, unsigned long long*)                   \
-  F(StreamIsCapturing, , Handle, int*)                            \
-  F(StreamSynchronize, , Handle)                                  \
-  F(PointerGetAttributes, , unsigned, int*, void**, const void*)  \
-  F(MemPoolCreate, , Handle*, const PoolProperties*)              \
-  F(MemPoolSetAttribute, , Handle, int, void*)                    \
-  F(MemPoolTrimTo, , Handle, std::size_t)                         \
-  F(MemAllocFromPoolAsync, , void**, std::size_t, Handle, Handle) \
-  F(MemFreeAsync, , void*, Handle)                                \
-  F(MemsetD8Async, , void*, unsigned char, std::size_t, Handle)   \
-  F(MemcpyAsync, , void*, const void*, std::size_t, Handle)       \
-  F(ModuleLoadData, , Handle*, const void*)                       \
-  F(ModuleGetFunction, , Handle*, Handle, const char*)            \
+#define AXFOLD_CUDA_FUNCTIONS(F)                                                             \
+  F(Init, , unsigned)                                                                        \
+  F(DriverGetVersion, , int*)                                                                \
+  F(GetErrorName, , Status, const char**)                                                    \
+  F(GetErrorString, , Status, const char**)                                                  \
+  F(DeviceGetCount, , int*)                                                                  \
+  F(DeviceGet, , int*, int)                                                                  \
+  F(DeviceGetName, , char*, int, int)                                                        \
+  F(DeviceGetAttribute, , int*, int, int)                                                    \
+  F(DevicePrimaryCtxRetain, , Handle*, int)                                                  \
+  F(CtxGetCurrent, , Handle*)                                                                \
+  F(CtxGetDevice, , int*)                                                                    \
+  F(CtxPushCurrent, _v2, Handle)                                                             \
+  F(CtxPopCurrent, _v2, Handle*)                                                             \
+  F(ThreadExchangeStreamCaptureMode, , int*)                                                 \
+  F(StreamGetId, , Handle, unsigned long long*)                                              \
+  F(StreamIsCapturing, , Handle, int*)                                                       \
+  F(StreamSynchronize, , Handle)                                                             \
+  F(PointerGetAttributes, , unsigned, int*, void**, const void*)                             \
+  F(MemPoolCreate, , Handle*, const PoolProperties*)                                         \
+  F(MemPoolSetAttribute, , Handle, int, void*)                                               \
+  F(MemPoolTrimTo, , Handle, std::size_t)                                                    \
+  F(MemAllocFromPoolAsync, , void**, std::size_t, Handle, Handle)                            \
+  F(MemFreeAsync, , void*, Handle)                                                           \
+  F(MemsetD8Async, , void*, unsigned char, std::size_t, Handle)                              \
+  F(MemcpyAsync, , void*, const void*, std::size_t, Handle)                                  \
+  F(LibraryLoadData, , Handle*, const void*, int*, void**, unsigned, int*, void**, unsigned) \
+  F(LibraryGetKernel, , Handle*, Handle, const char*)                                        \
+  F(KernelGetFunction, , Handle*, Handle)                                                    \
   F(LaunchKernelEx, , const LaunchConfiguration*, Handle, void**, void**)
 
 // F(name after "nvrtc", parameters...)

@@ -1,4 +1,4 @@
-// NVIDIA's driver, and its devices' primary contexts.
+// NVIDIA's driver, and the contexts that calls run in.
 #include "gpu/driver/driver.hpp"
 
 #include <array>
@@ -41,9 +41,7 @@ class CudaDriver final : public Driver {
                 .trim_pool = api.MemPoolTrimTo,
                 .allocate = api.MemAllocFromPoolAsync,
                 .free = api.MemFreeAsync,
-                .fill = api.MemsetD8Async,
-                .load_module = api.ModuleLoadData,
-                .find_function = api.ModuleGetFunction}),
+                .fill = api.MemsetD8Async}),
         api_(api) {
     require_started(api_.Init(0));
     require_started(api_.DriverGetVersion(&version_));
@@ -76,7 +74,8 @@ class CudaDriver final : public Driver {
     Handle wanted = primary_context(index);
     Handle current = nullptr;
     check(api_.CtxGetCurrent(&current), "read the current CUDA context");
-    if (current == wanted) return std::nullopt;
+    // Each context has default streams of its own, so the caller's work is in the current one's.
+    if (current == wanted || (current != nullptr && is_on(index))) return std::nullopt;
     check(api_.CtxPushCurrent(wanted), "enter the context of ", Device::cuda(index));
     return index;
   }
@@ -93,6 +92,16 @@ class CudaDriver final : public Driver {
   [[nodiscard]] std::string compile(const Card& card, const std::string& source,
                                     const std::string& label) const override {
     return Compiler::for_architecture(card.architecture, major_version()).compile(source, label);
+  }
+
+  // Unlike a module's function, a library's kernel can be launched in any context.
+  Status load(const char* image, const char* name, Handle& function) const override {
+    Handle library = nullptr;
+    Status status = api_.LibraryLoadData(&library, image, nullptr, nullptr, 0, nullptr, nullptr, 0);
+    if (status == kSuccess) status = api_.LibraryGetKernel(&function, library, name);
+    // Loading is lazy: it would otherwise fail, or wait for the device, in the first launch.
+    Handle in_this_context = nullptr;
+    return status == kSuccess ? api_.KernelGetFunction(&in_this_context, function) : status;
   }
 
   Status locate(const void* data, Location& location) const override {
@@ -127,7 +136,7 @@ class CudaDriver final : public Driver {
                                LaunchArguments(arguments, kLaunchEnd).list());
   }
 
-  // Each thread's default stream has its own.
+  // Each context's and each thread's default stream has its own.
   [[nodiscard]] std::optional<std::uint64_t> identify(Stream stream) const override {
     unsigned long long id = 0;  // NOLINT(google-runtime-int): the driver's type
     check(api_.StreamGetId(stream, &id), "identify the stream");
@@ -163,6 +172,13 @@ class CudaDriver final : public Driver {
             .warp_size = attribute(kWarpSize),
             .multiprocessors = attribute(kMultiprocessorCount),
             .grid_bits = 31};
+  }
+
+  // Of the current context. One that has been destroyed is on no device.
+  [[nodiscard]] bool is_on(int index) const {
+    int handle = 0;
+    return api_.CtxGetDevice(&handle) == kSuccess &&
+           handle == gpus_[static_cast<std::size_t>(index)].handle;
   }
 
   [[nodiscard]] Handle primary_context(int index) const {

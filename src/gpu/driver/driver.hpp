@@ -56,8 +56,6 @@ class Driver {
     Status (*allocate)(void** data, std::size_t bytes, Handle pool, Stream);
     Status (*free)(void* data, Stream);
     Status (*fill)(void* data, unsigned char value, std::size_t bytes, Stream);
-    Status (*load_module)(Handle* module, const void* image);
-    Status (*find_function)(Handle* function, Handle module, const char* name);
   };
 
   Driver(const Driver&) = delete;
@@ -81,6 +79,8 @@ class Driver {
 
   // The rest, and `calls`, need a DeviceScope.
 
+  // The image outlives the function.
+  virtual Status load(const char* image, const char* name, Handle& function) const = 0;
   virtual Status locate(const void* data, Location& location) const = 0;
   virtual Status copy(void* to, const void* from, std::size_t bytes, Stream stream) const = 0;
   virtual Status launch(Handle function, const Card& card, const Grid& grid,

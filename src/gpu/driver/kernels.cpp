@@ -34,10 +34,7 @@ Loaded& loaded_from(const std::string& source) {
 
 Status load_image(const Driver& driver, std::string image, Kernel& kernel) {
   kernel.image = std::move(image);
-  Handle module = nullptr;
-  const Status status = driver.calls.load_module(&module, kernel.image.c_str());
-  if (status != abi::kSuccess) return status;
-  return driver.calls.find_function(&kernel.function, module, "axfold_kernel");
+  return driver.load(kernel.image.c_str(), "axfold_kernel", kernel.function);
 }
 
 Kernel build(Device device, const std::string& source, const std::string& label) {

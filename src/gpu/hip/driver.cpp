@@ -80,9 +80,7 @@ class HipDriver final : public Driver {
                 .trim_pool = call<&Api::MemPoolTrimTo>,
                 .allocate = allocate_from_pool,
                 .free = call<&Api::FreeAsync>,
-                .fill = call<&Api::MemsetD8Async>,
-                .load_module = call<&Api::ModuleLoadData>,
-                .find_function = call<&Api::ModuleGetFunction>}),
+                .fill = call<&Api::MemsetD8Async>}),
         runtime_{SharedLibrary::file_of(api.Init).parent_path()} {
     require_started(call<&Api::Init>(0U));
     require_started(call<&Api::RuntimeGetVersion>(&runtime_.version));
@@ -118,6 +116,12 @@ class HipDriver final : public Driver {
   [[nodiscard]] std::string compile(const Card& card, const std::string& source,
                                     const std::string& label) const override {
     return Compiler::of(runtime_).compile(card.target, source, label);
+  }
+
+  Status load(const char* image, const char* name, Handle& function) const override {
+    Handle module = nullptr;
+    const Status status = call<&Api::ModuleLoadData>(&module, static_cast<const void*>(image));
+    return status == kSuccess ? call<&Api::ModuleGetFunction>(&function, module, name) : status;
   }
 
   // Some releases call memory that they do not know an invalid value.
