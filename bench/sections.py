@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from bench import mpi, programs, scaling, segments, small_calls, streaming, sweep, workloads
+from bench import kinds_of_data, mpi, programs, scaling, segments, small_calls, streaming, sweep, workloads
 from bench.machine import Machine
 from bench.measure import Method
 from bench.results import Figures
@@ -23,8 +23,9 @@ SECTIONS = {
         "sweep",
         "growth",
         "segments",
+        "data",
     ),
-    "cuda": ("workloads", "smaller", "calls", "custom", "segments", "streaming", "sweep"),
+    "cuda": ("workloads", "smaller", "calls", "custom", "segments", "streaming", "sweep", "data"),
 }
 HELP = """\
 sections:
@@ -33,6 +34,7 @@ sections:
   calls      small calls from C++ and Python; on a GPU also first calls, and kernels compiled
   custom     a user's own C++ reducer, against Eigen or CUB
   streaming  an accumulator against the single call
+  data       zeros, constants, NaNs and data out of range, against random data
   smaller    GPU: the workloads at 1/64 and 1/4096 of their size, against the peers
   l2         CPU: the workloads at about 256 KiB on one thread, against NumPy
   threads    CPU: all threads against one, over sizes and patterns
@@ -155,6 +157,9 @@ class Request:
             case "streaming", _:
                 probe = functools.partial(streaming.streaming, self.shrink)
                 return self._probes({"Chunks against a single call": probe})
+            case "data", _:
+                probe = functools.partial(kinds_of_data.kinds_of_data, self.shrink)
+                return self._probes({"Kinds of data": probe})
             case "mpi", _:
                 probe = functools.partial(mpi.ranks_against_threads, self.shrink)
                 return self._probes({"Ranks against threads": probe})

@@ -33,6 +33,7 @@ add_library(axfold_core STATIC
   chunks/ranks.cpp
   chunks/settings.cpp
   chunks/shelf_pool.cpp
+  chunks/state_codec.cpp
   chunks/states.cpp
   chunks/subtrees.cpp
   expr/builder.cpp

@@ -165,7 +165,7 @@ def vector_norm(
     where: Array = None, ord: float = 2, skipna: bool = False, threads: int | None = None,
     workspace: Array = None,
 ) -> Array:
-    """The norm of order 1, 2 or infinity. The 2-norm is not rescaled, so it can overflow."""
+    """The norm of order 1, 2 or infinity."""
     return routes[type(x)].reduce(
         "vector_norm", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, ord=ord,
         skipna=skipna, threads=threads, workspace=workspace,
@@ -174,10 +174,11 @@ def vector_norm(
 
 def logsumexp(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
-    where: Array = None, skipna: bool = False, threads: int | None = None, workspace: Array = None,
+    where: Array = None, weights: Array = None, skipna: bool = False, threads: int | None = None,
+    workspace: Array = None,
 ) -> Array:
-    """log(sum(exp(x))), computed so that the exponentials cannot overflow."""
+    """log(sum(exp(x))), with no overflow on the way; with `weights`, log(sum(weights * exp(x)))."""
     return routes[type(x)].reduce(
         "logsumexp", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-        skipna=skipna, threads=threads, workspace=workspace,
+        weights=weights, skipna=skipna, threads=threads, workspace=workspace,
     )

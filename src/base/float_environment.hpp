@@ -1,4 +1,4 @@
-// Keeps the caller's floating-point modes from changing a result.
+// Keeps the caller's floating-point modes from changing a result, and reads the processor's flags.
 #pragma once
 
 #include <cstdint>
@@ -45,6 +45,26 @@ class DefaultFloatEnvironment {
   [[nodiscard]] bool differs() const { return (saved_ & ~kStatusFlags) != kDefault; }
 
   Register saved_;
+};
+
+// This thread's flags for overflow and underflow. A subnormal result that is exact raises neither.
+struct RangeFlags {
+#if defined(__x86_64__)
+  static constexpr unsigned kBoth = 0x18;
+  static unsigned read() { return _mm_getcsr() & kBoth; }
+  static void write(unsigned flags) { _mm_setcsr((_mm_getcsr() & ~kBoth) | flags); }
+#else
+  static constexpr unsigned kBoth = 0x0C;
+  static unsigned read() { return static_cast<unsigned>(status()) & kBoth; }
+  static void write(unsigned flags) {
+    asm volatile("msr fpsr, %0" : : "r"((status() & ~std::uint64_t{kBoth}) | flags) : "memory");
+  }
+  static std::uint64_t status() {
+    std::uint64_t value = 0;
+    asm volatile("mrs %0, fpsr" : "=r"(value) : : "memory");
+    return value;
+  }
+#endif
 };
 
 }  // namespace axfold::detail

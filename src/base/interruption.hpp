@@ -9,6 +9,8 @@
 #include <thread>
 #include <utility>
 
+#include "base/float_environment.hpp"
+
 namespace axfold::detail {
 
 // What the threads of one call share.
@@ -41,6 +43,7 @@ class Interruption {
     const auto now = Clock::now();
     if (due_ == Clock::time_point{}) due_ = now + kPeriod;
     if (now < due_) return;
+    const unsigned flags = RangeFlags::read();  // the call needs them, and NumPy clears them
     try {
       const Scope none(nullptr);  // the poll may make calls of its own
       poll_();
@@ -48,6 +51,7 @@ class Interruption {
       reason_ = std::current_exception();
       has_happened_ = true;
     }
+    RangeFlags::write(flags);
     due_ = Clock::now() + kPeriod;
   }
 

@@ -7,6 +7,7 @@
 #include "chunks/settings.hpp"
 #include "expr/trace.hpp"
 #include "plan/initial.hpp"
+#include "plan/recipe.hpp"
 #include "plan/typing.hpp"
 
 namespace axfold::detail {
@@ -192,7 +193,7 @@ std::shared_ptr<const Joiner> Accumulation::reducer_for(const ChunkForm& form,
   problem.outputs = form.outputs;
   problem.wrapping = choose_wrapping(types.values, options);
   for (const Request& request : settings_.requests) {
-    problem.folds.push_back(choose_fold(request, types.values, 1, options));
+    problem.folds.push_back(with_range_safety(choose_fold(request, types.values, 1, options)));
   }
   static_cast<void>(finishing(problem.folds));  // refuses initial values that do not suit
   return std::make_shared<const TypedReducer>(problem, types);

@@ -3,11 +3,10 @@
 #include <cstring>
 #include <utility>
 
-#include "axfold/detail/convert.hpp"
 #include "base/fail.hpp"
 #include "chunks/accumulation.hpp"
 #include "chunks/checksum.hpp"
-#include "plan/reducer_table.hpp"
+#include "chunks/state_codec.hpp"
 
 namespace axfold::detail {
 namespace {
@@ -15,13 +14,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "numbers are copied as they are");
 
 constexpr std::string_view kMagic = "axfoldAC";
-constexpr uint32 kVersion = 1;
 constexpr uint8 kNone = 255;
-
-template <class... Parts>
-[[noreturn]] void refuse(const Parts&... parts) {
-  fail(Error::Kind::value, parts..., "; expected the bytes that an accumulator gave");
-}
 
 class Writer {
  public:
@@ -50,7 +43,7 @@ class Reader {
   [[nodiscard]] std::size_t left() const { return rest_.size(); }
 
   const char* take(std::size_t size) {
-    if (size > rest_.size()) refuse("the bytes end too soon");
+    if (size > rest_.size()) refuse_bytes("the bytes end too soon");
     return std::exchange(rest_, rest_.substr(size)).data();
   }
   template <class T>
@@ -61,7 +54,7 @@ class Reader {
   }
   uint8 get_below(unsigned limit, std::string_view what) {
     const auto number = get<uint8>();
-    if (number >= limit) refuse(what, " is ", int{number}, ", which is unknown");
+    if (number >= limit) refuse_bytes(what, " is ", int{number}, ", which is unknown");
     return number;
   }
   bool get_flag() { return get_below(2, "a flag") != 0; }
@@ -83,69 +76,11 @@ class Reader {
   std::string_view rest_;
 };
 
-// One statistic's states: their fields without padding, and with nothing in them that depends on
-// the device or on the chunks.
-class StateCodec {
- public:
-  StateCodec(const Fold& fold, Wrapping wrapping)
-      : kind_(state_kind(fold, wrapping)),
-        yields_(kReducerRules[fold.reducer].yields),
-        is_masked_(wrapping != Wrapping::plain) {}
-
-  [[nodiscard]] int64 packed_bytes() const {
-    int64 bytes = 0;
-    for (const StateKind::Field& field : kind_.fields) bytes += field.bytes;
-    return bytes;
-  }
-
-  void write(const char* state, Writer& writer) const {
-    const bool is_blank = kind_.ignores_empty && integer(state, kind_.fields.back()) == 0;
-    for (const StateKind::Field& field : kind_.fields) {
-      uint64 bits = 0;
-      if (!is_blank)
-        std::memcpy(&bits, state + field.offset, static_cast<std::size_t>(field.bytes));
-      if (field.is_floating && field.bytes == 4) {
-        bits = bit_cast<uint32>(canonical(bit_cast<float>(static_cast<uint32>(bits))));
-      } else if (field.is_floating) {
-        bits = bit_cast<uint64>(canonical(bit_cast<double>(bits)));
-      } else if (yields_ == Yields::truth) {
-        bits = bits != 0 ? 1 : 0;  // a search that stops early has not counted everything
-      }
-      writer.put_bytes(&bits, static_cast<std::size_t>(field.bytes));
-    }
-  }
-
-  void read(Reader& reader, int64 length, char* state) const {
-    for (const StateKind::Field& field : kind_.fields) {
-      const auto bytes = static_cast<std::size_t>(field.bytes);
-      std::memcpy(state + field.offset, reader.take(bytes), bytes);
-    }
-    const auto check = [&](const StateKind::Field& field, int64 most) {
-      const int64 number = integer(state, field);
-      if (number < 0 || number > most) refuse("a state holds ", number, " of at most ", most);
-    };
-    if (is_masked_) check(kind_.fields.back(), length);
-    if (yields_ == Yields::position) check(kind_.fields[1], length - 1);
-    if (yields_ == Yields::count) check(kind_.fields[0], length);
-    if (yields_ == Yields::truth) check(kind_.fields[0], 1);
-  }
-
- private:
-  static int64 integer(const char* state, const StateKind::Field& field) {
-    int64 number = 0;
-    std::memcpy(&number, state + field.offset, sizeof(number));
-    return number;
-  }
-
-  StateKind kind_;
-  Yields yields_;
-  bool is_masked_;
-};
-
 class ShelfCodec {
  public:
-  explicit ShelfCodec(const TypedReducer& reducer) : reducer_(reducer) {
-    for (const Fold& fold : reducer.folds) codecs_.emplace_back(fold, reducer.states.wrapping);
+  ShelfCodec(const TypedReducer& reducer, uint32 version) : reducer_(reducer) {
+    for (const Fold& fold : reducer.folds)
+      codecs_.emplace_back(fold, reducer.states.wrapping, reducer.states.outputs, version);
   }
 
   [[nodiscard]] int64 packed_bytes() const {
@@ -154,13 +89,13 @@ class ShelfCodec {
     return bytes;
   }
 
-  // Calls visit(codec, state).
+  // Calls visit(codec, array, output).
   template <class Visit>
   void for_each_state(char* shelf, const Visit& visit) const {
     const ShelfLayout& layout = reducer_.layout;
     for (std::size_t i = 0; i < codecs_.size(); ++i) {
       for (int64 output = 0; output < reducer_.states.outputs; ++output) {
-        visit(codecs_[i], shelf + layout.offsets[i] + output * layout.state_bytes[i]);
+        visit(codecs_[i], shelf + layout.offsets[i], output);
       }
     }
   }
@@ -189,23 +124,24 @@ Request read_request(Reader& reader) {
   return request;
 }
 
-// What lies between the version and the checksum.
-std::string_view checked_body(std::string_view bytes) {
+// The version, and what lies between it and the checksum.
+std::pair<uint32, std::string_view> checked_body(std::string_view bytes) {
   if (!kMagic.starts_with(bytes.substr(0, kMagic.size()))) {
-    refuse("the bytes do not start with \"", kMagic, '"');
+    refuse_bytes("the bytes do not start with \"", kMagic, '"');
   }
   Reader reader(bytes);
   reader.take(kMagic.size());
-  if (const auto version = reader.get<uint32>(); version != kVersion) {
-    fail(Error::Kind::value, "the bytes are in version ", version, " of the format; expected ",
-         kVersion, ", so they are damaged or from a newer axfold");
+  const auto version = reader.get<uint32>();
+  if (version < 1 || version > kFormatVersion) {
+    fail(Error::Kind::value, "the bytes are in version ", version, " of the format; expected 1 to ",
+         kFormatVersion, ", so they are damaged or from a newer axfold");
   }
   const std::size_t size = std::max(reader.left(), sizeof(uint32)) - sizeof(uint32);
   const std::string_view body(reader.take(size), size);
   if (reader.get<uint32>() != checksum(bytes.substr(0, bytes.size() - sizeof(uint32)))) {
-    refuse("the checksum is wrong, so the bytes are damaged or cut short");
+    refuse_bytes("the checksum is wrong, so the bytes are damaged or cut short");
   }
-  return body;
+  return {version, body};
 }
 
 }  // namespace
@@ -216,7 +152,7 @@ std::string Accumulation::to_bytes() const {
          " statistics");
   }
   Writer writer{std::string(kMagic)};
-  writer.put<uint32>(kVersion);
+  writer.put<uint32>(kFormatVersion);
   writer.put<uint8>(static_cast<uint8>(settings_.requests.size()));
   for (const Request& request : settings_.requests) write_request(request, writer);
   for (const bool flag :
@@ -236,10 +172,12 @@ std::string Accumulation::to_bytes() const {
     writer.put<uint8>(types.has_weak_weights);
     writer.put<uint8>(types.has_where);
     writer.put_dims(form->shape);
-    const ShelfCodec shelves(reducer());
+    const ShelfCodec shelves(reducer(), kFormatVersion);
     subtrees_.read_each([&](const Subtree& subtree) {
-      shelves.for_each_state(
-          subtree.shelf, [&](const StateCodec& codec, char* state) { codec.write(state, writer); });
+      shelves.for_each_state(subtree.shelf,
+                             [&](const StateCodec& codec, char* array, int64 output) {
+                               codec.write(array, output, writer.bytes);
+                             });
     });
   } else {
     writer.put_dtype(std::nullopt);
@@ -249,18 +187,20 @@ std::string Accumulation::to_bytes() const {
 }
 
 Accumulation Accumulation::from_bytes(std::string_view bytes) {
-  Reader reader(checked_body(bytes));
+  const auto [version, body] = checked_body(bytes);
+  Reader reader(body);
   std::vector<Request> requests;
   for (int count = reader.get<uint8>(); count > 0; --count)
     requests.push_back(read_request(reader));
   const bool is_list = reader.get_flag();
-  if (!is_list && requests.size() > 1) refuse("several statistics are not marked as a list");
+  if (!is_list && requests.size() > 1) refuse_bytes("several statistics are not marked as a list");
   Options options;
   options.keepdims = reader.get_flag();
   options.skipna = reader.get_flag();
   const bool reduces_all = reader.get_flag();
   const Dims axes = reader.get_dims();
-  if (reduces_all && !axes.empty()) refuse("axes ", axes, " are listed, though all are reduced");
+  if (reduces_all && !axes.empty())
+    refuse_bytes("axes ", axes, " are listed, though all are reduced");
   if (!reduces_all) options.axes = axes;
   options.correction = reader.get<double>();
   options.ord = reader.get<double>();
@@ -270,34 +210,36 @@ Accumulation Accumulation::from_bytes(std::string_view bytes) {
 
   const std::optional<DType> values = reader.get_dtype();
   if (stop < start || (!values && (stop != start || reader.left() != 0))) {
-    refuse("rows ", start, " to ", stop, " do not suit the states");
+    refuse_bytes("rows ", start, " to ", stop, " do not suit the states");
   }
   if (!values) return loaded;
   ChunkTypes types{*values};
   types.weights = reader.get_dtype();
   types.has_weak_weights = reader.get_flag();
-  if (types.has_weak_weights && !types.weights) refuse("the weights are a number of no type");
+  if (types.has_weak_weights && !types.weights) refuse_bytes("the weights are a number of no type");
   types.has_where = reader.get_flag();
   const Dims shape = reader.get_dims();
   loaded.expect(shape, types);
   if (shape != loaded.subtrees_.known_form().shape)
-    refuse("the chunks' shape ", shape, " has rows");
+    refuse_bytes("the chunks' shape ", shape, " has rows");
 
   // The size is checked before any shelf is allocated.
   const int64 row_length = loaded.subtrees_.known_form().row_length;
-  const ShelfCodec shelves(loaded.reducer());
+  const ShelfCodec shelves(loaded.reducer(), version);
   int64 end = 0;
   if (__builtin_mul_overflow(stop, row_length, &end) ||
       std::ssize(subtree_lengths(start * row_length, end)) * shelves.packed_bytes() !=
           static_cast<int64>(reader.left())) {
-    refuse(reader.left(), " bytes of states do not suit rows ", start, " to ", stop);
+    refuse_bytes(reader.left(), " bytes of states do not suit rows ", start, " to ", stop);
   }
   loaded.subtrees_ =
       loaded.subtrees_.over(start, stop, [&](std::span<const Subtree> subtrees, int64 /*origin*/) {
         for (const Subtree& subtree : subtrees) {
-          shelves.for_each_state(subtree.shelf, [&](const StateCodec& codec, char* state) {
-            codec.read(reader, subtree.length, state);
-          });
+          shelves.for_each_state(
+              subtree.shelf, [&](const StateCodec& codec, char* array, int64 output) {
+                codec.read(reader.take(static_cast<std::size_t>(codec.packed_bytes())),
+                           subtree.length, array, output);
+              });
         }
       });
   return loaded;

@@ -15,6 +15,7 @@ target_sources(axfold_core PRIVATE
   lanes.cpp
   pool.cpp
   processors.cpp
+  refold.cpp
   runs.cpp
   scalar.cpp
   schedule.cpp

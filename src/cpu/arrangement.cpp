@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cpu/bits.hpp"
+#include "cpu/refold.hpp"
 #include "cpu/schedule.hpp"
 
 namespace axfold::detail::cpu {
@@ -212,7 +213,7 @@ void Schedule::split_for_threads() {
     const int64 even = problem.length / ceil_div(threads * kTasksPerThread, strips);
     wanted = std::max(shortest, bit_floor(even < kCheapSegment ? 2 * even : even));
   }
-  segment_length = bit_ceil(std::min(wanted, kMaxLaneLength));
+  segment_length = bit_ceil(std::min(wanted, longest_lane(problem)));
   segments = ceil_div(problem.length, segment_length);
   while (threads > 1 && !along() && strips * segments < threads * kTasksPerThread / 4 &&
          strip_width >= 2 * std::max(kNarrowestSharedStrip, strip_unit)) {

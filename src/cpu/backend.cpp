@@ -7,6 +7,7 @@
 #include "cpu/aligned_scratch.hpp"
 #include "cpu/executor.hpp"
 #include "cpu/join_worker.hpp"
+#include "cpu/refold.hpp"
 #include "cpu/target.hpp"
 #include "cpu/threads.hpp"
 #include "cpu/tiny.hpp"
@@ -54,7 +55,19 @@ class CpuBackend final : public Backend {
                                                 : std::min(schedule_.threads, allowed_threads());
   }
 
+  // Lanes past a tile's last are folded too, and junk there could raise the flags that ask for a
+  // second fold. That is worth preventing where the job dwarfs its tiles.
+  void clear_tiles(std::byte* scratch) const {
+    const int64 bytes = schedule_.folds[0].stack;  // all that comes before it
+    if (schedule_.problem.outputs * schedule_.problem.length < 32 * bytes * schedule_.threads)
+      return;
+    for (int number = 0; number < schedule_.threads; ++number) {
+      std::fill_n(scratch + number * schedule_.worker_bytes, bytes, std::byte{0});
+    }
+  }
+
   void run_with(const Call& call, std::byte* scratch) const {
+    if (call.range_report != nullptr && schedule_.problem.length > 0) clear_tiles(scratch);
     if (const std::optional<Crossing>& crossing = schedule_.crossing) {
       parallel_for(
           call.executor, threads_for(crossing->tasks), crossing->tasks,
@@ -117,13 +130,17 @@ class CpuBackend final : public Backend {
   Schedule schedule_;
 };
 
-}  // namespace
-
-std::unique_ptr<Backend> make_backend(const Problem& problem) {
+std::unique_ptr<Backend> make_single_pass(const Problem& problem) {
   const int threads = choose_threads(problem);
   if (problem.join) return std::make_unique<CpuBackend<JoinWorker>>(problem, threads);
   if (auto tiny = make_tiny_backend(problem)) return tiny;
   return std::make_unique<CpuBackend<Worker>>(problem, threads);
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const Problem& problem) {
+  return with_refolding(problem, make_single_pass);
 }
 
 std::string describe_processor() {

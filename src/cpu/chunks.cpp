@@ -76,10 +76,19 @@ class CpuSubtrees final : public SubtreeBackend {
     for (std::size_t i = 0; i < chunk_.folds.size(); ++i) {
       const int64 offset = layout_.offsets[i];
       const int64 bytes = layout_.state_bytes[i];
+      const StateKind kind =
+          chunk_.join ? StateKind{} : state_kind(chunk_.folds[i], chunk_.wrapping);
+      AnyState state{};
       for (int64 output = 0; output < chunk_.outputs; ++output) {
         checkpoint(1);
-        std::copy_n(states + offset + output * bytes, bytes,
-                    subtree.shelf + offset + order.offset(output) * bytes);
+        const int64 place = order.offset(output);
+        if (chunk_.join) {
+          std::copy_n(states + offset + output * bytes, bytes,
+                      subtree.shelf + offset + place * bytes);
+        } else {
+          kind.get(states + offset, chunk_.outputs, output, state);
+          kind.put(subtree.shelf + offset, chunk_.outputs, place, state);
+        }
       }
     }
   }
@@ -113,14 +122,14 @@ class StatisticStates final : public StateBackend {
     constexpr int64 kCachedOutputs = 1024;
     for (std::size_t i = 0; i < kinds_.size(); ++i) {
       for (int64 first = 0; first < outputs_; first += kCachedOutputs) {
-        const int64 offset = layout_.offsets[i] + first * kinds_[i].bytes;
+        const int64 offset = layout_.offsets[i];
         checkpoint(kCachedOutputs * chain.count);
         Chain::Link joined = chain.links[0];
         for (int64 link = 1; link < chain.count; ++link) {
           const Chain::Link& left = chain.is_on_left(link) ? chain.links[link] : joined;
           const Chain::Link& right = chain.is_on_left(link) ? joined : chain.links[link];
-          kinds_[i].join(left.shelf + offset, right.shelf + offset, to + offset,
-                         std::min(kCachedOutputs, outputs_ - first), {left.length, right.length});
+          kinds_[i].join(left.shelf + offset, right.shelf + offset, to + offset, outputs_, first,
+                         std::min(first + kCachedOutputs, outputs_), {left.length, right.length});
           joined = {to, left.length + right.length};
         }
       }
@@ -132,14 +141,13 @@ class StatisticStates final : public StateBackend {
       const Destination& destination = call.outputs[i];
       for (int64 output = 0; output < outputs_; ++output) {
         checkpoint(1);
-        alignas(kMaxResultBytes) char state[kMostStateBytes];
+        AnyState state;  // NOLINT(cppcoreguidelines-pro-type-member-init): read only if set
         alignas(kMaxResultBytes) std::byte result[kMaxResultBytes];
         if (length > 0) {
-          std::copy_n(shelf + layout_.offsets[i] + output * kinds_[i].bytes, kinds_[i].bytes,
-                      state);
-          kinds_[i].shift(state, origin);
+          kinds_[i].get(shelf + layout_.offsets[i], outputs_, output, state);
+          kinds_[i].shift(state.bytes, origin);
         }
-        leaves_[i].finish(destination.parameters, as_bytes(state), length, result);
+        leaves_[i].finish(destination.parameters, as_bytes(state.bytes), length, result);
         leaves_[i].store(result, 1, destination.data + destination.walk.offset(output), 0);
       }
     }

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/float_environment.hpp"
 #include "base/interruption.hpp"
 #include "cpu/bits.hpp"
 #include "cpu/gather.hpp"
+#include "cpu/refold.hpp"
 #include "cpu/source.hpp"
 #include "cpu/value.hpp"
 
@@ -180,7 +180,7 @@ std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_task
 
 void write_nodes(const Schedule& schedule, const Call& call, std::byte* shared, int worker,
                  int64 task) {
-  const DefaultFloatEnvironment environment;
+  const RangeWatch range(call);
   const Crossing& crossing = *schedule.crossing;  // NOLINT(bugprone-unchecked-optional-access)
   const Operand& input = schedule.problem.inputs[0];
   const int64 node = crossing.node_length;

@@ -18,6 +18,8 @@ namespace axfold::detail::cpu {
 
 // Lanes count positions in 32 bits.
 inline constexpr int64 kMaxLaneLength = int64{1} << 30;
+// A range-safe product keeps its exponent in as many, and each position adds less than 2^9 to it.
+inline constexpr int64 kMaxRangeSafeLaneLength = int64{1} << 22;
 
 // How many positions the leaves fold in registers.
 inline constexpr int kColumnBatch = 8;
@@ -95,6 +97,8 @@ struct VectorLeaves {
   void (*unpack)(const std::byte* level, int64 lanes, std::byte* states);
   // Whether no further position can change any lane's result; null if that never happens.
   bool (*settled)(const std::byte* level, int64 lanes);
+  // Whether each lane's state shows that it is in range; null if none can be out of it.
+  bool (*in_range)(const std::byte* level, int64 lanes);
 };
 
 // Where order cannot change the result, these shrink a block of the input's own type to one number
@@ -187,6 +191,8 @@ struct Target {
   int64 lanes_of_64_bits;
   Copiers (*copiers)(DType stored, DType lane);
   VectorLeaves (*leaves)(const Fold&, Wrapping, DType stored);
+  // Only the leaves that fold, for a sum that squares each value.
+  VectorLeaves (*squaring_leaves)(DType lane);
   void (*copy_runs)(const Runs&);
   // These give null functions where there are none.
   Condenser (*condenser)(Stat, DType stored);

@@ -72,9 +72,15 @@ struct Serial {
                   length == 0 ? reducer.empty() : reducer.finish(read<State>(state), length));
   }
 
+  static bool in_range([[maybe_unused]] const std::byte* state) {
+    if constexpr (ShowsRange<Reducer>) return Reducer::in_range(read<State>(state));
+    return false;
+  }
+
   static ScalarLeaves leaves(DType result) {
     ScalarLeaves found{
-        sizeof(State), sizeof(Result), fold, merge, finish, find_store<Result>(result), nullptr};
+        sizeof(State), sizeof(Result), fold, merge, finish, find_store<Result>(result), {}, {}};
+    if constexpr (Recipe::kCanLeaveRange) found.in_range = in_range;
     if constexpr (requires(State state) { Reducer::settled(state); }) {
       found.settled = [](const std::byte* state) { return Reducer::settled(read<State>(state)); };
     }
@@ -89,6 +95,11 @@ ScalarLeaves scalar_leaves(const Fold& fold, Wrapping wrapping) {
   visit_recipe(fold, wrapping,
                [&]<class Recipe>(Recipe) { leaves = Serial<Recipe>::leaves(fold.result); });
   return leaves;
+}
+
+decltype(ScalarLeaves::fold) squaring_fold(DType lane) {
+  return lane == DType::float32 ? Serial<SumOfSquares<float>>::fold
+                                : Serial<SumOfSquares<double>>::fold;
 }
 
 }  // namespace axfold::detail::cpu

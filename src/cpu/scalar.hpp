@@ -9,7 +9,7 @@ namespace axfold::detail::cpu {
 inline constexpr int64 kMaxScalarLength = 255;
 
 // Room for any state, and for any result before it is converted.
-inline constexpr int64 kMostStateBytes = 64;
+inline constexpr int64 kMostStateBytes = 160;
 inline constexpr int64 kMaxResultBytes = 16;
 
 struct ScalarLeaves {
@@ -25,8 +25,13 @@ struct ScalarLeaves {
   // Converts adjacent results to the fold's result type.
   void (*store)(const std::byte* results, int64 count, std::byte* to, int64 stride);
   bool (*settled)(const std::byte* state);  // null if no state ever is
+  // Whether it shows that it is in range; null if none can be out of it.
+  bool (*in_range)(const std::byte* state);
 };
 
 ScalarLeaves scalar_leaves(const Fold& fold, Wrapping wrapping);
+
+// For a sum that squares each value.
+decltype(ScalarLeaves::fold) squaring_fold(DType lane);
 
 }  // namespace axfold::detail::cpu

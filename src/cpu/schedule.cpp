@@ -89,7 +89,8 @@ void Schedule::find_kernels() {
     if (roots) square_on_loading(target, fold, kernels);
     kernels.values = Intake(target, values ? real_part_of(stored) : stored, lane);
     for (std::size_t i = problem.value_inputs(); i < problem.inputs.size(); ++i) {
-      kernels.others[i - problem.value_inputs()] = Intake(target, problem.inputs[i].dtype, lane);
+      kernels.others[i - problem.value_inputs()] =
+          Intake(target, problem.inputs[i].dtype, problem.option_type(fold, i));
     }
     vector_lanes = std::max(vector_lanes, kernels.values.vector_lanes);
     lane_bytes = std::max(lane_bytes, kernels.values.lane_bytes);

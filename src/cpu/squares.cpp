@@ -9,7 +9,7 @@ namespace axfold::detail::cpu {
 
 std::optional<Program> without_last_square(const Problem& problem) {
   if (!problem.values || problem.join || problem.folds.size() != 1 ||
-      problem.wrapping != Wrapping::plain) {
+      problem.wrapping != Wrapping::plain || problem.folds[0].is_range_safe) {
     return std::nullopt;
   }
   const Fold& fold = problem.folds[0];
@@ -30,16 +30,12 @@ std::optional<Program> without_last_square(const Problem& problem) {
 }
 
 void square_on_loading(const Target& target, const Fold& fold, FoldKernels& kernels) {
-  constexpr auto kNorm2 = static_cast<std::size_t>(
-      std::ranges::find(kReducerRules, "Norm2", &ReducerRules::source_name) -
-      kReducerRules.begin());
-  const Fold norm{kNorm2, fold.accumulator, fold.accumulator};
-  const VectorLeaves squaring = target.leaves(norm, Wrapping::plain, fold.accumulator);
+  const VectorLeaves squaring = target.squaring_leaves(fold.accumulator);
   kernels.vector.fold = squaring.fold;
   kernels.vector.fused_columns = squaring.fused_columns;
   kernels.vector.fused_rows = squaring.fused_rows;
   kernels.vector.fused_differences = squaring.fused_differences;
-  kernels.scalar.fold = scalar_leaves(norm, Wrapping::plain).fold;
+  kernels.scalar.fold = squaring_fold(fold.accumulator);
 }
 
 bool is_plain_difference(const Problem& problem, const Program& program) {

@@ -1,5 +1,5 @@
-// Sums and means of squares, the commonest fused reductions. The 2-norm's leaves square as they
-// load, with the same bits, which saves such an expression one pass over each tile.
+// Sums and means of squares, the commonest fused reductions. Leaves that square as they load
+// have the same bits, and save such an expression one pass over each tile.
 #pragma once
 
 #include <optional>

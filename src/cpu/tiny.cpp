@@ -2,7 +2,7 @@
 
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
-#include "base/float_environment.hpp"
+#include "cpu/refold.hpp"
 #include "cpu/schedule.hpp"
 #include "cpu/target.hpp"
 
@@ -23,7 +23,7 @@ class TinyBackend final : public Backend {
         target_(chosen_target()) {}
 
   void run(const Call& call) const override {
-    const DefaultFloatEnvironment environment;
+    const RangeWatch range(call);
     const Destination& destination = call.outputs[0];
     const int64 stride = input().reduced.inner().stride;
     for (int64 output = 0; output < problem_.outputs; ++output) {
@@ -36,6 +36,7 @@ class TinyBackend final : public Backend {
       alignas(kMaxResultBytes) std::byte result[kMaxResultBytes];
       leaves_.fold(destination.parameters, block, state);
       leaves_.finish(destination.parameters, state, problem_.length, result);
+      range.check(leaves_, state);
       leaves_.store(result, 1, destination.data + destination.walk.offset(output), 0);
     }
   }

@@ -34,13 +34,26 @@ AXFOLD_INLINE Value assemble(const Block& block, const Part& part) {
   if constexpr (requires { &Value::keep; }) {
     return {assemble<decltype(Value::inner)>(block, part), part(block.keep)};
   } else if constexpr (requires { &Value::weight; }) {
-    return {assemble<decltype(Value::value)>(block, part), part(block.weight)};
+    // Beside integers, this plane still holds floats.
+    return {assemble<decltype(Value::value)>(block, part),
+            bit_cast<decltype(Value::weight)>(part(block.weight))};
   } else if constexpr (kIsComplex<Value>) {
     return {part(block.re), part(block.im)};
   } else {
     return part(block.re);
   }
 }
+
+// The recipe of a sum that squares each value; see squares.hpp.
+template <class T>
+struct SumOfSquares {
+  using Lane = T;
+
+  template <class V, class I>
+  struct Reducer : Sum<V, I> {
+    AXFOLD_INLINE static V lift(const V& x) { return x * x; }
+  };
+};
 
 // A recipe over single numbers, in which states pass between tasks.
 template <class Recipe>

@@ -31,7 +31,8 @@ bool holds_for_each_fold(const Schedule& schedule, const Predicate& predicate) {
 }  // namespace
 
 Worker::Worker(const Schedule& schedule, const Call& call, std::byte* scratch, int number)
-    : schedule_(schedule),
+    : range_(call),
+      schedule_(schedule),
       folds_(schedule.folds),
       call_(call),
       shared_(scratch),
@@ -98,7 +99,9 @@ void Worker::fold_spread(Strip rows) const {
 
   const int64 lanes = rows.count * width;
   std::byte* results = own_ + schedule_.results;
-  folds_[0].vector.finish(parameters(0), lanes_.close(0, lanes, length), lanes, length, results);
+  const std::byte* states = lanes_.close(0, lanes, length);
+  folds_[0].vector.finish(parameters(0), states, lanes, length, results);
+  range_.check(folds_[0].vector, states, lanes);
   const int64 size = folds_[0].scalar.result_bytes;
   const int64 pitch = round_up(rows.count, schedule_.target.lanes_of_32_bits) * size;
   std::byte* by_lane = own_ + schedule_.ordered_results;
@@ -147,6 +150,7 @@ void Worker::fold_tables(Strip strip) const {
   std::byte* results = own_ + schedule_.results;
   std::byte* ordered = own_ + schedule_.ordered_results;
   folds_[0].vector.finish(parameters(0), states, tables * padded, length, results);
+  range_.check(folds_[0].vector, states, width, tables, padded);
   schedule_.target.copy_runs(
       {results, ordered + kRunSlack, width * size, tables, padded * size, 1, 0, 0, ordered, 0});
   store_results(0, strip, ordered);
@@ -285,6 +289,7 @@ void Worker::finish_state(std::size_t fold, const std::byte* state, int64 output
   const Destination& destination = call_.outputs[fold];
   alignas(kMaxResultBytes) std::byte result[kMaxResultBytes];
   leaves.finish(destination.parameters, state, schedule_.problem.length, result);
+  if (state != nullptr) range_.check(leaves, state);
   leaves.store(result, 1, destination.data + destination.walk.offset(output), 0);
 }
 
@@ -302,12 +307,14 @@ void Worker::finish_lanes(std::size_t fold, const std::byte* states, Strip strip
            -kernels.values.vector_lanes;
     kernels.vector.finish(parameters(fold), states, done, length,
                           destination.data + destination.walk.offset(strip.first));
-    if (done == strip.count) return;
   }
-  std::byte* results = own_ + schedule_.results;
-  kernels.vector.finish(parameters(fold), states + done * kernels.vector.state_bytes,
-                        strip.count - done, length, results);
-  store_results(fold, {strip.first + done, strip.count - done}, results);
+  if (done < strip.count) {
+    std::byte* results = own_ + schedule_.results;
+    kernels.vector.finish(parameters(fold), states + done * kernels.vector.state_bytes,
+                          strip.count - done, length, results);
+    store_results(fold, {strip.first + done, strip.count - done}, results);
+  }
+  range_.check(kernels.vector, states, strip.count);
 }
 
 void Worker::store_results(std::size_t fold, Strip strip, const std::byte* results) const {

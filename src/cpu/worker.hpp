@@ -3,8 +3,8 @@
 
 #include <atomic>
 
-#include "base/float_environment.hpp"
 #include "cpu/lanes.hpp"
+#include "cpu/refold.hpp"
 
 namespace axfold::detail::cpu {
 
@@ -46,7 +46,7 @@ class Worker {
   [[nodiscard]] std::byte* given_state(std::size_t fold, int64 output) const;
   [[nodiscard]] std::byte* partial(std::size_t fold, int64 segment, int64 output) const;
 
-  DefaultFloatEnvironment environment_;
+  RangeWatch range_;
   const Schedule& schedule_;
   const std::vector<FoldKernels>& folds_;
   const Call& call_;

@@ -300,8 +300,15 @@ Expr pow(const Expr& x, std::int64_t exponent) {
   if (exponent >= 0) return operation.finish(operation.power(base, bits));
 
   const Value one = operation.number(1, dtype);
-  if (!is_integral(dtype))
-    return operation.finish(operation.divide(one, operation.power(base, -bits)));
+  if (!is_integral(dtype)) {
+    const Value power = operation.power(base, -bits);
+    const Value reciprocal = operation.divide(one, power);
+    if (exponent == -1) return operation.finish(reciprocal);
+    // The reciprocal of a power that overflows may still be a subnormal number.
+    const Register fits = operation.both_parts(Op::bit_and, operation.each_part(Op::is_finite, power));
+    return operation.finish(
+        operation.select(fits, reciprocal, operation.power(operation.divide(one, base), -bits)));
+  }
   // Only 1 and -1 have a whole reciprocal, and each is its own.
   const bool is_signed = category_of(dtype) == Category::signed_integer;
   const Register size = is_signed ? operation.emit(Op::abs, base.re) : base.re;

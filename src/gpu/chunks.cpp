@@ -54,14 +54,16 @@ constexpr KernelBody kFoldSubtrees{
         "fold_subtrees<Stored>(arguments.job, arguments.loader, reducer, arguments.storer.order)",
     .label = "subtrees",
     .has_shelves = true,
-    .has_wide_index = true};
+    .has_wide_index = true,
+    .is_range_safe = true};
 constexpr KernelBody kJoinOrFinish{
     .header = "axfold/gpu/subtrees.hpp",
     .job = "ChainJob",
     .call = "join_or_finish<Stored>(arguments.job, reducer, arguments.storer)",
     .label = "chain",
     .has_shelves = true,
-    .has_wide_index = true};
+    .has_wide_index = true,
+    .is_range_safe = true};
 
 class GpuSubtrees final : public SubtreeBackend {
  public:

@@ -28,20 +28,23 @@ struct Footprint {
   void append(DType dtype) { append(size_of(dtype), size_of(real_part_of(dtype))); }
 };
 
-int state_bytes(const Problem& problem) {
+int state_bytes(const Problem& problem, bool is_range_safe) {
   Footprint footprint;
   for (std::size_t i = 0; i < problem.folds.size(); ++i) {
     if (problem.join) {
       footprint.append(state_type(problem, i));
       continue;
     }
-    visit_recipe(problem.folds[i], problem.wrapping, [&]<class Recipe>(Recipe) {
-      using Narrow = typename Recipe::template Reducer<typename Recipe::Lane, int32>::State;
-      using Wide = typename Recipe::template Reducer<typename Recipe::Lane, int64>::State;
-      const bool wide = needs_wide_index(problem.length);
-      footprint.append(wide ? sizeof(Wide) : sizeof(Narrow),
-                       wide ? alignof(Wide) : alignof(Narrow));
-    });
+    const Fold& fold = problem.folds[i];
+    visit_recipe(
+        is_range_safe ? with_range_safety(fold) : first_pass_of(fold), problem.wrapping,
+        [&]<class Recipe>(Recipe) {
+          using Narrow = typename Recipe::template Reducer<typename Recipe::Lane, int32>::State;
+          using Wide = typename Recipe::template Reducer<typename Recipe::Lane, int64>::State;
+          const bool wide = needs_wide_index(problem.length);
+          footprint.append(wide ? sizeof(Wide) : sizeof(Narrow),
+                           wide ? alignof(Wide) : alignof(Narrow));
+        });
   }
   return footprint.bytes;
 }
@@ -110,6 +113,24 @@ bool only_chooses(const Program& join, std::size_t operand) {
 
 }  // namespace
 
+Fold first_pass_of(const Fold& fold) {
+  return with_range_safety(fold, !kReducerRules[fold.reducer].has(kShowsRange));
+}
+
+bool may_refold(const Problem& problem) {
+  if (problem.join) return false;
+  // Unweighted, these stay in range even when squared. An accumulator's states have one form.
+  const DType input = real_part_of(problem.inputs[0].dtype);
+  const auto is_too_narrow = [&](const Fold& fold) {
+    return !problem.values && !problem.gives_states && problem.wrapping != Wrapping::weighted &&
+           (is_integral(input) || input == DType::float16 || is_float8(input) ||
+            (input != DType::float64 && real_part_of(fold.accumulator) == DType::float64));
+  };
+  return std::ranges::any_of(problem.folds, [&](const Fold& fold) {
+    return kReducerRules[fold.reducer].has(kShowsRange) && !is_too_narrow(fold);
+  });
+}
+
 Demand demand_of(const Problem& problem) {
   const Operand& leader = problem.inputs[problem.leader];
   const bool columns = problem.pattern == Pattern::columns || has_tiny_runs(leader);
@@ -125,9 +146,10 @@ Demand demand_of(const Problem& problem) {
                 .step_bytes = std::max(step, element_bytes(leader)),
                 .element_bytes = 0,
                 .input_bytes = static_cast<int>(element_bytes(leader)),
-                .state_bytes = state_bytes(problem),
+                .state_bytes = state_bytes(problem, false),
                 // A batch of every input of an expression would not fit in registers.
-                .line = problem.values ? 0 : line_of(leader)};
+                .line = problem.values ? 0 : line_of(leader),
+                .safe_state_bytes = may_refold(problem) ? state_bytes(problem, true) : 0};
   Footprint element;
   for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
     const Operand& operand = problem.inputs[i];

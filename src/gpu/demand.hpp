@@ -6,6 +6,13 @@
 
 namespace axfold::detail::gpu {
 
+// The fold that a kernel reads its input with. One whose state does not show whether it has left
+// the range is range-safe from the start.
+Fold first_pass_of(const Fold& fold);
+
+// Whether a state of that pass can be out of range; see axfold/gpu/refold.hpp.
+bool may_refold(const Problem& problem);
+
 Demand demand_of(const Problem& problem);
 
 // Leaves registers for what the table does not know of. An expression gets fewer loads at a time,

@@ -1,5 +1,6 @@
 #include "gpu/kernel_source.hpp"
 
+#include <bit>
 #include <string_view>
 #include <vector>
 
@@ -111,28 +112,49 @@ std::string value_source(const Problem& problem, const Fold& fold) {
                                        problem.values ? "values(x)" : field_of("x", 0, inputs),
                                        ')')};
   for (std::size_t i = problem.value_inputs(); i < inputs; ++i) {
-    fields.push_back(text("convert<", source_name_of(real_part_of(fold.accumulator)), ">(",
+    fields.push_back(text("convert<", source_name_of(problem.option_type(fold, i)), ">(",
                           field_of("x", i, inputs), ')'));
   }
   if (problem.wrapping != Wrapping::plain && !problem.has_mask) fields.emplace_back("1");
   return nest(fields, "{", '}');
 }
 
-// Statements that define `reducer`, for built-in statistics.
-std::string statistics_source(const Problem& problem) {
+// Statements that define `name` as one reducer for these folds.
+std::string folds_source(const Problem& problem, std::string_view name,
+                         Fold (*form_of)(const Fold&)) {
   std::string source;
   std::vector<std::string> reducers;
   for (std::size_t number = 0; number < problem.folds.size(); ++number) {
-    const Fold& fold = problem.folds[number];
-    source +=
-        text("  using Fold", number, " = ", reducer_source(fold, problem.wrapping, "Index"), ";\n",
-             "  const auto value", number, " = [&](const Loader::Element& x) -> Fold", number,
-             "::Value { return ", value_source(problem, fold), "; };\n", "  const Mapped<Fold",
-             number, ", decltype(value", number, ")> reducer", number, "{make_reducer<Fold", number,
-             ">(parameters", number, "), value", number, "};\n");
-    reducers.push_back(text("reducer", number));
+    const Fold fold = form_of(problem.folds[number]);
+    const std::string& own = reducers.emplace_back(text(name, number));
+    source += text("  using Of_", own, " = ", reducer_source(fold, problem.wrapping, "Index"),
+                   ";\n", "  const auto value_", own, " = [=](const Loader::Element& x) -> Of_",
+                   own, "::Value { return ", value_source(problem, fold), "; };\n",
+                   "  const Mapped<Of_", own, ", decltype(value_", own, ")> ", own,
+                   "{make_reducer<Of_", own, ">(parameters", number, "), value_", own, "};\n");
   }
-  return text(source, "  const auto& reducer = ", nest(reducers, "both(", ')'), ";\n");
+  return text(source, "  const auto& ", name, " = ", nest(reducers, "both(", ')'), ";\n");
+}
+
+// Statements that define `reducer`, for built-in statistics.
+std::string statistics_source(const Blueprint& blueprint, const KernelBody& body) {
+  const Problem& problem = blueprint.problem;
+  const auto range_safe = [](const Fold& fold) { return with_range_safety(fold); };
+  if (body.is_range_safe) return folds_source(problem, "reducer", range_safe);
+  if (!may_refold(problem)) return folds_source(problem, "reducer", first_pass_of);
+
+  // A thread's stack takes local memory, and each size of it is another kernel.
+  const KernelShape& shape = blueprint.launch.shape;
+  const int64 longest = problem.segments
+                            ? power_of_two_ceil(ceil_div<int64>(problem.length, shape.team))
+                            : blueprint.launch.tiling.refold_span;
+  const int depth = round_up<int>(std::bit_width(static_cast<uint64>(longest / 2 | 1)), 10);
+  const bool is_slab = shape.kind == KernelKind::slab;
+  return text(folds_source(problem, "plain", first_pass_of),
+              folds_source(problem, "safe", range_safe), "  const auto reducer = refoldable<",
+              depth, is_slab ? ", DenseSequences<Loader>" : ", const Loader&", ">(plain, ",
+              problem.gives_states ? "unfinished(safe)" : "safe",
+              is_slab ? ", {arguments.loader, arguments.tiling});\n" : ", arguments.loader);\n");
 }
 
 // The same for a traced join.
@@ -167,7 +189,7 @@ std::string kernel_source(const Blueprint& blueprint, const Variant& variant,
   std::string reducer = problem.values ? values_source(problem) : "";
   for (std::size_t i = 0; i < problem.folds.size(); ++i)
     reducer += parameters_source(problem, i, variant);
-  reducer += problem.join ? join_source(problem) : statistics_source(problem);
+  reducer += problem.join ? join_source(problem) : statistics_source(blueprint, body);
   return text(
       "#include \"axfold/gpu/reduce.hpp\"\n"
       "#include \"axfold/reducers/builtin.hpp\"\n",

@@ -16,6 +16,7 @@ struct KernelBody {
   std::string_view opening = "wait_for_earlier_kernels()";  // before any read of global memory
   bool has_shelves = false;     // then `call` may use their type, `Stored`
   bool has_wide_index = false;  // whatever the problem's length
+  bool is_range_safe = false;   // whether `reducer` is so throughout, and so never refolds
 };
 
 // That of the kernels that Chooser picks from.

@@ -131,7 +131,7 @@ class SegmentedBackend final : public Backend {
       : segments_(segments),
         launch_(shape_for(demand, gpu.warp_size), {gpu.warp_size, gpu.multiprocessors},
                 4 * state_words(demand.state_bytes), problem.outputs, segments.count,
-                problem.length),
+                problem.length, 4 * state_words(demand.safe_state_bytes)),
         kernels_(blueprint_of(problem, {.shape = shape_for(demand, gpu.warp_size),
                                         .tiling = {},
                                         .resident_blocks = launch_.resident_blocks}),

@@ -14,6 +14,7 @@ struct Fold {
   std::size_t reducer;  // its row in kReducers
   DType accumulator;    // int32, int64, uint64, float32, float64, complex64 or complex128
   DType result;
+  bool is_range_safe = false;  // whether the reducer is inside RangeSafe
 };
 
 }  // namespace axfold::detail

@@ -16,6 +16,7 @@
 #include "axfold/dtype.hpp"
 #include "axfold/executor.hpp"
 #include "axfold/reducers/parameters.hpp"
+#include "base/dtypes.hpp"
 #include "base/extent.hpp"
 #include "expr/program.hpp"
 #include "plan/fold.hpp"
@@ -83,10 +84,10 @@ struct Problem {
   // With these, every sequence is cut at the same offsets, and each segment is folded as a sequence
   // of its own; an index operand still counts along the whole axis. Each `reduced` walk has one
   // axis. An empty segment gets the reducer's empty(), or a join's initial values; a join may have
-  // none, whatever the length, and then nothing is written for it.
+  // none, whatever the length; see needing_elements and provide_for_empty_segments.
   std::optional<Segments> segments;
   // For an accumulator, nothing is finished. A statistic's result is its state, in scalars with
-  // 64-bit counts. The CPU writes them side by side at Destination::data. On a GPU the first
+  // 64-bit counts. The CPU writes a StateArray at Destination::data. On a GPU the first
   // destination is the shelf of them all, and its walk counts states.
   bool gives_states = false;
   // The outputs are a chunk's, once for each of so many neighbouring subtrees of `length`. The
@@ -95,6 +96,13 @@ struct Problem {
   std::int64_t blocks = 1;
 
   [[nodiscard]] std::size_t value_inputs() const { return values ? values->inputs : 1; }
+
+  // The type that a fold takes the weights or the mask in.
+  [[nodiscard]] DType option_type(const Fold& fold, std::size_t input) const {
+    const bool is_weights = wrapping == Wrapping::weighted && input == value_inputs();
+    const DType lane = real_part_of(fold.accumulator);
+    return is_weights && is_integral(lane) ? DType::float64 : lane;
+  }
 
   // An input's name in messages.
   [[nodiscard]] std::string_view role_of(std::size_t input) const {
@@ -118,6 +126,8 @@ struct Destination {
   std::int64_t segment_stride = 0;  // in bytes, from one segment's result to the next one's
 };
 
+struct RangeReport;
+
 // What differs from one run of a problem to the next.
 struct Call {
   // Only the problem's are set: clearing them all would be a tenth of a small call.
@@ -128,8 +138,9 @@ struct Call {
   Executor* executor = nullptr;
   std::span<const ScalarSlot> scalars = {};  // of Problem::values
   std::span<const ScalarSlot> join_scalars = {};
-  const std::byte* offsets = nullptr;  // of Problem::segments
-  std::int64_t first_position = 0;     // in windowed operands
+  const std::byte* offsets = nullptr;   // of Problem::segments
+  std::int64_t first_position = 0;      // in windowed operands
+  RangeReport* range_report = nullptr;  // on the CPU, if a fold may leave the range
 };
 
 // A problem made ready for one kind of device. The Problem outlives it.

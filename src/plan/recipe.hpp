@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "base/dtypes.hpp"
@@ -12,32 +13,53 @@
 
 namespace axfold::detail {
 
+// Whether the fold has a range-safe form that differs from its plain one. Integer products wrap.
+constexpr bool can_leave_range(const ReducerRules& rules, bool is_integral) {
+  return rules.has(kLeavesRange) && !(is_integral && rules.integers == IntegersAs::wrapping);
+}
+
+inline bool can_leave_range(const Fold& fold) {
+  return fold.reducer < kReducerRules.size() &&
+         can_leave_range(kReducerRules[fold.reducer], is_integral(fold.accumulator));
+}
+
+inline Fold with_range_safety(Fold fold, bool is_wanted = true) {
+  fold.is_range_safe = is_wanted && can_leave_range(fold);
+  return fold;
+}
+
 // Row kRow of kReducers, over one accumulator type and inside its option wrappers.
-template <std::size_t kRow, class Accumulator, Wrapping kWrapping>
+template <std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kRangeSafe = false>
 struct Recipe {
   static constexpr ReducerRules kRules = kReducerRules[kRow];
   using Lane = RealOf<Accumulator>;
+  static constexpr bool kCanLeaveRange = !kRangeSafe && can_leave_range(kRules, Integer<Lane>);
 
   // Whether the checks ever ask for this combination.
   static constexpr bool kExists =
       (!kIsComplex<Accumulator> || kRules.has(kTakesComplex)) &&
       (Floating<Lane> || kRules.integers == IntegersAs::exact ||
-       (kRules.integers == IntegersAs::wrapping && kSame<Lane, uint64>)) &&
-      (kWrapping != Wrapping::weighted || kRules.has(kTakesWeights));
+       (kRules.integers == IntegersAs::wrapping && kSame<Lane, uint64>) ||
+       (kRules.has(kSubtractsIntegers) && sizeof(Lane) == 8)) &&
+      (kWrapping != Wrapping::weighted || kRules.has(kTakesWeights)) &&
+      (!kRangeSafe || can_leave_range(kRules, Integer<Lane>));
 
   // V is Lane or a SIMD vector of it. A Value of the reducer is made of one V for each of: the
   // real part, the imaginary part if complex, the weight if weighted, and the flag unless plain.
   template <class V, class I>
-  struct Over {
+  static auto reducer_over() {
     using Row = std::tuple_element_t<kRow, std::remove_const_t<decltype(kReducers)>>;
-    using Bare = typename Row::template Reducer<If<kIsComplex<Accumulator>, Complex<V>, V>, I>;
-    using Plain = If<kRules.has(kTakesInitial), WithInitial<Bare>, Bare>;
-    using Inner = If<kWrapping == Wrapping::weighted, Weighted<Plain>, Plain>;
-    using Reducer = If<kWrapping == Wrapping::plain, Plain, Masked<Inner, V, I>>;
-  };
+    using Bare = typename Row::template Reducer<WithParts<Accumulator, V>, I>;
+    if constexpr (kWrapping == Wrapping::weighted) {
+      return std::type_identity<Masked<typename Bare::Weighted, V, I>>{};
+    } else {
+      using Inner = If<kRules.has(kTakesInitial), WithInitial<Bare>, Bare>;
+      return std::type_identity<If<kWrapping == Wrapping::plain, Inner, Masked<Inner, V, I>>>{};
+    }
+  }
 
-  template <class V, class I>
-  using Reducer = typename Over<V, I>::Reducer;
+  template <class V, class I, class Plain = typename decltype(reducer_over<V, I>())::type>
+  using Reducer = If<kRangeSafe, RangeSafe<Plain>, Plain>;
 };
 
 // Recipe::Reducer over scalars, as source text; `index` names I.
@@ -45,34 +67,38 @@ inline std::string reducer_source(const Fold& fold, Wrapping wrapping, std::stri
   const ReducerRules& rules = kReducerRules[fold.reducer];
   auto source = text(rules.source_name, '<', source_name_of(fold.accumulator), ", ", index, '>');
   if (rules.has(kTakesInitial)) source = text("WithInitial<", source, '>');
-  if (wrapping == Wrapping::weighted) source = text("Weighted<", source, '>');
-  if (wrapping == Wrapping::plain) return source;
-  return text("Masked<", source, ", ", source_name_of(real_part_of(fold.accumulator)), ", ", index,
-              '>');
+  if (wrapping == Wrapping::weighted) source += "::Weighted";
+  if (wrapping != Wrapping::plain) {
+    source = text("Masked<", source, ", ", source_name_of(real_part_of(fold.accumulator)), ", ",
+                  index, '>');
+  }
+  return fold.is_range_safe ? text("RangeSafe<", source, '>') : source;
 }
 
 template <std::size_t kRow, class Accumulator, class Visitor>
-void visit_wrapping(Wrapping wrapping, const Visitor& visitor) {
-  const auto visit_if = [&]<Wrapping kWrapping>() {
-    if constexpr (Recipe<kRow, Accumulator, kWrapping>::kExists) {
-      if (wrapping == kWrapping) visitor(Recipe<kRow, Accumulator, kWrapping>{});
+void visit_wrapping(const Fold& fold, Wrapping wrapping, const Visitor& visitor) {
+  const auto visit_if = [&]<Wrapping kWrapping, bool kRangeSafe>() {
+    using Candidate = Recipe<kRow, Accumulator, kWrapping, kRangeSafe>;
+    if constexpr (Candidate::kExists) {
+      if (wrapping == kWrapping && fold.is_range_safe == kRangeSafe) visitor(Candidate{});
     }
   };
-  visit_if.template operator()<Wrapping::plain>();
-  visit_if.template operator()<Wrapping::masked>();
-  visit_if.template operator()<Wrapping::weighted>();
+  [&]<Wrapping... kWrappings>() {
+    (visit_if.template operator()<kWrappings, false>(), ...);
+    (visit_if.template operator()<kWrappings, true>(), ...);
+  }.template operator()<Wrapping::plain, Wrapping::masked, Wrapping::weighted>();
 }
 
 template <std::size_t kRow, class Visitor>
-void visit_accumulator(DType accumulator, Wrapping wrapping, const Visitor& visitor) {
-  switch (accumulator) {
-    case DType::int32: return visit_wrapping<kRow, int32>(wrapping, visitor);
-    case DType::int64: return visit_wrapping<kRow, int64>(wrapping, visitor);
-    case DType::uint64: return visit_wrapping<kRow, uint64>(wrapping, visitor);
-    case DType::float32: return visit_wrapping<kRow, float>(wrapping, visitor);
-    case DType::float64: return visit_wrapping<kRow, double>(wrapping, visitor);
-    case DType::complex64: return visit_wrapping<kRow, Complex<float>>(wrapping, visitor);
-    default: return visit_wrapping<kRow, Complex<double>>(wrapping, visitor);
+void visit_accumulator(const Fold& fold, Wrapping wrapping, const Visitor& visitor) {
+  switch (fold.accumulator) {
+    case DType::int32: return visit_wrapping<kRow, int32>(fold, wrapping, visitor);
+    case DType::int64: return visit_wrapping<kRow, int64>(fold, wrapping, visitor);
+    case DType::uint64: return visit_wrapping<kRow, uint64>(fold, wrapping, visitor);
+    case DType::float32: return visit_wrapping<kRow, float>(fold, wrapping, visitor);
+    case DType::float64: return visit_wrapping<kRow, double>(fold, wrapping, visitor);
+    case DType::complex64: return visit_wrapping<kRow, Complex<float>>(fold, wrapping, visitor);
+    default: return visit_wrapping<kRow, Complex<double>>(fold, wrapping, visitor);
   }
 }
 
@@ -80,9 +106,7 @@ void visit_accumulator(DType accumulator, Wrapping wrapping, const Visitor& visi
 template <class Visitor>
 void visit_recipe(const Fold& fold, Wrapping wrapping, const Visitor& visitor) {
   [&]<std::size_t... kRows>(std::index_sequence<kRows...>) {
-    ((fold.reducer == kRows ? visit_accumulator<kRows>(fold.accumulator, wrapping, visitor)
-                            : void()),
-     ...);
+    ((fold.reducer == kRows ? visit_accumulator<kRows>(fold, wrapping, visitor) : void()), ...);
   }(std::make_index_sequence<kReducerRules.size()>{});
 }
 

@@ -34,6 +34,10 @@ enum Feature : unsigned {
   kTakesCorrection = 1U << 3,
   kNeedsElements = 1U << 4,  // an empty sequence has no result but `initial`
   kIgnoresOrder = 1U << 5,   // every order of the elements gives the same bits
+  // With floats, a step may leave their range; and its state shows whether one did. See range.hpp.
+  kLeavesRange = 1U << 6,
+  kShowsRange = 1U << 7,
+  kSubtractsIntegers = 1U << 8,  // those of 64 bits are not converted first, which would round them
 };
 
 struct ReducerRules {
@@ -57,13 +61,16 @@ struct ReducerRow {
 consteval auto make_reducer_table() {
   using enum IntegersAs;
   using enum Yields;
-  constexpr unsigned kMoment = kTakesComplex | kTakesWeights;
+  constexpr unsigned kChecked = kLeavesRange | kShowsRange;
+  constexpr unsigned kMoment = kTakesComplex | kTakesWeights | kChecked;
+  constexpr unsigned kSpread = kMoment | kTakesCorrection | kSubtractsIntegers;
+  constexpr unsigned kTotal = kTakesComplex | kTakesInitial;
   constexpr unsigned kExtreme = kTakesInitial | kNeedsElements | kIgnoresOrder;
   constexpr unsigned kTally = kTakesComplex | kIgnoresOrder;
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   return std::tuple{
-      ReducerRow<Sum>{{"Sum", Stat::sum, wrapping, value, kTakesComplex | kTakesInitial}},
-      ReducerRow<Prod>{{"Prod", Stat::prod, wrapping, value, kTakesComplex | kTakesInitial}},
+      ReducerRow<Sum>{{"Sum", Stat::sum, wrapping, value, kTotal}},
+      ReducerRow<Prod>{{"Prod", Stat::prod, wrapping, value, kTotal | kLeavesRange}},
       ReducerRow<Min>{{"Min", Stat::min, exact, value, kExtreme}},
       ReducerRow<Max>{{"Max", Stat::max, exact, value, kExtreme}},
       ReducerRow<Argmin>{{"Argmin", Stat::argmin, exact, position, kNeedsElements}},
@@ -73,13 +80,14 @@ consteval auto make_reducer_table() {
       ReducerRow<Count>{{"Count", Stat::count, exact, count, kTally}},
       ReducerRow<CountNonzero>{{"CountNonzero", Stat::count_nonzero, exact, count, kTally}},
       ReducerRow<Mean>{{"Mean", Stat::mean, floating, value, kMoment}},
-      ReducerRow<Var>{{"Var", Stat::var, floating, magnitude, kMoment | kTakesCorrection}},
-      ReducerRow<Std>{{"Std", Stat::std, floating, magnitude, kMoment | kTakesCorrection}},
+      ReducerRow<Var>{{"Var", Stat::var, floating, magnitude, kSpread}},
+      ReducerRow<Std>{{"Std", Stat::std, floating, magnitude, kSpread}},
       ReducerRow<Norm1>{{"Norm1", Stat::vector_norm, floating, magnitude, kTakesComplex, 1}},
-      ReducerRow<Norm2>{{"Norm2", Stat::vector_norm, floating, magnitude, kTakesComplex, 2}},
+      ReducerRow<Norm2>{
+          {"Norm2", Stat::vector_norm, floating, magnitude, kTakesComplex | kChecked, 2}},
       ReducerRow<NormInf>{
           {"NormInf", Stat::vector_norm, floating, magnitude, kTakesComplex, kInfinity}},
-      ReducerRow<Logsumexp>{{"Logsumexp", Stat::logsumexp, floating, value}},
+      ReducerRow<Logsumexp>{{"Logsumexp", Stat::logsumexp, floating, value, kTakesWeights}},
   };
 }
 

@@ -131,14 +131,16 @@ Fold choose_fold(const Request& request, DType input, std::int64_t length, const
     fail(value, name, " takes no initial value; sum, prod, min and max do");
   }
   if (options.weights && !rules.has(kTakesWeights)) {
-    fail(value, name, " takes no weights; mean, var and std do");
+    fail(value, name, " takes no weights; mean, var, std and logsumexp do");
   }
 
   const DType values = promote(input, rules, options);
   const DType natural = default_result(values, rules);
   const DType result = request.dtype.value_or(natural);
   check_result(result, natural, rules, length);
-  const DType accumulator = choose_accumulator(values, result, rules);
+  const bool stays_integer =
+      rules.has(kSubtractsIntegers) && is_integral(input) && size_of(input) == 8;
+  const DType accumulator = stays_integer ? input : choose_accumulator(values, result, rules);
   if (!has_initial) check_has_result(rules, accumulator, length, options);
   return {reducer, accumulator, result};
 }

@@ -44,7 +44,9 @@ class Cutter {
     stream_.options.axes = stream.axes;
     const Layout other =
         on_cpu() ? random_layout(stream.layout.shape, true, random) : stream.layout;
-    if (stream.weights) weights_.emplace(filled(*stream.weights, other, {Values::weights}));
+    const Values weights =
+        stream.data.values == Values::any_scale ? Values::weights_of_any_scale : Values::weights;
+    if (stream.weights) weights_.emplace(filled(*stream.weights, other, {weights}));
     if (!stream.has_where) return;
     Tensor mask = Tensor::input(DType::boolean, other);
     fill_mask(mask, length(), random);
@@ -155,7 +157,8 @@ Stream random_stream(Random& random) {
     stream.weights = random.pick({DType::float32, DType::float64, DType::uint8});
   stream.options.skipna = random.one_in(4);
   stream.options.keepdims = random.one_in(4);
-  stream.data = {random.pick({Values::rough, Values::near_one, Values::ties, Values::zeros}),
+  stream.data = {random.pick({Values::rough, Values::near_one, Values::ties, Values::zeros,
+                              Values::any_scale, Values::tiny}),
                  random.one_in(2)};
   for (const int count = random.pick({1, 1, 1, 2, 4}); std::ssize(stream.requests) < count;) {
     const Stat stat = random.pick(kAllStats);
@@ -189,6 +192,11 @@ TEST(Cuts, OfEachPattern) {
       {{var, argmax}, DType::float16, {{1500 * scale, 70}}, {0}, true},
       {{mean}, DType::complex64, {{90 * scale, 3, 49}}, {0, 2}, false, DType::float32},
       {{sum}, DType::float32, {{70 * scale, 3, 36}}, {0, 2}},
+      {.requests = {Stat::std, prod},
+       .dtype = DType::float32,
+       .layout = {{3000 * scale, 5}},
+       .axes = {0},
+       .data = {Values::any_scale}},
       {{min}, DType::int16, {{5, 700 * scale, 6}, {1, 30, 5}}, {1}},
   };
   Random random(base_seed());

@@ -35,8 +35,8 @@ class WorstErrors {
  public:
   void add(T x) {
     exp_ = std::max(exp_, {ulps(detail::exp(x), std::exp(Wide{x})), x});
-    if (x <= 0 && x >= -detail::ExpLogConstants<T>::kExpModerate) {
-      EXPECT_EQ(detail::exp_of_moderate(x), detail::exp(x)) << std::hexfloat << x;
+    if (x <= 0 && x >= -80) {
+      EXPECT_EQ(detail::scaled_exp<64>(x), std::ldexp(detail::exp(x), 64)) << std::hexfloat << x;
     }
     log_ = std::max(log_, {ulps(detail::log(x), std::log(Wide{x})), x});
   }
@@ -98,7 +98,7 @@ void check_special_values() {
   }
   for (const T nan : {Limits::quiet_NaN(), -Limits::quiet_NaN(), Limits::signaling_NaN()}) {
     EXPECT_TRUE(std::isnan(detail::exp(nan)));
-    EXPECT_TRUE(std::isnan(detail::exp_of_moderate(nan)));
+    EXPECT_TRUE(std::isnan(detail::scaled_exp<64>(nan)));
     EXPECT_TRUE(std::isnan(detail::log(nan)));
   }
   EXPECT_EQ(detail::log(kInfinity), kInfinity);

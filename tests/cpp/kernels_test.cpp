@@ -76,10 +76,11 @@ TEST_P(Kernels, AreEachReached) {
   if (on_cpu()) GTEST_SKIP() << "these are the GPU's kernels";
   for (const Route& route : share_of(routes(), {kEvery, kEvery, kEvery})) {
     const ScopedTuning tuning(route.tuning);
-    const std::string plan = check({.requests = {route.request},
-                                    .dtype = route.dtype,
-                                    .geometry = route.geometry,
-                                    .data = {{Values::rough}}});
+    const std::string plan =
+        check({.requests = {route.request},
+               .dtype = route.dtype,
+               .geometry = route.geometry,
+               .data = {{Values::rough}, {Values::any_scale}, {Values::rough, true}}});
     const std::size_t start = plan.find(std::string("\nkernel: ") + route.kernel);
     ASSERT_NE(start, std::string::npos) << "expected " << route.kernel << " in " << plan;
     const std::string line = plan.substr(start, plan.find('\n', start + 1) - start);
@@ -124,7 +125,7 @@ TEST_P(Kernels, GiveEqualBitsHoweverTuned) {
       return check({.requests = {Stat::var},
                     .dtype = DType::float32,
                     .geometry = geometry,
-                    .data = {{Values::rough}}});
+                    .data = {{Values::rough}, {Values::any_scale}, {Values::rough, true}}});
     };
     EXPECT_NE(plan_with(""), plan_with(tuning)) << tuning << " changed nothing";
   }

@@ -60,7 +60,7 @@ TEST(Segments, OfEveryShortLengthAndAroundPowersOfTwo) {
     check({.requests = {stat},
            .dtype = dtype,
            .geometry = {{{offsets.values.back()}}, {0}},
-           .data = {{Values::rough}, {Values::zeros}, {Values::tiny, true}},
+           .data = {{Values::rough}, {Values::zeros}, {Values::tiny, true}, {Values::any_scale}},
            .offsets = offsets});
   }
 }

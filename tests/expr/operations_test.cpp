@@ -232,7 +232,7 @@ void check_floats() {
   ROW(T, sqrt(a), std::sqrt(x));
   ROW(T, exp(a), detail::exp(x));
   ROW(T, log(a), detail::log(x));
-  ROW(T, pow(a, -3), 1 / (x * (x * x)));
+  ROW(T, pow(a, -3), std::isfinite(x * (x * x)) ? 1 / (x * (x * x)) : 1 / x * (1 / x * (1 / x)));
   ROW(T, where(a <= b, 1, where(isnan(a), 2, where(isfinite(b), 3, 4))),
       x <= y ? 1 : (std::isnan(x) ? 2 : (std::isfinite(y) ? 3 : 4)));
   ROW(T, cast(a, DType::boolean) && a != b, x != 0 && x != y);

@@ -34,7 +34,7 @@ def options_of(reducer):
     options = ["where", "skipna"]
     options += ["dtype"] * (reducer not in ("any", "all"))
     options += ["initial"] * (reducer in ("sum", "prod", "min", "max"))
-    options += ["weights"] * (reducer in MOMENTS)
+    options += ["weights"] * (reducer in (*MOMENTS, "logsumexp"))
     options += ["correction"] * (reducer in ("var", "std"))
     return options
 
@@ -171,6 +171,7 @@ class Dealer:
         ]
         if not self.tame:
             kinds += [lambda: noise * float(info.smallest_normal), lambda: noise * 40]
+            kinds += [lambda: noise * 2.0 ** self.rng.integers(info.minexp, info.maxexp - 3)]
         return self.pick(kinds)()
 
     def values(self, reducer, dtype, shape, length, skipna):

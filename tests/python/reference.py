@@ -2,6 +2,7 @@
 
 import ctypes
 import ctypes.util
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -45,20 +46,80 @@ def complex_of(real, imag):
     return z
 
 
-def by_parts(operation, z, real):
-    if np.iscomplexobj(z):
-        return complex_of(operation(z.real, real), operation(z.imag, real))
-    return operation(z, real)
+def parts_of(z):
+    return (z.real, z.imag) if np.iscomplexobj(z) else (z,)
 
 
-def multiply(a, b):
-    if np.iscomplexobj(a):
-        return complex_of(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
-    return a * b
+def from_parts(parts):
+    return complex_of(*parts) if len(parts) == 2 else parts[0]
 
 
-def squared_magnitude(z):
-    return z.real * z.real + z.imag * z.imag if np.iscomplexobj(z) else z * z
+class Plain:
+    """The accumulator's own arithmetic."""
+
+    add, subtract, multiply, divide, sqrt, less = (
+        np.add, np.subtract, np.multiply, np.divide, np.sqrt, np.less
+    )  # fmt: skip
+    of = rounded = staticmethod(np.asarray)
+    rounded_quotient, is_finite = np.divide, np.isfinite
+
+
+class Unbounded:
+    """The same roundings with no bounds on the exponent, on records of a fraction and a power."""
+
+    @staticmethod
+    def of(x, power=0):
+        fraction, own = np.frexp(x)
+        record = np.empty(np.shape(x), [("fraction", fraction.dtype), ("power", np.int64)])
+        record["fraction"] = fraction
+        record["power"] = np.where(np.isfinite(x) & (x != 0), own + power, 0)
+        return record
+
+    @staticmethod
+    def rounded(x, power=0):
+        return np.ldexp(x["fraction"], np.clip(x["power"] + power, -9999, 9999).astype(np.int32))
+
+    @classmethod
+    def add(cls, a, b):
+        power = np.maximum(a["power"], b["power"])
+        power = np.where(a["fraction"] == 0, b["power"], power)
+        power = np.where(b["fraction"] == 0, a["power"], power)
+        return cls.of(cls.rounded(a, -power) + cls.rounded(b, -power), power)
+
+    @classmethod
+    def subtract(cls, a, b):
+        return cls.add(a, cls.of(-b["fraction"], b["power"]))
+
+    @classmethod
+    def multiply(cls, a, b):
+        return cls.of(a["fraction"] * b["fraction"], a["power"] + b["power"])
+
+    @classmethod
+    def divide(cls, a, b):
+        return cls.of(a["fraction"] / b["fraction"], a["power"] - b["power"])
+
+    @classmethod
+    def sqrt(cls, x):
+        return cls.of(np.sqrt(cls.rounded(x, -(x["power"] // 2 * 2))), x["power"] // 2)
+
+    @classmethod
+    def less(cls, a, b):
+        return cls.subtract(a, b)["fraction"] < 0
+
+    @classmethod
+    def rounded_quotient(cls, a, b):
+        most = 2 * (np.finfo(a["fraction"].dtype).maxexp - 4)
+        power = np.clip(a["power"] - b["power"], -most, most)
+        top, bottom = power // 2 - a["power"], power // 2 - power - b["power"]
+        return cls.rounded(a, top) / cls.rounded(b, bottom)
+
+    @staticmethod
+    def is_finite(x):
+        return np.isfinite(x["fraction"])
+
+
+def inner_product(numbers, a, b):
+    return functools.reduce(numbers.add, map(numbers.multiply, a, b))
 
 
 def magnitude(z):
@@ -125,24 +186,27 @@ def polynomial(x, coefficients):
     return value
 
 
-def exp(x):
-    """2^n * exp(r) by Taylor's series, where n is the integer nearest x / ln 2."""
+def exp_and_power(x):
+    """exp(r) by Taylor's series and n, the integer nearest x / ln 2, where x = n ln 2 + r."""
     precision = PRECISIONS[x.dtype.type]
-    x = np.clip(x, *precision.exp_range)
     rounder = 1.5 * 2 ** np.finfo(x.dtype).nmant
     n = fma(x, math.log2(math.e), rounder) - rounder
     r = fma(n, -precision.ln2_low, fma(n, -precision.ln2_high, x))
     series = polynomial(r, [1 / math.factorial(k) for k in range(precision.exp_terms + 1)])
-    return np.ldexp(series, np.nan_to_num(n).astype(np.int32))
+    return series, np.nan_to_num(n).astype(np.int32)
 
 
-def log(x):
-    """e * ln 2 + 2 atanh(f / (2 + f)), where x = 2^e * (1 + f) and 1 + f is about 1."""
+def exp(x):
+    return np.ldexp(*exp_and_power(np.clip(x, *PRECISIONS[x.dtype.type].exp_range)))
+
+
+def log(x, power=0):
+    """e * ln 2 + 2 atanh(f / (2 + f)), where x * 2^power = 2^e * (1 + f) and 1 + f is about 1."""
     precision = PRECISIONS[x.dtype.type]
     fraction, exponent = np.frexp(x)
     doubled = fraction < math.sqrt(0.5)
     f = np.where(doubled, 2 * fraction, fraction) - 1
-    e = (exponent - doubled).astype(x.dtype)
+    e = np.asarray(exponent - doubled + power).astype(x.dtype)
     s = f / (2 + f)
     series = polynomial(s * s, [2 / (2 * k + 1) for k in range(1, precision.log_terms + 1)])
     shortfall = s * (f - s * s * series)
@@ -150,7 +214,8 @@ def log(x):
     return np.where((x > 0) & (x < np.inf), result, np.log(x))
 
 
-# Reducers. A size is the number of elements that are not left out, or their total weight.
+# Reducers. A size is the number of elements that are not left out. Those that take `numbers` keep
+# each part of a complex value in a field of its own.
 
 
 class Reducer(NamedTuple):
@@ -160,12 +225,12 @@ class Reducer(NamedTuple):
     empty: complex
 
 
-def simple(join, empty, lift=lambda x: x, finish=lambda total: total):
+def simple(join, empty, lift=lambda x: x):
     """A reducer whose state is one number."""
     return Reducer(
         lambda x, weights: (lift(x),),
         lambda a, b, *sizes: (join(a[0], b[0]),),
-        lambda state, size: finish(state[0]),
+        lambda state, size: state[0],
         empty,
     )
 
@@ -181,64 +246,147 @@ def arg_extreme(beats):
     return Reducer(lift, join, lambda state, size: state[1], -1)
 
 
-def mean(accumulator):
+def product(numbers):
+    def join(a, b, *sizes):
+        if len(a) == 1:
+            return (numbers.multiply(a[0], b[0]),)
+        ac, ad, bc, bd = (numbers.multiply(x, y) for x in a for y in b)
+        return numbers.subtract(ac, bd), numbers.add(ad, bc)
+
     return Reducer(
-        lambda x, weights: (x if weights is None else by_parts(np.multiply, x, weights),),
-        lambda a, b, *sizes: (a[0] + b[0],),
-        lambda state, size: by_parts(np.divide, state[0], size.astype(real_part(accumulator))),
-        complex(np.nan, np.nan) if accumulator.kind == "c" else np.nan,
+        lambda x, weights: tuple(map(numbers.of, parts_of(x))),
+        join,
+        lambda state, size: from_parts([numbers.rounded(part) for part in state]),
+        1,
     )
 
 
-def variance(accumulator, correction, then=lambda var: var):
-    """A state keeps its mean as an offset from its first value, so a large mean costs no digits."""
-    real = real_part(accumulator)
-
+def norm2(numbers):
     def lift(x, weights):
-        return x, np.zeros_like(x), np.zeros(x.shape, real)
+        parts = [numbers.of(part) for part in parts_of(x)]
+        return (inner_product(numbers, parts, parts),)
 
-    def join(a, b, a_size, b_size):
-        (a_anchor, a_offset, a_m2), (b_anchor, b_offset, b_m2) = a, b
-        share = b_size.astype(real) / (a_size + b_size).astype(real)
-        gap = (b_anchor - a_anchor) + (b_offset - a_offset)
-        m2 = (a_m2 + b_m2) + squared_magnitude(gap) * (a_size.astype(real) * share)
-        return a_anchor, a_offset + by_parts(np.multiply, gap, share), m2
+    return Reducer(
+        lift,
+        lambda a, b, *sizes: (numbers.add(a[0], b[0]),),
+        lambda state, size: numbers.rounded(numbers.sqrt(state[0])),
+        0,
+    )
+
+
+def mean(numbers, accumulator, is_weighted):
+    def lift(x, weights):
+        parts = [numbers.of(part) for part in parts_of(x)]
+        if not is_weighted:
+            return parts
+        return *(numbers.multiply(part, numbers.of(weights)) for part in parts), numbers.of(weights)
 
     def finish(state, size):
-        anchor, offset, m2 = state
-        divisor = (size.astype(np.float64) - correction).astype(real)
-        return then(np.where(np.isfinite(anchor + offset) & (divisor > 0), m2 / divisor, np.nan))
+        *parts, divisor = state if is_weighted else (*state, numbers.of(size.astype(real)))
+        return from_parts([numbers.rounded_quotient(part, divisor) for part in parts])
 
-    return Reducer(lift, join, finish, np.nan)
+    real = real_part(accumulator)
+    nan = complex(np.nan, np.nan) if accumulator.kind == "c" else np.nan
+    return Reducer(lift, lambda a, b, *sizes: tuple(map(numbers.add, a, b)), finish, nan)
 
 
-def logsumexp():
-    """A state is its largest value and the sum of exp(x - largest)."""
+def variance(numbers, accumulator, is_weighted, correction, is_root):
+    """A state keeps its mean as an offset from a value, so a large mean costs no digits."""
+    real = real_part(accumulator)
+    of, add, subtract, multiply = numbers.of, numbers.add, numbers.subtract, numbers.multiply
+
+    def lift(x, weights):
+        weights = weights if is_weighted else np.ones(x.shape, real)
+        offsets = [of(np.zeros(x.shape, real)) for _ in parts_of(x)]
+        return x, of(np.where(weights < 0, np.nan, 0).astype(real)), of(weights), *offsets
+
+    def gap_between(a, b):
+        if is_integral(a[0].dtype):  # the larger less the smaller fits uint64
+            distance = np.maximum(a[0], b[0]).view("u8") - np.minimum(a[0], b[0]).view("u8")
+            anchors = [of(np.where(b[0] < a[0], -1.0, 1.0) * distance)]
+        else:
+            anchors = map(subtract, map(of, parts_of(b[0])), map(of, parts_of(a[0])))
+        return list(map(add, anchors, map(subtract, b[3:], a[3:])))
+
+    def join(a, b, a_size, b_size):
+        gap, share = gap_between(a, b), b_size.astype(real) / (a_size + b_size).astype(real)
+        added = multiply(inner_product(numbers, gap, gap), of(a_size.astype(real) * share))
+        steps = (multiply(part, of(share)) for part in gap)
+        return a[0], add(add(a[1], b[1]), added), a[2], *map(add, a[3:], steps)
+
+    def weighted_join(a, b, *sizes):
+        swapped = numbers.less(a[2], b[2])
+        heavy = [np.where(swapped, y, x) for x, y in zip(a, b, strict=True)]
+        light = [np.where(swapped, x, y) for x, y in zip(a, b, strict=True)]
+        gap, weight = gap_between(heavy, light), add(a[2], b[2])
+        steps = [multiply(part, numbers.divide(light[2], weight)) for part in gap]
+        pulls = [multiply(part, light[2]) for part in gap]
+        added = inner_product(numbers, pulls, map(subtract, gap, steps))
+        return heavy[0], add(add(a[1], b[1]), added), weight, *map(add, heavy[3:], steps)
+
+    def finish(state, size):
+        anchor, m2, weight, *offsets = state
+        total = numbers.rounded(weight) if is_weighted else size
+        divisor = np.where(
+            np.isfinite(total),
+            of(np.asarray(total.astype(np.float64) - correction).astype(real)),
+            subtract(weight, of(real.type(correction))),
+        )
+        defined = np.isfinite(anchor) & numbers.less(of(real.type(0)), divisor)
+        defined = defined & np.all([numbers.is_finite(part) for part in offsets], axis=0)
+        if is_root:
+            result = numbers.rounded(numbers.sqrt(numbers.divide(m2, divisor)))
+        else:
+            result = numbers.rounded_quotient(m2, divisor)
+        return np.where(defined, result, np.nan)
+
+    return Reducer(lift, weighted_join if is_weighted else join, finish, np.nan)
+
+
+def logsumexp(is_weighted):
+    """A state stands for mantissa * 2^power * exp(x) * (1 + others * 2^-64)."""
+
+    def lift(x, weights):
+        weights = weights if is_weighted else np.ones_like(x)
+        ordinary = (weights > 0) & (weights < np.inf)
+        fraction, power = np.frexp(np.where(ordinary, weights, 1))
+        x = np.where(ordinary, x, x + np.log(weights))
+        return x, 2 * fraction, power - 1, np.zeros_like(x)
 
     def join(a, b, *sizes):
-        high, low = np.maximum(a[0], b[0]), np.minimum(a[0], b[0])
-        high_sum, low_sum = np.where(a[0] > b[0], (a[1], b[1]), (b[1], a[1]))
-        return high, high_sum + low_sum * np.where(low == high, 1, exp(low - high))
+        bias = np.finfo(a[0].dtype).maxexp - 1
+        gap = np.where(a[0] == b[0], 0, b[0] - a[0])
+        swapped = fma((b[2] - a[2]).astype(gap.dtype), math.log(2), gap) > 0
+        high = [np.where(swapped, y, x) for x, y in zip(a, b, strict=True)]
+        low = [np.where(swapped, x, y) for x, y in zip(a, b, strict=True)]
+        series, n = exp_and_power(np.maximum(np.where(swapped, -gap, gap), -4 * bias))
+        ratio = Unbounded.rounded_quotient(
+            Unbounded.of(series * low[1], n + 64 + low[2]), Unbounded.of(high[1], high[2])
+        )
+        if not is_weighted:
+            ratio = np.where(n + 64 <= -bias, 0, ratio)
+        return *high[:3], fma(fma(low[3], 2.0**-64, 1), ratio, high[3])
 
-    return Reducer(
-        lambda x, weights: (x, np.ones_like(x)),
-        join,
-        lambda state, size: state[0] + log(state[1]),
-        -np.inf,
-    )
+    def finish(state, size):
+        x, mantissa, power, others = state
+        share = others * others.dtype.type(2.0**-64)
+        total = fma(mantissa, share, mantissa)
+        return x + (log(total, power) + fma(mantissa, share, mantissa - total) / total)
+
+    return Reducer(lift, join, finish, -np.inf)
 
 
-def reducer_for(stat, accumulator, correction, ord):
+def reducer_for(stat, numbers, accumulator, is_weighted, correction, ord):
     # Integer min and max are refused without an initial value wherever they could be empty.
     no_extreme = 0 if is_integral(accumulator) else np.nan
     norms = {
         1: simple(np.add, 0, magnitude),
-        2: simple(np.add, 0, squared_magnitude, np.sqrt),
+        2: norm2(numbers),
         math.inf: simple(maximum, 0, magnitude),
     }
     return {
         "sum": simple(np.add, 0),
-        "prod": simple(multiply, 1),
+        "prod": product(numbers),
         "min": simple(minimum, no_extreme),
         "max": simple(maximum, no_extreme),
         "argmin": arg_extreme(np.less),
@@ -247,11 +395,11 @@ def reducer_for(stat, accumulator, correction, ord):
         "all": simple(np.logical_and, True, lambda x: x != 0),
         "count": simple(np.add, 0, lambda x: np.ones(x.shape, np.int64)),
         "count_nonzero": simple(np.add, 0, lambda x: (x != 0).astype(np.int64)),
-        "mean": mean(accumulator),
-        "var": variance(accumulator, correction),
-        "std": variance(accumulator, correction, np.sqrt),
+        "mean": mean(numbers, accumulator, is_weighted),
+        "var": variance(numbers, accumulator, is_weighted, correction, is_root=False),
+        "std": variance(numbers, accumulator, is_weighted, correction, is_root=True),
         "vector_norm": norms[ord],
-        "logsumexp": logsumexp(),
+        "logsumexp": logsumexp(is_weighted),
     }[stat]
 
 
@@ -326,7 +474,7 @@ def fold_kept(reducer, values, keep, weights):
         joined = (np.where(a_kept, np.where(b_kept, ab, x), y) for ab, x, y in fields)
         return (*joined, a_kept | b_kept)
 
-    sizes = np.ones(values.shape, np.int64) if weights is None else weights
+    sizes = np.ones(values.shape, np.int64)
     *state, size, kept = fold((*reducer.lift(values, weights), sizes, keep), join)
     return state, size, kept
 
@@ -351,12 +499,12 @@ def reduce(
     promoted = value_type(stat, *(array.dtype for array in (x, weights) if array is not None))
     result_dtype = result_type(stat, promoted) if dtype is None else np.dtype(dtype)
     accumulator = accumulator_type(promoted, result_dtype)
-    reducer = reducer_for(stat, accumulator, correction, ord)
 
     def load(operand, loaded_type):
         return sequences(np.broadcast_to(operand, x.shape), axes).astype(loaded_type)
 
-    values = load(x, accumulator)
+    subtracts_integers = stat in ("var", "std") and is_integral(x.dtype) and x.itemsize == 8
+    values = load(x, x.dtype.newbyteorder("=") if subtracts_integers else accumulator)
     keep = load(True if where is None else where, bool)
     if skipna:
         keep = keep & ~np.isnan(values)
@@ -364,12 +512,19 @@ def reduce(
         weights = load(weights, real_part(accumulator))
         keep = keep & (weights != 0)
 
-    empty = reducer.empty if initial is None else np.asarray(initial).astype(accumulator)
-    if values.shape[-1] == 0:
-        result = np.full(values.shape[:-1], empty)
-    else:
+    def result_in(numbers):
+        reducer = reducer_for(stat, numbers, accumulator, weights is not None, correction, ord)
+        empty = reducer.empty if initial is None else np.asarray(initial).astype(accumulator)
+        if values.shape[-1] == 0:
+            return np.full(values.shape[:-1], empty)
         state, size, kept = fold_kept(reducer, values, keep, weights)
         if initial is not None:
-            state = reducer.join((empty,), state)
-        result = np.where(kept, reducer.finish(state, size), empty)
+            state = reducer.join(reducer.lift(empty, None), state)
+        return np.where(kept, reducer.finish(state, size), empty)
+
+    try:  # Plain arithmetic is quicker, and the same while it stays in range.
+        with np.errstate(over="raise", under="raise"):
+            result = result_in(Plain)
+    except FloatingPointError:
+        result = result_in(Unbounded)
     return np.expand_dims(rounded(result, result_dtype), tuple(axes) if keepdims else ())

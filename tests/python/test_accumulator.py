@@ -237,9 +237,9 @@ VERSION_1 = bytes.fromhex(
 SAMPLE_ROWS = np.array([[1, 5], [4, np.nan], [2, 9], [8, 3], [0.5, 7]], "float32")
 
 
-def test_version_1_still_opens_and_is_as_documented():
+def test_both_versions_are_as_documented():
     accumulator = af.Accumulator.from_bytes(VERSION_1)
-    assert accumulator.to_bytes() == VERSION_1
+    upgraded = accumulator.to_bytes()
     accumulator.update(SAMPLE_ROWS[3:])
     expected = af.stats(SAMPLE_ROWS, ("var", "argmax"), 0, correction=1, skipna=True)
     assert bits(accumulator.result()) == bits(expected)
@@ -253,10 +253,26 @@ def test_version_1_still_opens_and_is_as_documented():
     row_2 = var(2, -0.0, -0.0, 1) + var(9, -0.0, -0.0, 1) + argmax(2, 0, 1) + argmax(9, 0, 1)
     assert sealed(settings + form + rows_0_and_1 + row_2) == VERSION_1
 
+    def safe_var(*fields):
+        return var(*fields) + bytes(28)  # its wide half is unused
+
+    rows_0_and_1 = safe_var(1, 1.5, 4.5, 2) + safe_var(5, -0.0, -0.0, 1) + rows_0_and_1[40:]
+    row_2 = safe_var(2, -0.0, -0.0, 1) + safe_var(9, -0.0, -0.0, 1) + row_2[40:]
+    assert sealed(b"axfoldAC\2" + settings[9:] + form + rows_0_and_1 + row_2) == upgraded
+
+
+def test_a_state_out_of_range_is_as_documented():
+    norm = af.Accumulator("vector_norm")
+    norm.update(np.float32([3 * 2.0**100, 4 * 2.0**100]))
+    data = norm.to_bytes()
+    assert data[-16:-4] == struct.pack("<ffi", np.inf, 25 / 16, 204)
+    with pytest.raises(ValueError, match="a state holds 2147483647"):
+        af.Accumulator.from_bytes(sealed(data[:-8] + struct.pack("<i", 2**31 - 1)))
+
 
 # Of the bytes for every type, plain, masked and weighted. A reducer's state is part of the format,
 # and so are the places in Stat and DType.
-VERSION_1_DIGESTS = {
+VERSION_2_DIGESTS = {
     "sum": "589195e2c1021df0",
     "prod": "dad58777348259c5",
     "min": "02a91a0402cab6f5",
@@ -273,24 +289,24 @@ VERSION_1_DIGESTS = {
     "vector_norm": "70e926974f164d36",
     "logsumexp": "ca18b3b708b3adcd",
 }
-VERSION_1_TYPES = (
+VERSION_2_TYPES = (
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float8_e4m3fn float8_e5m2 float16 "
     "bfloat16 float32 float64 complex64 complex128"
 )
 
 
-@pytest.mark.parametrize("stat", VERSION_1_DIGESTS)
-def test_version_1_has_the_same_states_for_good(stat):
+@pytest.mark.parametrize("stat", VERSION_2_DIGESTS)
+def test_version_2_has_the_same_states_for_good(stat):
     values = (np.arange(21).reshape(7, 3) * 5 % 8).astype("float32")
     keep = (values != 2) & [True, True, False]
     operands = [{}, {"where": keep}]
-    if stat in ("mean", "var", "std"):
+    if stat in ("mean", "var", "std", "logsumexp"):
         operands.append({"weights": values[::-1]})
     is_ordered = stat in ("min", "max", "argmin", "argmax", "logsumexp")
     settings = [{"ord": order} for order in (1, 2, np.inf)] if stat == "vector_norm" else [{}]
     settings = [{"initial": 1}] if stat in ("min", "max") else settings
     digest = hashlib.sha256()
-    for name, given, options in itertools.product(VERSION_1_TYPES.split(), operands, settings):
+    for name, given, options in itertools.product(VERSION_2_TYPES.split(), operands, settings):
         if "complex" in name and is_ordered:
             continue
         x = values - 1j * values[::-1] if "complex" in name else values
@@ -299,7 +315,7 @@ def test_version_1_has_the_same_states_for_good(stat):
         data = accumulator.to_bytes()
         assert bits(af.Accumulator.from_bytes(data).result()) == bits(accumulator.result())
         digest.update(data)
-    assert digest.hexdigest()[:16] == VERSION_1_DIGESTS[stat]
+    assert digest.hexdigest()[:16] == VERSION_2_DIGESTS[stat]
 
 
 def sealed(body):
@@ -313,8 +329,8 @@ def test_damaged_bytes_are_refused():
     for data in damaged:
         with pytest.raises(ValueError, match=r"^from_bytes: the (bytes|checksum)"):
             af.Accumulator.from_bytes(data)
-    with pytest.raises(ValueError, match="version 2 of the format; expected 1"):
-        af.Accumulator.from_bytes(sealed(VERSION_1[:8] + b"\2" + VERSION_1[9:-4]))
+    with pytest.raises(ValueError, match="version 3 of the format; expected 1 to 2"):
+        af.Accumulator.from_bytes(sealed(VERSION_1[:8] + b"\3" + VERSION_1[9:-4]))
     # With a right checksum, it claims 2^40 outputs.
     with pytest.raises(ValueError, match="160 bytes of states do not suit"):
         af.Accumulator.from_bytes(

@@ -84,8 +84,9 @@ def wide_result(stat, x, keep, w, options, u):
             norm = np.linalg.norm(padded, options["ord"], -1)
             return norm, (d + 4) * u * norm
         case "logsumexp":
+            keep = keep & (w != 0)
             high = x.max(-1, where=keep, initial=-np.inf, keepdims=True)
-            result = high[..., 0] + np.log(np.exp(x - high).sum(-1, where=keep))
+            result = high[..., 0] + np.log((w * np.exp(x - high)).sum(-1, where=keep))
             spread = (high - x).max(-1, where=keep, initial=0)
             return result, (6 * d + spread + 4 * math.log(max(n, 1)) + abs(result)) * u
 

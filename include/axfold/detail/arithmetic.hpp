@@ -36,11 +36,35 @@ AXFOLD_INLINE T select(bool condition, const T& if_true, const T& if_false) {
   }
 }
 
+// Whether a condition holds in every lane.
+AXFOLD_INLINE bool all_lanes(bool condition) { return condition; }
+
+template <class T>
+struct FloatFormat;
+
+template <>
+struct FloatFormat<float> {
+  static constexpr int kFractionBits = 23;
+  static constexpr int32 kBias = 127;
+  static constexpr float kLeastNormal = 0x1p-126F;
+};
+
+template <>
+struct FloatFormat<double> {
+  static constexpr int kFractionBits = 52;
+  static constexpr int64 kBias = 1023;
+  static constexpr double kLeastNormal = 0x1p-1022;
+};
+
 // A float's representation as a signed integer, and back.
 AXFOLD_INLINE int32 to_bits(float x) { return bit_cast<int32>(x); }
 AXFOLD_INLINE int64 to_bits(double x) { return bit_cast<int64>(x); }
 AXFOLD_INLINE float from_bits(int32 bits) { return bit_cast<float>(bits); }
 AXFOLD_INLINE double from_bits(int64 bits) { return bit_cast<double>(bits); }
+AXFOLD_INLINE double from_bits(uint64 bits) { return bit_cast<double>(bits); }
+
+template <class V>
+using BitsOf = decltype(to_bits(V{}));
 
 template <int kBits, Integer T>
 AXFOLD_INLINE T shift_left(T x) {
@@ -101,6 +125,16 @@ AXFOLD_INLINE double sqrt(double x) { return __builtin_sqrt(x); }
 AXFOLD_INLINE float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 AXFOLD_INLINE double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 #endif
+
+// -(x * x), except that it is +0 for a zero. So a square that underflows to -0 is told from one
+// that is exactly zero. Where the processor has an fma, that costs no more than the product.
+template <class V>
+AXFOLD_INLINE V negated_square(const V& x) {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+  if constexpr (Floating<V>) return fma(-x, x, V{0});
+#endif
+  return select(is_zero(x), V(0), -(x * x));
+}
 
 // IEEE 754's maximum and minimum: a NaN wins, and -0 is below +0.
 template <Number T>

@@ -27,6 +27,23 @@ using RealOf = typename RealType<V>::Type;
 template <class V>
 inline constexpr bool kIsComplex = !kSame<V, RealOf<V>>;
 
+// Real, or a complex number of those if V is complex.
+template <class V, class Real>
+using WithParts = If<kIsComplex<V>, Complex<Real>, Real>;
+
+template <class V>
+struct FloatType {
+  using Type = RealOf<V>;
+};
+template <class V>
+  requires Integer<LaneOf<V>>
+struct FloatType<V> {
+  using Type = decltype(from_bits(V{}));
+};
+// RealOf<V>, or for integers the float of their width.
+template <class V>
+using FloatOf = typename FloatType<V>::Type;
+
 // A real or complex V from constants.
 template <class V>
 AXFOLD_INLINE V constant(double re, double im) {
@@ -82,12 +99,44 @@ AXFOLD_INLINE auto is_finite(const V& x) {
   }
 }
 
+// The real part of a times the conjugate of b.
+template <class V>
+AXFOLD_INLINE RealOf<V> inner_product(const V& a, const V& b) {
+  if constexpr (kIsComplex<V>) {
+    return a.re * b.re + a.im * b.im;
+  } else {
+    return a * b;
+  }
+}
+
+// Its square, but -0 for a zero. A sum of these is -0 only if all its terms were exactly zero, and
+// +0 if some underflowed.
 template <class V>
 AXFOLD_INLINE RealOf<V> squared_magnitude(const V& x) {
   if constexpr (kIsComplex<V>) {
-    return x.re * x.re + x.im * x.im;
+    return squared_magnitude(x.re) + squared_magnitude(x.im);
   } else {
-    return x * x;
+    return -negated_square(x);
+  }
+}
+
+// The same times a positive factor, whose negation is often a constant.
+template <class V>
+AXFOLD_INLINE RealOf<V> squared_magnitude(const V& x, const RealOf<V>& factor) {
+  if constexpr (kIsComplex<V>) {
+    return squared_magnitude(x) * factor;
+  } else {
+    return negated_square(x) * -factor;
+  }
+}
+
+// The sum of its parts' magnitudes.
+template <class V>
+AXFOLD_INLINE RealOf<V> taxicab_magnitude(const V& x) {
+  if constexpr (kIsComplex<V>) {
+    return abs(x.re) + abs(x.im);
+  } else {
+    return abs(x);
   }
 }
 

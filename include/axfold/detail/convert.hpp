@@ -30,6 +30,25 @@ AXFOLD_INLINE To convert(const From& x) {
   }
 }
 
+// Between numbers or states that differ only in the types of their fields.
+template <class To, class From>
+AXFOLD_INLINE To convert_state(const From& from) {
+  if constexpr (kSame<From, To>) {
+    return from;
+  } else if constexpr (!requires { From::kFields; }) {
+    return convert<To>(from);
+  } else if constexpr (From::kFields == 2) {
+    const auto& [a, b] = from;
+    [[maybe_unused]] auto [x, y] = To{};
+    return {convert_state<decltype(x)>(a), convert_state<decltype(y)>(b)};
+  } else {
+    const auto& [a, b, c] = from;
+    [[maybe_unused]] auto [x, y, z] = To{};
+    return {convert_state<decltype(x)>(a), convert_state<decltype(y)>(b),
+            convert_state<decltype(z)>(c)};
+  }
+}
+
 // Replaces any NaN by the one that results hold. Processors differ in which NaN they make.
 template <class V>
 AXFOLD_INLINE V canonical(const V& x) {

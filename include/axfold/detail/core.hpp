@@ -7,11 +7,13 @@
 #endif
 
 // Always inlined: kernels rely on it for speed, and it keeps a copy compiled for one instruction
-// set from being linked into code for another.
+// set from being linked into code for another. Long code that rarely runs is out of line.
 #if defined(AXFOLD_GPU_COMPILER)
 #define AXFOLD_INLINE __host__ __device__ inline __attribute__((always_inline))
+#define AXFOLD_OUT_OF_LINE __host__ __device__ __attribute__((noinline))
 #else
 #define AXFOLD_INLINE inline __attribute__((always_inline))
+#define AXFOLD_OUT_OF_LINE __attribute__((noinline))
 #endif
 
 #if defined(__CUDA_ARCH__) || defined(__clang__)

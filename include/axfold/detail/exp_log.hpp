@@ -12,29 +12,21 @@ struct ExpLogConstants;
 // kLn2High has so few bits that its product with any exponent is exact. Beyond the two limits exp
 // is 0 or infinite. The term counts make each series' remainder under a tenth of an ulp.
 template <>
-struct ExpLogConstants<float> {
-  static constexpr int kFractionBits = 23;
-  static constexpr int32 kBias = 127;
+struct ExpLogConstants<float> : FloatFormat<float> {
   static constexpr float kLn2High = 0x1.62e4p-1F;
   static constexpr float kLn2Low = 0x1.7f7d1cp-20F;
   static constexpr float kExpLowest = -104;
   static constexpr float kExpHighest = 89;
-  static constexpr float kExpModerate = 80;
-  static constexpr float kLeastNormal = 0x1p-126F;
   static constexpr int kExpTerms = 7;
   static constexpr int kLogTerms = 4;
 };
 
 template <>
-struct ExpLogConstants<double> {
-  static constexpr int kFractionBits = 52;
-  static constexpr int64 kBias = 1023;
+struct ExpLogConstants<double> : FloatFormat<double> {
   static constexpr double kLn2High = 0x1.62e42feep-1;
   static constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
   static constexpr double kExpLowest = -746;
   static constexpr double kExpHighest = 710;
-  static constexpr double kExpModerate = 600;
-  static constexpr double kLeastNormal = 0x1p-1022;
   static constexpr int kExpTerms = 13;
   static constexpr int kLogTerms = 10;
 };
@@ -71,6 +63,7 @@ template <class T>
 inline constexpr T kRounder = static_cast<T>(int64{3} << (ExpLogConstants<T>::kFractionBits - 1));
 
 inline constexpr double kLog2E = 0x1.71547652b82fep0;
+inline constexpr double kLn2 = 0x1.62e42fefa39efp-1;
 
 // exp(x - n ln 2).
 template <class V>
@@ -104,22 +97,25 @@ AXFOLD_INLINE V exp(const V& x) {
          from_bits(shift_left<Constants::kFractionBits>(both - first));
 }
 
-// The bits of exp(x) for x from -kExpModerate to 0, or NaN: there, 2^n is a normal number.
-template <class V>
-AXFOLD_INLINE V exp_of_moderate(const V& x) {
+// exp(x) * 2^kScale, for x up to 0 or NaN. It is 0 where that is far below the least normal number.
+template <int kScale, class V>
+AXFOLD_INLINE V scaled_exp(const V& x) {
   using T = LaneOf<V>;
   using Constants = ExpLogConstants<T>;
+  // Here the biased exponent of 2^n is 0, which makes it zero.
+  const V lowest(static_cast<T>(-(Constants::kBias + kScale) * kLn2));
+  const V clamped = select(x < lowest, lowest, x);
   // No such x times log2(e) lies halfway between integers, so the bias changes no rounding.
-  const V rounder(kRounder<T> + T{Constants::kBias});
-  const V rounded = fma(x, V(static_cast<T>(kLog2E)), rounder);
-  return exp_of_remainder(x, rounded - rounder) *
+  const V rounder(kRounder<T> + T{Constants::kBias + kScale});
+  const V rounded = fma(clamped, V(static_cast<T>(kLog2E)), rounder);
+  return exp_of_remainder(clamped, rounded - rounder) *
          from_bits(shift_left<Constants::kFractionBits>(to_bits(rounded)));
 }
 
-// log(x) = e * ln 2 + log(1 + f), where 1 + f is within a factor of sqrt(2) of 1, and
+// log(x * 2^power) = e * ln 2 + log(1 + f), where 1 + f is within a factor of sqrt(2) of 1, and
 // log(1 + f) = 2 atanh(s) for s = f / (2 + f).
 template <class V>
-AXFOLD_INLINE V log(const V& x) {
+AXFOLD_INLINE V log_of_scaled(const V& x, const V& power) {
   using T = LaneOf<V>;
   using Constants = ExpLogConstants<T>;
   using Bits = decltype(to_bits(x));
@@ -129,7 +125,7 @@ AXFOLD_INLINE V log(const V& x) {
   const Bits bits = to_bits(abs(select(subnormal, x * V(static_cast<T>(int64{1} << kShift)), x)));
   const Bits exponent =
       shift_right<kShift>(bits - to_bits(V(static_cast<T>(0x1.6a09e667f3bcdp-1))));
-  const V e = V(exponent) - select(subnormal, V(T{kShift}), zero);
+  const V e = V(exponent) - select(subnormal, V(T{kShift}), zero) + power;
   const V f = from_bits(bits - shift_left<kShift>(exponent)) - V(T{1});
 
   const V s = f / (V(T{2}) + f);
@@ -139,6 +135,11 @@ AXFOLD_INLINE V log(const V& x) {
 
   const V special = select(x == zero, zero - infinity<V>(), select(x > zero, x, quiet_nan<V>()));
   return select(x > zero && x < infinity<V>(), result, special);
+}
+
+template <class V>
+AXFOLD_INLINE V log(const V& x) {
+  return log_of_scaled(x, V(static_cast<LaneOf<V>>(-0.0)));
 }
 
 }  // namespace axfold::detail

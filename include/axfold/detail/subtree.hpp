@@ -36,4 +36,39 @@ AXFOLD_INLINE constexpr int64 shelved_bytes(int64 outputs, int64 state_bytes) {
   return (outputs * state_bytes + 15) / 16 * 16;
 }
 
+// That array. The wide halves of range-safe states come after all the plain ones, and are touched
+// only where they are in use, so they seldom cost any traffic.
+template <class State>
+struct StateArray {
+  char* data;
+  int64 outputs;
+
+  [[nodiscard]] AXFOLD_INLINE State get(int64 output) const {
+    if constexpr (kIsSplit) {
+      State state{reinterpret_cast<const decltype(State::plain)*>(data)[output], {}};
+      if (state.has_wide()) state.wide = wide_halves()[output];
+      return state;
+    } else {
+      return reinterpret_cast<const State*>(data)[output];
+    }
+  }
+
+  AXFOLD_INLINE void put(int64 output, const State& state) const {
+    if constexpr (kIsSplit) {
+      reinterpret_cast<decltype(State::plain)*>(data)[output] = state.plain;
+      if (state.has_wide()) wide_halves()[output] = state.wide;
+    } else {
+      reinterpret_cast<State*>(data)[output] = state;
+    }
+  }
+
+ private:
+  static constexpr bool kIsSplit = requires(State state) { state.has_wide(); };
+
+  [[nodiscard]] AXFOLD_INLINE auto* wide_halves() const {
+    using Wide = decltype(State::wide);
+    return reinterpret_cast<Wide*>(data + outputs * int64{sizeof(State) - sizeof(Wide)});
+  }
+};
+
 }  // namespace axfold::detail

@@ -23,7 +23,7 @@
 
 namespace axfold::detail {
 
-// How much lies on each side of a join: positions, elements not left out, or weights.
+// How much lies on each side of a join: positions, or elements not left out.
 template <class Size>
 struct Sizes {
   Size left;
@@ -35,6 +35,16 @@ template <class Size>
 struct EqualSizes {
   Size left;
 };
+
+template <class Size>
+AXFOLD_INLINE Size right_size(const Sizes<Size>& sizes) {
+  return sizes.right;
+}
+
+template <class Size>
+AXFOLD_INLINE Size right_size(const EqualSizes<Size>& sizes) {
+  return sizes.left;
+}
 
 // The right side's part of the whole.
 template <class V, class Size>

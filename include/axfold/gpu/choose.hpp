@@ -117,8 +117,8 @@ class Chooser : Tiler {
     tiling.run_vectors = Divisor(ceil_div<int64>(demand.run, shape.vector));
 
     const int64 vectors = demand.outputs / demand.run * tiling.run_vectors.value();
-    const int threads =
-        fit(kSharedBytes / (2 * shape.vector * slot_bytes()) * 2, 2, tuning.threads);
+    const int slot = shape.length == 0 ? merged_slot_bytes() : slot_bytes();
+    const int threads = fit(kSharedBytes / (2 * shape.vector * slot) * 2, 2, tuning.threads);
     const int longest_node = shape.loads << shape.depth;
     // Slightly more vectors than the usual width go in one block, not in a full and an idle one.
     const int64 least_width = vectors < 2 * tuned.width ? vectors : tuned.width;

@@ -159,8 +159,8 @@ class SlabChooser : Tiler {
         whole_warps(is_small ? greater(items, vectors / 2)
                              : greater(even_part(items, tuning.slab.threads), vectors / 20));
     divide(launch, stacks * tiling.windows.value(), cut.outputs(), cut.chunk);
-    // A merge comes after the last slab, and takes its place.
-    const int merge_bytes = launch.merge_levels > 0 ? launch.shared_bytes : 0;
+    // A merge or a refold comes after the last slab, and takes its place.
+    const int merge_bytes = nodes > 0 ? launch.shared_bytes : 0;
     launch.shared_bytes = greater(static_cast<int>(bytes), merge_bytes);
     return launch.shared_bytes <= kSharedBytes ? launch : Launch{};
   }

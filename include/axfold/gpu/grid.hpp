@@ -2,6 +2,7 @@
 #pragma once
 
 #include "axfold/gpu/block.hpp"
+#include "axfold/gpu/block_refold.hpp"
 #include "axfold/gpu/memory.hpp"
 
 namespace axfold::detail::gpu {
@@ -44,7 +45,7 @@ AXFOLD_DEVICE void finish_outputs(const Job& job, const Patch& patch) {
 // neighbours to do so takes all of theirs as its nodes and goes round again, one level up. Which
 // block that is depends on timing; what it computes does not.
 template <class Job>
-AXFOLD_DEVICE void merge_and_finish(const Job& job, const Patch& patch) {
+AXFOLD_DEVICE void merge_nodes(const Job& job, const Patch& patch, int nodes, int64 node_span) {
   using Index = typename Job::Index;
   const Tiling& tiling = job.tiling;
   const int row_words =
@@ -55,8 +56,6 @@ AXFOLD_DEVICE void merge_and_finish(const Job& job, const Patch& patch) {
   int peers = static_cast<int>(tiling.chunks.value());  // states for each output at this level
   int peer = patch.chunk;
   int64 peer_span = tiling.chunk;
-  int64 node_span = tiling.node;
-  int nodes = ceil_div_by_power(patch.positions, tiling.node);
   while (true) {
     const int64 positions = lesser(peer_span, tiling.length - peer * peer_span);
     fold_nodes(job, patch.outputs, nodes, static_cast<Index>(node_span),
@@ -86,6 +85,28 @@ AXFOLD_DEVICE void merge_and_finish(const Job& job, const Patch& patch) {
   }
 
   finish_outputs(job, patch);
+}
+
+// The block has folded its nodes into shared memory.
+template <class Job>
+AXFOLD_DEVICE void merge_and_finish(const Job& job, const Patch& patch) {
+  const Tiling& tiling = job.tiling;
+  const int nodes = ceil_div_by_power(patch.positions, tiling.node);
+  if constexpr (CanRefold<typename Job::Reducer>) {
+    fold_nodes(job, patch.outputs, nodes, tiling.node, patch.positions);
+    const bool is_whole = tiling.chunks.value() == 1;
+    // With outputs enough for the threads, each refolds its own as it finishes them.
+    const bool is_out_of_range =
+        !(is_whole && tiling.refold_nodes == 1) && any_output(patch, [&](int output) {
+          return !is_in_range(job.reducer, job.node(0, output));
+        });
+    if (is_whole && !is_out_of_range) return finish_outputs(job, patch);
+    const int safe_nodes = is_out_of_range && must_refold(job, patch) ? refold_nodes(job, patch)
+                                                                      : convert_nodes(job, patch);
+    merge_nodes(job.range_safe(), patch, safe_nodes, tiling.refold_span);
+  } else {
+    merge_nodes(job, patch, nodes, tiling.node);
+  }
 }
 
 }  // namespace axfold::detail::gpu

@@ -3,6 +3,7 @@
 
 #include "axfold/detail/tree.hpp"
 #include "axfold/gpu/portability.hpp"
+#include "axfold/gpu/refold.hpp"
 #include "axfold/gpu/tiling.hpp"
 
 namespace axfold::detail::gpu {
@@ -37,7 +38,13 @@ struct Job {
   }
 
   AXFOLD_DEVICE void finish(int64 output, const State& state) const {
-    storer.put(output, reducer.finish(state, static_cast<Index>(tiling.length)));
+    storer.put(output, gpu::finish_in_range(reducer, state, output, Index{0},
+                                            static_cast<Index>(tiling.length)));
+  }
+
+  [[nodiscard]] AXFOLD_DEVICE auto range_safe() const {
+    using Safe = Job<Index, Loader, typename Reducer::Safe, Storer>;
+    return Safe{tiling, scratch, loader, reducer.safe, storer, patch_index};
   }
 };
 

@@ -33,6 +33,8 @@ struct Demand {
   int state_bytes;
   // If the nearest neighbour in memory is this many positions on, that number; else 0.
   int64 line = 0;
+  // Of the range-safe reducer, if the kernel may have to refold with one; else 0.
+  int safe_state_bytes = 0;
 };
 
 struct Hardware {

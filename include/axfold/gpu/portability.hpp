@@ -8,6 +8,7 @@
 #endif
 
 #define AXFOLD_DEVICE __device__ inline __attribute__((always_inline))
+#define AXFOLD_DEVICE_OUT_OF_LINE __device__ __attribute__((noinline))
 
 #if defined(__CUDA_ARCH__) || defined(__clang__)
 #define AXFOLD_KEEP_LOOP _Pragma("unroll 1")
@@ -43,6 +44,11 @@ AXFOLD_DEVICE T* shared_memory(int offset) {
 }
 
 AXFOLD_DEVICE void sync_block() { __syncthreads(); }
+
+// The same barrier, and whether the condition holds in any thread.
+AXFOLD_DEVICE bool any_in_block(bool is_true) {
+  return __syncthreads_or(static_cast<int>(is_true)) != 0;
+}
 
 // The word of the lane whose number differs in `lane_bits`. The whole warp must call it.
 AXFOLD_DEVICE uint32 exchange_word(uint32 word, int lane_bits) {
@@ -209,7 +215,7 @@ AXFOLD_DEVICE bool is_last_to_arrive(uint32* counter, int expected) {
   publish_writes();
   sync_block();
   const bool last = thread_index() == 0 && is_last_thread_to_arrive(counter, expected);
-  return see_published_if(__syncthreads_or(static_cast<int>(last)) != 0);
+  return see_published_if(any_in_block(last));
 }
 
 // The same for whole warps.

@@ -17,10 +17,11 @@ struct Segment {
 // Cuts has count(), and at(segment), which gives a Segment<Index>. A loader whose elements know
 // their positions has segment(sequence, begin) in place of sequence. A reducer needs empty() only
 // if segments can be empty.
-template <KernelShape kShapeOf, class IndexType, class Cuts, class Loader, class Reducer,
+template <KernelShape kShapeOf, class IndexType, class Cuts, class Loader, class ReducerType,
           class Storer>
 struct SegmentJob {
   using Index = IndexType;
+  using Reducer = ReducerType;
   using State = typename Reducer::State;
   using Element = typename Loader::Element;
   static constexpr KernelShape kShape = kShapeOf;
@@ -41,8 +42,13 @@ struct SegmentJob {
   // This thread's in a group. The last group may have none for it.
   AXFOLD_DEVICE static int64 sequence_in(int64 group) { return group * kGroup + lane() / kTeam; }
 
+  // A thread that has none reads the last.
+  [[nodiscard]] AXFOLD_DEVICE int64 read_sequence(int64 group) const {
+    return lesser(sequence_in(group), tiling.sequences - 1);
+  }
+
   [[nodiscard]] AXFOLD_DEVICE auto open(int64 group, Index begin) const {
-    const int64 sequence = lesser(sequence_in(group), tiling.sequences - 1);
+    const int64 sequence = read_sequence(group);
     if constexpr (requires { loader.segment(sequence, begin); }) {
       return loader.segment(sequence, begin);
     } else {
@@ -54,6 +60,23 @@ struct SegmentJob {
   AXFOLD_DEVICE void put(int64 segment, int64 group, const Result& result) const {
     const int64 sequence = sequence_in(group);
     if (sequence < tiling.sequences) storer.put(segment * tiling.sequences + sequence, result);
+  }
+
+  // For a segment that one thread can refold.
+  AXFOLD_DEVICE void finish(int64 segment, int64 group, const Segment<Index>& range,
+                            const State& state) const {
+    put(segment, group,
+        gpu::finish_in_range(reducer, state, read_sequence(group), range.begin, range.length));
+  }
+
+  // The job that takes what fold_long_range_safely gives.
+  [[nodiscard]] AXFOLD_DEVICE auto range_safe() const {
+    if constexpr (CanRefold<Reducer>) {
+      using Safe = SegmentJob<kShape, Index, Cuts, Loader, typename Reducer::Safe, Storer>;
+      return Safe{tiling, cuts, loader, reducer.safe, storer};
+    } else {
+      return *this;
+    }
   }
 
   AXFOLD_DEVICE void put_empty(int64 segment, int64 group) const {
@@ -111,6 +134,39 @@ AXFOLD_DEVICE typename Job::State fold_long_range(const Job& job, const Cursor& 
     rest += size;
   }
   return state;
+}
+
+// The same as a range-safe state, if the reducer has those. A team shares the work of refolding.
+template <class Job, class Cursor, class Index>
+AXFOLD_DEVICE auto fold_long_range_safely(const Job& job, [[maybe_unused]] int64 group,
+                                          const Cursor& cursor, Index begin, Index length) {
+  const auto folded = fold_long_range(job, cursor, begin, length);
+  if constexpr (CanRefold<typename Job::Reducer>) {
+    using Safe = typename Job::Reducer::Safe::State;
+    const auto& reducer = job.reducer;
+    const int place = job.place_in_team();
+    const int64 sequence = job.read_sequence(group);
+    const auto state = gpu::exchange(folded, place);
+    const bool is_out = !is_in_range(reducer, state);
+    const uint64 nans =
+        Job::vote(is_out && all_have_nan(reducer, state) &&
+                  finds_nan(reducer, sequence, begin + place, begin + length, Job::kTeam));
+    const uint64 team = ~uint64{0} >> (64 - Job::kTeam) << (job.lane() - place);
+    if (Job::vote(is_out && (nans & team) == 0) == 0) return as_safe(reducer.safe, state);
+
+    const auto span = static_cast<Index>(power_of_two_ceil(ceil_div<int64>(length, Job::kTeam)));
+    Safe own{};
+    if (const Index rest = length - place * span; rest > 0) {
+      own = refold(reducer, sequence, begin + place * span, lesser(rest, span));
+    }
+    const auto join = [&](const Safe& left, const Safe& right, int first, int count) {
+      return combine_up_to(reducer.safe, left, right, count * span,
+                           length - (first + count) * span);
+    };
+    return fold_team<Job::kTeam>(Vector<Safe, 1>{{own}}, place, join);
+  } else {
+    return folded;
+  }
 }
 
 // A segment that is folded in pieces of `span` positions. Their states take slots from

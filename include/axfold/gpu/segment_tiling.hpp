@@ -88,7 +88,8 @@ class SegmentLaunch {
  public:
   // There is at least one sequence. Each has at most `segments`, of `positions` in all.
   AXFOLD_INLINE SegmentLaunch(const KernelShape& shape, const Hardware& hardware, int slot_bytes,
-                              int64 sequences, int64 segments, int64 positions)
+                              int64 sequences, int64 segments, int64 positions,
+                              int safe_slot_bytes = 0)
       : resident_blocks(resident_blocks_for(slot_bytes)) {
     const int group = shape.warp_size / shape.team;
     const int64 groups = ceil_div<int64>(sequences, group);
@@ -104,7 +105,7 @@ class SegmentLaunch {
     const int64 long_segments = lesser(segments, positions / (longest_unlisted(shape) + 1));
     tiling.capacity = in_all_groups(long_segments, kMostListed);
     if (tiling.capacity == 0) return;
-    state_bytes_ = 2 * int64{group} * slot_bytes;
+    state_bytes_ = 2 * int64{group} * greater(slot_bytes, safe_slot_bytes);
     const int64 most_tiles =
         lesser(kWaves * resident * block_warps, kMostStateBytes / state_bytes_);
     const int64 tiles = in_all_groups(ceil_div(positions, 2 * int64{node_of(shape)}), most_tiles);

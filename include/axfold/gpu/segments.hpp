@@ -54,7 +54,7 @@ AXFOLD_DEVICE void fold_by_small_teams(const Job& job, int64 first_segment, int6
     const auto state =
         fold_row_node<kSmall, true>(job, job.open(group, begin), begin, length, place);
     if (place == 0 && !is_idle) {
-      job.put(first_segment + owner, group, job.reducer.finish(state, Index{length}));
+      job.finish(first_segment + owner, group, {begin, length}, state);
     }
   }
 }
@@ -94,7 +94,7 @@ AXFOLD_DEVICE void fold_or_list(const Job& job, int64 first_segment, int64 group
   } else if (own.length > 0 && own.length <= kShape.batch) {
     const auto state = fold_short_segment(job, job.open(group, own.begin), own.begin,
                                           static_cast<int>(own.length));
-    job.put(segment, group, job.reducer.finish(state, own.length));
+    job.finish(segment, group, own, state);
   }
 
   bool is_left = own.length > kShape.batch && job.lane() < Job::kTeam;
@@ -116,10 +116,9 @@ AXFOLD_DEVICE void fold_or_list(const Job& job, int64 first_segment, int64 group
     const int owner = lowest_bit(left);
     const Segment<Index> taken = gpu::exchange(own, owner ^ job.lane());
     const auto state =
-        fold_long_range(job, job.open(group, taken.begin), taken.begin, taken.length);
-    if (job.place_in_team() == 0) {
-      job.put(first_segment + owner, group, job.reducer.finish(state, taken.length));
-    }
+        fold_long_range_safely(job, group, job.open(group, taken.begin), taken.begin, taken.length);
+    if (job.place_in_team() == 0)
+      job.range_safe().finish(first_segment + owner, group, taken, state);
   }
 }
 
@@ -196,13 +195,15 @@ AXFOLD_DEVICE void fold_listed(const Job& job, int64 tile) {
     if (piece << bits >= nodes) continue;
 
     const auto done = static_cast<Index>(piece * span);
-    auto state = fold_long_range(job, job.open(group, whole.begin), whole.begin + done,
-                                 static_cast<Index>(lesser<int64>(whole.length - done, span)));
+    auto state =
+        fold_long_range_safely(job, group, job.open(group, whole.begin), whole.begin + done,
+                               static_cast<Index>(lesser<int64>(whole.length - done, span)));
     // Twice as many slots as tiles leave room for each segment's short last piece.
     const Pieces pieces{2 * (first_node >> bits), static_cast<int>((nodes - 1) >> bits) + 1, span,
                         whole.length};
-    if (merge_pieces(job, pieces, static_cast<int>(piece), state) && job.place_in_team() == 0) {
-      job.put(segment, group, job.reducer.finish(state, whole.length));
+    const auto safe = job.range_safe();
+    if (merge_pieces(safe, pieces, static_cast<int>(piece), state) && job.place_in_team() == 0) {
+      safe.finish(segment, group, whole, state);
     }
   }
 }

@@ -5,7 +5,7 @@
 #include "axfold/detail/pair.hpp"
 #include "axfold/detail/subtree.hpp"
 #include "axfold/gpu/index_map.hpp"
-#include "axfold/gpu/portability.hpp"
+#include "axfold/gpu/refold.hpp"
 
 namespace axfold::detail::gpu {
 
@@ -13,27 +13,6 @@ template <class T>
 inline constexpr bool kIsPair = false;
 template <class First, class Second>
 inline constexpr bool kIsPair<Pair<First, Second>> = true;
-
-// Between states that differ only in the width of their fields.
-template <class To, class From>
-AXFOLD_DEVICE void convert_state(const From& from, To& to) {
-  if constexpr (kSame<From, To>) {
-    to = from;
-  } else if constexpr (!requires { To::kFields; }) {
-    to = convert<To>(from);
-  } else if constexpr (To::kFields == 2) {
-    const auto& [from_a, from_b] = from;
-    auto& [to_a, to_b] = to;
-    gpu::convert_state(from_a, to_a);
-    gpu::convert_state(from_b, to_b);
-  } else {
-    const auto& [from_a, from_b, from_c] = from;
-    auto& [to_a, to_b, to_c] = to;
-    gpu::convert_state(from_a, to_a);
-    gpu::convert_state(from_b, to_b);
-    gpu::convert_state(from_c, to_c);
-  }
-}
 
 // Stored is a state, or nested Pairs of those that each have an array.
 template <class Stored>
@@ -47,9 +26,7 @@ struct Shelf {
       first().put(output, state.first);
       second().put(output, state.second);
     } else {
-      Stored stored;
-      gpu::convert_state(state, stored);
-      reinterpret_cast<Stored*>(data)[output] = stored;
+      StateArray<Stored>{data, outputs}.put(output, detail::convert_state<Stored>(state));
     }
   }
 
@@ -59,9 +36,7 @@ struct Shelf {
       return {first().template get<decltype(State::first)>(output),
               second().template get<decltype(State::second)>(output)};
     } else {
-      State state;
-      gpu::convert_state(reinterpret_cast<const Stored*>(data)[output], state);
-      return state;
+      return detail::convert_state<State>(StateArray<Stored>{data, outputs}.get(output));
     }
   }
 
@@ -98,8 +73,12 @@ struct Unfinished : Reducer {
   using State = typename Reducer::State;
 
   template <class Count>
-  AXFOLD_DEVICE static State finish(const State& state, const Count& /*count*/) {
-    return state;
+  [[nodiscard]] AXFOLD_DEVICE auto finish(const State& state, const Count& /*count*/) const {
+    if constexpr (CanRefold<Reducer>) {
+      return gpu::as_safe(this->safe, state);
+    } else {
+      return state;
+    }
   }
 };
 

@@ -35,6 +35,11 @@ struct Tiler {
 
   [[nodiscard]] AXFOLD_INLINE int slot_bytes() const { return 4 * state_words(demand.state_bytes); }
 
+  // Of the states that blocks pass to each other.
+  [[nodiscard]] AXFOLD_INLINE int merged_slot_bytes() const {
+    return 4 * state_words(greater(demand.state_bytes, demand.safe_state_bytes));
+  }
+
   [[nodiscard]] AXFOLD_INLINE bool has_small_states() const { return slot_bytes() <= 16; }
 
   [[nodiscard]] AXFOLD_INLINE int64 blocks_wanted() const {
@@ -76,13 +81,13 @@ struct Tiler {
       launch.blocks = even_part(launch.blocks, hardware.multiprocessors * launch.resident_blocks);
     }
 
-    const int64 row_bytes = group * slot_bytes();
-    int64 rows = ceil_div<int64>(tiling.chunk, tiling.node);
+    const int64 row_bytes = group * merged_slot_bytes();
+    int64 shared_bytes = ceil_div<int64>(tiling.chunk, tiling.node) * group * slot_bytes();
     if (chunks > 1) {
-      const int64 fan_in =
-          fit(greater(rows, tuning.merge_bytes / row_bytes), 2, power_of_two_ceil(chunks));
+      const int64 fan_in = fit(greater<int64>(shared_bytes, tuning.merge_bytes) / row_bytes, 2,
+                               power_of_two_ceil(chunks));
       while (int64{1} << tiling.fan_in_bits < fan_in) ++tiling.fan_in_bits;
-      rows = greater(rows, fan_in);
+      shared_bytes = greater(shared_bytes, fan_in * row_bytes);
       for (int64 peers = chunks; peers > 1; ++launch.merge_levels) {
         const int64 family_bytes =
             4 * int64{family_words(static_cast<int>(lesser(peers, fan_in)), tiling.fan_in_bits,
@@ -92,7 +97,14 @@ struct Tiler {
         launch.counters += groups * peers;
       }
     }
-    launch.shared_bytes = static_cast<int>(rows * row_bytes);
+    if (demand.safe_state_bytes != 0) {
+      tiling.refold_nodes = fit(launch.threads / group, 1, kSharedBytes / row_bytes);
+      tiling.refold_span =
+          static_cast<int>(power_of_two_ceil(ceil_div<int64>(tiling.chunk, tiling.refold_nodes)));
+      if (tiling.refold_nodes > 1)
+        shared_bytes = greater(shared_bytes, tiling.refold_nodes * row_bytes);
+    }
+    launch.shared_bytes = static_cast<int>(shared_bytes);
   }
 };
 

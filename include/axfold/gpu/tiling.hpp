@@ -108,6 +108,9 @@ struct Tiling {
   int node = 1;
   // log2 of the number of chunks' states that one block merges.
   int fan_in_bits = 0;
+  // A chunk that is out of range is refolded as up to so many nodes of so many positions.
+  int refold_nodes = 0;
+  int refold_span = 0;
 
   SlabTiling slab;
 

@@ -13,6 +13,7 @@
 #include "axfold/reducers/norm.hpp"
 #include "axfold/reducers/parameters.hpp"
 #include "axfold/reducers/prod.hpp"
+#include "axfold/reducers/range.hpp"
 #include "axfold/reducers/sum.hpp"
 #include "axfold/reducers/variance.hpp"
 #include "axfold/reducers/weighted.hpp"

@@ -2,24 +2,27 @@
 // in the tree and lets the other operand through, so with none left out the bits do not change.
 #pragma once
 
-#include "axfold/detail/tree.hpp"
-#include "axfold/reducers/parameters.hpp"
+#include "axfold/reducers/range.hpp"
 
 namespace axfold::detail {
 
 // `Flag` is any number type; zero leaves the element out.
+template <class V, class Flag>
+struct MaskedValue {
+  static constexpr int kFields = 2;
+  V inner;
+  Flag keep;
+};
+
 template <class Inner, class Flag, class I>
 struct Masked {
-  struct Value {
-    static constexpr int kFields = 2;
-    typename Inner::Value inner;
-    Flag keep;
-  };
+  using Value = MaskedValue<typename Inner::Value, Flag>;
   struct State {
     static constexpr int kFields = 2;
     typename Inner::State inner;
     I count;
   };
+  using Widened = Masked<WidenedOf<Inner>, Flag, I>;
 
   // A state that changes no other by joining it spares every join its selects.
   static constexpr bool kHasNeutral = requires { Inner::neutral(); };
@@ -34,9 +37,7 @@ struct Masked {
   [[nodiscard]] AXFOLD_INLINE State lift(const Value& x) const {
     auto left_out = is_zero(x.keep);
     if (skipna) left_out = left_out || is_nan(x.inner);
-    if constexpr (requires { inner.leaves_out(x.inner); }) {
-      left_out = left_out || inner.leaves_out(x.inner);
-    }
+    if constexpr (requires { x.inner.weight; }) left_out = left_out || is_zero(x.inner.weight);
     State state{inner.lift(x.inner), select(left_out, I(0), I(1))};
     if constexpr (kHasNeutral) state.inner = select(left_out, Inner::neutral(), state.inner);
     return state;
@@ -65,6 +66,16 @@ struct Masked {
     requires requires { Inner::settled(state.inner); }
   {
     return Inner::settled(state.inner);
+  }
+
+  AXFOLD_INLINE static auto in_range(const State& state)
+    requires ShowsRange<Inner>
+  {
+    return is_zero(state.count) || Inner::in_range(state.inner);
+  }
+
+  AXFOLD_INLINE static auto has_nan(const State& state) {
+    return !is_zero(state.count) && Inner::has_nan(state.inner);
   }
 };
 

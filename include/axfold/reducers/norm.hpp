@@ -3,6 +3,7 @@
 
 #include "axfold/detail/complex.hpp"
 #include "axfold/reducers/min_max.hpp"
+#include "axfold/reducers/range.hpp"
 #include "axfold/reducers/sum.hpp"
 
 namespace axfold::detail {
@@ -13,14 +14,29 @@ struct Norm1 : Sum<RealOf<V>, I> {
   AXFOLD_INLINE static RealOf<V> lift(const V& x) { return abs(x); }
 };
 
-// Unscaled, as NumPy's is: it overflows where the sum of squares does.
-template <class V, class I>
-struct Norm2 : Sum<RealOf<V>, I> {
+// Real is the type of the arithmetic; see range.hpp.
+template <class V, class I, class Real>
+struct Norm2In : Sum<Real, I> {
   using Value = V;
-  using Real = RealOf<V>;
-  AXFOLD_INLINE static Real lift(const V& x) { return squared_magnitude(x); }
-  AXFOLD_INLINE static Real finish(const Real& sum, const I& /*count*/) { return sqrt(sum); }
+  using Widened = Norm2In<V, I, Unbounded<RealOf<V>>>;
+
+  AXFOLD_INLINE static Real lift(const V& x) {
+    return squared_magnitude(convert_state<WithParts<V, Real>>(x));
+  }
+  AXFOLD_INLINE static RealOf<V> finish(const Real& sum, const I& /*count*/) {
+    return bounded(sqrt(sum + Real(0)));
+  }
+  AXFOLD_INLINE static RealOf<V> empty() { return constant<RealOf<V>>(0, 0); }
+
+  // Only a NaN among the elements makes the sum NaN.
+  AXFOLD_INLINE static auto in_range(const Real& sum) {
+    return squares_are_in_range(sum) || is_nan(sum);
+  }
+  AXFOLD_INLINE static auto has_nan(const Real& sum) { return is_nan(sum); }
 };
+
+template <class V, class I>
+using Norm2 = Norm2In<V, I, RealOf<V>>;
 
 template <class V, class I>
 struct NormInf : Max<RealOf<V>, I> {

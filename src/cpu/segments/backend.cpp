@@ -21,7 +21,8 @@ Division divide(const Problem& problem, const Segments& segments) {
   Problem as_costly = problem;
   as_costly.length += Division::kSegmentCost * segments.count;
   as_costly.pattern = Pattern::rows;
-  return {segments, problem.outputs, problem.length, band, kWidestStrip, choose_threads(as_costly)};
+  return {segments,     problem.outputs,           problem.length,       band,
+          kWidestStrip, choose_threads(as_costly), longest_lane(problem)};
 }
 
 template <class Folder>
@@ -64,12 +65,16 @@ class SegmentedBackend final : public Backend {
   SegmentSchedule<Folder> schedule_;
 };
 
-}  // namespace
-
-std::unique_ptr<Backend> make_segmented_backend(const Problem& problem) {
+std::unique_ptr<Backend> make_segmented_pass(const Problem& problem) {
   const Division division = divide(problem, problem.segments.value());
   if (problem.join) return std::make_unique<SegmentedBackend<JoinFolder>>(problem, division);
   return std::make_unique<SegmentedBackend<StatisticsFolder>>(problem, division);
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> make_segmented_backend(const Problem& problem) {
+  return with_refolding(problem, make_segmented_pass);
 }
 
 }  // namespace axfold::detail::cpu

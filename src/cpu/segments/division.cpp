@@ -3,14 +3,15 @@
 namespace axfold::detail::cpu {
 
 Division::Division(const Segments& segments, int64 outputs, int64 length, int64 band,
-                   int64 most_width, int threads)
+                   int64 most_width, int threads, int64 longest_span)
     : segments(segments),
       length(length),
       threads(threads),
       band(band),
       width(std::min(band, most_width)),
       strips_per_band(ceil_div(band, width)),
-      strips(outputs / band * strips_per_band) {
+      strips(outputs / band * strips_per_band),
+      span(longest_span) {
   if (threads > 1) {
     const int64 wanted = threads * kTasksPerThread;
     shares = ceil_div(wanted, strips);

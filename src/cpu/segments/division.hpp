@@ -21,7 +21,7 @@ struct Division {
 
   // In every input, each `band` outputs are evenly spaced. No strip has more than `most_width`.
   Division(const Segments& segments, int64 outputs, int64 length, int64 band, int64 most_width,
-           int threads);
+           int threads, int64 longest_span = kMaxLaneLength);
 
   [[nodiscard]] Strip strip(int64 index) const {
     const int64 start = index % strips_per_band * width;
@@ -39,7 +39,7 @@ struct Division {
   int64 strips;
   int64 shares = 1;  // of each strip's segments
   int64 tasks = 1;
-  int64 span = kMaxLaneLength;
+  int64 span;
   int64 slots_per_strip = 0;
 };
 

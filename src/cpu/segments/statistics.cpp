@@ -20,7 +20,8 @@ StatisticsFolder::Kernels::Kernels(const TileLayout& tiles, const Target& target
     own.scalar = scalar_leaves(fold, problem.wrapping);
     own.values = Intake(target, problem.values ? real_part_of(stored) : stored, lane);
     for (std::size_t i = problem.value_inputs(); i < problem.inputs.size(); ++i) {
-      own.others[i - problem.value_inputs()] = Intake(target, problem.inputs[i].dtype, lane);
+      own.others[i - problem.value_inputs()] =
+          Intake(target, problem.inputs[i].dtype, problem.option_type(fold, i));
     }
     own.result_bytes = static_cast<int64>(size_of(fold.result));
     own.stack = carver.take(levels * tiles.most_lanes * own.vector.state_bytes);
@@ -40,7 +41,8 @@ StatisticsFolder::StatisticsFolder(const TileLayout& tiles, const Kernels& kerne
       kernels_(kernels),
       call_(call),
       scratch_(scratch),
-      gatherer_(tiles, call, scratch) {}
+      gatherer_(tiles, call, scratch),
+      range_(call) {}
 
 void StatisticsFolder::fold(const Batch& batch) {
   int64 done = 0;
@@ -171,7 +173,9 @@ void StatisticsFolder::finish(const Batch& batch) const {
   for (std::size_t i = 0; i < kernels_.folds.size(); ++i) {
     const Kernels::OfFold& fold = kernels_.folds[i];
     if (batch.length > 0) {
-      fold.vector.finish(parameters(i), close(i, batch), batch.lanes(), batch.length, results);
+      const std::byte* states = close(i, batch);
+      fold.vector.finish(parameters(i), states, batch.lanes(), batch.length, results);
+      range_.check(fold.vector, states, batch.lanes());
     } else {
       fold.scalar.finish(parameters(i), nullptr, 0, results);
       with_size(fold.scalar.result_bytes, [&](auto size) {
@@ -213,6 +217,7 @@ void StatisticsFolder::finish(std::span<const Total> totals, int64 width,
       const std::byte* states = shelves.at(kernels_.parts[i], total.slot);
       for (int64 lane = 0; lane < width; ++lane, result += leaves.result_bytes) {
         leaves.finish(parameters(i), states + lane * leaves.state_bytes, total.length, result);
+        range_.check(leaves, states + lane * leaves.state_bytes);
       }
     }
     deliver(i, totals, width);

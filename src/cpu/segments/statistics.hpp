@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "cpu/refold.hpp"
 #include "cpu/segments/gatherer.hpp"
 
 namespace axfold::detail::cpu {
@@ -62,6 +63,7 @@ class StatisticsFolder {
   const Call& call_;
   std::byte* scratch_;
   Gatherer gatherer_;
+  RangeWatch range_;
 };
 
 }  // namespace axfold::detail::cpu

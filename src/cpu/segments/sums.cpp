@@ -80,7 +80,8 @@ void sum_range(const std::byte* elements, int64 count, std::byte* state) {
 }  // namespace
 
 RangeSum find_range_sum(const Problem& problem) {
-  if (problem.values || problem.wrapping != Wrapping::plain || problem.folds.size() != 1)
+  if (problem.values || problem.wrapping != Wrapping::plain || problem.folds.size() != 1 ||
+      problem.folds[0].is_range_safe)
     return nullptr;
   const Operand& input = problem.inputs[0];
   const Stat stat = kReducerRules[problem.folds[0].reducer].stat;

@@ -314,7 +314,7 @@ VectorLeaves leaves(const Fold& fold, Wrapping wrapping, DType stored) {
 }  // namespace
 
 extern constinit const Target kTarget{
-    AXFOLD_TARGET_NAME, kLanes<float>,  kLanes<double>, copiers, leaves,
-    copy_runs,          find_condenser, narrower};
+    AXFOLD_TARGET_NAME,   kLanes<float>, kLanes<double>, copiers, leaves,
+    find_squaring_leaves, copy_runs,     find_condenser, narrower};
 
 }  // namespace axfold::detail::cpu::AXFOLD_TARGET

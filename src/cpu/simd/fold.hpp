@@ -107,13 +107,18 @@ struct Vertical {
   }
 
   static bool settled(const std::byte* level, int64 lanes) {
-    const Tag<SignedOf<Lane>> d;
-    for (int64 first = 0; first < lanes; first += kWidth) {
-      const auto used = hn::FirstN(d, static_cast<std::size_t>(lesser(lanes - first, kWidth)));
-      const auto open = !Reducer::settled(at(level, first));
-      if (!hn::AllFalse(d, hn::And(used, open.raw))) return false;
+    return holds_for_each(level, lanes, [](const State& state) AXFOLD_INLINE_LAMBDA {
+      return Reducer::settled(state);
+    });
+  }
+
+  static bool in_range(const std::byte* level, int64 lanes) {
+    if constexpr (ShowsRange<Reducer>) {
+      return holds_for_each(level, lanes, [](const State& state) AXFOLD_INLINE_LAMBDA {
+        return Reducer::in_range(state);
+      });
     }
-    return true;
+    return false;
   }
 
   // Counts the state of `size` more positions into a stack that has taken `done`. `lane` is the
@@ -157,6 +162,16 @@ struct Vertical {
         prefetch(rows.at[lane], offset + line + kAheadOfShared);
       }
     }
+  }
+
+  template <class Test>
+  AXFOLD_INLINE static bool holds_for_each(const std::byte* level, int64 lanes, const Test& test) {
+    const Tag<SignedOf<Lane>> d;
+    for (int64 first = 0; first < lanes; first += kWidth) {
+      const auto used = hn::FirstN(d, static_cast<std::size_t>(lesser(lanes - first, kWidth)));
+      if (!hn::AllFalse(d, hn::AndNot(test(at(level, first)).raw, used))) return false;
+    }
+    return true;
   }
 
   AXFOLD_INLINE static const State& at(const std::byte* level, int64 lane) {

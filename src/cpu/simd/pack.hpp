@@ -33,6 +33,7 @@ struct Mask {
   friend AXFOLD_INLINE Mask operator!(Mask a) { return {hn::Not(a.raw)}; }
   friend AXFOLD_INLINE Mask operator&&(Mask a, Mask b) { return {hn::And(a.raw, b.raw)}; }
   friend AXFOLD_INLINE Mask operator||(Mask a, Mask b) { return {hn::Or(a.raw, b.raw)}; }
+  friend AXFOLD_INLINE bool all_lanes(Mask a) { return hn::AllTrue(Tag<Signed>(), a.raw); }
 };
 
 template <Number T>
@@ -57,6 +58,7 @@ struct Pack {
     return {hn::RebindMask(Tag<SignedOf<T>>(), mask)};
   }
 
+  friend AXFOLD_INLINE Pack operator-(Pack a) { return a ^ Pack(-0.0); }  // of floats
   friend AXFOLD_INLINE Pack operator+(Pack a, Pack b) { return Pack(hn::Add(a.raw, b.raw)); }
   friend AXFOLD_INLINE Pack operator-(Pack a, Pack b) { return Pack(hn::Sub(a.raw, b.raw)); }
   friend AXFOLD_INLINE Pack operator*(Pack a, Pack b) { return Pack(hn::Mul(a.raw, b.raw)); }
@@ -230,6 +232,13 @@ AXFOLD_INLINE Pack<T> fma(Pack<T> a, Pack<T> b, Pack<T> c) {
   });
 #endif
 }
+
+#if HWY_NATIVE_FMA
+template <Floating T>
+AXFOLD_INLINE Pack<T> negated_square(const Pack<T>& x) {
+  return Pack<T>(hn::NegMulAdd(x.raw, x.raw, hn::Zero(Tag<T>())));
+}
+#endif
 
 // These instructions return their second operand if either is NaN or both are zero. So the two
 // orders disagree only then, and a bitwise or of them is NaN or -0.

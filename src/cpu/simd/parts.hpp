@@ -10,6 +10,8 @@ namespace axfold::detail::cpu::AXFOLD_TARGET {
 template <int kPart>
 void find_leaves(const Fold& fold, Wrapping wrapping, DType stored, VectorLeaves& leaves);
 
+VectorLeaves find_squaring_leaves(DType lane);
+
 Condenser find_condenser(Stat stat, DType stored);
 
 }  // namespace axfold::detail::cpu::AXFOLD_TARGET

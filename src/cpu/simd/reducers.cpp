@@ -7,11 +7,11 @@ namespace axfold::detail::cpu::AXFOLD_TARGET {
 namespace {
 
 // The first row of the table that lifts and joins as this one does, and so can lend it leaves.
-consteval std::size_t lending_row(std::size_t row, Wrapping wrapping) {
+consteval std::size_t lending_row(std::size_t row, Wrapping wrapping, bool is_range_safe) {
   Stat lender = kReducerRules[row].stat;
   if (lender == Stat::std) {
     lender = Stat::var;
-  } else if (lender == Stat::mean && wrapping != Wrapping::weighted) {
+  } else if (lender == Stat::mean && wrapping != Wrapping::weighted && !is_range_safe) {
     lender = Stat::sum;
   } else {
     return row;
@@ -60,19 +60,20 @@ void add_fused(DType stored, VectorLeaves& leaves) {
   }
 }
 
-template <std::size_t kRow, class Accumulator, Wrapping kWrapping>
-void set_leaves(Recipe<kRow, Accumulator, kWrapping> /*recipe*/, DType stored,
+template <std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kRangeSafe>
+void set_leaves(Recipe<kRow, Accumulator, kWrapping, kRangeSafe> /*recipe*/, DType stored,
                 VectorLeaves& leaves) {
-  constexpr std::size_t kLender = lending_row(kRow, kWrapping);
+  constexpr std::size_t kLender = lending_row(kRow, kWrapping, kRangeSafe);
   if constexpr (kLender % AXFOLD_PARTS == AXFOLD_PART) {
-    using Finisher = Vertical<Recipe<kRow, Accumulator, kWrapping>>;
-    using Folder = Vertical<Recipe<kLender, Accumulator, kWrapping>>;
+    using Own = Recipe<kRow, Accumulator, kWrapping, kRangeSafe>;
+    using Finisher = Vertical<Own>;
+    using Folder = Vertical<Recipe<kLender, Accumulator, kWrapping, kRangeSafe>>;
     using Lane = typename Folder::Lane;
     static_assert(Finisher::kStateBytes == Folder::kStateBytes);
     leaves.state_bytes = Folder::kStateBytes;
-    constexpr bool kPlainVectors = kWrapping == Wrapping::plain && kLanes<Lane> > 1;
+    constexpr bool kPlainVectors = kWrapping == Wrapping::plain && !kRangeSafe && kLanes<Lane> > 1;
     constexpr bool kLongJoins = kPlainVectors && kReducerRules[kRow].stat == Stat::logsumexp;
-    using Reader = If<kLongJoins, BreadthFirst<Recipe<kRow, Accumulator, kWrapping>>, Folder>;
+    using Reader = If<kLongJoins, BreadthFirst<Own>, Folder>;
     leaves.fold = Reader::template fold_columns<Lane>;
     leaves.takes_tables = Folder::kFoldsTails && !kLongJoins;
     leaves.join = Folder::join;
@@ -81,6 +82,7 @@ void set_leaves(Recipe<kRow, Accumulator, kWrapping> /*recipe*/, DType stored,
     if constexpr (requires(typename Folder::State state) { Folder::Reducer::settled(state); }) {
       leaves.settled = Folder::settled;
     }
+    if constexpr (Own::kCanLeaveRange) leaves.in_range = Finisher::in_range;
     if constexpr (kPlainVectors && deserves_fusing<Accumulator>(kReducerRules[kLender])) {
       add_fused<Reader, kLongJoins>(stored, leaves);
       if constexpr (kReducerRules[kRow].stat == Stat::vector_norm) {
@@ -90,7 +92,26 @@ void set_leaves(Recipe<kRow, Accumulator, kWrapping> /*recipe*/, DType stored,
   }
 }
 
+template <class Lane>
+[[maybe_unused]] VectorLeaves squaring_leaves() {
+  using Folder = Vertical<SumOfSquares<Lane>>;
+  VectorLeaves leaves{};
+  leaves.fold = Folder::template fold_columns<Lane>;
+  if constexpr (kLanes<Lane> > 1) {
+    leaves.fused_columns = leaves.fold;
+    leaves.fused_rows = Folder::template fold_rows<Lane>;
+    leaves.fused_differences = Folder::template fold_rows<Difference<Lane>>;
+  }
+  return leaves;
+}
+
 }  // namespace
+
+#if AXFOLD_PART == 0
+VectorLeaves find_squaring_leaves(DType lane) {
+  return lane == DType::float32 ? squaring_leaves<float>() : squaring_leaves<double>();
+}
+#endif
 
 template <int kPart>
 void find_leaves(const Fold& fold, Wrapping wrapping, DType stored, VectorLeaves& leaves) {

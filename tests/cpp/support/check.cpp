@@ -150,7 +150,10 @@ class Trial {
     }
     if (call_.weights) {
       weights_ = Tensor::input(call_.weights->dtype, call_.weights->layout);
-      fill(*weights_, {Values::weights, data.with_specials}, 2 * length, random);
+      const bool any_scale = data.values == Values::any_scale;
+      fill(*weights_,
+           {any_scale ? Values::weights_of_any_scale : Values::weights, data.with_specials},
+           2 * length, random);
       host_.weights = weights_->view();
       options_.weights = upload(*weights_);
     }

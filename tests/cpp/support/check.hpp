@@ -20,7 +20,9 @@ inline constexpr std::array kAllStats{Stat::sum,    Stat::prod,          Stat::m
                                       Stat::std,    Stat::vector_norm,   Stat::logsumexp};
 
 constexpr bool takes_initial(Stat stat) { return stat <= Stat::max; }
-constexpr bool takes_weights(Stat stat) { return Stat::mean <= stat && stat <= Stat::std; }
+constexpr bool takes_weights(Stat stat) {
+  return (Stat::mean <= stat && stat <= Stat::std) || stat == Stat::logsumexp;
+}
 constexpr bool needs_elements(Stat stat) { return Stat::min <= stat && stat <= Stat::argmax; }
 constexpr bool is_defined(Stat stat, DType input) {
   return !is_complex(input) || (!needs_elements(stat) && stat != Stat::logsumexp);
@@ -70,8 +72,9 @@ struct Case {
   bool also_alone = false;
   // The call is made with each of these, on each kind of data.
   std::vector<int> threads = {0};
-  std::vector<Data> data = {{Values::rough}, {Values::rough, true}, {Values::near_one, true},
-                            {Values::ties},  {Values::zeros, true}, {Values::tiny}};
+  std::vector<Data> data = {{Values::rough},    {Values::rough, true}, {Values::near_one, true},
+                            {Values::ties},     {Values::zeros, true}, {Values::tiny},
+                            {Values::any_scale}};
   std::uint64_t seed = 0;
   // The geometry then names one axis.
   std::optional<Offsets> offsets = std::nullopt;

@@ -1,6 +1,7 @@
 #include "support/data.hpp"
 
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -88,6 +89,7 @@ class Generator {
   std::uint64_t integer() {
     switch (values_) {
       case Values::rough: return random_.bits();
+      case Values::any_scale: return (std::uint64_t{3} << 61) + random_.bits() % 100;
       case Values::near_one: return random_.bits() | 1;  // odd, so products never wrap to 0
       case Values::ties: return static_cast<std::uint64_t>(random_.between(-2, 2));
       case Values::zeros: return 0;
@@ -108,6 +110,8 @@ class Generator {
       case Values::zeros:
         return (zero_signs_ == 2 ? random_.one_in(2) : zero_signs_ == 1) ? -0. : 0.;
       case Values::weights: return random_.one_in(8) ? 0 : magnitude();
+      case Values::weights_of_any_scale: return random_.one_in(8) ? 0 : at_any_scale();
+      case Values::any_scale: return random_.one_in(2) ? -at_any_scale() : at_any_scale();
       default: return random_.one_in(2) ? -magnitude() : magnitude();
     }
   }
@@ -117,18 +121,34 @@ class Generator {
     return (1 + random_.fraction()) * scale;
   }
 
+  // The ends of the range are favoured, since sums leave it only there.
+  double at_any_scale() {
+    if (random_.one_in(until_next_scale_)) {
+      until_next_scale_ = random_.pick({3, 100, 10'000});
+      const int most = part_ == DType::float64
+                           ? 1020
+                           : (size_of(part_) == 4 || part_ == DType::bfloat16 ? 124 : 5);
+      const int anywhere = random_.between(-most, most);
+      scale_ = random_.pick({-most - 2, anywhere, anywhere, most});
+    }
+    return std::ldexp(magnitude(), scale_);
+  }
+
   DType dtype_;
   DType part_;
   Values values_;
   Random& random_;
   int zero_signs_;
   int favourite_special_;
+  int until_next_scale_ = 1;
+  int scale_ = 0;
 };
 
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, Data data) {
-  constexpr std::array kNames{"rough", "near_one", "ties", "zeros", "tiny", "weights"};
+  constexpr std::array kNames{"rough", "near_one",  "ties",    "zeros",
+                              "tiny",  "any_scale", "weights", "weights_of_any_scale"};
   return out << kNames.at(static_cast<std::size_t>(data.values))
              << (data.with_specials ? " with specials" : "");
 }

@@ -10,12 +10,15 @@
 namespace axfold::test {
 
 enum class Values {
-  rough,     // every digit in use, over several magnitudes: another order gives other bits
-  near_one,  // long products stay finite and nonzero, and the mean dwarfs the spread
-  ties,      // a few small integers, and both zeros
-  zeros,     // of one sign, or of both
-  tiny,      // subnormal
-  weights,   // positive, or now and then zero
+  rough,      // every digit in use, over several magnitudes: another order gives other bits
+  near_one,   // long products stay finite and nonzero, and the mean dwarfs the spread
+  ties,       // a few small integers, and both zeros
+  zeros,      // of one sign, or of both
+  tiny,       // subnormal
+  any_scale,  // rough, but around a power of two from anywhere in the range, which changes now and
+              // then
+  weights,    // positive, or now and then zero
+  weights_of_any_scale,
 };
 
 struct Data {

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "axfold/detail/exp_log.hpp"
+#include "support/unbounded.hpp"
 
 namespace axfold::test::reference {
 namespace {
@@ -79,39 +80,54 @@ class Rounded {
 
   [[nodiscard]] Number evaluate() const {
     switch (formula_.stat) {
-      case Stat::sum: return total(add, 0);
-      case Stat::prod: return total(multiply, 1);
+      case Stat::sum: return number(total<T>(add<T>, 0));
+      case Stat::prod: {
+        const auto [re, im] = total<Wide>(multiply, 1);
+        return number({re.rounded(), im.rounded()});
+      }
       case Stat::min:
       case Stat::max: return {real(extreme(x_, formula_.stat == Stat::max, formula_.initial))};
       case Stat::mean: return mean();
-      case Stat::var: return {variance()};
-      case Stat::std: return {std::sqrt(variance())};
+      case Stat::var:
+      case Stat::std: return {formula_.weighted ? spread_by<Wide>() : spread_by<std::int64_t>()};
       case Stat::vector_norm: return {norm()};
       default: return {logsumexp()};
     }
   }
 
  private:
-  struct Value {
-    T re;
-    T im;
+  using Wide = Unbounded<T>;
+
+  template <class Part>
+  struct Parts {
+    Part re;
+    Part im;
   };
+  using Value = Parts<Wide>;
 
   static T real(long double x) { return static_cast<T>(x); }
-  static Value value(Number x) { return {real(x.re), real(x.im)}; }
-  static Value value_of(const Element& e) { return value(e.value); }
-  static Number number(Value z) { return {z.re, kComplex ? z.im : 0}; }
+  static Number number(Parts<T> z) { return {z.re, kComplex ? z.im : 0}; }
 
-  static Value add(Value a, Value b) { return {a.re + b.re, a.im + b.im}; }
-  static Value subtract(Value a, Value b) { return {a.re - b.re, a.im - b.im}; }
-  static Value scale(Value z, T factor) { return {z.re * factor, z.im * factor}; }
+  template <class Part = Wide>
+  static Parts<Part> value(Number x) {
+    return {real(x.re), real(x.im)};
+  }
+
+  template <class Part>
+  static Parts<Part> add(Parts<Part> a, Parts<Part> b) {
+    return {a.re + b.re, kComplex ? a.im + b.im : a.im};
+  }
+  static Value subtract(Value a, Value b) { return {a.re - b.re, kComplex ? a.im - b.im : a.im}; }
+  static Value scale(Value z, Wide factor) {
+    return {z.re * factor, kComplex ? z.im * factor : z.im};
+  }
   static Value multiply(Value a, Value b) {
-    if (!kComplex) return {a.re * b.re, 0};
+    if (!kComplex) return {a.re * b.re, {}};
     return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
   }
-  static T squared(Value z) { return kComplex ? z.re * z.re + z.im * z.im : z.re * z.re; }
+  static Wide dot(Value a, Value b) { return kComplex ? a.re * b.re + a.im * b.im : a.re * b.re; }
 
-  static T magnitude(Value z) {
+  static T magnitude(Parts<T> z) {
     if (!kComplex) return std::abs(z.re);
     if (std::isinf(z.re) || std::isinf(z.im)) return real(kInfinity);
     if (std::isnan(z.re) || std::isnan(z.im)) return real(kNaN);
@@ -121,82 +137,147 @@ class Rounded {
     return larger * std::sqrt(1 + ratio * ratio);
   }
 
-  [[nodiscard]] Number total(Value (*join)(Value, Value), T of_nothing) const {
-    const std::optional<Value> folded = fold(x_, value_of, join);
-    if (!formula_.initial) return number(folded.value_or(Value{of_nothing, 0}));
-    const Value initial = value(*formula_.initial);
-    return number(folded ? join(initial, *folded) : initial);
+  template <class Part>
+  [[nodiscard]] Parts<Part> total(Parts<Part> (*join)(Parts<Part>, Parts<Part>),
+                                  T of_nothing) const {
+    const auto folded = fold(x_, [](const Element& e) { return value<Part>(e.value); }, join);
+    if (!formula_.initial) return folded.value_or(Parts<Part>{of_nothing, {}});
+    const Parts<Part> initial = value<Part>(*formula_.initial);
+    return folded ? join(initial, *folded) : initial;
   }
 
   template <class Term>
-  [[nodiscard]] T sum_of(const Term& term) const {
-    return fold(x_, term, [](T a, T b) { return a + b; }).value_or(0);
+  [[nodiscard]] auto sum_of(const Term& term) const {
+    return fold(x_, term, [](auto a, auto b) { return a + b; }).value_or(T{0});
   }
 
   [[nodiscard]] Number mean() const {
+    const auto weight = [](const Element& e) { return Wide(real(e.weight)); };
     const auto term = [&](const Element& e) {
-      return formula_.weighted ? scale(value_of(e), real(e.weight)) : value_of(e);
+      return formula_.weighted ? scale(value(e.value), weight(e)) : value(e.value);
     };
-    const std::optional<Value> sum = fold(x_, term, add);
-    if (!sum) return number(value({kNaN, kNaN}));
-    const T divisor = formula_.weighted ? sum_of([](const Element& e) { return real(e.weight); })
-                                        : real(count_kept(x_));
-    return number({sum->re / divisor, sum->im / divisor});
+    const std::optional<Value> sum = fold(x_, term, add<Wide>);
+    if (!sum) return number(value<T>({kNaN, kNaN}));
+    const Wide divisor = formula_.weighted ? sum_of(weight) : real(count_kept(x_));
+    return number({sum->re.over(divisor), sum->im.over(divisor)});
   }
 
-  [[nodiscard]] T variance() const {
-    return formula_.weighted ? variance_by<T>() : variance_by<std::int64_t>();
-  }
-
-  // The mean is kept as an offset from the first value.
+  // The mean is kept as an offset from the first value, or with weights from the heavier side's.
   template <class Count>
-  [[nodiscard]] T variance_by() const {
-    struct Moments {
-      Count count;
-      Value anchor;
-      Value offset;
-      T m2;
-    };
+  struct Moments {
+    Count count;
+    Number anchor;
+    Value offset;
+    Wide m2;
+  };
+
+  // A long double holds any difference of 64-bit integers exactly.
+  template <class Count>
+  [[nodiscard]] Value gap_between(const Moments<Count>& a, const Moments<Count>& b) const {
+    const Value anchors = formula_.has_integers ? value({b.anchor.re - a.anchor.re})
+                                                : subtract(value(b.anchor), value(a.anchor));
+    return add(anchors, subtract(b.offset, a.offset));
+  }
+
+  [[nodiscard]] Moments<std::int64_t> joined(const Moments<std::int64_t>& a,
+                                             const Moments<std::int64_t>& b) const {
+    const std::int64_t count = a.count + b.count;
+    const T share = static_cast<T>(b.count) / static_cast<T>(count);
+    const Value gap = gap_between(a, b);
+    return {count, a.anchor, add(a.offset, scale(gap, share)),
+            (a.m2 + b.m2) + dot(gap, gap) * (static_cast<T>(a.count) * share)};
+  }
+
+  [[nodiscard]] Moments<Wide> joined(Moments<Wide> heavy, Moments<Wide> light) const {
+    if (heavy.count < light.count) std::swap(heavy, light);
+    const Wide count = heavy.count + light.count;
+    const Value gap = gap_between(heavy, light);
+    const Value step = scale(gap, light.count / count);
+    return {count, heavy.anchor, add(heavy.offset, step),
+            (heavy.m2 + light.m2) + dot(scale(gap, light.count), subtract(gap, step))};
+  }
+
+  [[nodiscard]] Wide corrected(std::int64_t count) const {
+    return static_cast<T>(static_cast<double>(count) - formula_.correction);
+  }
+
+  [[nodiscard]] Wide corrected(Wide weight) const {
+    if (!std::isfinite(weight.rounded())) return weight - static_cast<T>(formula_.correction);
+    return static_cast<T>(static_cast<double>(weight.rounded()) - formula_.correction);
+  }
+
+  template <class Count>
+  [[nodiscard]] T spread_by() const {
     const auto lift = [](const Element& e) {
-      return Moments{static_cast<Count>(real(e.weight)), value_of(e), {0, 0}, 0};
+      return Moments<Count>{
+          static_cast<Count>(real(e.weight)), e.value, {}, real(e.weight < 0 ? kNaN : 0)};
     };
-    const auto join = [](const Moments& a, const Moments& b) {
-      const Count count = a.count + b.count;
-      const T share = static_cast<T>(b.count) / static_cast<T>(count);
-      const Value gap = add(subtract(b.anchor, a.anchor), subtract(b.offset, a.offset));
-      return Moments{count, a.anchor, add(a.offset, scale(gap, share)),
-                     (a.m2 + b.m2) + squared(gap) * (static_cast<T>(a.count) * share)};
-    };
-    const std::optional<Moments> root = fold(x_, lift, join);
+    const auto root = fold(x_, lift, [&](const auto& a, const auto& b) { return joined(a, b); });
     if (!root) return real(kNaN);
-    const Value centre = add(root->anchor, root->offset);
-    const auto divisor = static_cast<T>(static_cast<double>(root->count) - formula_.correction);
-    const bool finite = std::isfinite(centre.re) && (!kComplex || std::isfinite(centre.im));
-    return finite && divisor > 0 ? root->m2 / divisor : real(kNaN);
+    const Value centre = add(value(root->anchor), root->offset);
+    const Wide divisor = corrected(root->count);
+    const bool finite = centre.re.is_finite() && (!kComplex || centre.im.is_finite());
+    if (!finite || !(Wide() < divisor)) return real(kNaN);
+    return formula_.stat == Stat::var ? root->m2.over(divisor)
+                                      : (root->m2 / divisor).root().rounded();
   }
 
   [[nodiscard]] T norm() const {
     if (formula_.ord == 2) {
-      return std::sqrt(sum_of([](const Element& e) { return squared(value_of(e)); }));
+      const auto square = [](const Element& e) { return dot(value(e.value), value(e.value)); };
+      return sum_of(square).root().rounded();
     }
-    const auto term = [](const Element& e) { return magnitude(value_of(e)); };
+    const auto term = [](const Element& e) { return magnitude(value<T>(e.value)); };
     if (formula_.ord == 1) return sum_of(term);
     return fold(x_, term, [](T a, T b) { return std::isnan(a) || a > b ? a : b; }).value_or(0);
   }
 
+  // The sum is mantissa * 2^power * exp(x) * (1 + others * 2^-64).
+  struct Terms {
+    T x;
+    T mantissa;
+    int power;
+    T others;
+  };
+
+  // exp(gap) * 2^64 times the ratio of the weights.
+  [[nodiscard]] T ratio_of(const Terms& low, const Terms& high, T gap) const {
+    constexpr int kBias = std::numeric_limits<T>::max_exponent - 1;
+    if (std::isnan(gap)) return gap;
+    gap = std::max<T>(gap, -4 * kBias);
+    const T n = std::fma(gap, real(detail::kLog2E), detail::kRounder<T>) - detail::kRounder<T>;
+    const int power = static_cast<int>(n) + 64 + low.power - high.power;
+    if (!formula_.weighted && power <= -kBias) return 0;
+    const int half = std::max(power, 6 - 2 * kBias) / 2;
+    return std::ldexp(detail::exp_of_remainder(gap, n) * low.mantissa, half) /
+           std::ldexp(high.mantissa, half - std::max(power, 6 - 2 * kBias));
+  }
+
   [[nodiscard]] T logsumexp() const {
-    struct Scaled {
-      T largest;
-      T sum;
+    const auto lift = [](const Element& e) {
+      const T weight = real(e.weight);
+      if (!(weight > 0) || std::isinf(weight))
+        return Terms{real(e.value.re) + std::log(weight), 1, 0, 0};
+      const int power = std::ilogb(weight);
+      return Terms{real(e.value.re), std::ldexp(weight, -power), power, 0};
     };
-    const auto lift = [](const Element& e) { return Scaled{real(e.value.re), 1}; };
-    const auto join = [](Scaled high, Scaled low) {
-      if (high.largest < low.largest) std::swap(high, low);
-      const T factor = low.largest == high.largest ? 1 : detail::exp(low.largest - high.largest);
-      return Scaled{high.largest, high.sum + low.sum * factor};
+    const auto join = [&](Terms high, Terms low) {
+      T gap = low.x == high.x ? 0 : low.x - high.x;
+      if (std::fma(real(low.power - high.power), real(detail::kLn2), gap) > 0) {
+        std::swap(high, low);
+        gap = -gap;
+      }
+      const T lower = std::fma(low.others, real(0x1p-64), T{1});
+      high.others = std::fma(lower, ratio_of(low, high, gap), high.others);
+      return high;
     };
-    const std::optional<Scaled> root = fold(x_, lift, join);
-    return root ? root->largest + detail::log(root->sum) : real(-kInfinity);
+    const std::optional<Terms> root = fold(x_, lift, join);
+    if (!root) return real(-kInfinity);
+    const auto [x, mantissa, power, others] = *root;
+    const T share = others * real(0x1p-64);
+    const T sum = std::fma(mantissa, share, mantissa);
+    return x + (detail::log_of_scaled(sum, real(power)) +
+                std::fma(mantissa, share, mantissa - sum) / sum);
   }
 
   const Formula& formula_;

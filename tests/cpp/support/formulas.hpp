@@ -18,6 +18,7 @@ struct Formula {
   bool weighted;
   double correction;
   double ord;
+  bool has_integers;
   std::optional<Number> initial = std::nullopt;
 };
 

@@ -121,8 +121,9 @@ void reduce(const Request& request, const View& input, const Options& options, c
   if (options.where) where.emplace(*options.where, input.shape(), options.axes);
 
   const DType result = result_dtype(request, input.dtype(), options);
-  Formula formula{request.stat, accumulator_for(value_dtype(input.dtype(), options), result),
-                  weights.has_value(), options.correction, options.ord};
+  Formula formula{request.stat,        accumulator_for(value_dtype(input.dtype(), options), result),
+                  weights.has_value(), options.correction,
+                  options.ord,         is_integer(input.dtype())};
   if (options.initial) {
     const View initial = options.initial->view();
     formula.initial = load(initial.dtype(), static_cast<const std::byte*>(initial.data()));

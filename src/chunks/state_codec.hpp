@@ -1,0 +1,44 @@
+// One statistic's states as an accumulator's bytes hold them: their fields without padding, and
+// with nothing in them that depends on the device or on the chunks.
+#pragma once
+
+#include <string>
+
+#include "base/fail.hpp"
+#include "chunks/states.hpp"
+
+namespace axfold::detail {
+
+inline constexpr uint32 kFormatVersion = 2;
+
+template <class... Parts>
+[[noreturn]] void refuse_bytes(const Parts&... parts) {
+  fail(Error::Kind::value, parts..., "; expected the bytes that an accumulator gave");
+}
+
+class StateCodec {
+ public:
+  // It reads any version, and writes only the latest.
+  StateCodec(const Fold& fold, Wrapping wrapping, int64 outputs, uint32 version);
+
+  [[nodiscard]] int64 packed_bytes() const;
+
+  // Each takes one output's state in a StateArray.
+  void write(const char* array, int64 output, std::string& bytes) const;
+
+  // `length` is that of the state's subtree.
+  void read(const char* bytes, int64 length, char* array, int64 output) const;
+
+ private:
+  void upgrade_version_1(char* state) const;
+
+  Fold fold_;
+  Wrapping wrapping_;
+  int64 outputs_;
+  uint32 version_;
+  StateKind kind_;
+  StateKind plain_;  // the fold's, were it not range-safe
+  StateKind stored_;
+};
+
+}  // namespace axfold::detail

@@ -1,0 +1,93 @@
+#include "cpu/refold.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "chunks/states.hpp"
+#include "plan/recipe.hpp"
+
+namespace axfold::detail::cpu {
+namespace {
+
+using MakeBackend = std::unique_ptr<Backend> (*)(const Problem&);
+
+Problem with_folds_range_safe(Problem problem, bool is_wanted) {
+  for (Fold& fold : problem.folds) fold = with_range_safety(fold, is_wanted);
+  return problem;
+}
+
+// From the whole states that a back end leaves side by side, to a StateArray.
+void split_halves(const StateKind& kind, std::byte* data, int64 outputs) {
+  auto* const array = reinterpret_cast<char*>(data);
+  const std::vector<char> states(array, array + outputs * kind.bytes);
+  AnyState state{};
+  for (int64 output = 0; output < outputs; ++output) {
+    std::copy_n(states.begin() + output * kind.bytes, kind.bytes, state.bytes);
+    kind.put(array, outputs, output, state);
+  }
+}
+
+class RefoldingBackend final : public Backend {
+ public:
+  RefoldingBackend(const Problem& problem, MakeBackend make) : problem_(problem), make_(make) {
+    if (problem.gives_states) {
+      for (const Fold& fold : plain_.emplace(with_folds_range_safe(problem, false)).folds) {
+        kinds_.push_back(state_kind(fold, problem.wrapping));
+      }
+    }
+    first_ = make(plain_ ? *plain_ : problem);
+  }
+
+  void run(const Call& given) const override {
+    RangeReport report;
+    Call call = given;
+    call.range_report = &report;
+    first_->run(call);
+    for (std::size_t i = 0; i < kinds_.size(); ++i) {
+      const DefaultFloatEnvironment environment;
+      const auto convert = kinds_[i].make_range_safe;
+      auto* const states = reinterpret_cast<char*>(call.outputs[i].data);
+      if (convert != nullptr && !convert(states, problem_.outputs)) {
+        report.state_is_out_of_range = true;
+      }
+    }
+    if (report.flag_was_raised && report.state_is_out_of_range) refold(given);
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const override { return first_->workspace_bytes(); }
+  [[nodiscard]] std::string describe() const override { return first_->describe(); }
+
+ private:
+  // Planned only now, so that other calls pay nothing for it.
+  [[gnu::noinline]] void refold(Call call) const {
+    const Problem safe = with_folds_range_safe(problem_, true);
+    call.workspace = {};
+    make_(safe)->run(call);
+    for (std::size_t i = 0; i < kinds_.size(); ++i) {
+      split_halves(state_kind(safe.folds[i], safe.wrapping), call.outputs[i].data, safe.outputs);
+    }
+  }
+
+  const Problem& problem_;
+  MakeBackend make_;
+  // These two only if the problem gives states.
+  std::optional<Problem> plain_;
+  std::vector<StateKind> kinds_;
+  std::unique_ptr<Backend> first_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> with_refolding(const Problem& problem, MakeBackend make) {
+  const auto leaves_range = [](const Fold& fold) { return can_leave_range(fold); };
+  if (std::ranges::none_of(problem.folds, leaves_range)) return make(problem);
+  return std::make_unique<RefoldingBackend>(problem, make);
+}
+
+int64 longest_lane(const Problem& problem) {
+  return std::ranges::any_of(problem.folds, &Fold::is_range_safe) ? kMaxRangeSafeLaneLength
+                                                                  : kMaxLaneLength;
+}
+
+}  // namespace axfold::detail::cpu
