@@ -28,6 +28,17 @@ void split_halves(const StateKind& kind, std::byte* data, int64 outputs) {
   }
 }
 
+bool raises_range_flags() {
+  const DefaultFloatEnvironment environment;
+  const unsigned callers = RangeFlags::read();
+  RangeFlags::write(0);
+  volatile float huge = 0x1p100F;
+  huge = huge * huge;
+  const bool is_raised = RangeFlags::read() != 0;
+  RangeFlags::write(callers);
+  return is_raised;
+}
+
 class RefoldingBackend final : public Backend {
  public:
   RefoldingBackend(const Problem& problem, MakeBackend make) : problem_(problem), make_(make) {
@@ -40,7 +51,8 @@ class RefoldingBackend final : public Backend {
   }
 
   void run(const Call& given) const override {
-    RangeReport report;
+    static const bool has_flags = raises_range_flags();
+    RangeReport report{.has_flags = has_flags, .flag_was_raised = !has_flags};
     Call call = given;
     call.range_report = &report;
     first_->run(call);

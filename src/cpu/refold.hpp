@@ -14,6 +14,7 @@ namespace axfold::detail {
 
 // What a call's threads have seen.
 struct RangeReport {
+  bool has_flags = true;  // Valgrind raises none, and then every state is checked
   std::atomic<bool> flag_was_raised = false;
   std::atomic<bool> state_is_out_of_range = false;
 };
@@ -43,7 +44,7 @@ class RangeWatch {
   // several tables of them, `pitch` lanes apart.
   void check(const VectorLeaves& leaves, const std::byte* states, int64 lanes, int64 tables = 1,
              int64 pitch = 0) const {
-    if (leaves.in_range == nullptr || RangeFlags::read() == 0) return;
+    if (leaves.in_range == nullptr || (RangeFlags::read() == 0 && report_->has_flags)) return;
     for (int64 i = 0; i < tables; ++i) {
       note(leaves.in_range(states + i * pitch * leaves.state_bytes, lanes));
     }

@@ -151,12 +151,11 @@ def test_sweep_records_each_plan(tmp_path):
 @needs_ceiling
 def test_the_other_sections_give_their_figures(tmp_path):
     path = tmp_path / "figures.json"
-    run = run_bench(
-        "calls", "threads", "growth", "segments", "ensemble", "--shrink", 64, "--json", path
-    )
+    sections = ["calls", "threads", "growth", "segments", "ensemble", "data"]
+    run = run_bench(*sections, "--shrink", 64, "--json", path)
     assert run.returncode == 0, run.stdout + run.stderr
     figures = Run.load(path).figures
-    assert [len(each.rows) for each in figures.values()] == [5, 2, 1, 1, 9]
+    assert [len(each.rows) for each in figures.values()] == [5, 2, 1, 1, 9, 12]
     assert figures["Growth with size"].rows[0]["Result's MiB"] == 5
 
 
