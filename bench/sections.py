@@ -5,7 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from bench import kinds_of_data, mpi, programs, scaling, segments, small_calls, streaming, sweep, workloads
+from bench import (
+    kinds_of_data,
+    mpi,
+    programs,
+    scaling,
+    segments,
+    small_calls,
+    streaming,
+    sweep,
+    workloads,
+)
 from bench.machine import Machine
 from bench.measure import Method
 from bench.results import Figures

@@ -24,9 +24,11 @@ constexpr std::array<std::string_view, 9> kNanForms{"nansum",  "nanprod",   "nan
                                                     "nanmax",  "nanargmin", "nanargmax",
                                                     "nanmean", "nanvar",    "nanstd"};
 
-// The real type in which the mean of `input` accumulates.
-DType weak_weight_dtype(DType input) {
-  const bool wide = detail::is_integral(input) || detail::real_part_of(input) == DType::float64;
+// The real type in which the mean of `input` accumulates, if the weight is in its range.
+DType weak_weight_dtype(DType input, double weight) {
+  const bool wide =
+      detail::is_integral(input) || detail::real_part_of(input) == DType::float64 ||
+      (weight != 0 && std::isfinite(weight) && !std::isnormal(static_cast<float>(weight)));
   return wide ? DType::float64 : DType::float32;
 }
 
@@ -75,7 +77,7 @@ void ReadOptions::read_operands(const Library& library, const Arguments& argumen
   if (const nb::handle given = arguments.weights; !given.is_none()) {
     weak_weights_ = is_python_number(given) && !PyComplex_Check(given.ptr());
     std::optional<DType> weak;
-    if (weak_weights_) weak = weak_weight_dtype(input);
+    if (weak_weights_) weak = weak_weight_dtype(input, parse_real(given, "weights"));
     options_.weights = keep(borrow(given, "weights", weak));
   }
 }

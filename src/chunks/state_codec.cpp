@@ -133,7 +133,10 @@ void StateCodec::upgrade_version_1(char* state) const {
     restore_integer_anchor<int64>(state, fields[0], fields[1]);
   } else if (rules.has(kSubtractsIntegers) && fold_.accumulator == DType::uint64) {
     restore_integer_anchor<uint64>(state, fields[0], fields[1]);
-  } else if (is_weighted_mean(fold_, wrapping_) && integer_in(state, stored_.count) == 0) {
+  } else if (is_weighted_mean(fold_, wrapping_) && integer_in(state, stored_.count) > 0) {
+    change_float(state, plain_.fields.end()[-2], [](auto zero) { return zero + 1; });  // magnitude
+  } else if (is_weighted_mean(fold_, wrapping_)) {
+    // Its sums were +0, and a neutral state's are -0.
     for (std::size_t i = 0; i + 1 < fields.size(); ++i) {
       change_float(state, fields[i], [](auto zero) { return -zero; });
     }

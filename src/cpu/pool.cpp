@@ -11,6 +11,7 @@
 #include <mutex>
 #include <thread>
 
+#include "axfold/error.hpp"
 #include "cpu/processors.hpp"
 
 namespace axfold::detail::cpu {
@@ -52,6 +53,11 @@ struct Job {
   [[nodiscard]] bool wants_help() const { return joined < threads && tasks.are_left(); }
 };
 
+class Pool;
+
+// Not a function's static, whose guard a fork could catch locked.
+constinit std::atomic<Pool*> current_pool{nullptr};
+
 // Never destroyed, so that a reduction may run while the process exits.
 class Pool {
  public:
@@ -64,6 +70,7 @@ class Pool {
     unlock_and_recruit(lock);
 
     job.tasks.work(0);
+    refuse_in_child();
 
     const auto helpers_have_left = [&] { return job.helping == 0; };
     spin_until(helpers_have_left);
@@ -73,11 +80,18 @@ class Pool {
     while (!job.helpers_left.wait_for(lock, Interruption::kPeriod / 2, helpers_have_left)) {
       lock.unlock();
       if (Interruption* interruption = Interruption::current()) interruption->poll_if_due();
+      refuse_in_child();
       lock.lock();
     }
   }
 
  private:
+  // A poll runs the program's signal handlers, which may fork.
+  void refuse_in_child() const {
+    if (current_pool.load() == this) return;
+    throw Error(Error::Kind::device, "the process forked during the call, and lost its threads");
+  }
+
   [[nodiscard]] Job* job_in_need() const {
     Job* job = jobs_;
     while (job != nullptr && !job->wants_help()) job = job->later;
@@ -151,9 +165,6 @@ class Pool {
   int spinning_ = 0;
   std::atomic<unsigned> posts_{0};
 };
-
-// Not a function's static, whose guard a fork could catch locked.
-constinit std::atomic<Pool*> current_pool{nullptr};
 
 Pool& pool() {
   Pool* existing = current_pool.load();

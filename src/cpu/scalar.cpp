@@ -74,7 +74,7 @@ struct Serial {
 
   static bool in_range([[maybe_unused]] const std::byte* state) {
     if constexpr (ShowsRange<Reducer>) return Reducer::in_range(read<State>(state));
-    return false;
+    return false;  // a product's state cannot show it
   }
 
   static ScalarLeaves leaves(DType result) {

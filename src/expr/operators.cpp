@@ -305,7 +305,8 @@ Expr pow(const Expr& x, std::int64_t exponent) {
     const Value reciprocal = operation.divide(one, power);
     if (exponent == -1) return operation.finish(reciprocal);
     // The reciprocal of a power that overflows may still be a subnormal number.
-    const Register fits = operation.both_parts(Op::bit_and, operation.each_part(Op::is_finite, power));
+    const Register fits =
+        operation.both_parts(Op::bit_and, operation.each_part(Op::is_finite, power));
     return operation.finish(
         operation.select(fits, reciprocal, operation.power(operation.divide(one, base), -bits)));
   }

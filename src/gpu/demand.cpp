@@ -127,7 +127,8 @@ bool may_refold(const Problem& problem) {
             (input != DType::float64 && real_part_of(fold.accumulator) == DType::float64));
   };
   return std::ranges::any_of(problem.folds, [&](const Fold& fold) {
-    return kReducerRules[fold.reducer].has(kShowsRange) && !is_too_narrow(fold);
+    return can_leave_range(fold) && kReducerRules[fold.reducer].has(kShowsRange) &&
+           !is_too_narrow(fold);
   });
 }
 

@@ -28,6 +28,15 @@ Complex<Real> read_as(const View& number) {
   });
 }
 
+// The other factors could bring such a value back into range.
+void check_keeps_its_digits(Complex<double> initial) {
+  const double size = std::max(std::abs(initial.re), std::abs(initial.im));
+  if (!std::isfinite(size) || std::isnormal(convert<float>(size)) || convert<float>(size) == size)
+    return;
+  fail(value, "initial has magnitude ", size,
+       "; expected one in the range of float32, or a dtype of 64 bits");
+}
+
 struct IntegerLimits {
   Exact lowest;
   Exact highest;
@@ -90,6 +99,9 @@ void set_initial(const View& initial, const Fold& fold, Device device, Destinati
         re < 0 ? static_cast<uint64>(static_cast<int64>(re)) : static_cast<uint64>(re);
     parameters.set_initial(bits);  // little-endian, so it reads as an int32 too
   } else if (real_part_of(fold.accumulator) == DType::float32) {
+    if (fold.reducer != kNoReducer && kReducerRules[fold.reducer].has(kLeavesRange)) {
+      check_keeps_its_digits(read_as<double>(initial));
+    }
     parameters.set_initial(read_as<float>(initial));
   } else {
     parameters.set_initial(read_as<double>(initial));

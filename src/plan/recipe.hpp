@@ -14,13 +14,15 @@
 namespace axfold::detail {
 
 // Whether the fold has a range-safe form that differs from its plain one. Integer products wrap.
-constexpr bool can_leave_range(const ReducerRules& rules, bool is_integral) {
-  return rules.has(kLeavesRange) && !(is_integral && rules.integers == IntegersAs::wrapping);
+constexpr bool can_leave_range(const ReducerRules& rules, bool is_integral, bool is_complex) {
+  return rules.has(kLeavesRange) && (is_complex || !rules.has(kRealsStayInRange)) &&
+         !(is_integral && rules.integers == IntegersAs::wrapping);
 }
 
 inline bool can_leave_range(const Fold& fold) {
   return fold.reducer < kReducerRules.size() &&
-         can_leave_range(kReducerRules[fold.reducer], is_integral(fold.accumulator));
+         can_leave_range(kReducerRules[fold.reducer], is_integral(fold.accumulator),
+                         is_complex(fold.accumulator));
 }
 
 inline Fold with_range_safety(Fold fold, bool is_wanted = true) {
@@ -33,7 +35,9 @@ template <std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kRangeSa
 struct Recipe {
   static constexpr ReducerRules kRules = kReducerRules[kRow];
   using Lane = RealOf<Accumulator>;
-  static constexpr bool kCanLeaveRange = !kRangeSafe && can_leave_range(kRules, Integer<Lane>);
+  static constexpr bool kHasSafeForm =
+      can_leave_range(kRules, Integer<Lane>, kIsComplex<Accumulator>);
+  static constexpr bool kCanLeaveRange = kHasSafeForm && !kRangeSafe;
 
   // Whether the checks ever ask for this combination.
   static constexpr bool kExists =
@@ -42,7 +46,7 @@ struct Recipe {
        (kRules.integers == IntegersAs::wrapping && kSame<Lane, uint64>) ||
        (kRules.has(kSubtractsIntegers) && sizeof(Lane) == 8)) &&
       (kWrapping != Wrapping::weighted || kRules.has(kTakesWeights)) &&
-      (!kRangeSafe || can_leave_range(kRules, Integer<Lane>));
+      (!kRangeSafe || kHasSafeForm);
 
   // V is Lane or a SIMD vector of it. A Value of the reducer is made of one V for each of: the
   // real part, the imaginary part if complex, the weight if weighted, and the flag unless plain.

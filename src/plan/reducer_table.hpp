@@ -38,6 +38,7 @@ enum Feature : unsigned {
   kLeavesRange = 1U << 6,
   kShowsRange = 1U << 7,
   kSubtractsIntegers = 1U << 8,  // those of 64 bits are not converted first, which would round them
+  kRealsStayInRange = 1U << 9,
 };
 
 struct ReducerRules {
@@ -61,8 +62,8 @@ struct ReducerRow {
 consteval auto make_reducer_table() {
   using enum IntegersAs;
   using enum Yields;
-  constexpr unsigned kChecked = kLeavesRange | kShowsRange;
-  constexpr unsigned kMoment = kTakesComplex | kTakesWeights | kChecked;
+  constexpr unsigned kNorm = kTakesComplex | kLeavesRange | kShowsRange;
+  constexpr unsigned kMoment = kNorm | kTakesWeights;
   constexpr unsigned kSpread = kMoment | kTakesCorrection | kSubtractsIntegers;
   constexpr unsigned kTotal = kTakesComplex | kTakesInitial;
   constexpr unsigned kExtreme = kTakesInitial | kNeedsElements | kIgnoresOrder;
@@ -82,9 +83,9 @@ consteval auto make_reducer_table() {
       ReducerRow<Mean>{{"Mean", Stat::mean, floating, value, kMoment}},
       ReducerRow<Var>{{"Var", Stat::var, floating, magnitude, kSpread}},
       ReducerRow<Std>{{"Std", Stat::std, floating, magnitude, kSpread}},
-      ReducerRow<Norm1>{{"Norm1", Stat::vector_norm, floating, magnitude, kTakesComplex, 1}},
-      ReducerRow<Norm2>{
-          {"Norm2", Stat::vector_norm, floating, magnitude, kTakesComplex | kChecked, 2}},
+      ReducerRow<Norm1>{
+          {"Norm1", Stat::vector_norm, floating, magnitude, kNorm | kRealsStayInRange, 1}},
+      ReducerRow<Norm2>{{"Norm2", Stat::vector_norm, floating, magnitude, kNorm, 2}},
       ReducerRow<NormInf>{
           {"NormInf", Stat::vector_norm, floating, magnitude, kTakesComplex, kInfinity}},
       ReducerRow<Logsumexp>{{"Logsumexp", Stat::logsumexp, floating, value, kTakesWeights}},

@@ -68,8 +68,8 @@ std::vector<std::byte> plain_fold(const Request& request, const View& input,
   Walk result_at;
   layout.walk_result(View::from_bytes(bytes.data(), fold.result, layout.result_shape()), result_at);
 
-  const auto run = [&]<std::size_t kRow, class Accumulator, Wrapping kWrapping>(
-                       Recipe<kRow, Accumulator, kWrapping> recipe) {
+  const auto run = [&]<std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kSafe>(
+                       Recipe<kRow, Accumulator, kWrapping, kSafe> recipe) {
     using Lane = RealOf<Accumulator>;
     const auto reducer = make_reducer<typename ScalarTypes<decltype(recipe)>::Reducer>(parameters);
     for (int64 output = 0; output < layout.outputs(); ++output) {
@@ -80,8 +80,9 @@ std::vector<std::byte> plain_fold(const Request& request, const View& input,
         } else if constexpr (kWrapping == Wrapping::masked) {
           return reducer.lift({value, element<Lane>(mask, mask_at, output, position)});
         } else {
-          return reducer.lift({{value, element<Lane>(weights, weight_at, output, position)},
-                               element<Lane>(mask, mask_at, output, position)});
+          return reducer.lift(
+              {{value, element<FloatOf<Lane>>(weights, weight_at, output, position)},
+               element<Lane>(mask, mask_at, output, position)});
         }
       };
       store(length == 0 ? reducer.empty()
@@ -89,7 +90,7 @@ std::vector<std::byte> plain_fold(const Request& request, const View& input,
             fold.result, bytes.data() + result_at.offset(output));
     }
   };
-  visit_recipe(fold, choose_wrapping(input.dtype(), options), run);
+  visit_recipe(with_range_safety(fold), choose_wrapping(input.dtype(), options), run);
   return bytes;
 }
 

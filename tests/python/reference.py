@@ -261,6 +261,20 @@ def product(numbers):
     )
 
 
+def norm1(numbers):
+    def lift(x, weights):
+        scale = np.where(magnitude(x) < 1, 2.0**64, 1).astype(x.real.dtype)
+        scaled = from_parts([part * scale for part in parts_of(x)])
+        return (numbers.divide(numbers.of(magnitude(scaled)), numbers.of(scale)),)
+
+    return Reducer(
+        lift,
+        lambda a, b, *sizes: (numbers.add(a[0], b[0]),),
+        lambda state, size: numbers.rounded(state[0]),
+        0,
+    )
+
+
 def norm2(numbers):
     def lift(x, weights):
         parts = [numbers.of(part) for part in parts_of(x)]
@@ -365,7 +379,20 @@ def logsumexp(is_weighted):
         )
         if not is_weighted:
             ratio = np.where(n + 64 <= -bias, 0, ratio)
-        return *high[:3], fma(fma(low[3], 2.0**-64, 1), ratio, high[3])
+        apart = *high[:3], fma(fma(low[3], 2.0**-64, 1), ratio, high[3])
+        if not is_weighted:
+            return apart
+        return [np.where(gap == 0, x, y) for x, y in zip(tied(high, low), apart, strict=True)]
+
+    def tied(high, low):
+        of, add, subtract = Unbounded.of, Unbounded.add, Unbounded.subtract
+        weights = of(*high[1:3]), of(*low[1:3])
+        total = add(*weights)
+        lost = subtract(weights[1], subtract(total, weights[0]))
+        others = inner_product(Unbounded, (of(high[3]), of(low[3])), weights)
+        others = add(others, of(lost["fraction"], lost["power"] + 64))
+        weight = 2 * total["fraction"], (total["power"] - 1).astype(np.int32)
+        return high[0], *weight, Unbounded.rounded_quotient(others, total)
 
     def finish(state, size):
         x, mantissa, power, others = state
@@ -380,7 +407,7 @@ def reducer_for(stat, numbers, accumulator, is_weighted, correction, ord):
     # Integer min and max are refused without an initial value wherever they could be empty.
     no_extreme = 0 if is_integral(accumulator) else np.nan
     norms = {
-        1: simple(np.add, 0, magnitude),
+        1: norm1(numbers),
         2: norm2(numbers),
         math.inf: simple(maximum, 0, magnitude),
     }

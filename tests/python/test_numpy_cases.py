@@ -134,6 +134,25 @@ def test_fork_while_another_thread_reduces():
     """)
 
 
+def test_a_child_that_a_signal_handler_forks_gets_an_error():
+    run_with_threads("""
+        import os, signal
+        children = []
+        def fork(*_):
+            children.append(os.fork())
+            if children != [0]:
+                raise TimeoutError
+        signal.signal(signal.SIGALRM, fork)
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        try:
+            af.logsumexp(np.broadcast_to(np.arange(2.0**20), (2**10, 2**20)))
+        except TimeoutError:
+            assert os.waitpid(children[0], 0)[1] == 0
+        except RuntimeError as error:
+            os._exit("forked during the call" not in str(error))
+    """)
+
+
 def test_exit_while_a_daemon_thread_reduces():
     run_with_threads("""
         started = threading.Event()

@@ -25,6 +25,17 @@ STAMPS = 1700000000000000000 + np.int64([0, 30, 60, 90])
         ("prod", f32([1e30, 1e30, 1e-30, 1e-30]), {}, 1),
         ("prod", f32([1e-30, 1e-30]), {"initial": 1e38}, 1e-22),
         ("prod", np.complex64([1e30j, 1e30j, 1e-30, 1e-30]), {}, -1),
+        ("prod", f32([1e-30, 1e-30]), {"initial": 1e60, "dtype": "float64"}, 1),
+        ("mean", f32([1, 3]), {"weights": 1e-50}, 2),
+        ("var", f32([1, 3]), {"weights": 1e50}, 1),
+        (
+            "std",
+            f32([-1, 0, 0, 1, 0, 1, 1, 1]) * f32(3e38),
+            {"weights": f32([1e-40])},
+            2.0879116e38,
+        ),
+        ("vector_norm", np.complex64([2.0**-136 * (1 + 1j)] * 2**14), {"ord": 1}, 2**-121.5),
+        ("logsumexp", f64([0, -50, 0]), {"weights": f64([0.25, 1, 0.75])}, 1.9287498e-22),
         ("prod", f32([1e-30, 1e-30, np.inf]), {}, np.inf),
         ("vector_norm", f32([3e21, -4e21, 9]), {}, 5e21),
         ("vector_norm", f32([3e-25, 4e-25]), {}, 5e-25),
@@ -253,3 +264,15 @@ def test_a_negative_power_is_right_where_the_positive_one_overflows(library):
     for dtype in (f32, np.complex64):
         powers = af.lazy(library.put(dtype([2.0**70, -(2.0**70)]))) ** -2
         assert library.get(af.sum(powers)) == 2.0**-139
+
+
+def test_a_root_at_the_edge_of_the_range_ignores_its_neighbours():
+    weights, x = f32([6342, 1850]) * f32(2**29), np.zeros((2, 64), f32)
+    x[1], x[1, 1::2] = float.fromhex("0x1.322062p-62"), 2.0**-64
+    assert af.std(x, 0, weights=weights[:, None])[0] == af.std(x[:, 0], weights=weights)
+
+
+@pytest.mark.parametrize("initial", [1e60, 1e-60, 1e-44])
+def test_a_product_refuses_an_initial_value_that_its_type_would_spoil(initial):
+    with pytest.raises(ValueError, match="initial has magnitude .*float32"):
+        af.prod(f32([1e30, 1e-30]), initial=initial)

@@ -79,6 +79,11 @@ def test_a_stored_pickle_resumes_even_out_of_range():
     assert_same_bits(accumulator.result(), expected)
 
 
+def test_a_stored_weighted_mean_resumes_even_out_of_range():
+    stored = np.load(STORED)["mean of [2e38, 1e38, 2e38] with weights of 1"].tobytes()
+    assert af.Accumulator.from_bytes(stored).result() == af.mean(np.float32([2e38, 1e38, 2e38]))
+
+
 def test_stored_integers_at_the_ends_of_their_range_resume():
     for dtype in (np.int64, np.uint64):
         stored = np.load(STORED)[f"std of the largest {dtype.__name__}"].tobytes()

@@ -88,8 +88,9 @@ struct WeightedLogsumexp {
     const State high = select(left_is_high, a, b);
     const State low = select(left_is_high, b, a);
     const Unbounded<V> ratio = scaled_exp_of(select(left_is_high, gap, -gap)) * low.weight;
-    return {high.largest, high.weight,
-            add_lower(high.others, low.others, bounded_quotient(ratio, high.weight))};
+    const State joined{high.largest, high.weight,
+                       add_lower(high.others, low.others, bounded_quotient(ratio, high.weight))};
+    return all_lanes(!is_zero(gap)) ? joined : select(is_zero(gap), tie(high, low), joined);
   }
 
   template <class Count>
@@ -101,6 +102,16 @@ struct WeightedLogsumexp {
   AXFOLD_INLINE static V empty() { return Logsumexp<V, I>::empty(); }
 
  private:
+  // Terms with the same x become one, so that weights which add up to 1 leave a result near 0 its
+  // digits. What their sum rounds away joins the others.
+  AXFOLD_OUT_OF_LINE static State tie(State high, State low) {
+    using Wide = Unbounded<V>;
+    const Wide weight = high.weight + low.weight;
+    const Wide lost = (low.weight - (weight - high.weight)) * Wide(1 / kOthersUnit);
+    const Wide others = Wide(high.others) * high.weight + Wide(low.others) * low.weight + lost;
+    return {high.largest, weight, bounded_quotient(others, weight)};
+  }
+
   // exp(x) * 2^kOthersScale. Below `lowest`, no ratio of weights brings it back into range.
   AXFOLD_INLINE static Unbounded<V> scaled_exp_of(const V& x) {
     const V lowest(-4 * FloatFormat<LaneOf<V>>::kBias);

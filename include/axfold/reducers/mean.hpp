@@ -51,7 +51,7 @@ struct WeightedMean {
     static constexpr int kFields = 3;
     Total sum;
     Real weight;
-    RealOf<V> magnitude;  // of all values together; it tells zeros from products that underflowed
+    RealOf<V> magnitude;  // zero only if all values are, and so no product underflowed; may be inf
   };
 
   AXFOLD_INLINE static State lift(const Value& x) {

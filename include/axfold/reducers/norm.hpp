@@ -9,12 +9,35 @@
 namespace axfold::detail {
 
 template <class V, class I>
-struct Norm1 : Sum<RealOf<V>, I> {
-  using Value = V;
-  AXFOLD_INLINE static RealOf<V> lift(const V& x) { return abs(x); }
+struct RealNorm1 : Sum<V, I> {
+  AXFOLD_INLINE static V lift(const V& x) { return abs(x); }
 };
 
-// Real is the type of the arithmetic; see range.hpp.
+// A magnitude that is subnormal has been rounded. Real is the type of the arithmetic; see
+// range.hpp.
+template <class V, class I, class Real>
+struct ComplexNorm1 : Sum<Real, I> {
+  using Value = V;
+  using Result = RealOf<V>;
+  using Widened = ComplexNorm1<V, I, Unbounded<Result>>;
+
+  AXFOLD_INLINE static Real lift(const V& x) {
+    if constexpr (kSame<Real, Result>) return abs(x);
+    const Result scale = select(taxicab_magnitude(x) < Result(1), Result(0x1p64), Result(1));
+    return Real(abs(x * scale)) / Real(scale);
+  }
+  AXFOLD_INLINE static Result finish(const Real& sum, const I& /*count*/) { return bounded(sum); }
+  AXFOLD_INLINE static Result empty() { return constant<Result>(0, 0); }
+
+  AXFOLD_INLINE static auto in_range(const Real& sum) {
+    return outweighs_underflow(sum) || is_zero(sum) || !is_finite(sum);
+  }
+  AXFOLD_INLINE static auto has_nan(const Real& sum) { return is_nan(sum); }
+};
+
+template <class V, class I>
+using Norm1 = If<kIsComplex<V>, ComplexNorm1<V, I, RealOf<V>>, RealNorm1<V, I>>;
+
 template <class V, class I, class Real>
 struct Norm2In : Sum<Real, I> {
   using Value = V;

@@ -96,7 +96,7 @@ struct Variance {
     const Real quotient = m2 / divisor;
     if constexpr (kSame<Real, Result>) {
       const auto is_lost =
-          quotient < Real(FloatFormat<LaneOf<Real>>::kLeastNormal) || quotient == infinity<Real>();
+          quotient <= Real(FloatFormat<LaneOf<Real>>::kLeastNormal) || quotient == infinity<Real>();
       if (!all_lanes(!is_lost || is_zero(m2))) {
         return bounded(sqrt(Unbounded<Real>(m2) / Unbounded<Real>(divisor)));
       }
@@ -162,7 +162,9 @@ struct WeightedVariance {
   AXFOLD_INLINE static Result empty() { return Unweighted::empty(); }
 
   AXFOLD_INLINE static auto in_range(const State& state) {
-    return Unweighted::in_range(state.moments) && is_finite(state.weight);
+    // Faint weights can keep m2 finite though the offset is not.
+    return Unweighted::in_range(state.moments) && is_finite(state.moments.offset) &&
+           is_finite(state.weight);
   }
 
   AXFOLD_INLINE static auto has_nan(const State& state) {

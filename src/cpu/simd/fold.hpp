@@ -118,7 +118,7 @@ struct Vertical {
         return Reducer::in_range(state);
       });
     }
-    return false;
+    return false;  // a product's state cannot show it
   }
 
   // Counts the state of `size` more positions into a stack that has taken `done`. `lane` is the

@@ -227,8 +227,13 @@ class Rounded {
       const auto square = [](const Element& e) { return dot(value(e.value), value(e.value)); };
       return sum_of(square).root().rounded();
     }
+    const auto unrounded = [](const Element& e) {
+      const Parts<T> z = value<T>(e.value);
+      const T scale = real(magnitude(z) < 1 ? 0x1p64 : 1);
+      return Wide(magnitude({z.re * scale, z.im * scale})) / scale;
+    };
+    if (formula_.ord == 1) return sum_of(unrounded).rounded();
     const auto term = [](const Element& e) { return magnitude(value<T>(e.value)); };
-    if (formula_.ord == 1) return sum_of(term);
     return fold(x_, term, [](T a, T b) { return std::isnan(a) || a > b ? a : b; }).value_or(0);
   }
 
@@ -253,6 +258,16 @@ class Rounded {
            std::ldexp(high.mantissa, half - std::max(power, 6 - 2 * kBias));
   }
 
+  static Terms tied(const Terms& high, const Terms& low) {
+    const Wide larger = high.mantissa;
+    const Wide smaller(low.mantissa, low.power - high.power);
+    const Wide sum = larger + smaller;
+    const Wide lost = (smaller - (sum - larger)) * real(0x1p64);
+    const int carry = std::ilogb(sum.rounded());
+    return {high.x, std::ldexp(sum.rounded(), -carry), high.power + carry,
+            (larger * high.others + smaller * low.others + lost).over(sum)};
+  }
+
   [[nodiscard]] T logsumexp() const {
     const auto lift = [](const Element& e) {
       const T weight = real(e.weight);
@@ -267,6 +282,7 @@ class Rounded {
         std::swap(high, low);
         gap = -gap;
       }
+      if (formula_.weighted && gap == 0) return tied(high, low);
       const T lower = std::fma(low.others, real(0x1p-64), T{1});
       high.others = std::fma(lower, ratio_of(low, high, gap), high.others);
       return high;

@@ -14,6 +14,7 @@ template <class T>
 class Unbounded {
  public:
   Unbounded(T value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor)
+  Unbounded(T value, std::int64_t power) : value_(value), power_(power) {}
 
   [[nodiscard]] T rounded() const { return scaled(value_, power_); }
   [[nodiscard]] bool is_finite() const { return std::isfinite(value_); }
@@ -59,8 +60,6 @@ class Unbounded {
   friend bool operator<(Unbounded a, Unbounded b) { return (a - b).value_ < 0; }
 
  private:
-  Unbounded(T value, std::int64_t power) : value_(value), power_(power) {}
-
   static bool is_safe(T x) { return std::isnormal(x / 2); }
 
   static T scaled(T x, std::int64_t power) {
