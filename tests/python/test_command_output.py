@@ -100,6 +100,16 @@ def test_integer_sums_and_products_never_wrap(axfold, dtype):
         assert saved["first/sum"] == 3 * 2**62
 
 
+def test_saved_sums_are_exact_if_they_fit_uint64(axfold):
+    rows = np.int64([[2**63 - 1, 2**63 - 1, 0], [2**62 + 1, 0, 0]])
+    np.savez("x.npz", fits=rows, negative=-rows, large=np.full((1, 4), 2**62))
+    axfold.output("x.npz", "--axis", 1, "--stats", "sum", "--save", "out.npz")
+    with np.load("out.npz") as saved:
+        assert saved["fits/sum"].tolist() == [2**64 - 2, 2**62 + 1]
+        assert saved["negative/sum"].tolist() == [-(2.0**64), -(2.0**62)]
+        assert saved["large/sum"].tolist() == [2.0**64]
+
+
 def test_every_statistic_from_one_read(axfold, monkeypatch):
     calls = []
     stats = af.stats

@@ -177,6 +177,8 @@ def _by_key(summaries: Sequence[Summary]) -> dict[str, Any]:
             key = f"{plain(summary.name)}/{name}"
             if key in arrays:
                 raise ValueError(f"two arrays are named {summary.name}; save as .json instead")
-            # Only a pickle could hold an integer of more than 64 bits.
-            arrays[key] = values.astype(np.float64) if values.dtype == object else values
+            arrays[key] = values
+            if values.dtype == object:  # only a pickle could hold integers of more than 64 bits
+                fits = values.min() >= 0 and values.max() < 2**64
+                arrays[key] = values.astype(np.uint64 if fits else np.float64)
     return arrays
