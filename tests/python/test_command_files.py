@@ -6,6 +6,7 @@ import os
 import pickle
 import zipfile
 
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -95,7 +96,8 @@ def test_safetensors_in_any_order_and_past_a_packed_type(axfold):
         "packed": {"dtype": "F4", "shape": [6], "data_offsets": [0, 3]},
     }
     data = b"\xff" * 3 + np.float32([5, 7]).tobytes()
-    arrays = axfold.arrays(write_safetensors("x.safetensors", header, data))
+    _, out, _ = axfold.run(write_safetensors("x.safetensors", header, data), "--json")
+    arrays = {array["name"]: array for array in json.loads(out)["arrays"]}
     assert arrays["a"]["mean"] == 6
     assert "F4" in arrays["packed"]["note"]
 
@@ -145,8 +147,27 @@ def test_nothing_is_unpickled(axfold):
         assert "pickles, which are never loaded" in axfold.error(SAVERS[form](objects))
     assert "not a .npy" in axfold.error(write("x.npy", pickle.dumps(objects)))
     np.savez("mixed.npz", objects=objects, records=objects.astype([("a", object)]), x=VALUES)
-    assert [array["mean"] for array in axfold.arrays("mixed.npz").values()] == [None, None, 3]
+    status, out, _ = axfold.run("mixed.npz", "--json")
+    assert (status, [array["mean"] for array in json.loads(out)["arrays"]]) == (1, [None, None, 3])
     assert not os.path.exists("unpickled")
+
+
+def test_numbers_that_are_skipped_fail_the_command(axfold):
+    header = {
+        "x": {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]},
+        "skipped": {"dtype": "F8_E8M0", "shape": [1], "data_offsets": [1, 2]},
+    }
+    files = [write_safetensors("x.safetensors", header, b"\3\x7f")]
+    dtypes = (np.longdouble, ml_dtypes.bfloat16, "m8[s]", [("a", np.clongdouble)])
+    for skipped in (*(np.ones(2, dtype) for dtype in dtypes), np.ones((1,) * 33)):
+        files.append(f"{len(files)}.npz")
+        np.savez(files[-1], x=VALUES, skipped=skipped)
+    for file in files:
+        status, out, err = axfold.run(file, "--json")
+        assert (status, [array["mean"] for array in json.loads(out)["arrays"]]) == (1, [3, None])
+        assert err.startswith(f"axfold: {file}: skipped")
+    np.savez("x.npz", x=VALUES, text=["a"], raw=[b"a"], dates=np.zeros(1, "M8[s]"))
+    assert axfold.arrays("x.npz")["x"]["mean"] == 3
 
 
 def test_other_members_of_an_archive_are_listed(axfold):

@@ -48,5 +48,6 @@ def map_file(file: IO[bytes]) -> mmap.mmap:
     return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def unsupported(name: str, shape: tuple[int, ...], type_name: str) -> Entry:
-    return Entry(name, shape, type_name, note=f"has type {type_name}, which axfold does not reduce")
+def unsupported(name: str, shape: tuple[int, ...], type_name: str, is_unreadable: bool) -> Entry:
+    note = f"has type {type_name}, which axfold does not reduce"
+    return Entry(name, shape, type_name, note=note, is_unreadable=is_unreadable)

@@ -69,7 +69,8 @@ def npy_entries(
     with open_stream() as stream:
         header = _read_header(stream)
     if header.dtype.hasobject:
-        yield Entry(name, header.shape, "object", note="holds pickles, which are never loaded")
+        why = "holds pickles, which are never loaded"
+        yield Entry(name, header.shape, "object", note=why, is_unreadable=True)
         return
     present = size - header.data_start
     if present < header.nbytes:
@@ -146,4 +147,5 @@ def _fields(
         yield Entry(name, shape, dtype.name, math.prod(shape) * dtype.itemsize, load, note)
     else:
         type_name = dtype.str[1:] if dtype.kind in "SUV" else dtype.name
-        yield unsupported(name, shape, type_name)
+        # Strings and dates are not numbers. NumPy saves bfloat16 and float8 as raw bytes.
+        yield unsupported(name, shape, type_name, is_unreadable=dtype.kind not in "SUM")

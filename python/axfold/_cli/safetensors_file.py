@@ -50,5 +50,5 @@ def safetensors_entries(path: Path, mapping: mmap.mmap) -> Iterator[Entry]:
             load = functools.partial(header.view, mapping, offset)
             yield Entry(name, shape, type_name, nbytes, load)
         else:
-            yield unsupported(name, shape, code)
+            yield unsupported(name, shape, code, is_unreadable=True)
         offset += nbytes

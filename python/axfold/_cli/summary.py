@@ -47,9 +47,8 @@ class Summary:
 
 def summarise(entry: Entry, request: Request) -> Summary:
     def skipped(note: str | None) -> Summary:
-        return Summary(
-            entry.name, entry.shape, entry.type_name, note, is_unreadable=entry.is_unreadable
-        )
+        fails = entry.is_unreadable or len(entry.shape or ()) > _MAX_RANK
+        return Summary(entry.name, entry.shape, entry.type_name, note, is_unreadable=fails)
 
     if entry.load is None or entry.shape is None:
         return skipped(entry.note)
