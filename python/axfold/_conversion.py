@@ -22,8 +22,9 @@ _REMEDIES = {
     "axfold": "only the input may be an expression; axfold.max(e, axis=()) gives its elements",
     "dask": "call .compute() first",
     "h5py": "read it with [...] first",
-    "pandas": "pass .to_numpy()",
-    "polars": "pass .to_numpy()",
+    "pandas": "pass pyarrow.array(column) or pyarrow.Table.from_pandas(frame, "
+    "preserve_index=False), which keep nulls, or .to_numpy() if there are none",
+    "polars": "pass .to_arrow(), which keeps nulls",
     "scipy": "pass .toarray()",
     "xarray": "pass .to_numpy()",
     "zarr": "read it with [...] first",
@@ -143,8 +144,8 @@ def _read(value: Any, role: str) -> NDArray[Any]:
     if _is_arrow(cls):
         return _read_arrow(value, role)
     if hasattr(value, "__array__") and not isinstance(value, np.ndarray):
-        value = value.__array__()
-    elif _is_sequence(value):
+        return _read(value.__array__(), role)
+    if _is_sequence(value):
         return _read_sequence(value, role)
     return value if is_masked_array(value) else np.asarray(value)
 

@@ -50,7 +50,8 @@ def never_loaded(*args, **kwargs):
     [
         ("dask.array.core", ["__array_function__"], "compute"),
         ("xarray.core.dataarray", ["__array_ufunc__"], "to_numpy"),
-        ("pandas.core.series", [], "to_numpy"),
+        ("pandas.core.series", [], r"pyarrow\.array\(column\).*keep nulls"),
+        ("polars.series.series", [], r"to_arrow\(\), which keeps nulls"),
         ("elsewhere", ["__array_function__"], "asarray"),
     ],
 )
@@ -69,6 +70,10 @@ def test_subclass_with_its_own_arithmetic():
 
     with pytest.raises(TypeError, match=r"^sum: .*Quantity.*asarray"):
         af.sum(X.view(Quantity))
+    wrapper = type("Wrapper", (), {"__array__": lambda _: X.view(Quantity)})()
+    for call in (af.sum, af.lazy, lambda w: af.sum([w]), lambda w: af.mean(X, weights=w)):
+        with pytest.raises(TypeError, match=r"Quantity.*asarray"):
+            call(wrapper)
 
 
 @pytest.mark.parametrize(
