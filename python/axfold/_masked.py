@@ -14,15 +14,16 @@ from axfold._types import Names
 
 def _kept(x: Any, where: Any) -> Any:
     """The elements that neither the mask nor `where` leaves out."""
-    if x.mask is np.ma.nomask:
+    if x.mask is np.ma.nomask and x.size:
         return where
+    kept = ~np.ma.getmaskarray(x)
     if where is None:
-        return ~x.mask
+        return kept
     where = to_operand(where, "where", "bool")
     if where.dtype != bool:
         raise TypeError(f"where has type {where.dtype}; expected bool")
     try:
-        return ~x.mask & np.broadcast_to(where, x.shape)
+        return kept & np.broadcast_to(where, x.shape)
     except ValueError:
         raise ValueError(
             f"where has shape {where.shape}; expected one that broadcasts to {x.shape}"
@@ -49,17 +50,18 @@ def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
 
 def _with_initial(stats: Names, data: NDArray[Any], options: dict[str, Any]) -> dict[str, Any]:
     """An integer min or max has no NaN to give, so it gets an initial value that never wins."""
-    given = options.get("initial")
-    if data.dtype.kind not in "biu" or _leaves_none_out(options):
+    given, is_integer = options.get("initial"), data.dtype.kind in "biu"
+    if (data.size and not is_integer) or _leaves_none_out(options):
         return options
     if given is not None and not isinstance(given, dict):
         return options
-    lowest, highest = _limits(data.dtype)
+    # Along an empty axis, a floating min or max needs one too.
+    lowest, highest = _limits(data.dtype) if is_integer else (np.nan, np.nan)
     if options.get("dtype") is not None:
         with naming(stats):
             result = _numpy.dtype_named(_numpy.dtype_name(options["dtype"]))
         if result.kind in "iu":  # which must hold the value too
-            lowest, highest = max(lowest, _limits(result)[0]), min(highest, _limits(result)[1])
+            lowest, highest = max(_limits(result)[0], lowest), min(_limits(result)[1], highest)
     names = (stats.removeprefix("nan"),) if isinstance(stats, str) else stats
     neutral = {name: end for name, end in (("min", highest), ("max", lowest)) if name in names}
     return options | {"initial": neutral | (given or {})} if neutral else options
@@ -68,12 +70,12 @@ def _with_initial(stats: Names, data: NDArray[Any], options: dict[str, Any]) -> 
 def _nothing_remains(stats: Names, data: NDArray[Any], options: dict[str, Any]) -> Any:
     """The results' mask. The options have been checked."""
     shared = {key: options.get(key) for key in ("axis", "keepdims", "where", "threads", "offsets")}
+    shared["skipna"] = options.get("skipna") or (isinstance(stats, str) and "nan" in stats)
     if options.get("weights") is not None:
         weighty = to_operand(options["weights"], "weights", None) != 0
         where = shared["where"]
         shared["where"] = weighty if where is None else weighty & to_operand(where, "where", "bool")
-        shared["skipna"] = options.get("skipna") or (isinstance(stats, str) and "nan" in stats)
-    elif _leaves_none_out(options):
+    elif _leaves_none_out(options) and not shared["skipna"]:
         return np.ma.nomask
     return _numpy.library.reduce("count", data, **shared) == 0
 
@@ -81,7 +83,7 @@ def _nothing_remains(stats: Names, data: NDArray[Any], options: dict[str, Any]) 
 def _refuse_plain_out(stats: Names, data: NDArray[Any], options: dict[str, Any]) -> None:
     """Without a mask, a value that `_with_initial` made up would pass for a result."""
     completed = _with_initial(stats, data, options)
-    if completed is options:
+    if completed is options or data.dtype.kind not in "biu":
         return
     _numpy.library.plan(stats, data, **completed)  # checks the options
     made_up = completed["initial"].keys() - (options.get("initial") or {}).keys()
@@ -96,19 +98,22 @@ def _refuse_plain_out(stats: Names, data: NDArray[Any], options: dict[str, Any])
             )
 
 
-def _remask(name: str, result: Any, mask: Any, options: dict[str, Any]) -> Any:
-    initial = options.get("initial")
-    if (initial.get(name) if isinstance(initial, dict) else initial) is not None:
+def _remask(x: Any, name: str, result: Any, mask: Any, options: dict[str, Any]) -> Any:
+    initial, is_plain = options.get("initial"), _numpy.is_position_or_count(name)
+    if is_plain or (initial.get(name) if isinstance(initial, dict) else initial) is not None:
         mask = np.ma.nomask
-    if _numpy.is_position_or_count(name):
-        return result
-    if options.get("out") is not None:
+    if is_plain or options.get("out") is not None:
         if isinstance(result, np.ma.MaskedArray):
             result.mask = mask
         return result
+    data = np.ma.getdata(x)
+    if not isinstance(data, np.matrix):
+        result = _numpy.wrap(data, name, result)
+    elif np.ndim(result) == 1:  # only the shape stays: NumPy's tolist() fails on a masked matrix
+        result = np.expand_dims(result, options["axis"])
     if np.ndim(result) == 0:
         return np.ma.masked if mask else result
-    return np.ma.MaskedArray(result, mask=mask.copy())
+    return np.ma.MaskedArray(result, mask=mask.copy()).view(type(x))
 
 
 class MaskedRoute:
@@ -119,8 +124,8 @@ class MaskedRoute:
         results = _numpy.library.reduce(stats, data, **_with_initial(stats, data, options))
         mask = _nothing_remains(stats, data, options)
         if isinstance(stats, str):
-            return _remask(stats, results, mask, options)
-        return [_remask(*each, mask, options) for each in zip(stats, results, strict=True)]
+            return _remask(x, stats, results, mask, options)
+        return [_remask(x, *each, mask, options) for each in zip(stats, results, strict=True)]
 
     def plan(self, stats: Names, x: Any, **options: Any) -> _core.Plan:
         data = _unmask(stats, x, options)

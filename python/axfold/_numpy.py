@@ -72,3 +72,15 @@ def bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
 def is_position_or_count(stat: str) -> bool:
     """NumPy neither masks these, nor wraps them at rank 0."""
     return stat.removeprefix("nan") in ("argmin", "argmax", "count", "count_nonzero")
+
+
+def wrap(x: Any, stat: str, result: Any) -> Any:
+    """As in NumPy, a subclass decides what class its results have."""
+    if np.ndim(result):
+        return x.__array_wrap__(result)
+    if is_position_or_count(stat) or isinstance(x, np.matrix):
+        return result
+    try:
+        return x.__array_wrap__(np.asarray(result), None, True)
+    except TypeError:  # NumPy still takes a method that lacks `return_scalar`
+        return x.__array_wrap__(np.asarray(result))

@@ -53,6 +53,7 @@ def foreign_arrow(x, _):
 
 FORMS = {
     "holder": lambda x, _: Holder(x),
+    "holder of a holder": lambda x, _: Holder(Holder(x)),
     "list": lambda x, _: list(x),
     "deque": lambda x, _: collections.deque(x),
     "tuple of rank 0": lambda x, _: tuple(x[i, ...] for i in range(len(x))),
@@ -184,6 +185,50 @@ def test_weights_of_nothing_in_stats_and_segments():
     assert af.stats(x, ("mean", "std"), weights=weights, skipna=True).std is np.ma.masked
     means = af.segment_reduce("mean", x, [0, 1, 2, 4], weights=weights)
     assert means.mask.tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "min", "max", "mean", "var", "std"])
+def test_a_result_of_nans_left_out_is_masked(name):
+    nan_form = getattr(af, f"nan{name}")
+    for x in (np.ma.array([np.nan, 1], mask=[0, 1]), np.ma.array([np.nan])):
+        assert nan_form(x) is af.stats(x, (name,), skipna=True)[0] is np.ma.masked
+        assert np.isnan(getattr(af, name)(x))
+    assert nan_form(np.ma.array([[np.nan], [1]]), axis=1).mask.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+@pytest.mark.parametrize("mask", [np.ma.nomask, False])
+@pytest.mark.parametrize("name", ["sum", "all", "min", "mean", "logsumexp"])
+def test_a_result_of_an_empty_array_is_masked(name, mask, dtype):
+    x = np.ma.array(np.zeros((0, 2), dtype), mask=mask)
+    assert getattr(af, name)(x) is np.ma.masked
+    assert getattr(af, name)(x, axis=0).tolist() == [None, None]
+    assert (af.count(x), af.sum(x, initial=5)) == (0, 5)
+    assert np.isnan(af.max(x.astype(float), axis=0, out=np.zeros(2))).all()
+
+
+def test_out_loses_its_old_mask(form):
+    x = form(np.ma.array([4, 6], mask=False))
+    total, count, position = (np.ma.masked_all(1, int) for _ in range(3))
+    af.sum(x, keepdims=True, out=total)
+    af.stats(x, ("count", "argmax"), keepdims=True, out=(count, position))
+    assert [total.tolist(), count.tolist(), position.tolist()] == [[10], [2], [1]]
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("axis", [None, 0, 1, -1])
+@pytest.mark.parametrize("name", ["sum", "prod", "argmax"])
+@pytest.mark.parametrize("base", [np.ndarray, np.matrix, type("Base", (np.ndarray,), {})])
+def test_a_masked_array_keeps_its_classes(base, name, axis):
+    data = np.arange(6).reshape(2, 3).view(base)
+    x = type("Derived", (np.ma.MaskedArray,), {})(data, mask=[[0, 0, 1], [1, 0, 0]])
+    result, expected = getattr(af, name)(x, axis), getattr(x, name)(axis)
+    assert_array_equal(result, expected, strict=True)
+    if axis is not None:
+        assert_same(result, expected)
+    if base is not np.matrix:
+        assert type(np.ma.getdata(result)) is type(np.ma.getdata(expected))
+    assert af.segment_reduce("sum", x, [0, 1]).tolist() == [[0, 1, None]]
 
 
 def test_an_out_without_a_mask_gets_no_made_up_integer():
