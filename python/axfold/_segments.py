@@ -46,9 +46,9 @@ def segment_reduce(
     shared = {"offsets": offsets, "axis": axis, "out": out, "initial": initial}
     shared |= {"threads": threads, "workspace": workspace}
     of_statistics = {"dtype": dtype, "where": where, "weights": weights, "correction": correction}
-    of_statistics |= {"ddof": ddof, "ord": None if ord == 2 else ord, "skipna": skipna or None}
+    of_statistics |= {"ddof": ddof, "ord": ord, "skipna": skipna or None}
     if callable(stat):
-        for name, value in of_statistics.items():
+        for name, value in (of_statistics | {"ord": None if ord == 2 else ord}).items():
             if value is not None:
                 raise TypeError(f"segment_reduce: a join takes no {name}; only the statistics do")
         return reduce_joined(x, stat, **shared)

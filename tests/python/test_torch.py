@@ -47,6 +47,7 @@ OPTIONS = {
     "initial": lambda x: af.sum(like(x, [1.0]), initial=x[0]),
     "initial of an accumulator": lambda x: accumulated(np.ones(2), initial=x[0]),
     "correction": lambda x: af.var(like(x, [1.0, 2.0]), correction=x[0]),
+    "ord of segments": lambda x: af.segment_reduce("vector_norm", x.detach(), [0, 2], ord=x[0] / 5),
     "out": lambda x: af.sum(like(x, [[1.0, 2.0]]), axis=0, out=x),
 }
 EACH_SUM = pytest.mark.parametrize("call", SUMS.values(), ids=SUMS)
