@@ -26,7 +26,7 @@ from random_cases import FLOAT8S, NORMS, PAIRS, TYPES, Case, Dealer, View
 # std        |sqrt(a) - sqrt(b)| <= min(sqrt|a - b|, |a - b| / sqrt(b)), and a rounding.
 # logsumexp  A join costs exp's 2 ulp (4u), a product and a sum, and u |low - high|, which adds up
 #            to at most uR along a path. Then come log's 2 ulp and a sum:
-#            (6d + R + 4 log n + |result|) u.
+#            (6d + R + 4L + |result|) u, where L is log n, or the logarithm that weights make larger.
 #
 # Rounding to the result's type adds half an ulp of that type. The factor below leaves room for the
 # terms of second order and for the error of the wider computation.
@@ -88,7 +88,8 @@ def wide_result(stat, x, keep, w, options, u):
             high = x.max(-1, where=keep, initial=-np.inf, keepdims=True)
             result = high[..., 0] + np.log((w * np.exp(x - high)).sum(-1, where=keep))
             spread = (high - x).max(-1, where=keep, initial=0)
-            return result, (6 * d + spread + 4 * math.log(max(n, 1)) + abs(result)) * u
+            logarithm = np.fmax(math.log(max(n, 1)), abs(result - high[..., 0]))
+            return result, (6 * d + spread + 4 * logarithm + abs(result)) * u
 
 
 @np.errstate(all="ignore")

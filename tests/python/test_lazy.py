@@ -137,7 +137,7 @@ def test_documented_roundings():
     above_a_tie = af.lazy(np.int64([2**60 + 2**36 + 1, 2**60 + 2**52 + 1]))
     assert float(elements(above_a_tie.astype("float32"))[0]) == 2**60 + 2**37
     assert float(elements(above_a_tie.astype("bfloat16"))[1]) == 2**60
-    assert af.sum(af.lazy(np.float32([2**64])) ** -2) == 0
+    assert af.sum(af.lazy(np.float32([2**64])) ** -2) == 2.0**-128
 
 
 @pytest.mark.libraries("numpy", "torch-cpu", "jax-cpu", "torch-cuda")

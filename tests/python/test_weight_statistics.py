@@ -35,7 +35,7 @@ def test_reports_the_rows_and_columns_of_each_matrix(tmp_path):
 
 
 def test_a_disagreement_fails(tmp_path):
-    overflows_float32 = np.float32([[3e38, 3e38], [1, 2]])
+    overflows_float32 = np.float64([[1e300, 1e300], [1, 2]])
     save_file({"huge": overflows_float32}, tmp_path / "model.safetensors")
     done = run_on(tmp_path / "model.safetensors")
     assert done.returncode == 1
