@@ -5,28 +5,14 @@ if(NOT nanobind_DIR AND NOT nanobind_ROOT)
 endif()
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(axfold_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  accumulator.cpp
-  adapted_library.cpp
-  arguments.cpp
-  call.cpp
-  call_parts.cpp
-  errors.cpp
-  joined_call.cpp
-  module.cpp
-  numpy_library.cpp
-  options.cpp
-  plan_cache.cpp
-  ranks.cpp
-  segments.cpp
-  term.cpp
-  torch_library.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(axfold_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 axfold_compile_by_folder(axfold_python)
 target_link_libraries(axfold_python PRIVATE axfold_core Python::NumPy)
 target_compile_definitions(axfold_python PRIVATE AXFOLD_VERSION="${PROJECT_VERSION}")
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Keeps this copy of the library apart from any libaxfold.so in the same process.
-  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
   target_link_options(axfold_python PRIVATE LINKER:--version-script=${exports})
   set_target_properties(axfold_python PROPERTIES LINK_DEPENDS ${exports})
 endif()

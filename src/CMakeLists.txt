@@ -9,53 +9,16 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX /cpu/simd/[^/]*$)
 # Static, so that tests can reach what the shared library hides.
-add_library(axfold_core STATIC
-  api/accumulator.cpp
-  api/array.cpp
-  api/device.cpp
-  api/fold.cpp
-  api/fold_accumulator.cpp
-  api/plan.cpp
-  api/reduce.cpp
-  api/reduction.cpp
-  api/reductions.cpp
-  api/segments.cpp
-  api/stat.cpp
-  api/view.cpp
-  base/dtypes.cpp
-  base/extent.cpp
-  chunks/accumulation.cpp
-  chunks/backends.cpp
-  chunks/form.cpp
-  chunks/format.cpp
-  chunks/parts.cpp
-  chunks/ranks.cpp
-  chunks/settings.cpp
-  chunks/shelf_pool.cpp
-  chunks/state_codec.cpp
-  chunks/states.cpp
-  chunks/subtrees.cpp
-  expr/builder.cpp
-  expr/fusion.cpp
-  expr/key.cpp
-  expr/operators.cpp
-  expr/program.cpp
-  expr/promotion.cpp
-  expr/source.cpp
-  expr/term.cpp
-  expr/trace.cpp
-  plan/checks.cpp
-  plan/initial.cpp
-  plan/layout.cpp
-  plan/segments.cpp
-  plan/typing.cpp)
+add_library(axfold_core STATIC ${sources})
 target_link_libraries(axfold_core PUBLIC axfold_internal)
 add_subdirectory(cpu)
 add_subdirectory(gpu)
 axfold_compile_by_folder(axfold_core)
 # It takes as long as the rest of its folder, and can do so beside it.
-set_source_files_properties(cpu/scalar.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(cpu/kernels/scalar.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(CONFIGURE OUTPUT shared.cpp CONTENT "// All of the library's code comes from axfold_core.\n")
 add_library(axfold SHARED ${CMAKE_CURRENT_BINARY_DIR}/shared.cpp)

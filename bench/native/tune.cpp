@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "base/fail.hpp"
-#include "gpu/runtime.hpp"
+#include "gpu/driver/runtime.hpp"
 #include "gpu/tuning.hpp"
 #include "timing.hpp"
 
@@ -241,7 +241,7 @@ int main(int count, char** arguments) try {
         search(gpu::tuning_for(card.architecture, size), probes_of(data, size));
     rows += text("      {", card.architecture, ", ", size, ", ", source_of(best), "},\n");
   }
-  std::printf("\nRows for include/axfold/gpu/tuning.hpp:\n%s", rows.c_str());
+  std::printf("\nRows for include/axfold/detail/gpu/tuning.hpp:\n%s", rows.c_str());
   return EXIT_SUCCESS;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "tune: %s\n", error.what());

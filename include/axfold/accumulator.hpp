@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "axfold/array.hpp"
-#include "axfold/detail/export.hpp"
+#include "axfold/detail/host/export.hpp"
 #include "axfold/expr.hpp"
 #include "axfold/expr_reduce.hpp"
 #include "axfold/options.hpp"

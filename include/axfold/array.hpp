@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "axfold/detail/export.hpp"
+#include "axfold/detail/host/export.hpp"
 #include "axfold/device.hpp"
 #include "axfold/view.hpp"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "axfold/detail/export.hpp"
+#include "axfold/detail/host/export.hpp"
 
 namespace axfold {
 

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "axfold/nvcc/by_key.cuh"
-#include "axfold/nvcc/operators.cuh"
+#include "axfold/detail/nvcc/by_key.cuh"
+#include "axfold/detail/nvcc/operators.cuh"
 
 namespace axfold {
 

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "axfold/nvcc/operators.cuh"
-#include "axfold/nvcc/ranges.cuh"
+#include "axfold/detail/nvcc/operators.cuh"
+#include "axfold/detail/nvcc/ranges.cuh"
 
 namespace axfold {
 

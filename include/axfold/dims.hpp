@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <iterator>
 
-#include "axfold/detail/export.hpp"
+#include "axfold/detail/host/export.hpp"
 
 namespace axfold {
 

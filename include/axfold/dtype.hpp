@@ -7,7 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "axfold/detail/export.hpp"
+#include "axfold/detail/host/export.hpp"
 #include "axfold/floats.hpp"
 
 namespace axfold {

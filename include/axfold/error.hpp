@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "axfold/detail/export.hpp"
+#include "axfold/detail/host/export.hpp"
 
 namespace axfold {
 

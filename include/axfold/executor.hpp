@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "axfold/detail/export.hpp"
+#include "axfold/detail/host/export.hpp"
 
 namespace axfold {
 

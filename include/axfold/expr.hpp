@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "axfold/array.hpp"
-#include "axfold/detail/export.hpp"
+#include "axfold/detail/host/export.hpp"
 #include "axfold/scalar.hpp"
 #include "axfold/view.hpp"
 

@@ -11,7 +11,7 @@
 
 #include "axfold/array.hpp"
 #include "axfold/axes.hpp"
-#include "axfold/detail/export.hpp"
+#include "axfold/detail/host/export.hpp"
 #include "axfold/executor.hpp"
 #include "axfold/expr.hpp"
 #include "axfold/scalar.hpp"

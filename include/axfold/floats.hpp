@@ -1,7 +1,7 @@
 // Storage types for floats narrower than float. They convert; arithmetic happens in float.
 #pragma once
 
-#include "axfold/detail/core.hpp"
+#include "axfold/detail/core/basics.hpp"
 
 namespace axfold {
 namespace detail {

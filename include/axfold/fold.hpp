@@ -10,18 +10,18 @@
 #include <vector>
 
 #include "axfold/array.hpp"
+#include "axfold/detail/functor/adapted.hpp"
+#include "axfold/detail/functor/cpu.hpp"
+#include "axfold/detail/functor/cpu_segments.hpp"
+#include "axfold/detail/functor/plan.hpp"
 #include "axfold/error.hpp"
-#include "axfold/fold/adapted.hpp"
-#include "axfold/fold/cpu.hpp"
-#include "axfold/fold/cpu_segments.hpp"
-#include "axfold/fold/plan.hpp"
 #include "axfold/options.hpp"
 #include "axfold/reducer.hpp"
 #include "axfold/typed_view.hpp"
 
 #if defined(AXFOLD_GPU_COMPILER)
-#include "axfold/nvcc/fold.cuh"
-#include "axfold/nvcc/segments.cuh"
+#include "axfold/detail/nvcc/fold.cuh"
+#include "axfold/detail/nvcc/segments.cuh"
 #endif
 
 // What follows is static, because it differs with the compiler and the instruction set: the linker

@@ -6,11 +6,11 @@
 #include <optional>
 #include <vector>
 
-#include "axfold/chunks/subtrees.hpp"
+#include "axfold/detail/host/subtrees.hpp"
 #include "axfold/fold.hpp"
 
 #if defined(AXFOLD_GPU_COMPILER)
-#include "axfold/nvcc/chunks.cuh"
+#include "axfold/detail/nvcc/chunks.cuh"
 #endif
 
 namespace axfold {

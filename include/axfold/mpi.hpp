@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "axfold/accumulator.hpp"
-#include "axfold/chunks/ranks.hpp"
+#include "axfold/detail/host/ranks.hpp"
 #include "axfold/error.hpp"
 #include "axfold/fold_accumulator.hpp"
 

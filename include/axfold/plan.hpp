@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "axfold/detail/export.hpp"
+#include "axfold/detail/host/export.hpp"
 #include "axfold/expr.hpp"
 #include "axfold/options.hpp"
 #include "axfold/stat.hpp"

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "axfold/array.hpp"
-#include "axfold/detail/export.hpp"
+#include "axfold/detail/host/export.hpp"
 #include "axfold/expr.hpp"
 #include "axfold/options.hpp"
 #include "axfold/stat.hpp"

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "axfold/detail/export.hpp"
+#include "axfold/detail/host/export.hpp"
 
 namespace axfold {
 

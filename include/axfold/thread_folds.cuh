@@ -2,7 +2,7 @@
 // Needs nvcc or hipcc, and no library. See docs/nvcc.md.
 #pragma once
 
-#include "axfold/nvcc/boxed.cuh"
+#include "axfold/detail/nvcc/boxed.cuh"
 
 namespace axfold {
 namespace detail::gpu {

@@ -7,8 +7,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "axfold/fold/access.hpp"
-#include "axfold/fold/plan.hpp"
+#include "axfold/detail/functor/access.hpp"
+#include "axfold/detail/functor/plan.hpp"
 #include "axfold/view.hpp"
 
 namespace axfold {

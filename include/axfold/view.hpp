@@ -4,7 +4,7 @@
 #include <memory>
 #include <type_traits>
 
-#include "axfold/detail/export.hpp"
+#include "axfold/detail/host/export.hpp"
 #include "axfold/device.hpp"
 #include "axfold/dims.hpp"
 #include "axfold/dtype.hpp"

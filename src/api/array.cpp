@@ -4,10 +4,10 @@
 #include <new>
 #include <utility>
 
-#include "axfold/detail/walk.hpp"
+#include "axfold/detail/host/walk.hpp"
 #include "base/extent.hpp"
 #include "base/fail.hpp"
-#include "gpu/runtime.hpp"
+#include "gpu/driver/runtime.hpp"
 
 namespace axfold {
 namespace {

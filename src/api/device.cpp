@@ -2,7 +2,7 @@
 
 #include "base/fail.hpp"
 #include "cpu/backend.hpp"
-#include "gpu/runtime.hpp"
+#include "gpu/driver/runtime.hpp"
 
 namespace axfold {
 

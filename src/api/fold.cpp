@@ -1,12 +1,11 @@
 // The checks of a fold with a compile-time reducer.
-#include "axfold/fold/plan.hpp"
+#include "axfold/detail/functor/plan.hpp"
 
 #include <algorithm>
 
-#include "api/reduction.hpp"
 #include "axfold/array.hpp"
 #include "base/fail.hpp"
-#include "gpu/runtime.hpp"
+#include "gpu/driver/runtime.hpp"
 #include "plan/checks.hpp"
 #include "plan/layout.hpp"
 

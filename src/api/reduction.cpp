@@ -2,7 +2,6 @@
 
 #include "base/dtypes.hpp"
 #include "cpu/backend.hpp"
-#include "cpu/segments/backend.hpp"
 #include "gpu/backend.hpp"
 #include "gpu/segments.hpp"
 #include "plan/checks.hpp"
@@ -56,9 +55,7 @@ void follow_memory_if_order_is_free(Problem& problem) {
 }
 
 std::unique_ptr<Backend> make_backend(const Problem& problem, const Call& likely) {
-  if (problem.device.kind == Device::Kind::cpu) {
-    return problem.segments ? cpu::make_segmented_backend(problem) : cpu::make_backend(problem);
-  }
+  if (problem.device.kind == Device::Kind::cpu) return cpu::make_backend(problem);
   return problem.segments ? gpu::make_segmented_backend(problem, likely)
                           : gpu::make_backend(problem, likely);
 }

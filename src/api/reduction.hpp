@@ -17,16 +17,6 @@
 
 namespace axfold::detail {
 
-// Runs `step`, and names the operation in any error.
-template <class Step>
-decltype(auto) on_behalf_of(std::string_view operation, const Step& step) {
-  try {
-    return step();
-  } catch (const Error& error) {
-    fail(error.kind(), operation, ": ", error.what());
-  }
-}
-
 // A derived class adds the folds and any further inputs, and then calls `prepare`.
 class Reduction {
  public:

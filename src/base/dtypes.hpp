@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "axfold/detail/convert.hpp"
+#include "axfold/detail/core/convert.hpp"
 #include "axfold/dtype.hpp"
 
 namespace axfold::detail {

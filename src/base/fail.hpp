@@ -29,10 +29,19 @@ std::string text(const Parts&... parts) {
   return out.str();
 }
 
-// Plan puts the operation's name in front of the message.
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(Error::Kind kind, const Parts&... parts) {
   throw Error(kind, text(parts...));
+}
+
+// Runs `step`, and names the operation in any error.
+template <class Step>
+decltype(auto) on_behalf_of(std::string_view operation, const Step& step) {
+  try {
+    return step();
+  } catch (const Error& error) {
+    fail(error.kind(), operation, ": ", error.what());
+  }
 }
 
 }  // namespace axfold::detail

@@ -1,13 +1,13 @@
 #include "chunks/accumulation.hpp"
 
 #include "api/reduction.hpp"
-#include "chunks/backends.hpp"
 #include "chunks/checksum.hpp"
-#include "chunks/parts.hpp"
 #include "chunks/settings.hpp"
 #include "expr/trace.hpp"
+#include "plan/chunk_backends.hpp"
 #include "plan/initial.hpp"
-#include "plan/recipe.hpp"
+#include "plan/parts.hpp"
+#include "plan/reducer_type.hpp"
 #include "plan/typing.hpp"
 
 namespace axfold::detail {

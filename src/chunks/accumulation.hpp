@@ -7,11 +7,11 @@
 #include <string_view>
 #include <vector>
 
-#include "axfold/chunks/subtrees.hpp"
+#include "axfold/detail/host/subtrees.hpp"
 #include "axfold/expr_reduce.hpp"
 #include "axfold/options.hpp"
-#include "chunks/states.hpp"
 #include "plan/problem.hpp"
+#include "plan/states.hpp"
 
 namespace axfold::detail {
 

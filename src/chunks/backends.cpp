@@ -1,4 +1,4 @@
-#include "chunks/backends.hpp"
+#include "plan/chunk_backends.hpp"
 
 #include <algorithm>
 #include <list>

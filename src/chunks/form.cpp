@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "axfold/chunks/subtrees.hpp"
+#include "axfold/detail/host/subtrees.hpp"
 #include "base/fail.hpp"
 #include "plan/layout.hpp"
 

@@ -1,4 +1,4 @@
-#include "axfold/chunks/ranks.hpp"
+#include "axfold/detail/host/ranks.hpp"
 
 #include <algorithm>
 #include <array>
@@ -10,7 +10,6 @@
 #include <numeric>
 #include <string_view>
 
-#include "api/reduction.hpp"
 #include "base/fail.hpp"
 #include "chunks/checksum.hpp"
 

@@ -5,9 +5,9 @@
 #include <cstring>
 #include <limits>
 
-#include "axfold/detail/convert.hpp"
+#include "axfold/detail/core/convert.hpp"
 #include "base/float_environment.hpp"
-#include "plan/recipe.hpp"
+#include "plan/reducer_type.hpp"
 
 namespace axfold::detail {
 namespace {

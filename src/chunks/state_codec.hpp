@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/fail.hpp"
-#include "chunks/states.hpp"
+#include "plan/states.hpp"
 
 namespace axfold::detail {
 

@@ -1,4 +1,4 @@
-#include "axfold/chunks/subtrees.hpp"
+#include "axfold/detail/host/subtrees.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -6,8 +6,8 @@
 
 #include "base/fail.hpp"
 #include "base/float_environment.hpp"
-#include "chunks/shelf_pool.hpp"
-#include "gpu/runtime.hpp"
+#include "chunks/state_buffer_pool.hpp"
+#include "gpu/driver/runtime.hpp"
 
 namespace axfold::detail {
 namespace {

@@ -1,44 +1,5 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Highway.cmake)
 
-target_sources(axfold_core PRIVATE
-  arrangement.cpp
-  backend.cpp
-  chunks.cpp
-  crossing.cpp
-  evaluator.cpp
-  join_worker.cpp
-  executor.cpp
-  fold_ranges.cpp
-  fold_tiling.cpp
-  gather.cpp
-  kernels.cpp
-  lanes.cpp
-  pool.cpp
-  processors.cpp
-  refold.cpp
-  runs.cpp
-  scalar.cpp
-  schedule.cpp
-  scratch.cpp
-  segments/backend.cpp
-  segments/division.cpp
-  segments/fold.cpp
-  segments/gatherer.cpp
-  segments/join.cpp
-  segments/keys.cpp
-  segments/portions.cpp
-  segments/statistics.cpp
-  segments/sums.cpp
-  source.cpp
-  squares.cpp
-  stage.cpp
-  subtree_tasks.cpp
-  tape.cpp
-  target.cpp
-  threads.cpp
-  tiny.cpp
-  worker.cpp)
-
 # The pool's threads outlive any dlclose.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_link_options(axfold_core INTERFACE LINKER:-z,nodelete)

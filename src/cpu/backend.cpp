@@ -1,146 +1,109 @@
 #include "cpu/backend.hpp"
 
 #include <algorithm>
-#include <chrono>
-#include <span>
+#include <optional>
+#include <vector>
 
-#include "cpu/aligned_scratch.hpp"
-#include "cpu/executor.hpp"
-#include "cpu/join_worker.hpp"
-#include "cpu/refold.hpp"
-#include "cpu/target.hpp"
-#include "cpu/threads.hpp"
-#include "cpu/tiny.hpp"
-#include "cpu/worker.hpp"
+#include "base/fail.hpp"
+#include "cpu/axes/backend.hpp"
+#include "cpu/kernels/range_watch.hpp"
+#include "cpu/kernels/target.hpp"
+#include "cpu/segments/backend.hpp"
+#include "cpu/tasks/threads.hpp"
+#include "plan/reducer_type.hpp"
+#include "plan/states.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
 
-// A search that ends this early would not outweigh waking a thread.
-constexpr std::chrono::microseconds kSearchAlone{40};
-
-const Target& target_for(const Problem& problem) {
-  if (problem.pattern != Pattern::columns || problem.join) return chosen_target();
-  return target_for_columns(problem.inputs[problem.leader].kept.inner().size,
-                            static_cast<int64>(size_of(problem.folds[0].accumulator)));
+std::unique_ptr<Backend> make_one_pass(const Problem& problem) {
+  return problem.segments ? make_segmented_backend(problem) : make_axes_backend(problem);
 }
 
-// Worker is that class, or JoinWorker.
-template <class Worker>
-class CpuBackend final : public Backend {
+Problem with_folds_range_safe(Problem problem, bool is_wanted) {
+  for (Fold& fold : problem.folds) fold = with_range_safety(fold, is_wanted);
+  return problem;
+}
+
+// From the whole states that a back end leaves side by side, to a StateArray.
+void split_halves(const StateKind& kind, std::byte* data, int64 outputs) {
+  auto* const array = reinterpret_cast<char*>(data);
+  const std::vector<char> states(array, array + outputs * kind.bytes);
+  AnyState state{};
+  for (int64 output = 0; output < outputs; ++output) {
+    std::copy_n(states.begin() + output * kind.bytes, kind.bytes, state.bytes);
+    kind.put(array, outputs, output, state);
+  }
+}
+
+bool raises_range_flags() {
+  const DefaultFloatEnvironment environment;
+  const unsigned callers = RangeFlags::read();
+  RangeFlags::write(0);
+  volatile float huge = 0x1p100F;
+  huge = huge * huge;
+  const bool is_raised = RangeFlags::read() != 0;
+  RangeFlags::write(callers);
+  return is_raised;
+}
+
+// Folds with the plain reducers, and again where needed with the range-safe ones; see
+// range_watch.hpp. States that the problem gives are range-safe.
+class RefoldingBackend final : public Backend {
  public:
-  CpuBackend(const Problem& problem, int threads)
-      : schedule_(problem, target_for(problem), threads) {}
-
-  void run(const Call& call) const override {
-    if (schedule_.scratch_bytes <= kInlineScratchBytes) {
-      alignas(kCacheLine) std::byte scratch[kInlineScratchBytes];
-      run_with(call, scratch);
-      return;
+  explicit RefoldingBackend(const Problem& problem) : problem_(problem) {
+    if (problem.gives_states) {
+      for (const Fold& fold : plain_.emplace(with_folds_range_safe(problem, false)).folds) {
+        kinds_.push_back(state_kind(fold, problem.wrapping));
+      }
     }
-    run_with(call, AlignedScratch(call.workspace, workspace_bytes(), kCacheLine).data());
+    first_ = make_one_pass(plain_ ? *plain_ : problem);
   }
 
-  [[nodiscard]] std::size_t workspace_bytes() const override {
-    const int64 bytes = schedule_.scratch_bytes;
-    return static_cast<std::size_t>(bytes <= kInlineScratchBytes ? 0 : bytes + kCacheLine);
+  void run(const Call& given) const override {
+    static const bool has_flags = raises_range_flags();
+    RangeReport report{.has_flags = has_flags, .flag_was_raised = !has_flags};
+    Call call = given;
+    call.range_report = &report;
+    first_->run(call);
+    for (std::size_t i = 0; i < kinds_.size(); ++i) {
+      const DefaultFloatEnvironment environment;
+      const auto convert = kinds_[i].make_range_safe;
+      auto* const states = reinterpret_cast<char*>(call.outputs[i].data);
+      if (convert != nullptr && !convert(states, problem_.outputs)) {
+        report.state_is_out_of_range = true;
+      }
+    }
+    if (report.flag_was_raised && report.state_is_out_of_range) refold(given);
   }
 
-  [[nodiscard]] std::string describe() const override { return schedule_.describe(); }
+  [[nodiscard]] std::size_t workspace_bytes() const override { return first_->workspace_bytes(); }
+  [[nodiscard]] std::string describe() const override { return first_->describe(); }
 
  private:
-  // The process may have lost processors since the plan was made, as the child of a fork often has.
-  [[nodiscard]] int threads_for(int64 tasks) const {
-    return schedule_.threads == 1 || tasks <= 1 ? 1
-                                                : std::min(schedule_.threads, allowed_threads());
-  }
-
-  // Lanes past a tile's last are folded too, and junk there could raise the flags that ask for a
-  // second fold. That is worth preventing where the job dwarfs its tiles.
-  void clear_tiles(std::byte* scratch) const {
-    const int64 bytes = schedule_.folds[0].stack;  // all that comes before it
-    if (schedule_.problem.outputs * schedule_.problem.length < 32 * bytes * schedule_.threads)
-      return;
-    for (int number = 0; number < schedule_.threads; ++number) {
-      std::fill_n(scratch + number * schedule_.worker_bytes, bytes, std::byte{0});
+  // Planned only now, so that other calls pay nothing for it.
+  [[gnu::noinline]] void refold(Call call) const {
+    const Problem safe = with_folds_range_safe(problem_, true);
+    call.workspace = {};
+    make_one_pass(safe)->run(call);
+    for (std::size_t i = 0; i < kinds_.size(); ++i) {
+      split_halves(state_kind(safe.folds[i], safe.wrapping), call.outputs[i].data, safe.outputs);
     }
   }
 
-  void run_with(const Call& call, std::byte* scratch) const {
-    if (call.range_report != nullptr && schedule_.problem.length > 0) clear_tiles(scratch);
-    if (const std::optional<Crossing>& crossing = schedule_.crossing) {
-      parallel_for(
-          call.executor, threads_for(crossing->tasks), crossing->tasks,
-          [&](int number, int64 task) { write_nodes(schedule_, call, scratch, number, task); });
-    }
-    if (schedule_.problem.length == 0) {
-      Worker(schedule_, call, scratch, 0).finish_empty();
-    } else if (schedule_.strips == 1 && schedule_.segments == 1) {
-      Worker(schedule_, call, scratch, 0).fold_unit(0, 0);
-    } else {
-      fold_units(call, scratch);
-      if (schedule_.segments > 1) merge_segments(call, scratch);
-    }
-  }
-
-  void fold_units(const Call& call, std::byte* scratch) const {
-    const int64 segments = schedule_.segments;
-    std::span<int64> witnesses;
-    if (schedule_.stops_early && segments > 1) {
-      witnesses = {reinterpret_cast<int64*>(scratch + schedule_.witnesses),
-                   static_cast<std::size_t>(schedule_.strips)};
-      std::ranges::fill(witnesses, kNoWitness);
-    }
-    const int64 units = schedule_.strips * segments;
-    const auto first_unit = [&](int64 task) {
-      return units / schedule_.tasks * task + std::min(task, units % schedule_.tasks);
-    };
-    const auto fold_task = [&](int number, int64 task) {
-      Worker worker(schedule_, call, scratch, number);  // NOLINT(misc-const-correctness)
-      for (int64 unit = first_unit(task), end = first_unit(task + 1); unit < end; ++unit) {
-        worker.fold_unit(unit / segments, unit % segments);
-      }
-    };
-    int64 done = 0;
-    if (schedule_.stops_early && schedule_.threads > 1) {
-      using Clock = std::chrono::steady_clock;
-      const auto deadline = Clock::now() + kSearchAlone;
-      while (done < schedule_.tasks && Clock::now() < deadline) {
-        fold_task(0, done++);
-        if (segments > 1 && std::ranges::count(witnesses, kNoWitness) == 0) return;
-      }
-    }
-    const int64 rest = schedule_.tasks - done;
-    parallel_for(call.executor, threads_for(rest), rest,
-                 [&](int number, int64 task) { fold_task(number, done + task); });
-  }
-
-  void merge_segments(const Call& call, std::byte* scratch) const {
-    const int64 outputs = schedule_.problem.outputs;
-    // Every state is a whole number of 32-bit words, but those of a join need not be.
-    const int64 share = outputs_per_merge(schedule_.segments, schedule_.join ? 1 : 4);
-    const int64 tasks = ceil_div(outputs, share);
-    parallel_for(call.executor, threads_for(tasks), tasks, [&](int number, int64 task) {
-      const int64 first = task * share;
-      Worker(schedule_, call, scratch, number)
-          .merge_segments({first, std::min(share, outputs - first)});
-    });
-  }
-
-  Schedule schedule_;
+  const Problem& problem_;
+  // These two only if the problem gives states.
+  std::optional<Problem> plain_;
+  std::vector<StateKind> kinds_;
+  std::unique_ptr<Backend> first_;
 };
-
-std::unique_ptr<Backend> make_single_pass(const Problem& problem) {
-  const int threads = choose_threads(problem);
-  if (problem.join) return std::make_unique<CpuBackend<JoinWorker>>(problem, threads);
-  if (auto tiny = make_tiny_backend(problem)) return tiny;
-  return std::make_unique<CpuBackend<Worker>>(problem, threads);
-}
 
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const Problem& problem) {
-  return with_refolding(problem, make_single_pass);
+  const auto leaves_range = [](const Fold& fold) { return can_leave_range(fold); };
+  if (std::ranges::none_of(problem.folds, leaves_range)) return make_one_pass(problem);
+  return std::make_unique<RefoldingBackend>(problem);
 }
 
 std::string describe_processor() {

@@ -1,4 +1,5 @@
-// The CPU back end: SIMD leaves, tiling and threads.
+// The CPU back end. axes/ folds whole sequences and segments/ cut ones, both with the leaves of
+// kernels/, on the threads of tasks/.
 #pragma once
 
 #include <memory>

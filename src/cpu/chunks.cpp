@@ -5,13 +5,13 @@
 #include "axfold/array.hpp"
 #include "base/float_environment.hpp"
 #include "base/interruption.hpp"
-#include "chunks/backends.hpp"
-#include "chunks/parts.hpp"
-#include "chunks/states.hpp"
 #include "cpu/backend.hpp"
-#include "cpu/scalar.hpp"
-#include "cpu/subtree_tasks.hpp"
-#include "cpu/threads.hpp"
+#include "cpu/kernels/scalar.hpp"
+#include "cpu/tasks/subtree_tasks.hpp"
+#include "cpu/tasks/threads.hpp"
+#include "plan/chunk_backends.hpp"
+#include "plan/parts.hpp"
+#include "plan/states.hpp"
 
 namespace axfold::detail::cpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "axfold/detail/operations.hpp"
+#include "axfold/detail/core/operations.hpp"
 #include "base/dtypes.hpp"
 #include "base/float_environment.hpp"
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "axfold/expr.hpp"
-#include "expr/program.hpp"
+#include "plan/program.hpp"
 
 namespace axfold::detail {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "axfold/expr_reduce.hpp"
-#include "expr/program.hpp"
 #include "plan/fold.hpp"
+#include "plan/program.hpp"
 
 namespace axfold::detail {
 

@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "base/fail.hpp"
-#include "gpu/demand.hpp"
-#include "gpu/kernel_family.hpp"
-#include "gpu/runtime.hpp"
+#include "gpu/driver/runtime.hpp"
+#include "gpu/kernel_variants.hpp"
+#include "gpu/problem_traits.hpp"
 #include "gpu/tuning.hpp"
 
 namespace axfold::detail::gpu {

@@ -1,16 +1,16 @@
-// The GPU's side of accumulators; axfold/gpu/chunk_cut.hpp has the method.
+// The GPU's side of accumulators; axfold/detail/gpu/chunks/cut.hpp has the method.
 #include <map>
 #include <optional>
 #include <utility>
 
-#include "axfold/gpu/chunk_cut.hpp"
+#include "axfold/detail/gpu/chunks/cut.hpp"
 #include "base/fail.hpp"
-#include "chunks/backends.hpp"
-#include "chunks/parts.hpp"
-#include "chunks/states.hpp"
 #include "gpu/backend.hpp"
-#include "gpu/kernel_family.hpp"
-#include "gpu/runtime.hpp"
+#include "gpu/driver/runtime.hpp"
+#include "gpu/kernel_variants.hpp"
+#include "plan/chunk_backends.hpp"
+#include "plan/parts.hpp"
+#include "plan/states.hpp"
 
 namespace axfold::detail::gpu {
 namespace {
@@ -48,7 +48,7 @@ class SmallKernel {
 };
 
 constexpr KernelBody kFoldSubtrees{
-    .header = "axfold/gpu/subtrees.hpp",
+    .header = "axfold/detail/gpu/chunks/kernels.hpp",
     .job = "ChunkCut",
     .call =
         "fold_subtrees<Stored>(arguments.job, arguments.loader, reducer, arguments.storer.order)",
@@ -57,7 +57,7 @@ constexpr KernelBody kFoldSubtrees{
     .has_wide_index = true,
     .is_range_safe = true};
 constexpr KernelBody kJoinOrFinish{
-    .header = "axfold/gpu/subtrees.hpp",
+    .header = "axfold/detail/gpu/chunks/kernels.hpp",
     .job = "ChainJob",
     .call = "join_or_finish<Stored>(arguments.job, reducer, arguments.storer)",
     .label = "chain",

@@ -6,9 +6,9 @@
 
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
-#include "expr/source.hpp"
-#include "gpu/demand.hpp"
-#include "plan/recipe.hpp"
+#include "expr/codegen.hpp"
+#include "gpu/problem_traits.hpp"
+#include "plan/reducer_type.hpp"
 
 namespace axfold::detail::gpu {
 namespace {
@@ -191,9 +191,9 @@ std::string kernel_source(const Blueprint& blueprint, const Variant& variant,
     reducer += parameters_source(problem, i, variant);
   reducer += problem.join ? join_source(problem) : statistics_source(blueprint, body);
   return text(
-      "#include \"axfold/gpu/reduce.hpp\"\n"
-      "#include \"axfold/reducers/builtin.hpp\"\n",
-      problem.values ? "#include \"axfold/gpu/traced.hpp\"\n" : "",
+      "#include \"axfold/detail/gpu/reduce.hpp\"\n"
+      "#include \"axfold/detail/reducers/builtin.hpp\"\n",
+      problem.values ? "#include \"axfold/detail/gpu/traced.hpp\"\n" : "",
       body.header.empty() ? "" : text("#include \"", body.header, "\"\n"),
       "namespace axfold::detail::gpu {\n",
       body.has_shelves ? text("using Stored = ", stored_source(problem), ";\n") : "",
@@ -223,7 +223,7 @@ std::string kernel_source(const Blueprint& blueprint, const Variant& variant,
 
 KernelBody usual_body(const Problem& problem) {
   if (problem.gives_states) {
-    return {.header = "axfold/gpu/shelf.hpp",
+    return {.header = "axfold/detail/gpu/chunks/state_buffer.hpp",
             .job = "",
             .call =
                 "reduce<kShape, Index>(arguments.tiling, arguments.scratch, arguments.loader, "

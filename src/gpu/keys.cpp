@@ -1,9 +1,9 @@
 // Runs of keys. One launch counts them, so that the results can be sized, and a second writes them.
-#include "axfold/gpu/run_search.hpp"
+#include "axfold/detail/gpu/keys/run_search.hpp"
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
-#include "gpu/feed.hpp"
-#include "gpu/runtime.hpp"
+#include "gpu/driver/runtime.hpp"
+#include "gpu/input_access.hpp"
 #include "gpu/segments.hpp"
 
 namespace axfold::detail::gpu {
@@ -22,7 +22,7 @@ std::string source_for(const View& keys, int warp_size) {
   const auto size = static_cast<int>(size_of(keys.dtype()));
   const int found = alignment_of(keys.data(), alignment_of(keys.byte_strides()[0], size));
   return text(
-      "#include \"axfold/gpu/array_runs.hpp\"\n"
+      "#include \"axfold/detail/gpu/keys/array_runs.hpp\"\n"
       "namespace axfold::detail::gpu {\n"
       "struct Arguments { RunSearch search; ArrayKeys<",
       source_name_of(keys.dtype()), ", ", found == size ? size : 1,

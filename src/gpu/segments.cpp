@@ -5,18 +5,18 @@
 #include <limits>
 #include <optional>
 
-#include "axfold/fold/repeated.hpp"
-#include "axfold/gpu/segment_tiling.hpp"
+#include "axfold/detail/gpu/segments/tiling.hpp"
+#include "axfold/detail/host/repeated.hpp"
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
-#include "gpu/demand.hpp"
-#include "gpu/kernel_family.hpp"
+#include "gpu/kernel_variants.hpp"
+#include "gpu/problem_traits.hpp"
 #include "plan/reducer_table.hpp"
 
 namespace axfold::detail::gpu {
 namespace {
 
-constexpr KernelBody kReduceSegments{.header = "axfold/gpu/segments.hpp",
+constexpr KernelBody kReduceSegments{.header = "axfold/detail/gpu/segments/kernel.hpp",
                                      .job = "SegmentsOfArray",
                                      .call =
                                          "reduce_segments<kShape, Index>(arguments.job.tiling, "

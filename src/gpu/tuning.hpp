@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "axfold/gpu/tuning.hpp"
+#include "axfold/detail/gpu/tuning.hpp"
 
 namespace axfold::detail::gpu {
 

@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "axfold/gpu/choose.hpp"
-#include "gpu/feed.hpp"
+#include "axfold/detail/gpu/choose.hpp"
+#include "gpu/input_access.hpp"
 #include "plan/problem.hpp"
 
 namespace axfold::detail::gpu {

@@ -7,7 +7,7 @@
 
 namespace axfold::detail {
 
-// Which option wrappers go around every reducer; see recipe.hpp.
+// Which option wrappers go around every reducer; see reducer_type.hpp.
 enum class Wrapping { plain, masked, weighted };
 
 struct Fold {

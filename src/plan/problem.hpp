@@ -11,15 +11,15 @@
 #include <string_view>
 #include <vector>
 
-#include "axfold/detail/walk.hpp"
+#include "axfold/detail/host/walk.hpp"
+#include "axfold/detail/reducers/parameters.hpp"
 #include "axfold/device.hpp"
 #include "axfold/dtype.hpp"
 #include "axfold/executor.hpp"
-#include "axfold/reducers/parameters.hpp"
 #include "base/dtypes.hpp"
 #include "base/extent.hpp"
-#include "expr/program.hpp"
 #include "plan/fold.hpp"
+#include "plan/program.hpp"
 #include "plan/segments.hpp"
 
 namespace axfold::detail {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <tuple>
 
-#include "axfold/reducers/builtin.hpp"
+#include "axfold/detail/reducers/builtin.hpp"
 #include "axfold/stat.hpp"
 
 namespace axfold::detail {

@@ -1,5 +1,5 @@
 // The project's own exp and log against the C library's in long double.
-#include "axfold/detail/exp_log.hpp"
+#include "axfold/detail/core/exp_log.hpp"
 
 #include <gtest/gtest.h>
 

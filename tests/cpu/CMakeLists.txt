@@ -39,8 +39,8 @@ gtest_discover_tests(axfold_cpu_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
   add_executable(axfold_pool_tests EXCLUDE_FROM_ALL
     pool_test.cpp
-    ${PROJECT_SOURCE_DIR}/src/cpu/pool.cpp
-    ${PROJECT_SOURCE_DIR}/src/cpu/processors.cpp)
+    ${PROJECT_SOURCE_DIR}/src/cpu/tasks/pool.cpp
+    ${PROJECT_SOURCE_DIR}/src/cpu/tasks/processors.cpp)
   target_link_libraries(axfold_pool_tests PRIVATE axfold_internal GTest::gtest_main)
   target_compile_definitions(axfold_pool_tests PRIVATE AXFOLD_CHILD_CANNOT_START_THREADS)
   add_test(NAME pool CONFIGURATIONS pool COMMAND axfold_pool_tests --gtest_repeat=10)

@@ -9,7 +9,7 @@
 #include <random>
 
 #include "base/extent.hpp"
-#include "cpu/value.hpp"
+#include "cpu/kernels/value.hpp"
 #include "support.hpp"
 
 namespace axfold::detail::cpu {

@@ -1,8 +1,8 @@
 // Arithmetic that must give the same bits on single numbers and in every lane of a Pack.
 #pragma once
 
-#include "axfold/detail/exp_log.hpp"
-#include "cpu/leaves.hpp"
+#include "axfold/detail/core/exp_log.hpp"
+#include "cpu/kernels/leaves.hpp"
 
 namespace axfold::detail::cpu {
 

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "cpu/value.hpp"
+#include "cpu/kernels/value.hpp"
 #include "lanewise.hpp"
 #include "support.hpp"
 

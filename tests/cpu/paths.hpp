@@ -7,7 +7,7 @@
 #include <list>
 #include <random>
 
-#include "cpu/value.hpp"
+#include "cpu/kernels/value.hpp"
 #include "plan/layout.hpp"
 #include "support.hpp"
 

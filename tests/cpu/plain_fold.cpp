@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "cpu/value.hpp"
+#include "cpu/kernels/value.hpp"
 #include "plan/initial.hpp"
 #include "plan/layout.hpp"
 #include "plan/typing.hpp"

@@ -1,4 +1,4 @@
-#include "cpu/pool.hpp"
+#include "cpu/tasks/pool.hpp"
 
 #include <pthread.h>
 #include <sys/wait.h>

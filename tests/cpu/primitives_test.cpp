@@ -4,9 +4,9 @@
 #include <limits>
 #include <random>
 
-#include "axfold/detail/operations.hpp"
-#include "cpu/tape.hpp"
-#include "cpu/value.hpp"
+#include "axfold/detail/core/operations.hpp"
+#include "cpu/kernels/tile_program.hpp"
+#include "cpu/kernels/value.hpp"
 #include "support.hpp"
 
 namespace axfold::detail::cpu {

@@ -1,4 +1,4 @@
-#include "cpu/processors.hpp"
+#include "cpu/tasks/processors.hpp"
 
 #include <sched.h>
 

@@ -1,5 +1,5 @@
 // That the schedule suits a machine with many more cores than those that run this.
-#include "cpu/schedule.hpp"
+#include "cpu/axes/schedule.hpp"
 
 #include "base/fail.hpp"
 #include "plan/layout.hpp"

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "axfold/axfold.hpp"
-#include "cpu/target.hpp"
+#include "cpu/kernels/target.hpp"
 
 namespace axfold::detail::cpu {
 

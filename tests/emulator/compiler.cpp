@@ -16,9 +16,9 @@
 #include <vector>
 
 #include "base/environment.hpp"
-#include "gpu/cuda/abi.hpp"
-#include "gpu/hip/abi.hpp"
-#include "gpu/shared_library.hpp"
+#include "gpu/driver/cuda/abi.hpp"
+#include "gpu/driver/hip/abi.hpp"
+#include "gpu/driver/shared_library.hpp"
 #include "interface.hpp"
 #include "sanitizers.hpp"
 #include "settings.hpp"

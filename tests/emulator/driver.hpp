@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "gpu/cuda/abi.hpp"
+#include "gpu/driver/cuda/abi.hpp"
 
 namespace axfold::emulator {
 

@@ -14,7 +14,7 @@
 #include <span>
 #include <vector>
 
-#include "axfold/detail/core.hpp"
+#include "axfold/detail/core/basics.hpp"
 #include "base/float_environment.hpp"
 #include "sanitizers.hpp"
 #include "settings.hpp"

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "driver.hpp"
-#include "gpu/hip/abi.hpp"
+#include "gpu/driver/hip/abi.hpp"
 #include "settings.hpp"
 
 namespace axfold::emulator {

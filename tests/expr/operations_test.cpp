@@ -4,7 +4,7 @@
 #include <functional>
 #include <limits>
 
-#include "axfold/detail/exp_log.hpp"
+#include "axfold/detail/core/exp_log.hpp"
 #include "support.hpp"
 #include "support/expect.hpp"
 

@@ -7,8 +7,8 @@ endif()
 option(AXFOLD_FUZZ_COVERAGE "Let the planner's and the format's branches guide the fuzzers" OFF)
 mark_as_advanced(AXFOLD_FUZZ_COVERAGE)
 if(AXFOLD_FUZZ_COVERAGE)
-  set(patterns api/plan api/reduction api/view base/extent chunks/* plan/* cpu/arrangement
-               cpu/schedule cpu/segments/division)
+  set(patterns api/plan api/reduction api/view base/extent chunks/* plan/* cpu/axes/arrangement
+               cpu/axes/schedule cpu/segments/division)
   list(TRANSFORM patterns REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cpp")
   file(GLOB guiding ${patterns})
   set_property(SOURCE ${guiding} TARGET_DIRECTORY axfold_core APPEND PROPERTY

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "axfold/accumulator.hpp"
-#include "axfold/chunks/subtrees.hpp"
+#include "axfold/detail/host/subtrees.hpp"
 #include "chunks/checksum.hpp"
 #include "support/check.hpp"
 #include "verdict.hpp"

@@ -1,5 +1,5 @@
 // The library's own declarations of CUDA, against the toolkit's.
-#include "gpu/cuda/abi.hpp"
+#include "gpu/driver/cuda/abi.hpp"
 
 #include <cuda.h>
 #include <gtest/gtest.h>

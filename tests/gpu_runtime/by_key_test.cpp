@@ -14,7 +14,7 @@ using std::uint32_t;
 
 // The reducer is neither associative nor commutative, and minds the sizes of its two sides.
 constexpr const char* kSource = R"(
-#include "axfold/gpu/by_key.hpp"
+#include "axfold/detail/gpu/keys/by_key.hpp"
 using namespace axfold::detail;
 using namespace axfold::detail::gpu;
 

@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "../tested_gpu.hpp"
-#include "gpu/shared_library.hpp"
+#include "gpu/driver/shared_library.hpp"
 
 namespace axfold::test {
 

@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "axfold/gpu/choose.hpp"
+#include "axfold/detail/gpu/choose.hpp"
 #include "gpu/tuning.hpp"
 
 namespace axfold::detail::gpu {

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "axfold/accumulator.hpp"
-#include "axfold/gpu/chunk_cut.hpp"
+#include "axfold/detail/gpu/chunks/cut.hpp"
 #include "caller.hpp"
 #include "small_kernel.hpp"
 #include "support.hpp"
@@ -42,7 +42,7 @@ TEST(Chunks, AreNotReadUntilTheCallersKernelHasEnded) {
 
 // The join is neither associative nor commutative, and its state has 256 bytes.
 constexpr const char* kChainSource = R"(
-#include "axfold/gpu/subtrees.hpp"
+#include "axfold/detail/gpu/chunks/kernels.hpp"
 using namespace axfold::detail;
 using namespace axfold::detail::gpu;
 

@@ -1,4 +1,4 @@
-#include "gpu/disk_cache.hpp"
+#include "gpu/driver/disk_cache.hpp"
 
 #include <unistd.h>
 

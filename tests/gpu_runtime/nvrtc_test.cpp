@@ -1,6 +1,6 @@
 // The real NVRTC, which needs no GPU.
-#include "gpu/cuda/compiler.hpp"
-#include "gpu/embedded_headers.hpp"
+#include "gpu/driver/cuda/compiler.hpp"
+#include "gpu/driver/embedded_headers.hpp"
 #include "small_kernel.hpp"
 #include "support.hpp"
 
@@ -20,7 +20,7 @@ TEST(Nvrtc, CompilesEveryEmbeddedHeaderToACubin) {
   std::string source;
   for (const char* name : gpu::embedded_headers().names)
     source += text("#include \"", name, "\"\n");
-  EXPECT_TRUE(contains(source, "axfold/reducers/sum.hpp"));
+  EXPECT_TRUE(contains(source, "axfold/detail/reducers/sum.hpp"));
   EXPECT_TRUE(compiler_for(90).compile(source + kernel_source(""), "all").starts_with("\177ELF"));
 }
 

@@ -4,7 +4,7 @@
 #include <future>
 
 #include "../tested_gpu.hpp"
-#include "gpu/disk_cache.hpp"
+#include "gpu/driver/disk_cache.hpp"
 #include "support.hpp"
 
 namespace axfold::test {

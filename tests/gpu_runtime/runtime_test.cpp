@@ -1,4 +1,4 @@
-#include "gpu/runtime.hpp"
+#include "gpu/driver/runtime.hpp"
 #include "axfold/array.hpp"
 
 #include <sys/wait.h>

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "../tested_gpu.hpp"
-#include "axfold/gpu/segment_tiling.hpp"
+#include "axfold/detail/gpu/segments/tiling.hpp"
 #include "support.hpp"
 
 namespace axfold::test {
@@ -10,7 +10,7 @@ namespace {
 
 // Counts the positions of segments that all start at 0.
 constexpr const char* kOverlapping = R"(
-#include "axfold/gpu/segments.hpp"
+#include "axfold/detail/gpu/segments/kernel.hpp"
 using namespace axfold::detail;
 using namespace axfold::detail::gpu;
 

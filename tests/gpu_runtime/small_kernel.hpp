@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "../tested_gpu.hpp"
-#include "gpu/runtime.hpp"
+#include "gpu/driver/runtime.hpp"
 
 namespace axfold::test {
 
 // `body` may use `words`, `shared` and `thread`.
 inline std::string kernel_source(const std::string& body) {
   return R"(#include "axfold/floats.hpp"
-#include "axfold/gpu/portability.hpp"
+#include "axfold/detail/gpu/portability.hpp"
 struct Arguments { unsigned* words; };
 extern "C" __global__ void axfold_kernel(AXFOLD_GRID_CONSTANT Arguments arguments) {
   [[maybe_unused]] unsigned* words = arguments.words;

@@ -12,7 +12,7 @@
 
 #include "axfold/error.hpp"
 #include "base/environment.hpp"
-#include "gpu/runtime.hpp"
+#include "gpu/driver/runtime.hpp"
 
 namespace axfold::test {
 

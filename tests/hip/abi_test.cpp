@@ -1,5 +1,5 @@
 // The library's own declarations of HIP, against ROCm's.
-#include "gpu/hip/abi.hpp"
+#include "gpu/driver/hip/abi.hpp"
 
 #include <gtest/gtest.h>
 #include <hip/hip_runtime_api.h>

@@ -2,7 +2,7 @@
 #include <cstdlib>
 
 #include "../gpu_runtime/support.hpp"
-#include "gpu/hip/compiler.hpp"
+#include "gpu/driver/hip/compiler.hpp"
 
 namespace axfold::test {
 namespace {
@@ -10,8 +10,8 @@ namespace {
 // `body` has `float* x` and `uint32* counter`.
 std::string assembly_of(const std::string& target, const std::string& body) {
   const std::string source = R"(
-#include "axfold/detail/operations.hpp"
-#include "axfold/gpu/portability.hpp"
+#include "axfold/detail/core/operations.hpp"
+#include "axfold/detail/gpu/portability.hpp"
 using namespace axfold::detail;
 extern "C" __global__ void axfold_kernel(float* x, uint32* counter) {)" +
                              body + '}';

@@ -1,13 +1,13 @@
 #include "cpu/segments/backend.hpp"
 
 #include "base/fail.hpp"
-#include "cpu/aligned_scratch.hpp"
-#include "cpu/executor.hpp"
+#include "cpu/kernels/target.hpp"
 #include "cpu/segments/join.hpp"
 #include "cpu/segments/statistics.hpp"
 #include "cpu/segments/worker.hpp"
-#include "cpu/target.hpp"
-#include "cpu/threads.hpp"
+#include "cpu/tasks/aligned_scratch.hpp"
+#include "cpu/tasks/executor.hpp"
+#include "cpu/tasks/threads.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
@@ -65,16 +65,12 @@ class SegmentedBackend final : public Backend {
   SegmentSchedule<Folder> schedule_;
 };
 
-std::unique_ptr<Backend> make_segmented_pass(const Problem& problem) {
-  const Division division = divide(problem, problem.segments.value());
-  if (problem.join) return std::make_unique<SegmentedBackend<JoinFolder>>(problem, division);
-  return std::make_unique<SegmentedBackend<StatisticsFolder>>(problem, division);
-}
-
 }  // namespace
 
 std::unique_ptr<Backend> make_segmented_backend(const Problem& problem) {
-  return with_refolding(problem, make_segmented_pass);
+  const Division division = divide(problem, problem.segments.value());
+  if (problem.join) return std::make_unique<SegmentedBackend<JoinFolder>>(problem, division);
+  return std::make_unique<SegmentedBackend<StatisticsFolder>>(problem, division);
 }
 
 }  // namespace axfold::detail::cpu

@@ -12,8 +12,8 @@
 #include <span>
 #include <utility>
 
+#include "cpu/kernels/value.hpp"
 #include "cpu/segments/division.hpp"
-#include "cpu/value.hpp"
 
 namespace axfold::detail::cpu {
 

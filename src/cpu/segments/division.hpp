@@ -8,8 +8,8 @@
 
 #include <algorithm>
 
-#include "cpu/bits.hpp"
-#include "cpu/schedule.hpp"
+#include "cpu/axes/schedule.hpp"
+#include "cpu/kernels/bits.hpp"
 
 namespace axfold::detail::cpu {
 

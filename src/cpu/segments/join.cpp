@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "cpu/target.hpp"
+#include "cpu/kernels/target.hpp"
 
 namespace axfold::detail::cpu {
 namespace {

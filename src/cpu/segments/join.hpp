@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "cpu/join_states.hpp"
+#include "cpu/kernels/join_states.hpp"
 #include "cpu/segments/gatherer.hpp"
 
 namespace axfold::detail::cpu {

@@ -5,13 +5,13 @@
 #include <numeric>
 #include <vector>
 
-#include "axfold/detail/keys.hpp"
+#include "axfold/detail/core/keys.hpp"
 #include "base/dtypes.hpp"
 #include "base/float_environment.hpp"
 #include "base/interruption.hpp"
-#include "cpu/executor.hpp"
-#include "cpu/threads.hpp"
-#include "cpu/value.hpp"
+#include "cpu/kernels/value.hpp"
+#include "cpu/tasks/executor.hpp"
+#include "cpu/tasks/threads.hpp"
 
 namespace axfold::detail::cpu {
 namespace {

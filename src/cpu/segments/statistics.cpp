@@ -1,7 +1,7 @@
 #include "cpu/segments/statistics.hpp"
 
 #include "base/interruption.hpp"
-#include "cpu/source.hpp"
+#include "cpu/tiles/input_reader.hpp"
 
 namespace axfold::detail::cpu {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "cpu/refold.hpp"
+#include "cpu/kernels/range_watch.hpp"
 #include "cpu/segments/gatherer.hpp"
 
 namespace axfold::detail::cpu {

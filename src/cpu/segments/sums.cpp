@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cpu/value.hpp"
+#include "cpu/kernels/value.hpp"
 
 namespace axfold::detail::cpu {
 namespace {

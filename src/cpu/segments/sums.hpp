@@ -2,7 +2,7 @@
 // ranges of middling length into batches would cost more than adding them up.
 #pragma once
 
-#include "cpu/leaves.hpp"
+#include "cpu/kernels/leaves.hpp"
 #include "plan/problem.hpp"
 
 namespace axfold::detail::cpu {

@@ -1,4 +1,4 @@
-// The vertical fold, for any reducer over Packs. cpu/leaves.hpp says what each leaf does.
+// The vertical fold, for any reducer over Packs. cpu/kernels/leaves.hpp says what each leaf does.
 #pragma once
 
 #include "cpu/simd/load.hpp"

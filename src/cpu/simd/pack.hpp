@@ -1,4 +1,4 @@
-// A vector that reducers can use as a number, with the bits of detail/arithmetic.hpp in each lane.
+// A vector that reducers can use as a number, with the bits of core/arithmetic.hpp in each lane.
 //
 // The files in this directory are compiled once for each instruction set, which AXFOLD_TARGET
 // names. They may call only what is always inlined or is in that namespace: of any other inline
@@ -10,7 +10,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "cpu/value.hpp"
+#include "cpu/kernels/value.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 

@@ -2,7 +2,7 @@
 // them, to build in parallel.
 #pragma once
 
-#include "cpu/leaves.hpp"
+#include "cpu/kernels/leaves.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 

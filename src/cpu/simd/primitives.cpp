@@ -1,10 +1,10 @@
 // This instruction set's Primitives. Most are a loop over the operation's scalar definition, which
 // the compiler vectorises. Where it does not, and reducers need the operation too, Packs serve.
-#include "cpu/primitives.hpp"
+#include "cpu/kernels/primitives.hpp"
 
 #include <type_traits>
 
-#include "axfold/detail/operations.hpp"
+#include "axfold/detail/core/operations.hpp"
 #include "cpu/simd/load.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {

@@ -11,7 +11,7 @@
 
 #include "base/fail.hpp"
 #include "gpu/driver/abi.hpp"
-#include "gpu/runtime.hpp"
+#include "gpu/driver/runtime.hpp"
 
 namespace axfold::detail::gpu {
 

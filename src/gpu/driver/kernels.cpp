@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "base/environment.hpp"
-#include "gpu/disk_cache.hpp"
+#include "gpu/driver/disk_cache.hpp"
 #include "gpu/driver/driver.hpp"
 
 namespace axfold::detail::gpu {

@@ -7,7 +7,7 @@
 
 #include "base/fail.hpp"
 #include "base/float_environment.hpp"
-#include "gpu/embedded_headers.hpp"
+#include "gpu/driver/embedded_headers.hpp"
 
 namespace axfold::detail::gpu {
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <limits>
 
-#include "axfold/detail/exp_log.hpp"
+#include "axfold/detail/core/exp_log.hpp"
 #include "support/unbounded.hpp"
 
 namespace axfold::test::reference {

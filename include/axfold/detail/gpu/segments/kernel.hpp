@@ -1,0 +1,226 @@
+// Sequences cut into segments of any lengths. Warps work alone, and a segment's length decides how
+// many lanes fold it:
+//
+//   up to a batch       one thread
+//   up to a small node  a quarter of a warp, or less
+//   up to a few nodes   a warp
+//   longer              the first launch lists it, and the second shares all such evenly
+#pragma once
+
+#include "axfold/detail/gpu/segments/fold.hpp"
+
+namespace axfold::detail::gpu {
+
+// Whatever the offsets are, a segment lies within the axis.
+template <class Index>
+struct ClampedOffsets : OffsetArray {
+  [[nodiscard]] AXFOLD_DEVICE int64 count() const { return segments; }
+
+  [[nodiscard]] AXFOLD_DEVICE Segment<Index> at(int64 segment) const {
+    const char* const first = data + segment * stride;
+    const auto read = [&]<class T>(T /*type*/) -> Segment<Index> {
+      const auto clamped = [&](const char* address) {
+        return static_cast<Index>(
+            lesser<int64>(greater<T>(load_input<T, sizeof(T)>(address), 0), length));
+      };
+      const Index begin = clamped(first);
+      return {begin, greater<Index>(clamped(first + stride) - begin, 0)};
+    };
+    return is_wide ? read(int64{}) : read(int32{});
+  }
+};
+
+// Teams of a few lanes each take one of the warp's segments that are `wanted`, until none is left.
+template <KernelShape kSmall, class Job, class Index>
+AXFOLD_DEVICE void fold_by_small_teams(const Job& job, int64 first_segment, int64 group,
+                                       const Segment<Index>& own, uint64 wanted) {
+  constexpr int kTeams = kSmall.warp_size / kSmall.team;
+  const int place = job.lane() % kSmall.team;
+  AXFOLD_KEEP_LOOP
+  while (wanted != 0) {
+    // A team that is left over repeats the first's.
+    int owner = lowest_bit(wanted);
+    bool is_idle = true;
+    AXFOLD_UNROLL
+    for (int team = 0; team < kTeams; ++team) {
+      if (team == job.lane() / kSmall.team && wanted != 0) {
+        owner = lowest_bit(wanted);
+        is_idle = false;
+      }
+      wanted &= wanted - 1;
+    }
+    const Index begin = gpu::exchange(own.begin, owner ^ job.lane());
+    const int length = gpu::exchange(static_cast<int>(own.length), owner ^ job.lane());
+    const auto state =
+        fold_row_node<kSmall, true>(job, job.open(group, begin), begin, length, place);
+    if (place == 0 && !is_idle) {
+      job.finish(first_segment + owner, group, {begin, length}, state);
+    }
+  }
+}
+
+// Lists the segments of the lanes that have `nodes`. True in those for which there was room.
+template <class Job>
+AXFOLD_DEVICE bool list_segments(const Job& job, int64 item, uint64 nodes) {
+  constexpr int kLast = Job::kShape.warp_size - 1;
+  const SegmentTiling& tiling = job.tiling;
+  if (tiling.capacity == 0 || tiling.is_second_launch) return false;
+  const uint64 own = nodes == 0 ? 0 : uint64{1} << kTallyBits | nodes;
+  const uint64 through = sum_through_lane<kLast + 1>(own, job.lane());
+  uint64 before = 0;
+  if (job.lane() == kLast) {
+    // Adding to a full list for ever would overflow its count.
+    before = load_latest(&tiling.tally->counts);
+    if (static_cast<int64>(before >> kTallyBits) < tiling.capacity)
+      before = add_at_once(&tiling.tally->counts, through);
+  }
+  before = gpu::exchange(before, kLast ^ job.lane()) + through - own;
+  const auto entry = static_cast<int64>(before >> kTallyBits);
+  const uint64 first_node = before % (uint64{1} << kTallyBits);
+  if ((first_node + nodes) >> kTallyBits != 0) tiling.tally->has_overflowed = true;
+  if (nodes == 0 || entry >= tiling.capacity) return false;
+  tiling.list[entry] = {static_cast<int64>(first_node), item};
+  return true;
+}
+
+// The warp has a segment in each place of its teams; a length of -1 stands for none.
+template <class Job, class Index>
+AXFOLD_DEVICE void fold_or_list(const Job& job, int64 first_segment, int64 group,
+                                const Segment<Index>& own) {
+  constexpr KernelShape kShape = Job::kShape;
+  const int64 segment = first_segment + job.place_in_team();
+  if (own.length == 0) {
+    job.put_empty(segment, group);
+  } else if (own.length > 0 && own.length <= kShape.batch) {
+    const auto state = fold_short_segment(job, job.open(group, own.begin), own.begin,
+                                          static_cast<int>(own.length));
+    job.finish(segment, group, own, state);
+  }
+
+  bool is_left = own.length > kShape.batch && job.lane() < Job::kTeam;
+  if (Job::vote(is_left) == 0) return;
+  if constexpr (Job::kGroup == 1) {
+    constexpr KernelShape kSmall{
+        .warp_size = kShape.warp_size, .vector = kShape.vector, .loads = kShape.loads, .team = 8};
+    const bool is_small = is_left && own.length <= node_of(kSmall);
+    fold_by_small_teams<kSmall>(job, first_segment, group, own, Job::vote(is_small));
+    is_left = is_left && !is_small;
+  }
+  if (const bool is_long = is_left && own.length > longest_unlisted(kShape);
+      Job::vote(is_long) != 0) {
+    const auto nodes = static_cast<uint64>(is_long ? ceil_div<int64>(own.length, Job::kNode) : 0);
+    if (list_segments(job, segment * job.tiling.groups.value() + group, nodes)) is_left = false;
+  }
+  AXFOLD_KEEP_LOOP
+  for (uint64 left = Job::vote(is_left); left != 0; left &= left - 1) {
+    const int owner = lowest_bit(left);
+    const Segment<Index> taken = gpu::exchange(own, owner ^ job.lane());
+    const auto state =
+        fold_long_range_safely(job, group, job.open(group, taken.begin), taken.begin, taken.length);
+    if (job.place_in_team() == 0)
+      job.range_safe().finish(first_segment + owner, group, taken, state);
+  }
+}
+
+// The first launch. Its grid is persistent, since the host may not know the number of segments.
+// If the tally overflows, the second launch does this again, and lists nothing.
+template <class Job>
+AXFOLD_DEVICE void fold_unlisted(const Job& job, int64 warp, int64 warps) {
+  using Index = typename Job::Index;
+  const Divisor& groups = job.tiling.groups;
+  const int64 segments = job.cuts.count();
+  // Where segments are few they may be long, and then a warp takes fewer at a time.
+  int at_a_time = Job::kTeam;
+  while (at_a_time > 1 && segments * groups.value() < 4 * warps * at_a_time) at_a_time /= 2;
+
+  const auto segment_for = [&](int64 turn) -> Segment<Index> {
+    const int64 segment = groups.divide(turn).quotient * at_a_time + job.place_in_team();
+    if (job.place_in_team() >= at_a_time || segment >= segments) return {0, -1};
+    return job.cuts.at(segment);
+  };
+  Segment<Index> next = segment_for(warp);
+  AXFOLD_KEEP_LOOP
+  for (int64 turn = warp;; turn += warps) {
+    const auto [batch, group] = groups.divide(turn);
+    if (batch * at_a_time >= segments) break;
+    const Segment<Index> own = next;
+    next = segment_for(turn + warps);
+    fold_or_list(job, batch * at_a_time, group, own);
+  }
+}
+
+// The last entry that starts at or before a node. Each round, every lane tries one.
+template <class Job>
+AXFOLD_DEVICE int entry_with(const Job& job, int entries, int64 node) {
+  constexpr int kLanes = Job::kShape.warp_size;
+  int first = 0;
+  AXFOLD_KEEP_LOOP
+  while (entries > 1) {
+    const int step = ceil_div(entries, kLanes);
+    const int tried = job.lane() * step;
+    const bool is_before = tried < entries && job.tiling.list[first + tried].first_node <= node;
+    const int passed = greater(count_bits(Job::vote(is_before)) - 1, 0) * step;
+    first += passed;
+    entries = lesser(step, entries - passed);
+  }
+  return first;
+}
+
+// The second launch. The listed nodes are cut into tiles, and each segment into pieces of a tile's
+// size. A warp folds the pieces that start in its tile.
+template <class Job>
+AXFOLD_DEVICE void fold_listed(const Job& job, int64 tile) {
+  using Index = typename Job::Index;
+  const SegmentTiling& tiling = job.tiling;
+  const uint64 tally = tiling.tally->counts;
+  const auto all_nodes = static_cast<int64>(tally % (uint64{1} << kTallyBits));
+  const auto entries =
+      static_cast<int>(lesser(static_cast<int64>(tally >> kTallyBits), tiling.capacity));
+  int bits = 0;
+  while (tiling.tiles << bits < all_nodes) ++bits;
+  const int64 tile_start = tile << bits;
+  if (tile_start >= all_nodes) return;
+  const int64 span = int64{Job::kNode} << bits;
+
+  AXFOLD_KEEP_LOOP
+  for (int entry = entry_with(job, entries, tile_start); entry < entries; ++entry) {
+    const auto [first_node, item] = tiling.list[entry];
+    if (first_node >> bits > tile) break;
+    const auto [segment, group] = tiling.groups.divide(item);
+    const Segment<Index> whole = job.cuts.at(segment);
+    const auto nodes = ceil_div<int64>(whole.length, Job::kNode);
+    const int64 piece = tile - (first_node >> bits);
+    // Another stream may have rewritten the offsets since the first launch.
+    if (whole.length <= longest_unlisted(Job::kShape) || first_node + nodes > all_nodes) continue;
+    if (piece << bits >= nodes) continue;
+
+    const auto done = static_cast<Index>(piece * span);
+    auto state =
+        fold_long_range_safely(job, group, job.open(group, whole.begin), whole.begin + done,
+                               static_cast<Index>(lesser<int64>(whole.length - done, span)));
+    // Twice as many slots as tiles leave room for each segment's short last piece.
+    const Pieces pieces{2 * (first_node >> bits), static_cast<int>((nodes - 1) >> bits) + 1, span,
+                        whole.length};
+    const auto safe = job.range_safe();
+    if (merge_pieces(safe, pieces, static_cast<int>(piece), state) && job.place_in_team() == 0) {
+      safe.finish(segment, group, whole, state);
+    }
+  }
+}
+
+template <KernelShape kShape, class Index, class Cuts, class Loader, class Reducer, class Storer>
+AXFOLD_DEVICE void reduce_segments(const SegmentTiling& tiling, const Cuts& cuts,
+                                   const Loader& loader, const Reducer& reducer,
+                                   const Storer& storer) {
+  constexpr int kWarps = kMostThreads / kShape.warp_size;
+  const SegmentJob<kShape, Index, Cuts, Loader, Reducer, Storer> job{tiling, cuts, loader, reducer,
+                                                                     storer};
+  const int64 warp = int64{block_index()} * kWarps + thread_index() / kShape.warp_size;
+  if (tiling.is_second_launch && !tiling.tally->has_overflowed) {
+    fold_listed(job, warp);
+  } else {
+    fold_unlisted(job, warp, int64{grid_blocks()} * kWarps);
+  }
+}
+
+}  // namespace axfold::detail::gpu

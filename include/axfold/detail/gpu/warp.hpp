@@ -1,0 +1,70 @@
+// Folds across the lanes of a warp. Every lane of the warp must take part.
+#pragma once
+
+#include "axfold/detail/gpu/job.hpp"
+#include "axfold/detail/gpu/memory.hpp"
+
+namespace axfold::detail::gpu {
+
+template <class State>
+AXFOLD_DEVICE State exchange(const State& state, int lane_bits) {
+  constexpr int kWords = sizeof(Slot<State>) / 4;
+  auto words = detail::bit_cast<Vector<uint32, kWords>>(Slot<State>{state});
+  AXFOLD_UNROLL
+  for (int i = 0; i < kWords; ++i) words[i] = exchange_word(words[i], lane_bits);
+  return detail::bit_cast<Slot<State>>(words).state;
+}
+
+// The sum of the values of lanes 0 to `lane`.
+template <int kWarpSize, class T>
+AXFOLD_DEVICE T sum_through_lane(T value, int lane) {
+  T of_half = value;
+  AXFOLD_UNROLL
+  for (int bit = 1; bit < kWarpSize; bit *= 2) {
+    const T of_other_half = gpu::exchange(of_half, bit);
+    if ((lane & bit) != 0) value += of_other_half;
+    of_half += of_other_half;
+  }
+  return value;
+}
+
+// A team of kTeam neighbouring lanes folds kTeam * kCount subtrees, of which a lane's states[i] is
+// number i * kTeam + lane, as coalesced loads leave them. The team's lane 0 gets the result.
+// join(left, right, first, count) joins the `count` subtrees from `first` with the next ones.
+//
+// Folding each of the kCount rows alone would take kCount * log2(kTeam) exchanges. Instead, while a
+// lane has several states, it trades half of them with its partner and both join: 8 rows of 32
+// lanes take 12 exchanges, not 40.
+template <int kTeam, int kCount, class State, class Join>
+AXFOLD_DEVICE State fold_team(Vector<State, kCount> states, int lane, const Join& join) {
+  static_assert(kCount <= kTeam);
+  AXFOLD_UNROLL
+  for (int bit = 1; bit < kCount; bit *= 2) {
+    const bool upper = (lane & bit) != 0;
+    AXFOLD_UNROLL
+    for (int i = 0; i < kCount / 2; ++i) {
+      if (2 * bit * i >= kCount) break;
+      const State even = states[2 * i];
+      const State odd = states[2 * i + 1];
+      const State received = gpu::exchange(detail::select(upper, even, odd), bit);
+      const int row = 2 * bit * i + (lane & (2 * bit - 1));
+      states[i] = join(detail::select(upper, received, even), detail::select(upper, odd, received),
+                       row * kTeam + (lane & -(2 * bit)), bit);
+    }
+  }
+
+  // A lane now has part of one row. From here on, only the lower lane of a pair matters.
+  State state = states[0];
+  const int row = lane & (kCount - 1);
+  AXFOLD_UNROLL
+  for (int bit = kCount; bit < kTeam; bit *= 2) {
+    state = join(state, gpu::exchange(state, bit), row * kTeam + (lane & -(2 * bit)), bit);
+  }
+  AXFOLD_UNROLL
+  for (int bit = 1; bit < kCount; bit *= 2) {
+    state = join(state, gpu::exchange(state, bit), (row & -(2 * bit)) * kTeam, bit * kTeam);
+  }
+  return state;
+}
+
+}  // namespace axfold::detail::gpu

@@ -1,0 +1,29 @@
+// Memory for shelves of one size. It is used again in the order of one stream, so a steady flow of
+// chunks allocates none.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "axfold/array.hpp"
+#include "axfold/detail/host/subtrees.hpp"
+
+namespace axfold::detail {
+
+class ShelfPool : public std::enable_shared_from_this<ShelfPool> {
+ public:
+  ShelfPool(int64 shelf_bytes, Place place);
+
+  // With any contents, and null if shelves have no bytes. It keeps the pool alive.
+  std::shared_ptr<char> take();
+
+ private:
+  void grow();
+
+  int64 pitch_;
+  Place place_;
+  std::vector<Array> blocks_;
+  std::vector<char*> unused_;
+};
+
+}  // namespace axfold::detail

@@ -1,0 +1,141 @@
+#include "cpu/axes/backend.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <span>
+
+#include "cpu/axes/join_worker.hpp"
+#include "cpu/axes/tiny.hpp"
+#include "cpu/axes/worker.hpp"
+#include "cpu/kernels/target.hpp"
+#include "cpu/tasks/aligned_scratch.hpp"
+#include "cpu/tasks/executor.hpp"
+#include "cpu/tasks/threads.hpp"
+
+namespace axfold::detail::cpu {
+namespace {
+
+// A search that ends this early would not outweigh waking a thread.
+constexpr std::chrono::microseconds kSearchAlone{40};
+
+const Target& target_for(const Problem& problem) {
+  if (problem.pattern != Pattern::columns || problem.join) return chosen_target();
+  return target_for_columns(problem.inputs[problem.leader].kept.inner().size,
+                            static_cast<int64>(size_of(problem.folds[0].accumulator)));
+}
+
+// Worker is that class, or JoinWorker.
+template <class Worker>
+class AxesBackend final : public Backend {
+ public:
+  AxesBackend(const Problem& problem, int threads)
+      : schedule_(problem, target_for(problem), threads) {}
+
+  void run(const Call& call) const override {
+    if (schedule_.scratch_bytes <= kInlineScratchBytes) {
+      alignas(kCacheLine) std::byte scratch[kInlineScratchBytes];
+      run_with(call, scratch);
+      return;
+    }
+    run_with(call, AlignedScratch(call.workspace, workspace_bytes(), kCacheLine).data());
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const override {
+    const int64 bytes = schedule_.scratch_bytes;
+    return static_cast<std::size_t>(bytes <= kInlineScratchBytes ? 0 : bytes + kCacheLine);
+  }
+
+  [[nodiscard]] std::string describe() const override { return schedule_.describe(); }
+
+ private:
+  // The process may have lost processors since the plan was made, as the child of a fork often has.
+  [[nodiscard]] int threads_for(int64 tasks) const {
+    return schedule_.threads == 1 || tasks <= 1 ? 1
+                                                : std::min(schedule_.threads, allowed_threads());
+  }
+
+  // Lanes past a tile's last are folded too, and junk there could raise the flags that ask for a
+  // second fold. That is worth preventing where the job dwarfs its tiles.
+  void clear_tiles(std::byte* scratch) const {
+    const int64 bytes = schedule_.folds[0].stack;  // all that comes before it
+    if (schedule_.problem.outputs * schedule_.problem.length < 32 * bytes * schedule_.threads)
+      return;
+    for (int number = 0; number < schedule_.threads; ++number) {
+      std::fill_n(scratch + number * schedule_.worker_bytes, bytes, std::byte{0});
+    }
+  }
+
+  void run_with(const Call& call, std::byte* scratch) const {
+    if (call.range_report != nullptr && schedule_.problem.length > 0) clear_tiles(scratch);
+    if (const std::optional<Crossing>& crossing = schedule_.crossing) {
+      parallel_for(
+          call.executor, threads_for(crossing->tasks), crossing->tasks,
+          [&](int number, int64 task) { write_nodes(schedule_, call, scratch, number, task); });
+    }
+    if (schedule_.problem.length == 0) {
+      Worker(schedule_, call, scratch, 0).finish_empty();
+    } else if (schedule_.strips == 1 && schedule_.segments == 1) {
+      Worker(schedule_, call, scratch, 0).fold_unit(0, 0);
+    } else {
+      fold_units(call, scratch);
+      if (schedule_.segments > 1) merge_segments(call, scratch);
+    }
+  }
+
+  void fold_units(const Call& call, std::byte* scratch) const {
+    const int64 segments = schedule_.segments;
+    std::span<int64> witnesses;
+    if (schedule_.stops_early && segments > 1) {
+      witnesses = {reinterpret_cast<int64*>(scratch + schedule_.witnesses),
+                   static_cast<std::size_t>(schedule_.strips)};
+      std::ranges::fill(witnesses, kNoWitness);
+    }
+    const int64 units = schedule_.strips * segments;
+    const auto first_unit = [&](int64 task) {
+      return units / schedule_.tasks * task + std::min(task, units % schedule_.tasks);
+    };
+    const auto fold_task = [&](int number, int64 task) {
+      Worker worker(schedule_, call, scratch, number);  // NOLINT(misc-const-correctness)
+      for (int64 unit = first_unit(task), end = first_unit(task + 1); unit < end; ++unit) {
+        worker.fold_unit(unit / segments, unit % segments);
+      }
+    };
+    int64 done = 0;
+    if (schedule_.stops_early && schedule_.threads > 1) {
+      using Clock = std::chrono::steady_clock;
+      const auto deadline = Clock::now() + kSearchAlone;
+      while (done < schedule_.tasks && Clock::now() < deadline) {
+        fold_task(0, done++);
+        if (segments > 1 && std::ranges::count(witnesses, kNoWitness) == 0) return;
+      }
+    }
+    const int64 rest = schedule_.tasks - done;
+    parallel_for(call.executor, threads_for(rest), rest,
+                 [&](int number, int64 task) { fold_task(number, done + task); });
+  }
+
+  void merge_segments(const Call& call, std::byte* scratch) const {
+    const int64 outputs = schedule_.problem.outputs;
+    // Every state is a whole number of 32-bit words, but those of a join need not be.
+    const int64 share = outputs_per_merge(schedule_.segments, schedule_.join ? 1 : 4);
+    const int64 tasks = ceil_div(outputs, share);
+    parallel_for(call.executor, threads_for(tasks), tasks, [&](int number, int64 task) {
+      const int64 first = task * share;
+      Worker(schedule_, call, scratch, number)
+          .merge_segments({first, std::min(share, outputs - first)});
+    });
+  }
+
+  Schedule schedule_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_axes_backend(const Problem& problem) {
+  const int threads = choose_threads(problem);
+  if (problem.join) return std::make_unique<AxesBackend<JoinWorker>>(problem, threads);
+  if (auto tiny = make_tiny_backend(problem)) return tiny;
+  return std::make_unique<AxesBackend<Worker>>(problem, threads);
+}
+
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,46 @@
+// Sequences that run across memory, as that of a transposed array does: they are made of lines, and
+// it is neighbouring lines that lie side by side. Lanes walk neighbouring lines in step, and leave
+// *nodes*, the states of aligned subtrees, which are then folded in the sequence's order.
+#pragma once
+
+#include <optional>
+
+#include "cpu/kernels/kernels.hpp"
+
+namespace axfold::detail::cpu {
+
+struct Schedule;
+
+struct Crossing {
+  // Nothing if the problem is not of this kind, or its lines are too few or too short.
+  static std::optional<Crossing> of(const Schedule& schedule, int64 wanted_tasks);
+
+  int64 lines;  // all but the last, past whose end lanes cannot read
+  int64 line_length;
+  int64 node_length;
+  int64 covered;  // how many positions the nodes stand for
+
+  // A task is a piece of each line of a band.
+  int64 band_width;
+  int64 bands;
+  int64 piece_length;
+  int64 pieces;
+  int64 tasks;
+
+  // A worker's scratch has a tile, then levels of a band's states.
+  int64 pitch;
+  int64 tile_bytes;
+  int64 level_bytes;
+  int64 worker_bytes;
+  int64 scratch;  // its offset
+};
+
+// Comes before any unit of work. `shared` is the whole call's scratch.
+void write_nodes(const Schedule& schedule, const Call& call, std::byte* shared, int worker,
+                 int64 task);
+
+// The node of a fold that starts at `position`.
+std::byte* node_at(const Schedule& schedule, const FoldKernels& kernels, std::byte* shared,
+                   int64 output, int64 position);
+
+}  // namespace axfold::detail::cpu

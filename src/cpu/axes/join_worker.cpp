@@ -1,0 +1,205 @@
+#include "cpu/axes/join_worker.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "base/interruption.hpp"
+#include "cpu/kernels/bits.hpp"
+#include "cpu/kernels/value.hpp"
+
+namespace axfold::detail::cpu {
+namespace {
+
+int64 level_of(int64 size) { return std::countr_zero(static_cast<uint64>(size)); }
+
+// Writes one part of a strip's results.
+void store(const Problem& problem, const Call& call, const JoinKernels::Part& part,
+           const Lines& states, Strip strip) {
+  const Destination& destination = call.outputs[part.operand];
+  const DType type = real_part_of(problem.folds[part.operand].result);
+  visit_dtype(type, [&]<class To>(std::type_identity<To>) {
+    if constexpr (!kIsComplex<To> && (!NarrowFloat<To> || sizeof(To) == 2)) {
+      const auto [size, stride] = destination.walk.inner();
+      const int64 step = states.step / kChunk;
+      const std::byte* from = states.data;
+      for (int64 output = strip.first, end = output + strip.count; output < end;) {
+        const int64 count = std::min(end - output, size - output % size);
+        std::byte* to = destination.data + destination.walk.offset(output) + part.part * part.bytes;
+        for (int64 i = 0; i < count; ++i, from += step) {
+          write(to + i * stride, to_result<To>(read<Held<To>>(from)));
+        }
+        output += count;
+      }
+    }
+  });
+}
+
+}  // namespace
+
+JoinWorker::JoinWorker(const Schedule& schedule, const Call& call, std::byte* scratch, int number)
+    : schedule_(schedule),
+      kernels_(*schedule.join),
+      call_(call),
+      shared_(scratch),
+      own_(scratch + number * schedule.worker_bytes),
+      parts_(kernels_.parts.size()),
+      evaluator_(schedule, *schedule.values, call, own_),
+      states_(kernels_, call, own_) {}
+
+void JoinWorker::fold_unit(int64 strip, int64 segment) {
+  const auto [first, count] = schedule_.strip(strip);
+  const int64 position = segment * schedule_.segment_length;
+  const int64 length = std::min(schedule_.segment_length, schedule_.problem.length - position);
+  const Patch patch{first, call_.first_position + position, count, length, 0};
+  schedule_.along() ? fold_along(patch) : fold_lanes(patch);
+
+  for (int64 lane = 0; lane < count; lane += schedule_.tile_lanes) {
+    const Strip piece{first + lane, std::min(schedule_.tile_lanes, count - lane)};
+    if (!schedule_.along()) close(stack(lane), piece.count, length);
+    schedule_.segments > 1 ? put(partials(piece.first), segment, piece.count) : finish(piece);
+  }
+}
+
+// The partial states are the lines of one more tree.
+void JoinWorker::merge_segments(Strip strip) {
+  for (int64 lane = 0; lane < strip.count; lane += schedule_.tile_lanes) {
+    const Strip piece{strip.first + lane, std::min(schedule_.tile_lanes, strip.count - lane)};
+    const Shelves shelves = partials(piece.first);
+    for (int64 done = 0; done < schedule_.segments; done += schedule_.tile_positions) {
+      LinesOfParts tile;
+      for (std::size_t part = 0; part < parts_; ++part) tile[part] = lines_on(shelves, done, part);
+      const int64 lines = std::min(schedule_.tile_positions, schedule_.segments - done);
+      fold_lines(tile, lines, piece.count, 1, done, stack(0));
+    }
+    close(stack(0), piece.count, schedule_.segments);
+    finish(piece);
+  }
+}
+
+void JoinWorker::finish_empty() const {
+  for (const JoinKernels::Part& part : kernels_.parts) {
+    const Lines initial = initial_of(schedule_.problem, call_, part, own_ + kernels_.initial);
+    store(schedule_.problem, call_, part, initial, {0, schedule_.problem.outputs});
+  }
+}
+
+// Fills the stack, from empty, with all of the patch.
+void JoinWorker::fold_lanes(const Patch& patch) {
+  for (int64 done = 0; done < patch.positions; done += schedule_.tile_positions) {
+    const int64 lines = std::min(schedule_.tile_positions, patch.positions - done);
+    for (int64 lane = 0; lane < patch.lanes; lane += schedule_.tile_lanes) {
+      const int64 lanes = std::min(schedule_.tile_lanes, patch.lanes - lane);
+      evaluator_.evaluate(
+          {patch.output + lane, patch.position + done, lanes, lines, patch.spacing});
+      LinesOfParts tile;
+      for (std::size_t part = 0; part < parts_; ++part) tile[part] = evaluator_.result(part);
+      fold_lines(tile, lines, lanes, 1, done, stack(lane));
+    }
+  }
+}
+
+// Leaves the state of one sequence's patch. Lanes fold equal subtrees, and their states are then
+// read as that many lines of one lane.
+void JoinWorker::fold_along(const Patch& patch) {
+  const Shelves row_stack{own_ + kernels_.row_stack, 1, kernels_.state_bytes};
+  for (int64 done = 0; done < patch.positions;) {
+    const int64 size =
+        std::min(bit_floor(patch.positions - done), kChunk * schedule_.longest_chunk);
+    const int64 lanes = std::min(size, kChunk);
+    const int64 span = size / lanes;
+    fold_lanes({patch.output, patch.position + done, lanes, span, span});
+    LinesOfParts tile;
+    for (std::size_t part = 0; part < parts_; ++part) {
+      tile[part] = lines_on(stack(0), level_of(span), part);
+      tile[part].pitch = kernels_.parts[part].bytes;
+    }
+    fold_lines(tile, lanes, 1, span, done, row_stack);
+    done += size;
+  }
+  close(row_stack, 1, patch.positions);
+}
+
+// Counts lines, each the states of `span` positions, into a stack that has taken `done`.
+void JoinWorker::fold_lines(const LinesOfParts& tile, int64 lines, int64 lanes, int64 span,
+                            int64 done, const Shelves& stack) {
+  checkpoint(lines * lanes);
+  for (int64 first = 0; first < lines;) {
+    int64 taken = bit_floor(lines - first);
+    while (done % (taken * span) != 0) taken /= 2;
+    for (std::size_t part = 0; part < parts_; ++part) {
+      states_[part] = tile[part];
+      states_[part].data += first * tile[part].pitch;
+    }
+    states_.fold(taken, lanes);
+    int64 level = level_of(taken * span);
+    for (; (done >> level & 1) != 0; ++level) join_after(stack, level, lanes);
+    put(stack, level, lanes);
+    first += taken;
+    done += taken * span;
+  }
+}
+
+// Leaves the states of all `length` positions that a stack has taken.
+void JoinWorker::close(const Shelves& stack, int64 lanes, int64 length) {
+  for (std::size_t part = 0; part < parts_; ++part) {
+    states_[part] = lines_on(stack, level_of(length), part);
+  }
+  for (length &= length - 1; length != 0; length &= length - 1) {
+    join_after(stack, level_of(length), lanes);
+  }
+}
+
+void JoinWorker::finish(Strip strip) {
+  if (call_.outputs[0].parameters.has_initial) {
+    LinesOfParts initial;
+    std::byte* chunk = own_ + kernels_.initial;
+    for (std::size_t part = 0; part < parts_; ++part, chunk += kMaxChunkBytes) {
+      initial[part] = initial_of(schedule_.problem, call_, kernels_.parts[part], chunk);
+    }
+    states_.join_after([&](std::size_t part) { return initial[part]; }, strip.count);
+  }
+  for (std::size_t part = 0; part < parts_; ++part) {
+    store(schedule_.problem, call_, kernels_.parts[part], states_[part], strip);
+  }
+}
+
+// Joins a shelf's states, on the left, to the current ones.
+void JoinWorker::join_after(const Shelves& shelves, int64 shelf, int64 lanes) {
+  states_.join_after([&](std::size_t part) { return lines_on(shelves, shelf, part); }, lanes);
+}
+
+// Writes exactly `lanes` of the current states, since other threads may own their neighbours.
+void JoinWorker::put(const Shelves& shelves, int64 shelf, int64 lanes) const {
+  for (std::size_t part = 0; part < parts_; ++part) {
+    const int64 bytes = kernels_.parts[part].bytes;
+    const int64 run = states_[part].step == 0 ? kChunk : lanes;
+    for (int64 lane = 0; lane < lanes; lane += run) {
+      std::memcpy(address(shelves, shelf, part) + lane * bytes, states_[part].data,
+                  static_cast<std::size_t>(std::min(run, lanes - lane) * bytes));
+    }
+  }
+}
+
+// Each later shelf is a further line.
+Lines JoinWorker::lines_on(const Shelves& shelves, int64 shelf, std::size_t part) const {
+  return {address(shelves, shelf, part), shelves.stride, kChunk * kernels_.parts[part].bytes, 0};
+}
+
+std::byte* JoinWorker::address(const Shelves& shelves, int64 shelf, std::size_t part) const {
+  const JoinKernels::Part& layout = kernels_.parts[part];
+  return shelves.data + shelf * shelves.stride + layout.before * shelves.lanes +
+         shelves.first_lane * layout.bytes;
+}
+
+JoinWorker::Shelves JoinWorker::stack(int64 first_lane) const {
+  const int64 lanes = schedule_.stack_lanes;
+  return {own_ + kernels_.stack, lanes, lanes * kernels_.state_bytes, first_lane};
+}
+
+JoinWorker::Shelves JoinWorker::partials(int64 first_output) const {
+  return {shared_ + schedule_.partials, schedule_.problem.outputs, schedule_.segment_bytes,
+          first_output};
+}
+
+}  // namespace axfold::detail::cpu

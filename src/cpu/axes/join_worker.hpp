@@ -1,0 +1,57 @@
+// To a traced join what Worker is to the built-in reducers.
+//
+// A tile has a line of lanes for each position. Its lines fold into one, which carries up a binary
+// counter.
+#pragma once
+
+#include "base/float_environment.hpp"
+#include "cpu/kernels/join_states.hpp"
+#include "cpu/tiles/evaluator.hpp"
+
+namespace axfold::detail::cpu {
+
+class JoinWorker {
+ public:
+  // `scratch` is the whole call's.
+  JoinWorker(const Schedule& schedule, const Call& call, std::byte* scratch, int number);
+
+  void fold_unit(int64 strip, int64 segment);
+  void merge_segments(Strip strip);
+  void finish_empty() const;
+
+ private:
+  // An array for each part, in each level of a stack or for each segment.
+  struct Shelves {
+    std::byte* data;
+    int64 lanes;  // in each array
+    int64 stride;
+    int64 first_lane = 0;
+  };
+
+  void fold_lanes(const Patch& patch);
+  void fold_along(const Patch& patch);
+  void fold_lines(const LinesOfParts& tile, int64 lines, int64 lanes, int64 span, int64 done,
+                  const Shelves& stack);
+  void close(const Shelves& stack, int64 lanes, int64 length);
+  void finish(Strip strip);
+
+  void join_after(const Shelves& shelves, int64 shelf, int64 lanes);
+
+  [[nodiscard]] Lines lines_on(const Shelves& shelves, int64 shelf, std::size_t part) const;
+  [[nodiscard]] std::byte* address(const Shelves& shelves, int64 shelf, std::size_t part) const;
+  void put(const Shelves& shelves, int64 shelf, int64 lanes) const;
+  [[nodiscard]] Shelves stack(int64 first_lane) const;
+  [[nodiscard]] Shelves partials(int64 first_output) const;
+
+  DefaultFloatEnvironment environment_;
+  const Schedule& schedule_;
+  const JoinKernels& kernels_;
+  const Call& call_;
+  std::byte* shared_;
+  std::byte* own_;
+  std::size_t parts_;
+  Evaluator evaluator_;
+  JoinStates states_;
+};
+
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,137 @@
+#include "cpu/axes/lanes.hpp"
+
+#include <algorithm>
+
+#include "base/interruption.hpp"
+#include "cpu/kernels/bits.hpp"
+#include "cpu/kernels/value.hpp"
+
+namespace axfold::detail::cpu {
+
+int64 Lanes::fold(const Patch& patch, int64 done, int64 end, int64 taken, int64 first_lane) const {
+  for (Patch rest = patch; done < end; done += rest.positions) {
+    rest = {patch.output, patch.position + done, patch.lanes, stretch_of(end - done, patch.lanes),
+            patch.spacing};
+    if (std::optional<Block> block = stager_.in_place(rest)) {
+      rest.positions = block->positions;
+      if (schedule_.lead != 0) block->ahead = lookahead(patch, rest);
+      taken = take(*block, taken, first_lane);
+      rest.positions = block->positions;
+      continue;
+    }
+    // Tiles end where batches do, so that the fused leaf can take over again.
+    const int64 batch = schedule_.tile_positions % kRowBatch == 0 ? kRowBatch : kColumnBatch;
+    const int64 misfit = schedule_.tile_positions > batch ? done % batch : 0;
+    rest.positions = std::min(rest.positions, schedule_.tile_positions - misfit);
+    const int64 before = taken;
+    for (int64 lane = 0; lane < patch.lanes; lane += schedule_.tile_lanes) {
+      rest.output = patch.output + lane;
+      rest.lanes = std::min(schedule_.tile_lanes, patch.lanes - lane);
+      taken = fold_tile(rest, lookahead(patch, rest), before, first_lane + lane);
+    }
+  }
+  return taken;
+}
+
+int64 Lanes::fold_tile(const Patch& patch, const Lookahead& ahead, int64 taken,
+                       int64 first_lane) const {
+  checkpoint(patch.lanes * patch.positions);
+  if (std::optional<Block> block = stager_.prepare(patch)) {
+    block->ahead = ahead;
+    return take(*block, taken, first_lane);
+  }
+  // Each fold prefetches a share of the next tile.
+  const auto folds = std::ssize(folds_);
+  const int64 share = patch.lanes * schedule_.element_bytes / folds;
+  const std::byte* next = ahead.data;
+  DType staged = schedule_.problem.folds[schedule_.staging_order[0]].accumulator;
+  Block block = stager_.tile(patch, folds_[schedule_.staging_order[0]]);
+  for (const std::size_t fold : schedule_.staging_order) {
+    const FoldKernels& kernels = folds_[fold];
+    const DType accumulator = schedule_.problem.folds[fold].accumulator;
+    if (staged != accumulator) block = stager_.tile(patch, kernels);
+    staged = accumulator;
+    if (next != nullptr) {
+      block.ahead = {next, share,
+                     ceil_div(kernels.values.vector_lanes * schedule_.element_bytes, folds)};
+      next = displaced(next, share * patch.positions);
+    }
+    kernels.vector.fold(parameters(fold), block, taken, stack(fold, first_lane));
+    block.ahead = {};
+  }
+  return taken + patch.positions;
+}
+
+int64 Lanes::take(Block& block, int64 taken, int64 first_lane) const {
+  checkpoint(block.lanes * block.positions);
+  if (schedule_.reading == Reading::fused) {
+    const FoldLeaf leaf = block.im.data != nullptr && schedule_.differences
+                              ? folds_[0].vector.fused_differences
+                              : schedule_.fused;
+    leaf(parameters(0), block, taken, stack(0, first_lane));
+    return taken + block.positions;
+  }
+  return taken + condense(block, taken, first_lane);
+}
+
+// Returns how many positions the block became.
+int64 Lanes::condense(Block& block, int64 taken, int64 first_lane) const {
+  // Several dense rows of narrow columns pass for one, and so leave several positions.
+  const int64 lanes = block.lanes;
+  const int64 row_bytes = lanes * schedule_.element_bytes;
+  int64 merged = 1;
+  if (schedule_.problem.pattern == Pattern::columns && block.re.position_stride == row_bytes) {
+    merged = std::min(kCondensedRowBytes / row_bytes, block.positions / kColumnBatch);
+    merged = bit_floor(std::max<int64>(merged, 1));
+  }
+  Block wide = block;
+  wide.lanes *= merged;
+  wide.re.position_stride *= merged;
+  wide.positions = std::min(block.positions / merged, schedule_.condenser.most_positions);
+  block.positions = wide.positions * merged;
+
+  const Intake& intake = schedule_.condensed;
+  std::byte* numbers = own_ + schedule_.condensate;
+  std::byte* converted = own_ + schedule_.condensate_as_lanes;
+  schedule_.condenser.condense(wide, numbers);
+  intake.copiers.convert(
+      {numbers, 1, 0, wide.lanes, intake.element_bytes, converted, 0, converted, 0});
+  const Plane plane{converted, lanes * intake.lane_bytes, intake.lane_bytes};
+  folds_[0].vector.fold(parameters(0), block_of({plane}, lanes, merged), taken,
+                        stack(0, first_lane));
+  return merged;
+}
+
+Lookahead Lanes::lookahead(const Patch& whole, const Patch& part) const {
+  if (schedule_.lead == 0) return {};
+  const int64 size = schedule_.element_bytes;
+  const int64 outputs = schedule_.along() ? schedule_.strip_width : whole.lanes;
+  const int64 read = part.position * outputs + (part.output - whole.output) * part.positions;
+  const int64 offset = schedule_.leader.kept.offset(whole.output) + read * size + schedule_.lead;
+  const bool rows = schedule_.problem.pattern == Pattern::rows;
+  return {displaced(call_.inputs[schedule_.problem.leader], offset),
+          (rows ? part.positions : part.lanes) * size, schedule_.vector_lanes * size};
+}
+
+std::byte* Lanes::close(std::size_t fold, int64 lanes, int64 taken) const {
+  const Stack levels = stack(fold);
+  const auto level_of = [&](int64 size) {
+    return levels.data + (levels_for(size) - 1) * levels.level_stride;
+  };
+  int64 covered = taken & -taken;
+  while (covered != taken) {
+    const int64 left = (taken - covered) & (covered - taken);
+    folds_[fold].vector.join(parameters(fold), level_of(left), level_of(covered), lanes, left,
+                             covered);
+    covered += left;
+  }
+  return level_of(taken);
+}
+
+Stack Lanes::stack(std::size_t fold, int64 first_lane) const {
+  const int64 state_bytes = folds_[fold].vector.state_bytes;
+  return {own_ + folds_[fold].stack + first_lane * state_bytes,
+          schedule_.stack_lanes * state_bytes};
+}
+
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,35 @@
+// Presents any input to the leaves as planes: in place where it can, else copied into a tile that
+// stays in the L1 cache. It knows no reducer.
+#pragma once
+
+#include <optional>
+
+#include "cpu/tiles/evaluator.hpp"
+
+namespace axfold::detail::cpu {
+
+class Stager {
+ public:
+  Stager(const Schedule& schedule, const Call& call, std::byte* scratch);
+
+  // As many of the first positions as the schedule's fused leaf or condenser should read in place.
+  [[nodiscard]] std::optional<Block> in_place(const Patch& patch) const;
+
+  // Gathers a patch that fits a tile, or computes an expression's values for `tile` or `line` to
+  // present. Returns them if the fused leaf or condenser can take them.
+  std::optional<Block> prepare(const Patch& patch) const;  // NOLINT(modernize-use-nodiscard)
+
+  // For VectorLeaves::fold. The patch must fit a tile, which the next call overwrites.
+  [[nodiscard]] Block tile(const Patch& patch, const FoldKernels& kernels) const;
+
+  // For ScalarLeaves::fold.
+  [[nodiscard]] Block line(const Patch& patch, const FoldKernels& kernels) const;
+
+ private:
+  const Schedule& schedule_;
+  const Call& call_;
+  std::byte* scratch_;
+  std::optional<Evaluator> evaluator_;
+};
+
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,71 @@
+// The current states of a traced join, and the runs of it that replace them.
+#pragma once
+
+#include <array>
+
+#include "base/dtypes.hpp"
+#include "cpu/kernels/kernels.hpp"
+
+namespace axfold::detail::cpu {
+
+using LinesOfParts = std::array<Lines, 2 * kMaxOperands>;
+
+class JoinStates {
+ public:
+  // `scratch` is the worker's own.
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the first step sets the states
+  JoinStates(const JoinKernels& kernels, const Call& call, std::byte* scratch)
+      : kernels_(kernels),
+        machine_(kernels.tape, call.join_scalars, scratch + kernels.machine, kernels.elements) {}
+
+  Lines& operator[](std::size_t part) { return states_[part]; }
+  const Lines& operator[](std::size_t part) const { return states_[part]; }
+
+  // Folds a power of two of lines into one. A run takes the even lines as the left states and the
+  // odd lines as the right, and so folds a whole level of every lane's tree.
+  void fold(int64 lines, int64 lanes) {
+    for (int64 pairs = lines / 2; pairs > 0; pairs /= 2) {
+      join([&](std::size_t part) { return every_other(states_[part], 0); },
+           [&](std::size_t part) { return every_other(states_[part], 1); }, pairs, lanes);
+    }
+  }
+
+  // Joins the line earlier(part), on the left, to the current one.
+  template <class Earlier>
+  void join_after(const Earlier& earlier, int64 lanes) {
+    join(earlier, [&](std::size_t part) { return states_[part]; }, 1, lanes);
+  }
+
+ private:
+  static Lines every_other(const Lines& lines, int64 first) {
+    return {lines.data + first * lines.pitch, 2 * lines.pitch, lines.step, lines.ahead};
+  }
+
+  template <class Left, class Right>
+  void join(const Left& left, const Right& right, int64 lines, int64 lanes) {
+    for (std::size_t i = 0; i < kernels_.leaf_parts.size(); ++i) {
+      const Tape::Leaf& leaf = kernels_.tape.leaves[i];
+      const std::size_t part = kernels_.leaf_parts[i];
+      machine_[leaf] = leaf.instruction.op == Op::left ? left(part) : right(part);
+    }
+    into_twins_ = !into_twins_;
+    machine_.run(lines, lanes, into_twins_);
+    const std::size_t parts = kernels_.parts.size();
+    for (std::size_t part = 0; part < parts; ++part) states_[part] = machine_.result(part);
+  }
+
+  const JoinKernels& kernels_;
+  Machine machine_;
+  LinesOfParts states_;
+  bool into_twins_ = false;
+};
+
+// One part of an initial value, spread over `chunk`.
+inline Lines initial_of(const Problem& problem, const Call& call, const JoinKernels::Part& part,
+                        std::byte* chunk) {
+  const DType type = real_part_of(problem.folds[part.operand].accumulator);
+  return spread(call.outputs[part.operand].parameters.initial + part.part * part.bytes, type,
+                chunk);
+}
+
+}  // namespace axfold::detail::cpu

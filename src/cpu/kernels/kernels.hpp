@@ -1,0 +1,94 @@
+// The compiled code that runs a problem, and where in the scratch memory each part of it works.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "cpu/kernels/leaves.hpp"
+#include "cpu/kernels/scalar.hpp"
+#include "cpu/kernels/tile_program.hpp"
+#include "plan/problem.hpp"
+
+namespace axfold::detail::cpu {
+
+// The most positions that a lane of the problem's leaves may take.
+inline int64 longest_lane(const Problem& problem) {
+  return std::ranges::any_of(problem.folds, &Fold::is_range_safe) ? kMaxRangeSafeLaneLength
+                                                                  : kMaxLaneLength;
+}
+
+// How elements of one type become lanes of another.
+struct Intake {
+  Intake() = default;
+  Intake(const Target& target, DType stored, DType lane);
+
+  Copiers copiers{};
+  bool stored_as_lanes = false;  // whether they need no conversion
+  int64 parts = 1;               // 2 if complex
+  int64 element_bytes = 0;
+  int64 lane_bytes = 0;
+  int64 vector_lanes = 0;
+};
+
+// All that runs one fold.
+struct FoldKernels {
+  // The leaf that reads adjacent lanes of the input where they are, if there is one.
+  [[nodiscard]] FoldLeaf in_place_columns() const {
+    return values.stored_as_lanes && values.parts == 1 ? vector.fold : vector.fused_columns;
+  }
+
+  VectorLeaves vector;
+  ScalarLeaves scalar;
+  bool finishes_in_place;        // whether results need no conversion
+  Narrower narrow;               // stores adjacent results faster than the scalar leaf; may be null
+  Intake values;                 // of the input, or of a part of the expression's result
+  std::array<Intake, 2> others;  // of the inputs after those of the values
+
+  int64 stack;     // offset in a worker's scratch of the lanes' stack
+  int64 states;    // offset in a worker's scratch of scalar states, when going along
+  int64 partials;  // offset among one segment's partial states
+  int64 nodes;     // offset in the call's scratch, if the sequences cross memory
+};
+
+// All that computes the values of an expression.
+struct ValueKernels {
+  struct Input {
+    Intake intake;
+    int64 buffer = 0;  // offset in a worker's scratch, for what cannot be read in place
+  };
+
+  ValueKernels(const Problem& problem, const Program& program, const Target& target);
+
+  Tape tape;
+  std::vector<Input> inputs;  // for each of the tape's leaves
+  // Whether a tile's lines are lanes, or positions. The operands of a join always have the latter.
+  Pattern lines_are;
+  int64 machine = 0;  // offset in a worker's scratch
+  int64 elements = 0;
+};
+
+// All that runs a traced join. Some lanes' states are an array for each part of each operand.
+struct JoinKernels {
+  struct Part {
+    std::size_t operand;
+    int64 part;    // 1 if imaginary
+    int64 bytes;   // for each lane
+    int64 before;  // the bytes of the parts before it
+  };
+
+  JoinKernels(const Problem& problem, const Target& target);
+
+  Tape tape;
+  std::vector<Part> parts;
+  std::vector<std::size_t> leaf_parts;  // for each of the tape's leaves
+  int64 state_bytes = 0;
+
+  // Offsets in a worker's scratch.
+  int64 machine = 0;
+  int64 initial = 0;
+  int64 stack = 0;
+  int64 row_stack = 0;  // of one lane, when going along
+  int64 elements = 0;
+};
+
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,61 @@
+// The loops that run a Program's operations over tiles, and what they are handed.
+//
+// In a tile, a bool is 0 or 1, and it and the integers narrower than int32 are held as int32.
+//
+// Code compiled for a wide instruction set includes this file, so it defines no functions.
+#pragma once
+
+#include "cpu/kernels/leaves.hpp"
+#include "plan/program.hpp"
+
+namespace axfold::detail::cpu {
+
+// Primitives read and write lines in whole chunks of this many elements. Every operation is defined
+// for any argument, so what lies past a line's end does no harm.
+inline constexpr int64 kChunk = 16;
+inline constexpr int64 kMaxChunkBytes = kChunk * 8;
+
+template <class T>
+using Held = If<NarrowFloat<T>, float, If<(sizeof(T) < 4), int32, T>>;
+
+// Lines of adjacent numbers, at any alignment. What is broadcast is not expanded: it has a stride
+// of 0. Strides are in bytes.
+struct Lines {
+  const std::byte* data;
+  int64 pitch;  // from one line to the next
+  int64 step;   // from one chunk to the next; with 0, a line's one chunk is all the same number
+  int64 ahead;  // how far beyond each read to prefetch; 0 for none
+};
+
+// Where a primitive writes, line after line. It overlaps no argument.
+struct Sweep {
+  std::byte* to;
+  int64 pitch;
+  int64 lines;
+  int64 chunks;  // in each line
+};
+
+// Ignores the arguments that its operation lacks.
+using Primitive = void (*)(const Sweep&, const Lines&, const Lines&, const Lines&);
+
+// Lines of evenly spaced int64 values. Each is written in whole vectors, in order.
+struct Ramp {
+  int64 first;
+  int64 lines;
+  int64 line_step;
+  int64 count;  // in each line
+  int64 step;
+  std::byte* to;
+  int64 pitch;
+};
+
+// Those compiled for one instruction set.
+struct Primitives {
+  // For an operation after `cast`, whose last argument is held as `held`.
+  Primitive (*operation)(Op, DType held);
+  // To the way that `type` is held. With one type twice, it copies.
+  Primitive (*cast)(DType held, DType type);
+  void (*ramp)(const Ramp&);
+};
+
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,105 @@
+#include "cpu/kernels/scalar.hpp"
+
+#include <bit>
+
+#include "cpu/kernels/value.hpp"
+
+namespace axfold::detail::cpu {
+namespace {
+
+template <class To, class From>
+void store_results(const std::byte* results, int64 count, std::byte* to, int64 stride) {
+  const auto* from = reinterpret_cast<const From*>(results);
+  constexpr int64 kSize = sizeof(To);
+  if (stride == kSize) {  // on its own, so that it is vectorised
+    for (int64 i = 0; i < count; ++i) write(to + i * kSize, to_result<To>(from[i]));
+  } else {
+    for (int64 i = 0; i < count; ++i) write(to + i * stride, to_result<To>(from[i]));
+  }
+}
+
+template <class From>
+auto find_store(DType result) {
+  return visit_dtype(result, []<class To>(std::type_identity<To>) -> decltype(ScalarLeaves::store) {
+    constexpr bool kIntegral = Integer<To> || kSame<To, Boolean>;
+    if constexpr ((kIsComplex<From> && !kIsComplex<To>) || (kIntegral && !Integer<From>) ||
+                  (NarrowFloat<To> && sizeof(To) == 1)) {
+      return nullptr;  // the checks never ask for these
+    } else {
+      return store_results<To, From>;
+    }
+  });
+}
+
+template <class Recipe>
+struct Serial {
+  using Lane = typename Recipe::Lane;
+  using Reducer = typename ScalarTypes<Recipe>::Reducer;
+  using State = typename ScalarTypes<Recipe>::State;
+  using Result = typename ScalarTypes<Recipe>::Result;
+  static_assert(sizeof(State) <= kMostStateBytes && sizeof(Result) <= kMaxResultBytes);
+
+  static void fold(const Parameters& parameters, const Block& block, std::byte* state) {
+    // Straight-line code pays only where an element costs less than the counter does.
+    constexpr int kBatch = sizeof(State) == sizeof(Lane) ? 8 : 2;
+    constexpr int kDepth = std::bit_width(uint64{kMaxScalarLength / kBatch});
+    const auto reducer = make_reducer<Reducer>(parameters);
+    const auto element = [&](int64 position) AXFOLD_INLINE_LAMBDA {
+      const auto part = [&](const Plane& plane) AXFOLD_INLINE_LAMBDA {
+        return read<Lane>(plane.data + position * plane.position_stride);
+      };
+      return reducer.lift(assemble<typename Reducer::Value>(block, part));
+    };
+    write(state, fold_many<kBatch, kDepth>(reducer, element, block.positions));
+  }
+
+  static void merge(const Parameters& parameters, std::byte* states, int64 stride, int64 span,
+                    int64 length) {
+    const auto reducer = make_reducer<Reducer>(parameters);
+    for (; span < length; span *= 2, stride *= 2) {
+      for (int64 left = 0; (left + 1) * span < length; left += 2) {
+        std::byte* state = states + left * stride;
+        const Sizes<int64> sizes{span, lesser(span, length - (left + 1) * span)};
+        write(state, combine(reducer, read<State>(state), read<State>(state + stride), sizes));
+      }
+    }
+  }
+
+  static void finish(const Parameters& parameters, const std::byte* state, int64 length,
+                     std::byte* result) {
+    const auto reducer = make_reducer<Reducer>(parameters);
+    write<Result>(result,
+                  length == 0 ? reducer.empty() : reducer.finish(read<State>(state), length));
+  }
+
+  static bool in_range([[maybe_unused]] const std::byte* state) {
+    if constexpr (ShowsRange<Reducer>) return Reducer::in_range(read<State>(state));
+    return false;  // a product's state cannot show it
+  }
+
+  static ScalarLeaves leaves(DType result) {
+    ScalarLeaves found{
+        sizeof(State), sizeof(Result), fold, merge, finish, find_store<Result>(result), {}, {}};
+    if constexpr (Recipe::kCanLeaveRange) found.in_range = in_range;
+    if constexpr (requires(State state) { Reducer::settled(state); }) {
+      found.settled = [](const std::byte* state) { return Reducer::settled(read<State>(state)); };
+    }
+    return found;
+  }
+};
+
+}  // namespace
+
+ScalarLeaves scalar_leaves(const Fold& fold, Wrapping wrapping) {
+  ScalarLeaves leaves{};
+  visit_recipe(fold, wrapping,
+               [&]<class Recipe>(Recipe) { leaves = Serial<Recipe>::leaves(fold.result); });
+  return leaves;
+}
+
+decltype(ScalarLeaves::fold) squaring_fold(DType lane) {
+  return lane == DType::float32 ? Serial<SumOfSquares<float>>::fold
+                                : Serial<SumOfSquares<double>>::fold;
+}
+
+}  // namespace axfold::detail::cpu

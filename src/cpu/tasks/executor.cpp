@@ -1,0 +1,59 @@
+#include "cpu/tasks/executor.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+
+namespace axfold::detail::cpu {
+namespace {
+
+// Shared with the helpers, which may start long after the caller has returned.
+class SharedJob {
+ public:
+  SharedJob(std::int64_t tasks, Tasks::Function function, const void* context)
+      : tasks_(tasks, function, context) {}
+
+  void help(int worker) {
+    std::unique_lock lock(mutex_);
+    ++helping_;
+    lock.unlock();
+    tasks_.work(worker);
+    lock.lock();
+    if (--helping_ == 0) helpers_left_.notify_one();
+  }
+
+  // After this no task is running, and none will start.
+  void lead() {
+    tasks_.work(0);
+    std::unique_lock lock(mutex_);
+    helpers_left_.wait(lock, [&] { return helping_ == 0; });
+    tasks_.rethrow_failure();
+  }
+
+ private:
+  Tasks tasks_;
+  std::mutex mutex_;
+  std::condition_variable helpers_left_;
+  int helping_ = 0;
+};
+
+}  // namespace
+
+void run_tasks(Executor& executor, int threads, std::int64_t tasks, Tasks::Function function,
+               const void* context) {
+  std::shared_ptr<SharedJob> job;
+  try {
+    const auto helpers = std::min<std::int64_t>({threads - 1, tasks - 1, executor.threads()});
+    if (helpers > 0) job = std::make_shared<SharedJob>(tasks, function, context);
+    for (int worker = 1; worker <= helpers; ++worker) {
+      executor.submit([job, worker] { job->help(worker); });
+    }
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
+    // Results may be written already, so the call goes on with the helpers that it has.
+  }
+  if (!job) return run_tasks(1, tasks, function, context);
+  job->lead();
+}
+
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,205 @@
+#include "cpu/tasks/pool.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "axfold/error.hpp"
+#include "cpu/tasks/processors.hpp"
+
+namespace axfold::detail::cpu {
+namespace {
+
+// About what it costs to sleep and be woken.
+constexpr std::chrono::microseconds kSpin{50};
+
+// Waking is a system call for each thread, so each that starts work wakes the next few.
+constexpr int kWokenByEach = 2;
+
+// Gives up after kSpin. It yields, since the thread that it waits for may need this processor.
+template <class Condition>
+bool spin_until(const Condition& holds) {
+  using Clock = std::chrono::steady_clock;
+  if (holds()) return true;
+  for (const auto deadline = Clock::now() + kSpin; Clock::now() < deadline;) {
+    std::this_thread::yield();
+    if (holds()) return true;
+  }
+  return false;
+}
+
+// All threads want the mutex at once, each for a moment. Asleep, they would wake one by one.
+void acquire(std::unique_lock<std::mutex>& lock) {
+  if (!spin_until([&] { return lock.try_lock(); })) lock.lock();
+}
+
+struct Job {
+  Tasks tasks;
+  int threads;
+
+  // Written under the pool's mutex.
+  int joined = 1;
+  std::atomic<int> helping{0};
+  Job* later = nullptr;
+  std::condition_variable helpers_left{};
+
+  [[nodiscard]] bool wants_help() const { return joined < threads && tasks.are_left(); }
+};
+
+class Pool;
+
+// Not a function's static, whose guard a fork could catch locked.
+constinit std::atomic<Pool*> current_pool{nullptr};
+
+// Never destroyed, so that a reduction may run while the process exits.
+class Pool {
+ public:
+  void run(Job& job) {
+    std::unique_lock lock(mutex_, std::defer_lock);
+    acquire(lock);
+    grow(job.threads - 1);
+    *link_to(nullptr) = &job;
+    ++posts_;
+    unlock_and_recruit(lock);
+
+    job.tasks.work(0);
+    refuse_in_child();
+
+    const auto helpers_have_left = [&] { return job.helping == 0; };
+    spin_until(helpers_have_left);
+    acquire(lock);
+    *link_to(&job) = job.later;
+    // Only this thread can learn of an interruption, and the helpers' tasks may be long.
+    while (!job.helpers_left.wait_for(lock, Interruption::kPeriod / 2, helpers_have_left)) {
+      lock.unlock();
+      if (Interruption* interruption = Interruption::current()) interruption->poll_if_due();
+      refuse_in_child();
+      lock.lock();
+    }
+  }
+
+ private:
+  // A poll runs the program's signal handlers, which may fork.
+  void refuse_in_child() const {
+    if (current_pool.load() == this) return;
+    throw Error(Error::Kind::device, "the process forked during the call, and lost its threads");
+  }
+
+  [[nodiscard]] Job* job_in_need() const {
+    Job* job = jobs_;
+    while (job != nullptr && !job->wants_help()) job = job->later;
+    return job;
+  }
+
+  void unlock_and_recruit(std::unique_lock<std::mutex>& lock) {
+    const Job* job = job_in_need();
+    const int missing = job == nullptr ? 0 : job->threads - job->joined - spinning_;
+    lock.unlock();
+    for (int woken = 0; woken < std::min(missing, kWokenByEach); ++woken) job_posted_.notify_one();
+  }
+
+  Job** link_to(const Job* job) {
+    Job** link = &jobs_;
+    while (*link != job) link = &(*link)->later;
+    return link;
+  }
+
+  // If the system refuses a thread, the others take its tasks and the next job asks again.
+  void grow(int size) {
+    if (size_ >= size) return;
+    // New threads inherit the mask, which leaves the program's signals to its own threads. Faults
+    // go to the thread that made them, and must reach the program's handlers.
+    sigset_t blocked;
+    sigset_t saved;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_BLOCK, &blocked, &saved);
+    const auto start = [](void* pool) -> void* { static_cast<Pool*>(pool)->serve(); };
+    for (pthread_t thread{}; size_ < size && pthread_create(&thread, nullptr, start, this) == 0;) {
+      undo_openmp_binding(thread);
+      pthread_detach(thread);
+      ++size_;
+    }
+    pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+  }
+
+  [[noreturn]] void serve() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      Job* job = job_in_need();
+      if (job == nullptr) {
+        job_posted_.wait(lock);
+        continue;
+      }
+      const int worker = job->joined++;
+      ++job->helping;
+      unlock_and_recruit(lock);
+      job->tasks.work(worker);
+      acquire(lock);
+      if (--job->helping == 0) job->helpers_left.notify_one();
+      if (job_in_need() == nullptr) linger(lock);
+    }
+  }
+
+  // A job is often followed at once by its second pass, or by another call.
+  void linger(std::unique_lock<std::mutex>& lock) {
+    const unsigned seen = posts_;
+    ++spinning_;
+    lock.unlock();
+    spin_until([&] { return posts_ != seen; });
+    acquire(lock);
+    --spinning_;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable job_posted_;
+  Job* jobs_ = nullptr;
+  int size_ = 0;
+  int spinning_ = 0;
+  std::atomic<unsigned> posts_{0};
+};
+
+Pool& pool() {
+  Pool* existing = current_pool.load();
+  if (existing != nullptr) return *existing;
+  auto made = std::make_unique<Pool>();
+  return current_pool.compare_exchange_strong(existing, made.get()) ? *made.release() : *existing;
+}
+
+// A child has none of the threads, and the mutex may be held by one of them: it abandons the pool.
+[[gnu::constructor]] void handle_forks() {
+  pthread_atfork(nullptr, nullptr, [] { current_pool.store(nullptr); });
+}
+
+}  // namespace
+
+void Tasks::work(int worker) noexcept {
+  const Interruption::Scope shared(interruption_);
+  try {
+    for (std::int64_t task = 0; (task = next_.fetch_add(1, std::memory_order_relaxed)) < count_;) {
+      function_(context_, worker, task);
+    }
+  } catch (...) {
+    next_ = count_;
+    if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+  }
+}
+
+void run_tasks(int threads, std::int64_t tasks, Tasks::Function function, const void* context) {
+  if (threads <= 1 || tasks <= 1) {
+    for (std::int64_t task = 0; task < tasks; ++task) function(context, 0, task);
+    return;
+  }
+  Job job{{tasks, function, context}, static_cast<int>(std::min<std::int64_t>(threads, tasks))};
+  pool().run(job);
+  job.tasks.rethrow_failure();
+}
+
+}  // namespace axfold::detail::cpu

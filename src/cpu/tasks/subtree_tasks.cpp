@@ -1,0 +1,79 @@
+#include "cpu/tasks/subtree_tasks.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "axfold/reducer.hpp"
+#include "cpu/kernels/bits.hpp"
+#include "cpu/tasks/executor.hpp"
+
+namespace axfold::detail::cpu {
+namespace {
+
+// A piece outweighs starting its streams, and joining its states while the other threads wait.
+constexpr int64 kSmallestPieceBytes = 256 << 10;
+constexpr int64 kReadPerJoinedByte = 32;
+constexpr int64 kFewestPiecesPerThread = 4;
+
+}  // namespace
+
+SubtreeTasks::SubtreeTasks(std::span<const Subtree> subtrees, int threads, int64 position_bytes,
+                           int64 shelf_bytes)
+    : subtrees_(subtrees.begin(), subtrees.end()), threads_(threads) {
+  const int64 length = subtrees.back().first + subtrees.back().length;
+  const int64 bytes = std::max(kSmallestPieceBytes, kReadPerJoinedByte * threads * shelf_bytes);
+  const int64 shortest = bit_ceil(ceil_div(bytes, position_bytes));
+  if (length / shortest < kFewestPiecesPerThread * threads) threads_ = 1;
+  if (threads_ == 1) {
+    pieces_ = subtrees_;
+    return;
+  }
+  std::ranges::sort(subtrees_, std::greater{}, &Subtree::length);
+  cut(shortest);
+  add_shelves(shelf_bytes);
+}
+
+// A subtree's pieces never grow, so each is aligned.
+void SubtreeTasks::cut(int64 shortest) {
+  int64 left = 0;
+  for (const Subtree& subtree : subtrees_) left += subtree.length;
+  for (const Subtree& subtree : subtrees_) {
+    for (int64 done = 0; done < subtree.length;) {
+      const int64 share = std::max(bit_floor(2 * left / (3 * int64{threads_})), shortest);
+      const int64 length = std::min(share, bit_floor(subtree.length - done));
+      pieces_.push_back({subtree.first + done, length, done == 0 ? subtree.shelf : nullptr});
+      done += length;
+      left -= length;
+    }
+  }
+}
+
+void SubtreeTasks::add_shelves(int64 shelf_bytes) {
+  const auto pitch = round_up(static_cast<std::size_t>(shelf_bytes), kMaxStateBytes);
+  std::size_t room = (pieces_.size() - subtrees_.size()) * pitch + kMaxStateBytes;
+  void* data = shelves_.emplace(Dims{room}, DType::uint8).mutable_data();
+  auto* next = static_cast<char*>(std::align(kMaxStateBytes, 0, data, room));
+  for (Subtree& piece : pieces_) {
+    if (piece.shelf == nullptr) piece.shelf = std::exchange(next, next + pitch);
+  }
+}
+
+void SubtreeTasks::run(Executor* executor, const FoldPiece& fold, const JoinPieces& join) const {
+  parallel_for(executor, threads_, std::ssize(pieces_),
+               [&](int /*worker*/, int64 task) { fold(pieces_[static_cast<std::size_t>(task)]); });
+  auto next = pieces_.begin();
+  std::vector<Subtree> stack;
+  for (const Subtree& subtree : subtrees_) {
+    stack = {*next++};
+    while (stack[0].length < subtree.length) {
+      Subtree right = *next++;
+      for (; !stack.empty() && stack.back().length == right.length; stack.pop_back()) {
+        join(stack.back().shelf, right.shelf, right.length);
+        right = {stack.back().first, 2 * right.length, stack.back().shelf};
+      }
+      stack.push_back(right);
+    }
+  }
+}
+
+}  // namespace axfold::detail::cpu

@@ -1,0 +1,35 @@
+// Computes an expression's values for one tile at a time.
+#pragma once
+
+#include "cpu/tiles/input_reader.hpp"
+
+namespace axfold::detail::cpu {
+
+class Evaluator {
+ public:
+  // `scratch` is the worker's own.
+  Evaluator(const Schedule& schedule, const ValueKernels& kernels, const Call& call,
+            std::byte* scratch);
+
+  // The patch must fit a tile, or be a line for the scalar leaves. All below is about the last one.
+  void evaluate(const Patch& patch) const;
+
+  // Each part of each result has an index.
+  [[nodiscard]] const Lines& result(std::size_t index) const { return machine_.result(index); }
+
+  // The one result, as Source presents an input.
+  [[nodiscard]] Parts tile(const Patch& patch, const Intake& intake) const;
+  [[nodiscard]] Parts line(const Patch& patch, const Intake& intake) const;
+
+ private:
+  template <class Present>
+  Parts each_part(const Present& present) const;
+
+  const Schedule& schedule_;
+  const ValueKernels& kernels_;
+  const Call& call_;
+  std::byte* scratch_;
+  Machine machine_;
+};
+
+}  // namespace axfold::detail::cpu

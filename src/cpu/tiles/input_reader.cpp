@@ -1,0 +1,353 @@
+#include "cpu/tiles/input_reader.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "cpu/kernels/target.hpp"
+#include "cpu/kernels/value.hpp"
+#include "cpu/tiles/gather.hpp"
+
+namespace axfold::detail::cpu {
+namespace {
+
+// The hardware prefetches long runs best on its own. Over short ones, software goes about this far.
+constexpr int64 kUnaidedRunBytes = 2048;
+constexpr int64 kAheadOverRuns = 4096;
+// A copy comes in bursts, between which the hardware loses its lead.
+constexpr int64 kAheadOfCopy = 512;
+
+// The flags where there is no mask: no type reads these bytes as zero, subnormal or NaN.
+alignas(kCacheLine) constexpr auto kAllKept = [] {
+  std::array<std::byte, kCacheLine> bytes{};
+  bytes.fill(std::byte{0x3F});
+  return bytes;
+}();
+
+Lookahead mirror(const Plane& plane, int64 distance, int64 row_stride) {
+  return {distance == 0 ? nullptr : displaced(plane.data, distance), row_stride, 0};
+}
+
+}  // namespace
+
+Block block_of(const Parts& values, int64 lanes, int64 positions, const Lookahead& ahead) {
+  return {values[0], values[1], {},     {kAllKept.data(), 0, 0}, lanes, positions, ahead, 0,
+          0,         0,         nullptr};
+}
+
+// The patch's first element and the strides from there.
+Source::Corner Source::corner(const Patch& patch) const {
+  const int64 step = operand_.reduced.inner().stride;
+  return {operand_.kept.offset(patch.output) + operand_.reduced.offset(patch.position), step,
+          patch.spacing == 0 ? operand_.kept.inner().stride : patch.spacing * step};
+}
+
+Plane Source::plane_at(const Corner& corner) const {
+  return {data_ + corner.offset, corner.position_stride, corner.lane_stride};
+}
+
+// For how many of the patch's positions those strides hold in every lane.
+int64 Source::regular_positions(const Patch& patch) const {
+  if (patch.spacing == 0 && patch.lanes > run_from(operand_.kept, patch.output)) return 0;
+  const int64 run = run_from(operand_.reduced, patch.position);
+  return std::clamp<int64>(run - (patch.lanes - 1) * patch.spacing, 0, patch.positions);
+}
+
+// For how many of a regular plane's positions whole vectors of lanes stay within the extent.
+int64 Source::readable_positions(const Corner& plane, int64 lanes, int64 positions) const {
+  const int64 start = plane.offset;
+  const int64 across = (round_up(lanes, vector_lanes_) - 1) * plane.lane_stride;
+  const int64 below = start + std::min<int64>(across, 0) - operand_.extent.begin;
+  const int64 above = operand_.extent.end - (start + std::max<int64>(across, 0) + element_bytes_);
+  if (below < 0 || above < 0) return 0;
+  const int64 room = plane.position_stride < 0 ? below : above;
+  const int64 step = std::abs(plane.position_stride);
+  return (positions - 1) * step <= room ? positions : room / step + 1;
+}
+
+bool Source::lanes_are_nearer(const Corner& plane) const {
+  return operand_.is_index || plane.lane_stride == 0 ||
+         (plane.position_stride != 0 &&
+          std::abs(plane.lane_stride) < std::abs(plane.position_stride));
+}
+
+// Whether a regular plane can be transposed straight from the input.
+bool Source::can_transpose(const Patch& patch, const Corner& plane) const {
+  const int64 padded = round_up(patch.positions, kTransposedBytes / lane_bytes_);
+  return stored_as_lanes_ && plane.position_stride == element_bytes_ &&
+         readable_positions(plane, patch.lanes, padded) == padded;
+}
+
+// Whether lines of adjacent lanes stay within the extent when read in chunks, singly or as one.
+bool Source::has_whole_chunks(int64 offset, Walk::Axis outer, int64 count) const {
+  const int64 last_line = offset + std::max<int64>((outer.size - 1) * outer.stride, 0);
+  return last_line + (count % kChunk == 0 ? count : count + kChunk) * lane_bytes_ <=
+         operand_.extent.end;
+}
+
+// For reading `together` runs of `run_bytes` side by side, and then the next such group.
+int64 Source::prefetch_distance(int64 run_bytes, int64 together, int64 stride) const {
+  const bool is_led = schedule_.lead != 0 && &operand_ == &schedule_.leader;
+  if (!schedule_.prefetches || is_led || run_bytes >= kUnaidedRunBytes || stride == 0) return 0;
+  const int64 group = together * stride;
+  return std::abs(group) >= kAheadOverRuns ? group
+                                           : ceil_div(kAheadOverRuns, std::abs(group)) * group;
+}
+
+int64 Source::ahead_by_rows(const Patch& patch) const {
+  const auto [run, step] = operand_.reduced.inner();
+  if (patch.spacing != 0)
+    return prefetch_distance(patch.spacing * std::abs(step), patch.lanes, patch.spacing * step);
+  return prefetch_distance(run * std::abs(step), vector_lanes_, operand_.kept.inner().stride);
+}
+
+int64 Source::ahead_by_columns() const {
+  const int64 run_bytes = schedule_.strip_width * std::abs(operand_.kept.inner().stride);
+  return prefetch_distance(run_bytes, kColumnBatch, operand_.reduced.inner().stride);
+}
+
+int64 Source::ahead_by_pattern(const Patch& patch) const {
+  const bool rows = schedule_.problem.pattern == Pattern::rows || schedule_.along();
+  return rows ? ahead_by_rows(patch) : ahead_by_columns();
+}
+
+Block Source::in_place(const Patch& patch) const {
+  const Corner start = corner(patch);
+  const Plane plane = plane_at(start);
+  const bool rows = schedule_.problem.pattern == Pattern::rows && vector_lanes_ > 1;
+  const int64 granule = schedule_.granule;
+  int64 positions = regular_positions(patch);
+  if (rows) {
+    const int64 padded =
+        positions + (positions % greater<int64>(granule, kRowBatch) == 0 ? 0 : granule - 1);
+    const int64 readable = readable_positions(start, patch.lanes, padded);
+    if (readable < padded)
+      positions = std::min(positions, readable) & -greater<int64>(granule, kRowBatch);
+    // The next block must start with a batch.
+    if (positions < patch.positions) positions -= positions % kRowBatch;
+  } else {
+    positions = readable_positions(start, patch.lanes + granule - 1, positions);
+  }
+  const Lookahead ahead = rows ? mirror(plane, ahead_by_rows(patch), plane.lane_stride)
+                               : mirror(plane, ahead_by_columns(), plane.position_stride);
+  return block_of({plane}, patch.lanes, positions, ahead);
+}
+
+Block Source::gathered(const Patch& patch, std::byte* buffer) const {
+  const int64 pitch = schedule_.gathered_pitch;
+  const int64 count = patch.spacing == 0 ? patch.lanes : schedule_.strip_width;
+  const int64 subtrees = patch.lanes / count;
+  const Walk& walk = operand_.reduced;
+  const Stretch outputs{operand_.kept, patch.output, count};
+  Stretch positions{walk, patch.position, patch.positions};
+  Gathering where{data_, data_ + operand_.extent.end, 0, buffer, pitch};
+
+  if (schedule_.problem.pattern == Pattern::columns) {
+    Walk side_by_side;
+    if (subtrees > 1) {
+      side_by_side.append({subtrees, patch.spacing * walk.inner().stride});
+      side_by_side.append({count, element_bytes_});
+      where.data += operand_.kept.offset(patch.output);
+    }
+    gather(schedule_.target, where, positions,
+           subtrees > 1 ? Stretch{side_by_side, 0, patch.lanes} : outputs);
+    return block_of({Plane{buffer, pitch, element_bytes_}}, patch.lanes, patch.positions);
+  }
+
+  // Where the leaf does not prefetch, the copy does, for the next tile.
+  if (schedule_.prefetches && schedule_.lead == 0 && walk.rank() > 1) {
+    const int64 next =
+        patch.spacing == patch.positions ? subtrees * patch.positions : patch.positions;
+    where.ahead = ceil_div(next, walk.inner().size) * walk[walk.rank() - 2].stride;
+  }
+  Block block = block_of({Plane{buffer, element_bytes_, pitch}}, patch.lanes, patch.positions);
+  if (patch.spacing == patch.positions) {  // then an output's subtrees make one line
+    positions.count *= subtrees;
+    where.pitch *= subtrees;
+    block.re.lane_stride = patch.positions * element_bytes_;
+    block.vector_gap = where.pitch - positions.count * element_bytes_;
+    gather(schedule_.target, where, outputs, positions);
+    return block;
+  }
+  for (int64 lane = 0; lane < subtrees;
+       ++lane, positions.first += patch.spacing, where.to += pitch) {
+    gather(schedule_.target, where, outputs, positions);
+  }
+  return block;
+}
+
+Parts Source::tile(const Patch& patch, std::byte* tile, std::byte* buffer, Lookahead& ahead) const {
+  const Corner plane = corner(patch);
+  const bool regular = regular_positions(patch) == patch.positions;
+  if (regular && stored_as_lanes_ && (plane.lane_stride == lane_bytes_ || vector_lanes_ == 1) &&
+      (parts_ == 1 || vector_lanes_ == 1) &&
+      readable_positions(plane, patch.lanes, patch.positions) == patch.positions) {
+    if (ahead.data == nullptr) {
+      ahead = mirror(plane_at(plane), ahead_by_columns(), plane.position_stride);
+    }
+    return parts_of(plane_at(plane), part_bytes_);
+  }
+  if (patch.spacing == 0 && lanes_are_nearer(plane)) {
+    const int64 pitch = (round_up(patch.lanes, vector_lanes_) + vector_lanes_) * lane_bytes_;
+    const int64 line = patch.lanes * element_bytes_ + kRunSlack;
+    if (!regular && !operand_.is_index && plane.lane_stride == element_bytes_ && parts_ == 1 &&
+        element_bytes_ <= lane_bytes_) {
+      gather(schedule_.target, {data_, data_ + operand_.extent.end, 0, buffer, line},
+             {operand_.reduced, patch.position, patch.positions},
+             {operand_.kept, patch.output, patch.lanes});
+      copiers_.convert({buffer, patch.positions, line, patch.lanes, element_bytes_,
+                        buffer + patch.positions * line + kCacheLine, 0, tile, pitch});
+      return parts_of({tile, pitch, lane_bytes_}, 0);
+    }
+    for (int64 part = 0; part < parts_; ++part) {
+      copy_runs<Pattern::columns>(patch, part, tile + part * pitch, parts_ * pitch);
+    }
+    return parts_of({tile, parts_ * pitch, lane_bytes_}, pitch);
+  }
+
+  const int64 pitch = round_up(patch.lanes, vector_lanes_) * lane_bytes_;
+  if (regular && can_transpose(patch, plane)) {
+    copiers_.transpose(plane_at(plane), patch.lanes, parts_ * patch.positions, ahead_by_rows(patch),
+                       tile, pitch);
+  } else {
+    for (int64 part = 0; part < parts_; ++part) {
+      copy_transposed(patch, regular, part, buffer, tile + part * pitch, parts_ * pitch);
+    }
+  }
+  return parts_of({tile, parts_ * pitch, lane_bytes_}, pitch);
+}
+
+Parts Source::line(const Patch& patch, std::byte* tile) const {
+  if (stored_as_lanes_ && run_from(operand_.reduced, patch.position) >= patch.positions) {
+    return parts_of(plane_at(corner(patch)), part_bytes_);
+  }
+  for (int64 part = 0; part < parts_; ++part) {
+    copy_line(patch.output, patch.position, patch.positions, part,
+              tile + part * schedule_.plane_bytes);
+  }
+  return parts_of({tile, lane_bytes_, 0}, schedule_.plane_bytes);
+}
+
+Lines Source::lines(const Patch& patch, Pattern pattern, int64 part, std::byte* tile,
+                    std::byte* buffer) const {
+  const Corner plane = corner(patch);
+  const bool regular = regular_positions(patch) == patch.positions;
+  const int64 step = kChunk * lane_bytes_;
+  Walk::Axis outer{patch.lanes, plane.lane_stride};
+  Walk::Axis inner{patch.positions, plane.position_stride};
+  if (pattern == Pattern::columns) std::swap(outer, inner);
+
+  if (pattern == Pattern::columns && inner.size > 1 &&
+      (!lanes_are_nearer(plane) || (!regular && patch.spacing != 0))) {
+    const int64 pitch = round_up(inner.size, vector_lanes_) * lane_bytes_;
+    if (regular && parts_ == 1 && can_transpose(patch, plane)) {
+      copiers_.transpose(plane_at(plane), patch.lanes, patch.positions, ahead_by_pattern(patch),
+                         tile, pitch);
+      return {tile, pitch, step, 0};
+    }
+    if (!regular || outer.stride != 0) {
+      copy_transposed(patch, regular, part, buffer, tile, pitch);
+      return {tile, pitch, step, 0};
+    }
+  }
+  if (!regular) {
+    const int64 pitch = (inner.size + vector_lanes_) * lane_bytes_;
+    pattern == Pattern::rows ? copy_rows(patch, false, part, tile, pitch)
+                             : copy_runs<Pattern::columns>(patch, part, tile, pitch);
+    return {tile, pitch, step, 0};
+  }
+
+  const int64 offset = plane.offset + part * part_bytes_;
+  // Lines without gaps are one long run, which the hardware prefetches.
+  const bool dense = outer.stride == inner.size * inner.stride;
+  const int64 ahead = dense ? 0 : ahead_by_pattern(patch);
+  if (outer.stride == 0 || outer.size == 1) outer = {1, 0};
+  if (stored_as_lanes_ && inner.stride == lane_bytes_ &&
+      has_whole_chunks(offset, outer, inner.size)) {
+    return {data_ + offset, outer.stride, step, ahead};
+  }
+  const bool broadcast = inner.stride == 0 && (inner.size >= kChunk || outer.size == 1);
+  if (broadcast) inner.size = kChunk;
+  const int64 pitch = outer.size == 1 ? 0 : inner.size * lane_bytes_;
+  if (dense) inner.size *= std::exchange(outer.size, 1);
+  convert(offset, outer, inner, ahead, tile, pitch);
+  return {tile, pitch, broadcast ? 0 : step, 0};
+}
+
+Parts Source::parts_of(const Plane& re, int64 gap) const {
+  return {re, {re.data + (parts_ - 1) * gap, re.position_stride, re.lane_stride}};
+}
+
+// Converts outer.size rows of inner.size elements.
+void Source::convert(int64 offset, Walk::Axis outer, Walk::Axis inner, int64 ahead, std::byte* to,
+                     int64 pitch) const {
+  if (operand_.is_index) {
+    primitives_of(schedule_.target)
+        .ramp({offset, outer.size, outer.stride, inner.size, inner.stride, to, pitch});
+    return;
+  }
+  copiers_.convert({data_ + offset, outer.size, outer.stride, inner.size, inner.stride,
+                    data_ + operand_.extent.end, ahead, to, pitch});
+}
+
+// Lanes that are sequences, a rectangle at a time. Each line of `to` is a lane, for rows, or a
+// position, for columns.
+template <Pattern kPattern>
+void Source::copy_runs(const Patch& patch, int64 part, std::byte* to, int64 pitch) const {
+  const int64 ahead = kPattern == Pattern::rows ? ahead_by_rows(patch) : ahead_by_columns();
+  Walk::Axis lanes = operand_.kept.inner();
+  Walk::Axis positions = operand_.reduced.inner();
+  for (int64 lane = 0; lane < patch.lanes; lane += lanes.size) {
+    lanes.size = std::min(patch.lanes - lane, run_from(operand_.kept, patch.output + lane));
+    const int64 sequence = part * part_bytes_ + operand_.kept.offset(patch.output + lane);
+    for (int64 done = 0; done < patch.positions; done += positions.size) {
+      const int64 position = patch.position + done;
+      positions.size = std::min(patch.positions - done, run_from(operand_.reduced, position));
+      const int64 from = sequence + operand_.reduced.offset(position);
+      if constexpr (kPattern == Pattern::rows) {
+        convert(from, lanes, positions, ahead, to + lane * pitch + done * lane_bytes_, pitch);
+      } else {
+        convert(from, positions, lanes, ahead, to + done * pitch + lane * lane_bytes_, pitch);
+      }
+    }
+  }
+}
+
+void Source::copy_rows(const Patch& patch, bool regular, int64 part, std::byte* to,
+                       int64 pitch) const {
+  if (regular) {
+    const Corner plane = corner(patch);
+    convert(plane.offset + part * part_bytes_, {patch.lanes, plane.lane_stride},
+            {patch.positions, plane.position_stride}, ahead_by_rows(patch), to, pitch);
+  } else if (patch.spacing == 0) {
+    copy_runs<Pattern::rows>(patch, part, to, pitch);
+  } else {
+    for (int64 lane = 0; lane < patch.lanes; ++lane) {
+      copy_line(patch.output, patch.position + lane * patch.spacing, patch.positions, part,
+                to + lane * pitch);
+    }
+  }
+}
+
+void Source::copy_transposed(const Patch& patch, bool regular, int64 part, std::byte* buffer,
+                             std::byte* to, int64 pitch) const {
+  const Plane rows{buffer, lane_bytes_, (schedule_.tile_positions + vector_lanes_) * lane_bytes_};
+  copy_rows(patch, regular, part, buffer, rows.lane_stride);
+  copiers_.transpose(rows, patch.lanes, patch.positions, 0, to, pitch);
+}
+
+// Consecutive positions of one sequence. Short runs go several to a call.
+void Source::copy_line(int64 output, int64 position, int64 count, int64 part, std::byte* to) const {
+  const Walk& walk = operand_.reduced;
+  const int64 sequence = part * part_bytes_ + operand_.kept.offset(output);
+  for (const int64 end = position + count; position < end;) {
+    const Walk::Axis inner{std::min(end - position, run_from(walk, position)), walk.inner().stride};
+    const Walk::Axis outer = runs_from(walk, position, end - position);
+    convert(sequence + walk.offset(position), outer, inner, kAheadOfCopy, to,
+            inner.size * lane_bytes_);
+    position += outer.size * inner.size;
+    to += outer.size * inner.size * lane_bytes_;
+  }
+}
+
+}  // namespace axfold::detail::cpu
