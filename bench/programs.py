@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.machine import Machine
 from bench.results import Figures, Row
 
-_MOST_SECONDS = 120
+_MAX_SECONDS = 120
 
 
 def find(name: str) -> Path:
@@ -27,7 +27,7 @@ def run(name: str, *arguments: str, environment: dict[str, str] | None = None) -
         stderr=subprocess.STDOUT,
         text=True,
         env=environment,
-        timeout=_MOST_SECONDS,
+        timeout=_MAX_SECONDS,
     )
     if done.returncode != 0:
         raise RuntimeError(f"{name} ended with status {done.returncode}:\n{done.stdout[-2000:]}")

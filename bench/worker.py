@@ -17,7 +17,7 @@ from bench.workloads import Workload
 T = TypeVar("T")
 
 # A new child takes seconds to start, and so many faults have a common cause.
-_MOST_RESTARTS = 4
+_MAX_RESTARTS = 4
 
 
 @functools.cache
@@ -76,12 +76,12 @@ class Worker:
         return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
     def _run(self, job: Callable[[Machine], T]) -> T:
-        if self._restarts > _MOST_RESTARTS:
+        if self._restarts > _MAX_RESTARTS:
             raise BrokenExecutor(f"not run, after {self._restarts} faults")
         return self._child.submit(_on_machine, self._device, self._threads, job).result()
 
     def _recover(self) -> None:
-        if self._restarts > _MOST_RESTARTS:
+        if self._restarts > _MAX_RESTARTS:
             return
         try:
             self._run(methodcaller("check_usable"))

@@ -16,13 +16,13 @@ namespace af = axfold;
 using bench::check;
 using bench::seconds_each;
 
-constexpr int kMostFloats = 1 << 28;
+constexpr int kMaxFloats = 1 << 28;
 constexpr int kRounds = 9;
 constexpr double kSampleSeconds = 3e-3;
 
 std::vector<int> sizes() {
   std::vector<int> counts{3, 100, 1000, 5000, 50'001, 100'000, 1'000'003, 3'000'000, 100'000'000};
-  for (int count = 1; count <= kMostFloats; count *= 2) counts.push_back(count);
+  for (int count = 1; count <= kMaxFloats; count *= 2) counts.push_back(count);
   std::ranges::sort(counts);
   return counts;
 }
@@ -67,9 +67,9 @@ bool compare(const float* data, int count, float* results, cudaStream_t stream) 
 int main() {
   cudaStream_t stream{};
   check(cudaStreamCreate(&stream));
-  float* const data = bench::allocate<float>(kMostFloats);
+  float* const data = bench::allocate<float>(kMaxFloats);
   float* const results = bench::allocate<float>(2);
-  bench::fill_exactly<<<kMostFloats / 256, 256, 0, stream>>>(data);
+  bench::fill_exactly<<<kMaxFloats / 256, 256, 0, stream>>>(data);
   check(cudaGetLastError());
 
   std::puts("Floats,axfold (us),CUB (us)");

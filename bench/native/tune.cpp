@@ -31,7 +31,7 @@ constexpr int64_t kBytes = 512 << 20;
 constexpr int kRounds = 3;
 constexpr int kCalls = 3;
 // A change must gain this in the mean, and lose no more than that on any shape.
-constexpr double kLeastGain = 1.007;
+constexpr double kMinGain = 1.007;
 constexpr double kWorstLoss = 0.97;
 
 enum class Form { plain, transposed, two_inputs };
@@ -190,7 +190,7 @@ gpu::Tuning search(gpu::Tuning best, const std::vector<Probe>& probes) {
         const auto [changed, mean, worst] = compare(best, other, probes);
         line += text("; ", *value, ": ", std::round(1000 * mean) / 1000, " (",
                      std::round(100 * worst) / 100, ") on ", changed);
-        if (mean < kLeastGain || worst < kWorstLoss) break;
+        if (mean < kMinGain || worst < kWorstLoss) break;
         best = other;
         line += " taken";
       }

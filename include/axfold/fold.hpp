@@ -40,7 +40,7 @@ auto as_fused(const Input& input) {
 }
 
 template <class Input>
-using ElementOf = typename decltype(detail::as_fused(std::declval<const Input&>()).source)::Element;
+using ElementOf = typename decltype(detail::as_fused(std::declval<const Input&>()).mapped)::Element;
 
 template <class Output>
 concept WritesBits = requires(const Output& out) {
@@ -106,9 +106,9 @@ class FoldCall {
     if (result_count() == 0) return 0;
 #if defined(AXFOLD_GPU_COMPILER)
     if constexpr (kSegmented) {
-      if (on_gpu()) return gpu::segment_fold_workspace_bytes(plan_, input_.source, reducer_);
+      if (on_gpu()) return gpu::segment_fold_workspace_bytes(plan_, input_.mapped, reducer_);
     } else {
-      if (on_gpu()) return gpu::fold_workspace_bytes(plan_, input_.source, reducer_);
+      if (on_gpu()) return gpu::fold_workspace_bytes(plan_, input_.mapped, reducer_);
     }
 #endif
     if constexpr (kSegmented)
@@ -159,14 +159,14 @@ class FoldCall {
     constexpr bool kVectorized = ConfiguredOf<Reducer>::kVectorized;
     if constexpr (kSegmented) {
 #if defined(AXFOLD_GPU_COMPILER)
-      if (on_gpu()) return gpu::launch_segment_fold(plan_, input_.source, reducer_, sink);
+      if (on_gpu()) return gpu::launch_segment_fold(plan_, input_.mapped, reducer_, sink);
 #endif
-      cpu::segment_fold<kVectorized>(plan_, input_.source, reducer_, sink);
+      cpu::segment_fold<kVectorized>(plan_, input_.mapped, reducer_, sink);
     } else {
 #if defined(AXFOLD_GPU_COMPILER)
-      if (on_gpu()) return gpu::launch_fold(plan_, input_.source, reducer_, sink);
+      if (on_gpu()) return gpu::launch_fold(plan_, input_.mapped, reducer_, sink);
 #endif
-      cpu::fold<kVectorized>(plan_, input_.source, reducer_, sink);
+      cpu::fold<kVectorized>(plan_, input_.mapped, reducer_, sink);
     }
   }
 

@@ -29,7 +29,7 @@ class FoldJoiner final : public Joiner {
  public:
   FoldJoiner(const Engine& reducer, int64 outputs) : reducer_(reducer), outputs_(outputs) {}
 
-  [[nodiscard]] int64 shelf_bytes() const override { return outputs_ * int64{sizeof(State)}; }
+  [[nodiscard]] int64 buffer_bytes() const override { return outputs_ * int64{sizeof(State)}; }
 
   void join(const Chain& chain, char* to, [[maybe_unused]] Place place) const override {
 #if defined(AXFOLD_GPU_COMPILER)
@@ -38,28 +38,29 @@ class FoldJoiner final : public Joiner {
     }
 #endif
     auto* const joined = reinterpret_cast<State*>(to);
-    const auto* so_far = reinterpret_cast<const State*>(chain.links[0].shelf);
+    const auto* so_far = reinterpret_cast<const State*>(chain.links[0].buffer);
     for (int64 link = 1; link < chain.count; ++link, so_far = joined) {
-      const auto* next = reinterpret_cast<const State*>(chain.links[link].shelf);
+      const auto* next = reinterpret_cast<const State*>(chain.links[link].buffer);
       const State* left = chain.is_on_left(link) ? next : so_far;
       const State* right = chain.is_on_left(link) ? so_far : next;
       for (int64 i = 0; i < outputs_; ++i) joined[i] = reducer_.join(left[i], right[i]);
     }
   }
 
-  template <class AnySource>
-  void fill(FoldPlan& plan, const AnySource& source, std::span<const Subtree> subtrees,
+  template <class Inputs>
+  void fill(FoldPlan& plan, const Inputs& mapped, std::span<const Subtree> subtrees,
             int64 origin) const {
     plan.bind(
-        ErasedView::of_memory(subtrees[0].shelf, sizeof(State), plan.result_shape, plan.device), 0);
+        ErasedView::of_memory(subtrees[0].buffer, sizeof(State), plan.result_shape, plan.device),
+        0);
     plan.origin = origin;
 #if defined(AXFOLD_GPU_COMPILER)
     if (plan.device.kind != Device::Kind::cpu)
-      return gpu::launch_subtrees(plan, source, reducer_, subtrees);
+      return gpu::launch_subtrees(plan, mapped, reducer_, subtrees);
 #endif
-    using Leaves = cpu::TypedLeaves<kVectorized, AnySource, Engine, int>;
+    using Leaves = cpu::TypedLeaves<kVectorized, Inputs, Engine, int>;
     const int no_sink = 0;
-    const Leaves leaves{source, reducer_, no_sink};
+    const Leaves leaves{mapped, reducer_, no_sink};
     cpu::fold_subtrees(plan,
                        {&leaves, sizeof(State), Leaves::rows, Leaves::columns, Leaves::general,
                         Leaves::join, nullptr},
@@ -94,7 +95,7 @@ AXFOLD_API void append_to_fold(Subtrees& subtrees, const FoldPlan& plan, const F
                                const std::shared_ptr<const Joiner>& joiner,
                                const Subtrees::Fill& fill);
 AXFOLD_API void merge_folds(Subtrees& earlier, const Subtrees& later);
-// Calls finish(shelf, length) with the states of all positions, on the CPU.
+// Calls finish(buffer, length) with the states of all positions, on the CPU.
 AXFOLD_API void finish_fold(const Subtrees& subtrees, bool has_initial,
                             const std::function<void(const char*, std::int64_t)>& finish);
 
@@ -137,7 +138,7 @@ class FoldAccumulator {
     if constexpr (detail::HasDType<Element>) types.element = dtype_of<Element>;
     detail::append_to_fold(subtrees_, plan, types, joiner,
                            [&](std::span<const detail::Subtree> subtrees, std::int64_t origin) {
-                             joiner->fill(plan, input.source, subtrees, origin);
+                             joiner->fill(plan, input.mapped, subtrees, origin);
                            });
   }
 
@@ -151,12 +152,12 @@ class FoldAccumulator {
   [[nodiscard]] std::vector<Result> results() const {
     std::vector<Result> all;
     detail::finish_fold(
-        subtrees_, Engine::kHasInitial, [&](const char* shelf, std::int64_t length) {
+        subtrees_, Engine::kHasInitial, [&](const char* buffer, std::int64_t length) {
           const std::int64_t outputs = subtrees_.form()->outputs;
           all.reserve(static_cast<std::size_t>(outputs));
           for (std::int64_t i = 0; i < outputs; ++i) {
             if (length > 0) {
-              all.push_back(reducer_.finish(reinterpret_cast<const State*>(shelf)[i], length));
+              all.push_back(reducer_.finish(reinterpret_cast<const State*>(buffer)[i], length));
             } else if constexpr (Engine::kHasInitial) {
               all.push_back(reducer_.empty());
             }

@@ -139,7 +139,7 @@ using ReaderOf = decltype(detail::reader_of(std::declval<const T&>()));
 
 template <class SourceType>
 struct Fused {
-  SourceType source;
+  SourceType mapped;
   std::array<ErasedView, SourceType::kOperands> views;
 };
 
@@ -160,8 +160,8 @@ auto fuse(Function function, const Views&... views) {
   } else {
     static_assert(sizeof...(Views) >= 1 && sizeof...(Views) <= detail::kMaxFusedViews,
                   "axfold: fuse takes 1 to 8 views");
-    using Source = detail::SourceOf<Function, ReaderOf<Views>...>;
-    return detail::Fused<Source>{{{detail::reader_of(views)}..., function},
+    using Inputs = detail::MappedInputsOf<Function, ReaderOf<Views>...>;
+    return detail::Fused<Inputs>{{{detail::reader_of(views)}..., function},
                                  {detail::Eraser::erased(views)...}};
   }
 }

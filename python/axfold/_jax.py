@@ -27,7 +27,7 @@ _WITHOUT_X64 = {
     "complex128": "complex64",
 }
 # A larger result is made on the device, for which JAX compiles a program once for each shape.
-_MOST_BYTES_TO_UPLOAD = 1 << 18
+_MAX_BYTES_TO_UPLOAD = 1 << 18
 
 
 def _export(array: Any) -> tuple[object, int, tuple[int, ...]]:
@@ -91,7 +91,7 @@ class _Adapter:
         with _beside(like) as device, width, jax.transfer_guard_host_to_device("allow"):
             # Under a mesh, zeros that commit to no device would be made on all of them.
             would_spread = device is None and not jax.sharding.get_abstract_mesh().empty
-            if would_spread or math.prod(shape) * element.itemsize <= _MOST_BYTES_TO_UPLOAD:
+            if would_spread or math.prod(shape) * element.itemsize <= _MAX_BYTES_TO_UPLOAD:
                 array = jax.device_put(np.zeros(shape, element), device)
             else:
                 array = jax.numpy.zeros(shape, element, device=device)

@@ -24,11 +24,11 @@ nb::tuple find_runs(const Library& library, nb::handle given, nb::handle threads
                                             : borrow_host_data(given, "keys");
   const Device device = keys.view.device();
   const Stream stream = library.current_stream(device);
-  const int most_threads = parse_threads(threads);
+  const int max_threads = parse_threads(threads);
   if (device != Device::cpu()) offer_nvrtc_packages();
   const Runs runs = [&] {
     const ReleasedGil unlocked;
-    return detail::runs_of(keys.view, most_threads, stream, nullptr);
+    return detail::runs_of(keys.view, max_threads, stream, nullptr);
   }();
 
   Borrowed firsts = library.allocate(given, device, runs.keys.shape(), runs.keys.dtype());

@@ -85,9 +85,9 @@ inline void checkpoint(std::int64_t elements) {
 
 // How many of these positions to read before the next checkpoint: all, or a power of two.
 inline std::int64_t stretch_of(std::int64_t positions, std::int64_t lanes) {
-  constexpr std::int64_t kMostElements = 1 << 22;
-  if (positions * lanes <= kMostElements) return positions;
-  return kMostElements >> std::bit_width(static_cast<std::uint64_t>(lanes - 1));
+  constexpr std::int64_t kMaxElements = 1 << 22;
+  if (positions * lanes <= kMaxElements) return positions;
+  return kMaxElements >> std::bit_width(static_cast<std::uint64_t>(lanes - 1));
 }
 
 }  // namespace axfold::detail

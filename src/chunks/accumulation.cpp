@@ -276,8 +276,8 @@ void Accumulation::finish(const std::vector<Fold>& folds, std::span<const View> 
                   .stream = subtrees_.place().stream,
                   .workspace = {},
                   .join_scalars = reducer().join_scalars};
-  subtrees_.use_whole([&](const char* shelf) {
-    state_backend(problem)->finish(call, shelf, subtrees_.start() * form.row_length,
+  subtrees_.use_whole([&](const char* buffer) {
+    state_backend(problem)->finish(call, buffer, subtrees_.start() * form.row_length,
                                    (subtrees_.stop() - subtrees_.start()) * form.row_length);
   });
 }

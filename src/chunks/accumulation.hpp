@@ -40,11 +40,11 @@ class TypedReducer final : public Joiner {
  public:
   TypedReducer(const Problem& chunk, ChunkTypes chunk_types, std::vector<ScalarSlot> scalars = {});
 
-  [[nodiscard]] std::int64_t shelf_bytes() const override { return layout.bytes; }
+  [[nodiscard]] std::int64_t buffer_bytes() const override { return layout.bytes; }
   void join(const Chain& chain, char* to, Place place) const override;
 
   Problem states;  // for a join, with states as results
-  ShelfLayout layout;
+  StateBufferLayout layout;
   ChunkTypes types;
   std::vector<ScalarSlot> join_scalars;
   std::vector<Fold> folds;

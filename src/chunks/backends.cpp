@@ -7,7 +7,7 @@
 namespace axfold::detail {
 namespace {
 
-constexpr std::size_t kMostRemembered = 16;
+constexpr std::size_t kMaxRemembered = 16;
 
 bool same_walk(const Walk& a, const Walk& b) {
   bool same = a.rank() == b.rank();
@@ -45,7 +45,7 @@ std::shared_ptr<Made> remembered(const Problem& problem,
     recent.splice(recent.begin(), recent, found);
   } else {
     recent.emplace_front(problem, make(problem));
-    if (recent.size() > kMostRemembered) recent.pop_back();
+    if (recent.size() > kMaxRemembered) recent.pop_back();
   }
   return recent.front().second;
 }

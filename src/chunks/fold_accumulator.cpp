@@ -49,7 +49,7 @@ void finish_fold(const Subtrees& subtrees, bool has_initial,
     }
     Subtrees on_cpu = subtrees;
     on_cpu.move_to({});
-    on_cpu.use_whole([&](const char* shelf) { finish(shelf, length); });
+    on_cpu.use_whole([&](const char* buffer) { finish(buffer, length); });
   });
 }
 

@@ -7,8 +7,8 @@
 namespace axfold::detail {
 namespace {
 
-// So that the bytes of all shelves together fit in 63 bits.
-constexpr std::int64_t kMostOutputs = std::int64_t{1} << 44;
+// So that the bytes of all buffers together fit in 63 bits.
+constexpr std::int64_t kMaxOutputs = std::int64_t{1} << 44;
 
 }  // namespace
 
@@ -21,7 +21,7 @@ ChunkForm::ChunkForm(const Dims& chunk_shape, const Axes& reduced, std::string c
     if (!is_kept && axes.size() == 1) continue;
     std::int64_t& product = is_kept ? outputs : row_length;
     if (shape[axis] < 0 || __builtin_mul_overflow(product, shape[axis], &product) ||
-        outputs > kMostOutputs) {
+        outputs > kMaxOutputs) {
       fail(Error::Kind::value, "the chunk has shape ", shape, "; expected at most 2^44 outputs");
     }
   }

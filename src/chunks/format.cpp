@@ -76,9 +76,9 @@ class Reader {
   std::string_view rest_;
 };
 
-class ShelfCodec {
+class StateBufferCodec {
  public:
-  ShelfCodec(const TypedReducer& reducer, uint32 version) : reducer_(reducer) {
+  StateBufferCodec(const TypedReducer& reducer, uint32 version) : reducer_(reducer) {
     for (const Fold& fold : reducer.folds)
       codecs_.emplace_back(fold, reducer.states.wrapping, reducer.states.outputs, version);
   }
@@ -91,11 +91,11 @@ class ShelfCodec {
 
   // Calls visit(codec, array, output).
   template <class Visit>
-  void for_each_state(char* shelf, const Visit& visit) const {
-    const ShelfLayout& layout = reducer_.layout;
+  void for_each_state(char* buffer, const Visit& visit) const {
+    const StateBufferLayout& layout = reducer_.layout;
     for (std::size_t i = 0; i < codecs_.size(); ++i) {
       for (int64 output = 0; output < reducer_.states.outputs; ++output) {
-        visit(codecs_[i], shelf + layout.offsets[i], output);
+        visit(codecs_[i], buffer + layout.offsets[i], output);
       }
     }
   }
@@ -172,9 +172,9 @@ std::string Accumulation::to_bytes() const {
     writer.put<uint8>(types.has_weak_weights);
     writer.put<uint8>(types.has_where);
     writer.put_dims(form->shape);
-    const ShelfCodec shelves(reducer(), kFormatVersion);
+    const StateBufferCodec buffers(reducer(), kFormatVersion);
     subtrees_.read_each([&](const Subtree& subtree) {
-      shelves.for_each_state(subtree.shelf,
+      buffers.for_each_state(subtree.buffer,
                              [&](const StateCodec& codec, char* array, int64 output) {
                                codec.write(array, output, writer.bytes);
                              });
@@ -223,20 +223,20 @@ Accumulation Accumulation::from_bytes(std::string_view bytes) {
   if (shape != loaded.subtrees_.known_form().shape)
     refuse_bytes("the chunks' shape ", shape, " has rows");
 
-  // The size is checked before any shelf is allocated.
+  // The size is checked before any buffer is allocated.
   const int64 row_length = loaded.subtrees_.known_form().row_length;
-  const ShelfCodec shelves(loaded.reducer(), version);
+  const StateBufferCodec buffers(loaded.reducer(), version);
   int64 end = 0;
   if (__builtin_mul_overflow(stop, row_length, &end) ||
-      std::ssize(subtree_lengths(start * row_length, end)) * shelves.packed_bytes() !=
+      std::ssize(subtree_lengths(start * row_length, end)) * buffers.packed_bytes() !=
           static_cast<int64>(reader.left())) {
     refuse_bytes(reader.left(), " bytes of states do not suit rows ", start, " to ", stop);
   }
   loaded.subtrees_ =
       loaded.subtrees_.over(start, stop, [&](std::span<const Subtree> subtrees, int64 /*origin*/) {
         for (const Subtree& subtree : subtrees) {
-          shelves.for_each_state(
-              subtree.shelf, [&](const StateCodec& codec, char* array, int64 output) {
+          buffers.for_each_state(
+              subtree.buffer, [&](const StateCodec& codec, char* array, int64 output) {
                 codec.read(reader.take(static_cast<std::size_t>(codec.packed_bytes())),
                            subtree.length, array, output);
               });

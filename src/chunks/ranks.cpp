@@ -96,11 +96,11 @@ int64 total_of(std::span<const int64> rows) {
   });
 }
 
-// A buffer for the subtrees of any neighbouring ranks: a header, then their shelves.
+// A message with the subtrees of any neighbouring ranks: a header, then their state buffers.
 class Parcels {
  public:
   Parcels(const Subtrees& model, std::span<const int64> rows)
-      : model_(model), shelf_bytes_(static_cast<std::size_t>(model.joiner()->shelf_bytes())) {
+      : model_(model), buffer_bytes_(static_cast<std::size_t>(model.joiner()->buffer_bytes())) {
     const auto row_length = static_cast<uint64>(model.known_form().row_length);
     const auto positions = static_cast<uint64>(total_of(rows)) * row_length;
     if (positions == 0) return;
@@ -108,21 +108,21 @@ class Parcels {
     const uint64 row_bits =
         std::accumulate(rows.begin(), rows.end(), uint64{0}, std::bit_or<uint64>{});
     const int shortest = std::countr_zero(row_bits) + std::countr_zero(row_length);
-    most_subtrees_ = 2 * static_cast<std::size_t>(std::bit_width(positions >> shortest));
+    max_subtrees_ = 2 * static_cast<std::size_t>(std::bit_width(positions >> shortest));
     if (bytes() / Ranks::kUnitBytes > INT_MAX) {
       fail(Error::Kind::memory, "the states take ", bytes(), " bytes; expected under 2 TiB");
     }
   }
 
   [[nodiscard]] std::size_t bytes() const {
-    return round_up(sizeof(Header) + most_subtrees_ * shelf_bytes_, Ranks::kUnitBytes);
+    return round_up(sizeof(Header) + max_subtrees_ * buffer_bytes_, Ranks::kUnitBytes);
   }
 
   void pack(const Subtrees& subtrees, char* to) const {
     write(to, Header{subtrees.start(), subtrees.stop()});
     to += sizeof(Header);
     subtrees.read_each(
-        [&](const Subtree& subtree) { to = std::copy_n(subtree.shelf, shelf_bytes_, to); });
+        [&](const Subtree& subtree) { to = std::copy_n(subtree.buffer, buffer_bytes_, to); });
   }
 
   [[nodiscard]] Subtrees unpack(const char* from) const {
@@ -134,8 +134,8 @@ class Parcels {
     from += sizeof(Header);
     return model_.over(start, stop, [&](std::span<const Subtree> subtrees, int64 /*origin*/) {
       for (const Subtree& subtree : subtrees) {
-        std::memcpy(subtree.shelf, from, shelf_bytes_);
-        from += shelf_bytes_;
+        std::memcpy(subtree.buffer, from, buffer_bytes_);
+        from += buffer_bytes_;
       }
     });
   }
@@ -158,8 +158,8 @@ class Parcels {
   static constexpr Header kSpoilt{-1, -1};
 
   Subtrees model_;
-  std::size_t shelf_bytes_;
-  std::size_t most_subtrees_ = 0;
+  std::size_t buffer_bytes_;
+  std::size_t max_subtrees_ = 0;
 };
 
 }  // namespace

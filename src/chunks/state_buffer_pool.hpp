@@ -1,4 +1,4 @@
-// Memory for shelves of one size. It is used again in the order of one stream, so a steady flow of
+// Memory for buffers of one size. It is used again in the order of one stream, so a steady flow of
 // chunks allocates none.
 #pragma once
 
@@ -10,11 +10,11 @@
 
 namespace axfold::detail {
 
-class ShelfPool : public std::enable_shared_from_this<ShelfPool> {
+class StateBufferPool : public std::enable_shared_from_this<StateBufferPool> {
  public:
-  ShelfPool(int64 shelf_bytes, Place place);
+  StateBufferPool(int64 buffer_bytes, Place place);
 
-  // With any contents, and null if shelves have no bytes. It keeps the pool alive.
+  // With any contents, and null if buffers have no bytes. It keeps the pool alive.
   std::shared_ptr<char> take();
 
  private:

@@ -14,7 +14,7 @@ namespace {
 
 using enum Error::Kind;
 
-constexpr int64 kMostPositions = int64{1} << 62;
+constexpr int64 kMaxPositions = int64{1} << 62;
 
 // The length of the largest subtree that starts at `first` and ends by `end`.
 int64 longest_at(int64 first, int64 end) {
@@ -24,9 +24,9 @@ int64 longest_at(int64 first, int64 end) {
 
 bool is_right_child(int64 first, int64 length) { return (first & length) != 0; }
 
-void add_link(Chain& chain, const char* shelf, int64 length, bool is_on_left) {
+void add_link(Chain& chain, const char* buffer, int64 length, bool is_on_left) {
   chain.left_links |= uint64{is_on_left} << chain.count;
-  chain.links[chain.count++] = {shelf, length};
+  chain.links[chain.count++] = {buffer, length};
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ std::vector<std::int64_t> subtree_lengths(std::int64_t first, std::int64_t end) 
 
 Subtrees::Subtrees(std::string settings, const Axes& axes, std::int64_t start)
     : settings_(std::move(settings)), axes_(axes), start_(start), stop_(start) {
-  if (start < 0 || start > kMostPositions) fail(value, "start is ", start, "; expected 0 to 2^62");
+  if (start < 0 || start > kMaxPositions) fail(value, "start is ", start, "; expected 0 to 2^62");
   if (!axes.is_all() && axes.list().empty()) {
     fail(value, "no axis is reduced; expected one, for chunks to follow each other along");
   }
@@ -99,7 +99,7 @@ void Subtrees::merge(const Subtrees& later) {
     next.move_to(later.place_);
   }
   for (const Node& node : later.nodes_) {
-    next.nodes_.push_back({node.first, node.length, next.copied(node.shelf, later.place_)});
+    next.nodes_.push_back({node.first, node.length, next.copied(node.buffer, later.place_)});
   }
   next.stop_ = later.stop_;
   next.join_around(nodes_.size());
@@ -110,21 +110,21 @@ void Subtrees::move_to(Place place) {
   if (pool_ && place == place_) return;
   Subtrees next = *this;
   next.place_ = place;
-  next.pool_ = std::make_shared<ShelfPool>(joiner_->shelf_bytes(), place);
-  for (Node& node : next.nodes_) node.shelf = next.copied(node.shelf, place_);
+  next.pool_ = std::make_shared<StateBufferPool>(joiner_->buffer_bytes(), place);
+  for (Node& node : next.nodes_) node.buffer = next.copied(node.buffer, place_);
   *this = std::move(next);
 }
 
-Subtrees::Shelf Subtrees::copied(const Shelf& shelf, Place from) const {
-  if (!shelf) return nullptr;
-  const Shelf copy = pool_->take();
-  gpu::copy_between(place_, copy.get(), from, shelf.get(),
-                    static_cast<std::size_t>(joiner_->shelf_bytes()));
+Subtrees::StateBuffer Subtrees::copied(const StateBuffer& buffer, Place from) const {
+  if (!buffer) return nullptr;
+  const StateBuffer copy = pool_->take();
+  gpu::copy_between(place_, copy.get(), from, buffer.get(),
+                    static_cast<std::size_t>(joiner_->buffer_bytes()));
   return copy;
 }
 
 void Subtrees::add_rows(int64 rows, const Fill& fill) {
-  if (rows > kMostPositions / std::max<int64>(form_->row_length, 1) - stop_) {
+  if (rows > kMaxPositions / std::max<int64>(form_->row_length, 1) - stop_) {
     fail(value, rows, " rows of ", form_->row_length, " positions follow row ", stop_,
          "; expected at most 2^62 positions in all");
   }
@@ -135,7 +135,7 @@ void Subtrees::add_rows(int64 rows, const Fill& fill) {
   int64 first = 0;
   for (const int64 length : subtree_lengths(origin, stop_ * form_->row_length)) {
     nodes_.push_back({origin + first, length, pool_->take()});
-    subtrees.push_back({first, length, nodes_.back().shelf.get()});
+    subtrees.push_back({first, length, nodes_.back().buffer.get()});
     first += length;
   }
   if (form_->outputs > 0 && !subtrees.empty()) fill(subtrees, origin);
@@ -150,13 +150,13 @@ void Subtrees::join_around(std::size_t boundary) {
   auto left = begin + static_cast<std::ptrdiff_t>(boundary);
   auto right = left + 1;
   Chain chain{};
-  add_link(chain, left->shelf.get(), left->length, false);
+  add_link(chain, left->buffer.get(), left->length, false);
   for (int64 length = left->length;; length *= 2) {
     const bool is_on_left = is_right_child(left->first, length);
     if (is_on_left ? left == begin : right == nodes_.end()) break;
     const Node& sibling = is_on_left ? left[-1] : *right;
     if (sibling.length != length) break;
-    add_link(chain, sibling.shelf.get(), length, is_on_left);
+    add_link(chain, sibling.buffer.get(), length, is_on_left);
     is_on_left ? --left : ++right;
   }
   if (chain.count == 1) return;
@@ -168,7 +168,7 @@ Subtrees::Node Subtrees::joined(const Chain& chain, int64 first) const {
   Node node{first, 0, pool_->take()};
   for (int64 link = 0; link < chain.count; ++link) node.length += chain.links[link].length;
   const DefaultFloatEnvironment environment;
-  if (node.shelf) joiner_->join(chain, node.shelf.get(), place_);
+  if (node.buffer) joiner_->join(chain, node.buffer.get(), place_);
   return node;
 }
 
@@ -180,14 +180,14 @@ void Subtrees::use_whole(const std::function<void(const char*)>& use) const {
   const auto fold = [&](auto small, const auto& end, bool is_on_left) {
     if (small + 1 == end) return *small;
     Chain chain{};
-    for (; small != end; ++small) add_link(chain, small->shelf.get(), small->length, is_on_left);
+    for (; small != end; ++small) add_link(chain, small->buffer.get(), small->length, is_on_left);
     return joined(chain, nodes_.front().first);
   };
   std::vector<Node> shrinking(peak, nodes_.end());
   if (peak != nodes_.begin())
     shrinking.insert(shrinking.begin(), fold(nodes_.begin(), peak, false));
-  const Shelf whole =
-      shrinking.empty() ? nullptr : fold(shrinking.rbegin(), shrinking.rend(), true).shelf;
+  const StateBuffer whole =
+      shrinking.empty() ? nullptr : fold(shrinking.rbegin(), shrinking.rend(), true).buffer;
   const DefaultFloatEnvironment environment;
   use(whole.get());
 }
@@ -196,7 +196,7 @@ void Subtrees::read_each(const std::function<void(const Subtree&)>& read) const 
   if (nodes_.empty()) return;
   Subtrees on_cpu = *this;
   on_cpu.move_to({});
-  for (const Node& node : on_cpu.nodes_) read({node.first, node.length, node.shelf.get()});
+  for (const Node& node : on_cpu.nodes_) read({node.first, node.length, node.buffer.get()});
 }
 
 Subtrees Subtrees::over(std::int64_t start, std::int64_t stop, const Fill& fill) const {

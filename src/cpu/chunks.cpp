@@ -16,7 +16,7 @@
 namespace axfold::detail::cpu {
 namespace {
 
-std::byte* as_bytes(char* shelf) { return reinterpret_cast<std::byte*>(shelf); }
+std::byte* as_bytes(char* buffer) { return reinterpret_cast<std::byte*>(buffer); }
 
 // A back end, and the problem that must outlive it.
 struct Planned {
@@ -27,11 +27,11 @@ struct Planned {
 };
 
 // For a problem whose results are states.
-std::vector<Destination> destinations_on(char* shelf, const ShelfLayout& layout, int64 outputs,
-                                         const Call& call) {
+std::vector<Destination> destinations_on(char* buffer, const StateBufferLayout& layout,
+                                         int64 outputs, const Call& call) {
   std::vector<Destination> destinations(call.outputs.size());
   for (std::size_t i = 0; i < destinations.size(); ++i) {
-    destinations[i].data = as_bytes(shelf) + layout.offsets[i];
+    destinations[i].data = as_bytes(buffer) + layout.offsets[i];
     destinations[i].walk.append({outputs, layout.state_bytes[i]});
     destinations[i].parameters = call.outputs[i].parameters;
   }
@@ -68,7 +68,7 @@ class CpuSubtrees final : public SubtreeBackend {
  private:
   void fold(const Planned& part, const Call& call, const Subtree& subtree) const {
     const Walk& order = call.outputs[0].walk;
-    if (order.rank() == 1) return fold_into(subtree.shelf, part, call, subtree);
+    if (order.rank() == 1) return fold_into(subtree.buffer, part, call, subtree);
     // The outputs are folded in the order of the input's memory.
     const Array unordered({layout_.bytes}, DType::uint8);
     auto* const states = static_cast<char*>(unordered.mutable_data());
@@ -84,24 +84,24 @@ class CpuSubtrees final : public SubtreeBackend {
         const int64 place = order.offset(output);
         if (chunk_.join) {
           std::copy_n(states + offset + output * bytes, bytes,
-                      subtree.shelf + offset + place * bytes);
+                      subtree.buffer + offset + place * bytes);
         } else {
           kind.get(states + offset, chunk_.outputs, output, state);
-          kind.put(subtree.shelf + offset, chunk_.outputs, place, state);
+          kind.put(subtree.buffer + offset, chunk_.outputs, place, state);
         }
       }
     }
   }
 
-  void fold_into(char* shelf, const Planned& part, Call call, const Subtree& subtree) const {
-    const std::vector<Destination> states = destinations_on(shelf, layout_, chunk_.outputs, call);
+  void fold_into(char* buffer, const Planned& part, Call call, const Subtree& subtree) const {
+    const std::vector<Destination> states = destinations_on(buffer, layout_, chunk_.outputs, call);
     call.outputs = states;
     aim_at(chunk_, part.problem, subtree.first, call);
     part.backend->run(call);
   }
 
   Problem chunk_;
-  ShelfLayout layout_;
+  StateBufferLayout layout_;
   int64 position_bytes_ = 0;
   std::shared_ptr<StateBackend> joiner_;
   // By length.
@@ -128,7 +128,7 @@ class StatisticStates final : public StateBackend {
         for (int64 link = 1; link < chain.count; ++link) {
           const Chain::Link& left = chain.is_on_left(link) ? chain.links[link] : joined;
           const Chain::Link& right = chain.is_on_left(link) ? joined : chain.links[link];
-          kinds_[i].join(left.shelf + offset, right.shelf + offset, to + offset, outputs_, first,
+          kinds_[i].join(left.buffer + offset, right.buffer + offset, to + offset, outputs_, first,
                          std::min(first + kCachedOutputs, outputs_), {left.length, right.length});
           joined = {to, left.length + right.length};
         }
@@ -136,7 +136,7 @@ class StatisticStates final : public StateBackend {
     }
   }
 
-  void finish(const Call& call, const char* shelf, int64 origin, int64 length) override {
+  void finish(const Call& call, const char* buffer, int64 origin, int64 length) override {
     for (std::size_t i = 0; i < kinds_.size(); ++i) {
       const Destination& destination = call.outputs[i];
       for (int64 output = 0; output < outputs_; ++output) {
@@ -144,7 +144,7 @@ class StatisticStates final : public StateBackend {
         AnyState state;  // NOLINT(cppcoreguidelines-pro-type-member-init): read only if set
         alignas(kMaxResultBytes) std::byte result[kMaxResultBytes];
         if (length > 0) {
-          kinds_[i].get(shelf + layout_.offsets[i], outputs_, output, state);
+          kinds_[i].get(buffer + layout_.offsets[i], outputs_, output, state);
           kinds_[i].shift(state.bytes, origin);
         }
         leaves_[i].finish(destination.parameters, as_bytes(state.bytes), length, result);
@@ -155,7 +155,7 @@ class StatisticStates final : public StateBackend {
 
  private:
   int64 outputs_;
-  ShelfLayout layout_;
+  StateBufferLayout layout_;
   std::vector<StateKind> kinds_;
   std::vector<ScalarLeaves> leaves_;
 };
@@ -173,29 +173,29 @@ class TracedStates final : public StateBackend {
     joining.outputs = states;
     for (int64 link = 1; link < chain.count; ++link) {
       const int64 side = chain.is_on_left(link) ? 0 : 1;
-      std::copy_n(chain.links[link].shelf, layout_.bytes, pair + side * layout_.bytes);
-      std::copy_n(link == 1 ? chain.links[0].shelf : to, layout_.bytes,
+      std::copy_n(chain.links[link].buffer, layout_.bytes, pair + side * layout_.bytes);
+      std::copy_n(link == 1 ? chain.links[0].buffer : to, layout_.bytes,
                   pair + (1 - side) * layout_.bytes);
       pairs_.backend->run(joining);
     }
   }
 
-  void finish(const Call& call, const char* shelf, int64 /*origin*/, int64 length) override {
+  void finish(const Call& call, const char* buffer, int64 /*origin*/, int64 length) override {
     Problem problem = part_of(pairs_.problem, 1, 1, true);
     problem.length = std::min<int64>(length, 1);
-    Planned(std::move(problem)).backend->run(length > 0 ? reading(shelf, call) : call);
+    Planned(std::move(problem)).backend->run(length > 0 ? reading(buffer, call) : call);
   }
 
  private:
-  [[nodiscard]] Call reading(const char* shelf, Call call) const {
+  [[nodiscard]] Call reading(const char* buffer, Call call) const {
     for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-      call.inputs[i] = reinterpret_cast<const std::byte*>(shelf) + layout_.offsets[i];
+      call.inputs[i] = reinterpret_cast<const std::byte*>(buffer) + layout_.offsets[i];
     }
     return call;
   }
 
   Planned pairs_;
-  ShelfLayout layout_;
+  StateBufferLayout layout_;
 };
 
 }  // namespace

@@ -44,8 +44,8 @@ std::vector<bool> needed_by(std::span<const Value> results, const std::vector<In
 
 Value Builder::take(const Term& term) {
   take_place(term);
-  std::vector<Register> leaves;
-  for (const auto& leaf : term.leaves) leaves.push_back(take_leaf(leaf));
+  std::vector<Register> inputs;
+  for (const auto& input : term.inputs) inputs.push_back(take_input(input));
   std::vector<Register> scalars;
   for (std::size_t i = 0; i < term.scalars.size(); ++i) {
     scalars.push_back(take_scalar(term.scalars[i], term.scalar_identities[i]));
@@ -60,7 +60,7 @@ Value Builder::take(const Term& term) {
   registers.reserve(term.program.code.size());
   for (Instruction instruction : term.program.code) {
     Register& first = instruction.arguments[0];
-    if (instruction.op == Op::input) first = leaves[first];
+    if (instruction.op == Op::input) first = inputs[first];
     if (instruction.op == Op::scalar) first = scalars[first];
     renumber(instruction, registers);
     registers.push_back(append(instruction));
@@ -129,7 +129,7 @@ Term Builder::finish(std::span<const Value> results) {
            " operations; expected at most", " that, so compute a part into an array first");
   }
   for (const Value& result : results) program.results.push_back(renumbered(result, registers));
-  program.inputs = term_.leaves.size();
+  program.inputs = term_.inputs.size();
   program.scalars = term_.scalars.size();
   return std::move(term_);
 }
@@ -145,11 +145,12 @@ Register Builder::cast(Register x, DType dtype) {
   return type_of(x) == dtype ? x : append({Op::cast, dtype, {x}});
 }
 
-Register Builder::take_leaf(const std::shared_ptr<const Leaf>& leaf) {
+Register Builder::take_input(const std::shared_ptr<const ExprInput>& input) {
   const Register number = place_among(
-      term_.leaves, leaf, [&](const auto& other) { return other->is_same_input(*leaf); });
-  if (number == kMaxLeaves) {
-    refuse(value, "the expression has more than ", kMaxLeaves, " arrays and indices; expected at",
+      term_.inputs, input, [&](const auto& other) { return other->is_same_input(*input); });
+  if (number == kMaxExprInputs) {
+    refuse(value, "the expression has more than ", kMaxExprInputs,
+           " arrays and indices; expected at",
            " most that, so call lazy once for each array and reuse the result, or compute a part",
            " into an array first");
   }

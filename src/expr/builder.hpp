@@ -39,7 +39,7 @@ class Builder {
  private:
   Register append(const Instruction& instruction);
   Register cast(Register x, DType dtype);
-  Register take_leaf(const std::shared_ptr<const Leaf>& leaf);
+  Register take_input(const std::shared_ptr<const ExprInput>& input);
   Register take_scalar(ScalarSlot slot, std::uint64_t identity);
   void take_place(const Term& term);
 

@@ -39,21 +39,21 @@ Fusion::Fusion(std::span<const Expr> operands, std::string_view operation) {
     builder.refuse(value, "the expression uses an argument of a join, which has no value outside",
                    " it; expected arrays and scalars");
   }
-  if (whole.leaves.empty()) whole.leaves.push_back(zero_index());
+  if (whole.inputs.empty()) whole.inputs.push_back(zero_index());
 
   program_ = std::move(whole.program);
-  program_.inputs = whole.leaves.size();
+  program_.inputs = whole.inputs.size();
   shape_ = whole.shape;
   device_ = whole.device.value_or(Device::cpu());
-  for (const auto& leaf : whole.leaves) {
-    inputs_.push_back({leaf->array.borrowed(), leaf->is_index});
+  for (const auto& input : whole.inputs) {
+    inputs_.push_back({input->array.borrowed(), input->is_index});
   }
   for (const Expr& operand : operands) {
     const Term& term = Term::of(operand);
     Part& part = parts_.emplace_back(Part{term.program, term.shape, term.device, {}, {}});
-    for (const auto& leaf : term.leaves) {
+    for (const auto& input : term.inputs) {
       part.inputs.push_back(position_in(
-          whole.leaves, [&](const auto& other) { return other->is_same_input(*leaf); }));
+          whole.inputs, [&](const auto& other) { return other->is_same_input(*input); }));
     }
     for (const std::uint64_t identity : term.scalar_identities) {
       part.scalars.push_back(position_in(whole.scalar_identities,
@@ -74,16 +74,16 @@ Fusion::Arguments Fusion::arguments_of(std::span<const Expr> operands) const {
     fail(value, operands.size(), " operands are given; expected ", parts_.size());
   }
   Arguments arguments;
-  std::bitset<kMaxLeaves> has_address;
+  std::bitset<kMaxExprInputs> has_address;
   std::bitset<kMaxScalars> has_scalar;
   for (std::size_t operand = 0; operand < parts_.size(); ++operand) {
     const Term& term = Term::of(operands[operand]);
     const Part& part = parts_[operand];
-    const auto kind_agrees = [&](const auto& leaf, std::size_t input) {
-      return leaf->is_index == inputs_[input].is_index;
+    const auto kind_agrees = [&](const auto& input, std::size_t number) {
+      return input->is_index == inputs_[number].is_index;
     };
     if (term.program != part.program ||
-        !std::ranges::equal(term.leaves, part.inputs, kind_agrees)) {
+        !std::ranges::equal(term.inputs, part.inputs, kind_agrees)) {
       fail(value, "the expression has other operations or types than the plan's; expected only its",
            " arrays' addresses and its scalars' values to differ, or a new plan");
     }
@@ -92,9 +92,9 @@ Fusion::Arguments Fusion::arguments_of(std::span<const Expr> operands) const {
            "; expected what the plan was made for, ", part.shape, " on ",
            part.device.value_or(Device::cpu()));
     }
-    for (std::size_t i = 0; i < term.leaves.size(); ++i) {
+    for (std::size_t i = 0; i < term.inputs.size(); ++i) {
       const Input& input = inputs_[part.inputs[i]];
-      const View& given = term.leaves[i]->array;
+      const View& given = term.inputs[i]->array;
       check_same_layout(given, input.view, "an input");
       if (input.is_index) continue;
       fill(arguments.addresses, has_address, part.inputs[i],

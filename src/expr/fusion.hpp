@@ -20,7 +20,7 @@ class Fusion {
 
   // What differs between expressions of one structure.
   struct Arguments {
-    std::array<const std::byte*, kMaxLeaves> addresses{};  // null for an index
+    std::array<const std::byte*, kMaxExprInputs> addresses{};  // null for an index
     std::array<ScalarSlot, kMaxScalars> scalars;
   };
 
@@ -40,7 +40,7 @@ class Fusion {
   [[nodiscard]] Arguments arguments_of(std::span<const Expr> operands) const;
 
  private:
-  // One operand, and where its leaves and scalars are among the whole program's.
+  // One operand, and where its inputs and scalars are among the whole program's.
   struct Part {
     Program program;
     Dims shape;

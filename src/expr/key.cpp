@@ -54,11 +54,11 @@ void append_key(std::span<const Expr> operands, std::string& key) {
     append(term.program, key);
     append(term.shape, key);
     append(term.device.value_or(Device{Device::Kind::cpu, -1}), key);
-    for (const auto& leaf : term.leaves) {
-      key += {static_cast<char>(leaf->is_index), static_cast<char>(leaf->array.dtype())};
-      append(leaf->array.shape(), key);
-      append(leaf->array.byte_strides(), key);
-      append_sharing(operands.first(operand), &Term::leaves, leaf, key);
+    for (const auto& input : term.inputs) {
+      key += {static_cast<char>(input->is_index), static_cast<char>(input->array.dtype())};
+      append(input->array.shape(), key);
+      append(input->array.byte_strides(), key);
+      append_sharing(operands.first(operand), &Term::inputs, input, key);
     }
     for (const std::uint64_t identity : term.scalar_identities) {
       append_sharing(operands.first(operand), &Term::scalar_identities, identity, key);

@@ -15,7 +15,7 @@ namespace {
 
 Term array_term(const Array& array, DType dtype) {
   Term term = primitive(Op::input, 0, dtype);
-  term.leaves = {std::make_shared<const Leaf>(Leaf{array})};
+  term.inputs = {std::make_shared<const ExprInput>(ExprInput{array})};
   term.program.inputs = 1;
   term.shape = array.shape();
   term.device = array.device();
@@ -23,9 +23,9 @@ Term array_term(const Array& array, DType dtype) {
 }
 
 // Counts along the first of the axes, of which the others have length 1.
-std::shared_ptr<const Leaf> index_leaf(const Dims& shape) {
+std::shared_ptr<const ExprInput> index_input(const Dims& shape) {
   static constexpr std::uint8_t kUnread = 0;
-  return std::make_shared<const Leaf>(Leaf{Array(View(&kUnread, shape), nullptr), true});
+  return std::make_shared<const ExprInput>(ExprInput{Array(View(&kUnread, shape), nullptr), true});
 }
 
 // Reads a number on the host as a `dtype`, which holds it exactly.
@@ -75,7 +75,7 @@ Term scalar_term(DType dtype, ScalarSlot re, ScalarSlot im) {
   return term;
 }
 
-std::shared_ptr<const Leaf> zero_index() { return index_leaf({}); }
+std::shared_ptr<const ExprInput> zero_index() { return index_input({}); }
 
 }  // namespace detail
 
@@ -127,7 +127,7 @@ Expr index(const Expr& like, int axis) {
   while (counted.size() < rank - first) counted.push_back(1);
 
   Term term = detail::primitive(detail::Op::input, 0, DType::int64);
-  term.leaves = {detail::index_leaf(counted)};
+  term.inputs = {detail::index_input(counted)};
   term.program.inputs = 1;
   term.shape = like.shape();
   term.device = Term::of(like).device;

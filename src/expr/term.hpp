@@ -13,11 +13,11 @@
 namespace axfold::detail {
 
 // An input of a program. An index is an array of bytes that nothing reads, whose offsets count.
-struct Leaf {
+struct ExprInput {
   Array array;
   bool is_index = false;
 
-  [[nodiscard]] bool is_same_input(const Leaf& other) const {
+  [[nodiscard]] bool is_same_input(const ExprInput& other) const {
     return this == &other || (is_index && other.is_index && array.shape() == other.array.shape());
   }
 };
@@ -26,7 +26,7 @@ struct Leaf {
 // values to decide that, new ones could change the structure that a plan was made for.
 struct Term {
   Program program;
-  std::vector<std::shared_ptr<const Leaf>> leaves;
+  std::vector<std::shared_ptr<const ExprInput>> inputs;
   std::vector<ScalarSlot> scalars;
   std::vector<std::uint64_t> scalar_identities;
   Dims shape;
@@ -50,6 +50,6 @@ Term primitive(Op op, std::size_t number, DType dtype);
 Term scalar_term(DType dtype, ScalarSlot re, ScalarSlot im);
 
 // An index that is 0 everywhere.
-std::shared_ptr<const Leaf> zero_index();
+std::shared_ptr<const ExprInput> zero_index();
 
 }  // namespace axfold::detail

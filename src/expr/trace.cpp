@@ -61,7 +61,7 @@ void Join::record(const Sides& sides, const Exprs& results) {
   for (std::size_t i = 0; i < results.size(); ++i) {
     const Term& own = Term::of(sides.left[i]);
     const Term& result = Term::of(results[i]);
-    if (!result.leaves.empty()) {
+    if (!result.inputs.empty()) {
       builder.refuse(value, "the join uses an array or an index; expected only its arguments and",
                      " scalars, so pass that as another operand");
     }

@@ -20,7 +20,7 @@ namespace {
 class SmallKernel {
  public:
   SmallKernel(Problem problem, const KernelBody& body) : problem_(std::move(problem)), body_(body) {
-    for (const int64 bytes : ShelfLayout(problem_).state_bytes) state_bytes_ += bytes;
+    for (const int64 bytes : StateBufferLayout(problem_).state_bytes) state_bytes_ += bytes;
     // Padding between the states of several at most makes each a multiple of 8 bytes.
     if (problem_.folds.size() > 1) state_bytes_ += 7 * std::ssize(problem_.folds);
   }
@@ -32,8 +32,8 @@ class SmallKernel {
   void start(const Call& call, const Job& job) {
     const DeviceScope scope(problem_.device);
     require_a_grid(problem_.device, job.grid_blocks(), problem_.outputs, " outputs");
-    if (!kernels_) kernels_.emplace(blueprint_of(problem_, {}), body_, call);
-    Arguments arguments(kernels_->blueprint(), call, {});
+    if (!kernels_) kernels_.emplace(kernel_plan_of(problem_, {}), body_, call);
+    Arguments arguments(kernels_->plan(), call, {});
     arguments.append_job(job);
     const Grid grid{static_cast<int>(job.grid_blocks()), job.threads,
                     static_cast<int>(job.threads * state_bytes_), true};
@@ -44,7 +44,7 @@ class SmallKernel {
   Problem problem_;
   KernelBody body_;
   int64 state_bytes_ = 0;
-  std::optional<KernelFamily> kernels_;
+  std::optional<KernelVariants> kernels_;
 };
 
 constexpr KernelBody kFoldSubtrees{
@@ -53,7 +53,7 @@ constexpr KernelBody kFoldSubtrees{
     .call =
         "fold_subtrees<Stored>(arguments.job, arguments.loader, reducer, arguments.storer.order)",
     .label = "subtrees",
-    .has_shelves = true,
+    .uses_state_buffers = true,
     .has_wide_index = true,
     .is_range_safe = true};
 constexpr KernelBody kJoinOrFinish{
@@ -61,14 +61,14 @@ constexpr KernelBody kJoinOrFinish{
     .job = "ChainJob",
     .call = "join_or_finish<Stored>(arguments.job, reducer, arguments.storer)",
     .label = "chain",
-    .has_shelves = true,
+    .uses_state_buffers = true,
     .has_wide_index = true,
     .is_range_safe = true};
 
 class GpuSubtrees final : public SubtreeBackend {
  public:
   explicit GpuSubtrees(const Problem& chunk) : subtrees_(chunk, kFoldSubtrees), layout_(chunk) {
-    if (chunk.length > ChunkCut::kMostPositions) {
+    if (chunk.length > ChunkCut::kMaxPositions) {
       fail(Error::Kind::value, "the chunk has sequences of ", chunk.length,
            "; expected at most 2^40 on a GPU");
     }
@@ -89,11 +89,11 @@ class GpuSubtrees final : public SubtreeBackend {
 
     int64 bytes = 0;
     for (const int64 each : layout_.state_bytes)
-      bytes += shelved_bytes(cut.blocks * chunk.outputs, each);
+      bytes += state_array_bytes(cut.blocks * chunk.outputs, each);
     const auto room = static_cast<std::size_t>(bytes);
     const StreamScratch kept(chunk.device, call.stream, room, StreamScratch::Use::between_kernels);
     std::optional<Buffer> pooled;
-    cut.block_shelf =
+    cut.block_buffer =
         kept.data() != nullptr
             ? static_cast<char*>(kept.data()) + StreamScratch::kCounterBytes
             : static_cast<char*>(pooled.emplace(chunk.device, room, call.stream).data());
@@ -112,7 +112,7 @@ class GpuSubtrees final : public SubtreeBackend {
     std::vector destinations(call.outputs.begin(), call.outputs.end());
     for (Destination& destination : destinations) {
       const Walk order = std::exchange(destination.walk, {});
-      destination.data = reinterpret_cast<std::byte*>(cut.block_shelf);
+      destination.data = reinterpret_cast<std::byte*>(cut.block_buffer);
       destination.walk.append({cut.blocks, chunk.outputs});
       for (int axis = 0; axis < order.rank(); ++axis) destination.walk.append(order[axis]);
     }
@@ -125,7 +125,7 @@ class GpuSubtrees final : public SubtreeBackend {
   }
 
   SmallKernel subtrees_;
-  ShelfLayout layout_;
+  StateBufferLayout layout_;
   int64 element_bytes_ = 0;
   std::map<std::pair<int64, int64>, Blocks> blocks_;  // by their number and length
 };
@@ -140,8 +140,8 @@ class GpuStates final : public StateBackend {
     kernel_.start(call, job);
   }
 
-  void finish(const Call& call, const char* shelf, int64 origin, int64 length) override {
-    ChainJob job = job_for({{{shelf, length}}, 0, length > 0 ? 1 : 0});
+  void finish(const Call& call, const char* buffer, int64 origin, int64 length) override {
+    ChainJob job = job_for({{{buffer, length}}, 0, length > 0 ? 1 : 0});
     job.origin = origin;
     kernel_.start(call, job);
   }

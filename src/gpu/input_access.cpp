@@ -97,7 +97,7 @@ int alignment_of(const Walk& walk, int axes, int limit) {
   return limit;
 }
 
-bool is_passenger(const Problem& problem, std::size_t input) {
+bool follows_leader(const Problem& problem, std::size_t input) {
   const Operand& operand = problem.inputs[input];
   return problem.values && (operand.is_index || repeats(operand.kept) || repeats(operand.reduced));
 }
@@ -113,15 +113,15 @@ DType element_type(const Operand& operand) {
   return needs_wide_index(highest) ? DType::int64 : DType::int32;
 }
 
-Feed feed_of(const Problem& problem, std::size_t input, const Launch& launch) {
-  Feed feed{problem.inputs[input], {}, false};
-  const bool passenger = is_passenger(problem, input);
-  feed.is_flattened = passenger && launch.shape.kind == KernelKind::slab;
-  if (feed.is_flattened) feed.operand = flattened(feed.operand, launch.tiling.slab.columns);
-  feed.placement = placement_of(feed.operand, launch, feed.is_flattened);
-  if (passenger && stays(feed.operand.kept)) feed.placement.kept_rank = 0;
-  if (passenger && stays(feed.operand.reduced)) feed.placement.reduced_rank = 0;
-  return feed;
+InputAccess access_of(const Problem& problem, std::size_t input, const Launch& launch) {
+  InputAccess access{problem.inputs[input], {}, false};
+  const bool follows = follows_leader(problem, input);
+  access.is_flattened = follows && launch.shape.kind == KernelKind::slab;
+  if (access.is_flattened) access.operand = flattened(access.operand, launch.tiling.slab.columns);
+  access.placement = placement_of(access.operand, launch, access.is_flattened);
+  if (follows && stays(access.operand.kept)) access.placement.kept_rank = 0;
+  if (follows && stays(access.operand.reduced)) access.placement.reduced_rank = 0;
+  return access;
 }
 
 }  // namespace axfold::detail::gpu

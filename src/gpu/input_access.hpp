@@ -7,18 +7,18 @@
 
 namespace axfold::detail::gpu {
 
-struct Feed {
+struct InputAccess {
   Operand operand;
   Placement placement;  // for an address that is a multiple of 16
   // The operand is one long sequence, in the order of a dense array's memory; see AsDense.
   bool is_flattened = false;
 };
 
-Feed feed_of(const Problem& problem, std::size_t input, const Launch& launch);
+InputAccess access_of(const Problem& problem, std::size_t input, const Launch& launch);
 
 // Beside an expression's leading input, an index or a broadcast input costs little traffic. It
 // follows whatever kernel and vectors suit the others.
-bool is_passenger(const Problem& problem, std::size_t input);
+bool follows_leader(const Problem& problem, std::size_t input);
 
 // The type that the input's loader gives: an index is as narrow as its values allow.
 DType element_type(const Operand& operand);

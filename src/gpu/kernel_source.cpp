@@ -23,20 +23,20 @@ std::string_view name_of(Access access) {
   return kNames[static_cast<std::size_t>(access)];
 }
 
-std::string_view name_of(Weave weave) {
+std::string_view name_of(Interleaving interleaving) {
   constexpr std::array kNames{"rows", "columns", "pixels", "runs"};
-  return kNames[static_cast<std::size_t>(weave)];
+  return kNames[static_cast<std::size_t>(interleaving)];
 }
 
 std::string_view index_source(std::int64_t count) {
   return needs_wide_index(count) ? "int64" : "int32";
 }
 
-std::string loader_source(const Blueprint& blueprint, const Variant& variant) {
-  const Problem& problem = blueprint.problem;
+std::string loader_source(const KernelPlan& plan, const Variant& variant) {
+  const Problem& problem = plan.problem;
   std::vector<std::string> loaders;
   for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
-    const auto& [operand, placement, is_flattened] = blueprint.feeds[i];
+    const auto& [operand, placement, is_flattened] = plan.inputs[i];
     std::string loader = text(
         operand.is_index ? "IndexLoader<" : "ArrayLoader<", source_name_of(element_type(operand)),
         ", Placement{", placement.kept_rank, ", ", placement.reduced_rank,
@@ -52,7 +52,7 @@ std::string loader_source(const Blueprint& blueprint, const Variant& variant) {
   return nest(loaders, "ZipLoader<", '>');
 }
 
-// The states as shelves hold them.
+// The states as buffers hold them.
 std::string stored_source(const Problem& problem) {
   std::vector<std::string> states;
   for (const Fold& fold : problem.folds) {
@@ -63,7 +63,7 @@ std::string stored_source(const Problem& problem) {
 }
 
 std::string storer_source(const Problem& problem, const Variant& variant) {
-  if (problem.gives_states) return text("ShelfStorer<Stored, ", variant.outputs[0].rank, '>');
+  if (problem.gives_states) return text("StateBufferStorer<Stored, ", variant.outputs[0].rank, '>');
   std::vector<std::string> storers;
   for (std::size_t i = 0; i < problem.folds.size(); ++i) {
     storers.push_back(text("ArrayStorer<", source_name_of(problem.folds[i].result), ", ",
@@ -137,17 +137,17 @@ std::string folds_source(const Problem& problem, std::string_view name,
 }
 
 // Statements that define `reducer`, for built-in statistics.
-std::string statistics_source(const Blueprint& blueprint, const KernelBody& body) {
-  const Problem& problem = blueprint.problem;
+std::string statistics_source(const KernelPlan& plan, const KernelBody& body) {
+  const Problem& problem = plan.problem;
   const auto range_safe = [](const Fold& fold) { return with_range_safety(fold); };
   if (body.is_range_safe) return folds_source(problem, "reducer", range_safe);
   if (!may_refold(problem)) return folds_source(problem, "reducer", first_pass_of);
 
   // A thread's stack takes local memory, and each size of it is another kernel.
-  const KernelShape& shape = blueprint.launch.shape;
+  const KernelShape& shape = plan.launch.shape;
   const int64 longest = problem.segments
                             ? power_of_two_ceil(ceil_div<int64>(problem.length, shape.team))
-                            : blueprint.launch.tiling.refold_span;
+                            : plan.launch.tiling.refold_span;
   const int depth = round_up<int>(std::bit_width(static_cast<uint64>(longest / 2 | 1)), 10);
   const bool is_slab = shape.kind == KernelKind::slab;
   return text(folds_source(problem, "plain", first_pass_of),
@@ -178,27 +178,26 @@ std::string join_source(const Problem& problem) {
 std::string shape_source(const KernelShape& shape) {
   return text("{KernelKind::", name_of(shape.kind), ", ", shape.warp_size, ", ", shape.vector, ", ",
               shape.loads, ", ", shape.team, ", ", shape.depth, ", ", shape.length, ", ",
-              std::boolalpha, shape.is_persistent, ", Weave::", name_of(shape.weave), ", ",
-              shape.batch, ", ", shape.alignment, ", ", shape.channels, ", ",
+              std::boolalpha, shape.is_persistent, ", Interleaving::", name_of(shape.interleaving),
+              ", ", shape.batch, ", ", shape.alignment, ", ", shape.channels, ", ",
               shape.has_outer_stripes, '}');
 }
 
-std::string kernel_source(const Blueprint& blueprint, const Variant& variant,
-                          const KernelBody& body) {
-  const Problem& problem = blueprint.problem;
+std::string kernel_source(const KernelPlan& plan, const Variant& variant, const KernelBody& body) {
+  const Problem& problem = plan.problem;
   std::string reducer = problem.values ? values_source(problem) : "";
   for (std::size_t i = 0; i < problem.folds.size(); ++i)
     reducer += parameters_source(problem, i, variant);
-  reducer += problem.join ? join_source(problem) : statistics_source(blueprint, body);
+  reducer += problem.join ? join_source(problem) : statistics_source(plan, body);
   return text(
       "#include \"axfold/detail/gpu/reduce.hpp\"\n"
       "#include \"axfold/detail/reducers/builtin.hpp\"\n",
       problem.values ? "#include \"axfold/detail/gpu/traced.hpp\"\n" : "",
       body.header.empty() ? "" : text("#include \"", body.header, "\"\n"),
       "namespace axfold::detail::gpu {\n",
-      body.has_shelves ? text("using Stored = ", stored_source(problem), ";\n") : "",
+      body.uses_state_buffers ? text("using Stored = ", stored_source(problem), ";\n") : "",
       "using Index = ", body.has_wide_index ? "int64" : index_source(problem.length), ";\n",
-      "using Loader = ", loader_source(blueprint, variant), ";\n",
+      "using Loader = ", loader_source(plan, variant), ";\n",
       "using Storer = ", storer_source(problem, variant), ";\n",
       "struct Arguments {\n"
       "  Tiling tiling; Scratch scratch; Loader loader; Storer storer;\n"
@@ -209,12 +208,12 @@ std::string kernel_source(const Blueprint& blueprint, const Variant& variant,
       "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
       "  ",
       body.opening, ";\n", reducer, "  [[maybe_unused]] constexpr KernelShape kShape",
-      shape_source(blueprint.launch.shape), ";\n", "  ", body.call,
+      shape_source(plan.launch.shape), ";\n", "  ", body.call,
       ";\n"
       "}\n"
       "}\n"
       "extern \"C\" __global__ void __launch_bounds__(",
-      kMostThreads, ", ", blueprint.launch.resident_blocks,
+      kMaxBlockThreads, ", ", plan.launch.resident_blocks,
       ")\n"
       "axfold_kernel(AXFOLD_GRID_CONSTANT axfold::detail::gpu::Arguments arguments) {\n"
       "  axfold::detail::gpu::run(arguments);\n"
@@ -229,7 +228,7 @@ KernelBody usual_body(const Problem& problem) {
                 "reduce<kShape, Index>(arguments.tiling, arguments.scratch, arguments.loader, "
                 "unfinished(reducer), arguments.storer)",
             .opening = "wait_for_earlier_kernels(); admit_next_kernel()",
-            .has_shelves = true};
+            .uses_state_buffers = true};
   }
   return {.header = "",
           .job = "",
@@ -238,26 +237,26 @@ KernelBody usual_body(const Problem& problem) {
               "reducer, arguments.storer)"};
 }
 
-std::string kernel_label(const Blueprint& blueprint, const Variant& variant) {
-  const KernelShape& shape = blueprint.launch.shape;
+std::string kernel_label(const KernelPlan& plan, const Variant& variant) {
+  const KernelShape& shape = plan.launch.shape;
   if (shape.kind == KernelKind::empty) return std::string(name_of(shape.kind));
   if (shape.kind == KernelKind::segments) {
     return text("segments, ", shape.team, " lanes for each of ", shape.warp_size / shape.team,
                 " sequences");
   }
-  const std::size_t leader = blueprint.problem.leader;
+  const std::size_t leader = plan.problem.leader;
   const auto bytes = (shape.kind == KernelKind::transposed ? 1 : shape.vector) *
-                     static_cast<int>(size_of(blueprint.problem.inputs[leader].dtype));
+                     static_cast<int>(size_of(plan.problem.inputs[leader].dtype));
   std::string_view loads = "strided";
-  if (blueprint.feeds[leader].placement.access == Access::adjacent) {
+  if (plan.inputs[leader].placement.access == Access::adjacent) {
     loads = variant.input_alignments[leader] >= lesser(bytes, kLoadBytes) ? "aligned" : "unaligned";
   }
   std::string label = text(name_of(shape.kind), ", ", bytes, "-byte ", loads, " loads");
   if (shape.kind == KernelKind::rows)
     label += text(", ", shape.loads, " by ", shape.team, " lanes");
   if (shape.kind == KernelKind::slab) {
-    label += text(" of ", name_of(shape.weave),
-                  blueprint.launch.tiling.slab.windows.value() > 1 ? " in windows" : "");
+    label += text(" of ", name_of(shape.interleaving),
+                  plan.launch.tiling.slab.windows.value() > 1 ? " in windows" : "");
   }
   if (shape.has_outer_stripes) label += ", with two kinds of gap";
   if (shape.is_persistent) label += ", persistent";

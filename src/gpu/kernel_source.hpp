@@ -14,19 +14,18 @@ struct KernelBody {
   std::string_view call;        // may use `arguments`, `reducer`, `kShape` and `Index`
   std::string_view label = {};  // in place of kernel_label
   std::string_view opening = "wait_for_earlier_kernels()";  // before any read of global memory
-  bool has_shelves = false;     // then `call` may use their type, `Stored`
-  bool has_wide_index = false;  // whatever the problem's length
-  bool is_range_safe = false;   // whether `reducer` is so throughout, and so never refolds
+  bool uses_state_buffers = false;  // then `call` may use their type, `Stored`
+  bool has_wide_index = false;      // whatever the problem's length
+  bool is_range_safe = false;       // whether `reducer` is so throughout, and so never refolds
 };
 
 // That of the kernels that Chooser picks from.
 KernelBody usual_body(const Problem& problem);
 
-std::string kernel_source(const Blueprint& blueprint, const Variant& variant,
-                          const KernelBody& body);
+std::string kernel_source(const KernelPlan& plan, const Variant& variant, const KernelBody& body);
 
 // The kernel in a few words.
-std::string kernel_label(const Blueprint& blueprint, const Variant& variant);
+std::string kernel_label(const KernelPlan& plan, const Variant& variant);
 
 // As an initializer.
 std::string shape_source(const KernelShape& shape);

@@ -4,14 +4,14 @@
 
 namespace axfold::detail::gpu {
 
-KernelFamily::KernelFamily(Blueprint blueprint, KernelBody body, const Call& likely)
-    : blueprint_(std::move(blueprint)),
+KernelVariants::KernelVariants(KernelPlan plan, KernelBody body, const Call& likely)
+    : plan_(std::move(plan)),
       body_(body),
-      likely_variant_(variant_of(blueprint_, likely)),
+      likely_variant_(variant_of(plan_, likely)),
       likely_kernel_(compile(likely_variant_)) {}
 
-const Kernel& KernelFamily::for_call(const Call& call) const {
-  const Variant variant = variant_of(blueprint_, call);
+const Kernel& KernelVariants::for_call(const Call& call) const {
+  const Variant variant = variant_of(plan_, call);
   if (variant == likely_variant_) return likely_kernel_;
   const std::scoped_lock lock(mutex_);
   const auto known = std::ranges::find(others_, variant, &Known::first);
@@ -19,13 +19,12 @@ const Kernel& KernelFamily::for_call(const Call& call) const {
   return *others_.emplace_back(variant, &compile(variant)).second;
 }
 
-std::string KernelFamily::label_of(const Variant& variant) const {
-  return body_.label.empty() ? kernel_label(blueprint_, variant) : std::string(body_.label);
+std::string KernelVariants::label_of(const Variant& variant) const {
+  return body_.label.empty() ? kernel_label(plan_, variant) : std::string(body_.label);
 }
 
-const Kernel& KernelFamily::compile(const Variant& variant) const {
-  return load_kernel(blueprint_.problem.device, kernel_source(blueprint_, variant, body_),
-                     label_of(variant));
+const Kernel& KernelVariants::compile(const Variant& variant) const {
+  return load_kernel(plan_.problem.device, kernel_source(plan_, variant, body_), label_of(variant));
 }
 
 void check_addresses(const Problem& problem, const Call& call, bool uses_workspace) {

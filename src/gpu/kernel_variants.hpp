@@ -1,4 +1,4 @@
-// The kernels of one blueprint, each compiled when a call first needs it.
+// The kernels of one plan, each compiled when a call first needs it.
 #pragma once
 
 #include <mutex>
@@ -12,12 +12,12 @@
 namespace axfold::detail::gpu {
 
 // Safe to use from many threads at once.
-class KernelFamily {
+class KernelVariants {
  public:
   // Compiles the kernel for `likely`, which later calls find without a lock.
-  KernelFamily(Blueprint blueprint, KernelBody body, const Call& likely);
+  KernelVariants(KernelPlan plan, KernelBody body, const Call& likely);
 
-  [[nodiscard]] const Blueprint& blueprint() const { return blueprint_; }
+  [[nodiscard]] const KernelPlan& plan() const { return plan_; }
   [[nodiscard]] std::string likely_label() const { return label_of(likely_variant_); }
   [[nodiscard]] const Kernel& for_call(const Call& call) const;
 
@@ -27,7 +27,7 @@ class KernelFamily {
   [[nodiscard]] std::string label_of(const Variant& variant) const;
   [[nodiscard]] const Kernel& compile(const Variant& variant) const;
 
-  Blueprint blueprint_;
+  KernelPlan plan_;
   KernelBody body_;
   Variant likely_variant_;
   const Kernel& likely_kernel_;

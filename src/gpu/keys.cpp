@@ -29,7 +29,7 @@ std::string source_for(const View& keys, int warp_size) {
       "> keys; RunArrays arrays; };\n"
       "}\n"
       "extern \"C\" __global__ void __launch_bounds__(",
-      kMostThreads, ", ", kResidentRunSearches,
+      kMaxBlockThreads, ", ", kResidentRunSearches,
       ")\n"
       "axfold_kernel(AXFOLD_GRID_CONSTANT axfold::detail::gpu::Arguments arguments) {\n"
       "  axfold::detail::gpu::find_run_starts<",
@@ -59,7 +59,7 @@ axfold::Runs find_runs(const View& keys, Stream stream) {
   const Buffer scratch(device, static_cast<std::size_t>(search.bytes()), stream);
   search.scratch = static_cast<uint64*>(scratch.data());
   const auto start = [&] {
-    launch(kernel, {static_cast<int>(search.tiles), kMostThreads, search.shared_bytes()},
+    launch(kernel, {static_cast<int>(search.tiles), kMaxBlockThreads, search.shared_bytes()},
            std::as_bytes(std::span(&arguments, 1)), stream);
   };
   fill_with_zeros(device, search.scratch, static_cast<std::size_t>(search.zero_bytes()), stream);

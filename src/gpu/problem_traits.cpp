@@ -36,11 +36,11 @@ int state_bytes(const Problem& problem, bool is_range_safe) {
       continue;
     }
     const Fold& fold = problem.folds[i];
-    visit_recipe(
+    visit_reducer_type(
         is_range_safe ? with_range_safety(fold) : first_pass_of(fold), problem.wrapping,
-        [&]<class Recipe>(Recipe) {
-          using Narrow = typename Recipe::template Reducer<typename Recipe::Lane, int32>::State;
-          using Wide = typename Recipe::template Reducer<typename Recipe::Lane, int64>::State;
+        [&]<class Type>(Type) {
+          using Narrow = typename Type::template Reducer<typename Type::Lane, int32>::State;
+          using Wide = typename Type::template Reducer<typename Type::Lane, int64>::State;
           const bool wide = needs_wide_index(problem.length);
           footprint.append(wide ? sizeof(Wide) : sizeof(Narrow),
                            wide ? alignof(Wide) : alignof(Narrow));
@@ -132,46 +132,46 @@ bool may_refold(const Problem& problem) {
   });
 }
 
-Demand demand_of(const Problem& problem) {
+ProblemTraits traits_of(const Problem& problem) {
   const Operand& leader = problem.inputs[problem.leader];
   const bool columns = problem.pattern == Pattern::columns || has_tiny_runs(leader);
   const std::int64_t step = std::abs((columns ? leader.kept : leader.reduced).inner().stride);
-  Demand demand{.outputs = problem.outputs,
-                .length = problem.length,
-                .prefers_columns = columns,
-                .run = problem.outputs,
-                .dense = is_passenger(problem, problem.leader)
-                             ? Dense{}
-                             : dense_layout(leader, problem.length),
-                .has_one_input = problem.inputs.size() == 1,
-                .step_bytes = std::max(step, element_bytes(leader)),
-                .element_bytes = 0,
-                .input_bytes = static_cast<int>(element_bytes(leader)),
-                .state_bytes = state_bytes(problem, false),
-                // A batch of every input of an expression would not fit in registers.
-                .line = problem.values ? 0 : line_of(leader),
-                .safe_state_bytes = may_refold(problem) ? state_bytes(problem, true) : 0};
+  ProblemTraits traits{.outputs = problem.outputs,
+                       .length = problem.length,
+                       .prefers_columns = columns,
+                       .run = problem.outputs,
+                       .dense = follows_leader(problem, problem.leader)
+                                    ? Dense{}
+                                    : dense_layout(leader, problem.length),
+                       .has_one_input = problem.inputs.size() == 1,
+                       .step_bytes = std::max(step, element_bytes(leader)),
+                       .element_bytes = 0,
+                       .input_bytes = static_cast<int>(element_bytes(leader)),
+                       .state_bytes = state_bytes(problem, false),
+                       // A batch of every input of an expression would not fit in registers.
+                       .line = problem.values ? 0 : line_of(leader),
+                       .safe_state_bytes = may_refold(problem) ? state_bytes(problem, true) : 0};
   Footprint element;
   for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
     const Operand& operand = problem.inputs[i];
     element.append(element_type(operand));
-    demand.run = std::min(demand.run, operand.kept.inner().size);
+    traits.run = std::min(traits.run, operand.kept.inner().size);
     if (operand.is_windowed) {
       // These two kernels take a sequence's layout to be that of its walk.
-      demand.dense = {};
-      demand.line = 0;
+      traits.dense = {};
+      traits.line = 0;
     }
-    if (is_passenger(problem, i)) {
+    if (follows_leader(problem, i)) {
       // It cannot be laid out in runs.
-      if (demand.dense.run > 1) demand.dense = {};
+      if (traits.dense.run > 1) traits.dense = {};
       continue;
     }
-    demand.input_bytes = std::max(demand.input_bytes, static_cast<int>(element_bytes(operand)));
-    demand.step_bytes = std::max(demand.step_bytes, element_bytes(operand));
-    if (dense_layout(operand, problem.length) != demand.dense) demand.dense = {};
+    traits.input_bytes = std::max(traits.input_bytes, static_cast<int>(element_bytes(operand)));
+    traits.step_bytes = std::max(traits.step_bytes, element_bytes(operand));
+    if (dense_layout(operand, problem.length) != traits.dense) traits.dense = {};
   }
-  demand.element_bytes = element.bytes;
-  return demand;
+  traits.element_bytes = element.bytes;
+  return traits;
 }
 
 Tuning suited_to(const Problem& problem, Tuning tuning) {
@@ -188,7 +188,7 @@ Tuning suited_to(const Problem& problem, Tuning tuning) {
     if (!operand.is_index && operand.reduced.inner().stride != 0)
       all_bytes += size_of(operand.dtype);
   }
-  const auto step = static_cast<std::size_t>(demand_of(problem).step_bytes);
+  const auto step = static_cast<std::size_t>(traits_of(problem).step_bytes);
   const std::size_t code =
       problem.values->code.size() + (problem.join ? problem.join->code.size() : 0);
   const auto share = static_cast<int>(

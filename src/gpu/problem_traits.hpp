@@ -13,7 +13,7 @@ Fold first_pass_of(const Fold& fold);
 // Whether a state of that pass can be out of range; see axfold/detail/gpu/refold.hpp.
 bool may_refold(const Problem& problem);
 
-Demand demand_of(const Problem& problem);
+ProblemTraits traits_of(const Problem& problem);
 
 // Leaves registers for what the table does not know of. An expression gets fewer loads at a time,
 // since its inputs share them and its code is there once for each element in flight.

@@ -23,13 +23,13 @@ constexpr KernelBody kReduceSegments{.header = "axfold/detail/gpu/segments/kerne
                                          "ClampedOffsets<Index>{arguments.job.offsets}, "
                                          "arguments.loader, reducer, arguments.storer)"};
 
-KernelShape shape_for(const Demand& demand, int warp_size) {
+KernelShape shape_for(const ProblemTraits& traits, int warp_size) {
   const int group =
-      demand.prefers_columns ? fit(power_of_two_ceil(demand.outputs), 1, warp_size) : 1;
+      traits.prefers_columns ? fit(power_of_two_ceil(traits.outputs), 1, warp_size) : 1;
   const int vector =
-      fit(kLoadBytes / std::max<int64>(demand.step_bytes, demand.element_bytes), 1, kLoadBytes);
-  return segment_shape(warp_size, group, vector, demand.element_bytes,
-                       4 * state_words(demand.state_bytes));
+      fit(kLoadBytes / std::max<int64>(traits.step_bytes, traits.element_bytes), 1, kLoadBytes);
+  return segment_shape(warp_size, group, vector, traits.element_bytes,
+                       4 * state_words(traits.state_bytes));
 }
 
 // The integer of a type that changes no minimum, or no maximum.
@@ -85,14 +85,14 @@ class CallBySegment {
 class SegmentedBackend final : public Backend {
  public:
   SegmentedBackend(const Problem& problem, const Segments& segments, const Call& likely)
-      : SegmentedBackend(problem, segments, likely, demand_of(problem), card(problem.device)) {}
+      : SegmentedBackend(problem, segments, likely, traits_of(problem), card(problem.device)) {}
 
   void run(const Call& given) const override {
-    const Blueprint& blueprint = kernels_.blueprint();
-    const Device device = blueprint.problem.device;
+    const KernelPlan& plan = kernels_.plan();
+    const Device device = plan.problem.device;
     const DeviceScope scope(device);
-    check_addresses(blueprint.problem, given, workspace_bytes() > 0);
-    const CallBySegment call(blueprint.problem, given, segments_.count);
+    check_addresses(plan.problem, given, workspace_bytes() > 0);
+    const CallBySegment call(plan.problem, given, segments_.count);
     const Kernel& kernel = kernels_.for_call(call.get());
 
     void* memory = given.workspace.data;
@@ -102,15 +102,14 @@ class SegmentedBackend final : public Backend {
       std::align(kLoadBytes, 0, memory, room);
       fill_with_zeros(device, memory, static_cast<std::size_t>(launch_.zero_bytes()), given.stream);
     }
-    SegmentsOfArray job{
-        launch_.in(static_cast<char*>(memory)),
-        {reinterpret_cast<const char*>(given.offsets), segments_.stride, segments_.count,
-         blueprint.problem.length, segments_.dtype == DType::int64}};
+    SegmentsOfArray job{launch_.in(static_cast<char*>(memory)),
+                        {reinterpret_cast<const char*>(given.offsets), segments_.stride,
+                         segments_.count, plan.problem.length, segments_.dtype == DType::int64}};
     for (const int64 blocks : {launch_.first_blocks, launch_.second_blocks}) {
       if (blocks == 0) break;
-      Arguments arguments(blueprint, call.get(), {});
+      Arguments arguments(plan, call.get(), {});
       arguments.append_job(job);
-      launch(kernel, {static_cast<int>(blocks), kMostThreads, 0, true}, arguments.bytes(),
+      launch(kernel, {static_cast<int>(blocks), kMaxBlockThreads, 0, true}, arguments.bytes(),
              given.stream);
       job.tiling.is_second_launch = true;
     }
@@ -121,25 +120,25 @@ class SegmentedBackend final : public Backend {
   [[nodiscard]] std::string describe() const override {
     return text("kernel: ", kernels_.likely_label(), "\nlaunch: ", launch_.first_blocks,
                 " blocks, then ", launch_.second_blocks, " for segments over ",
-                longest_unlisted(kernels_.blueprint().launch.shape),
+                longest_unlisted(kernels_.plan().launch.shape),
                 " positions\nmemory: ", workspace_bytes(), " bytes of workspace\n");
   }
 
  private:
   SegmentedBackend(const Problem& problem, const Segments& segments, const Call& likely,
-                   const Demand& demand, const Card& gpu)
+                   const ProblemTraits& traits, const Card& gpu)
       : segments_(segments),
-        launch_(shape_for(demand, gpu.warp_size), {gpu.warp_size, gpu.multiprocessors},
-                4 * state_words(demand.state_bytes), problem.outputs, segments.count,
-                problem.length, 4 * state_words(demand.safe_state_bytes)),
-        kernels_(blueprint_of(problem, {.shape = shape_for(demand, gpu.warp_size),
-                                        .tiling = {},
-                                        .resident_blocks = launch_.resident_blocks}),
+        launch_(shape_for(traits, gpu.warp_size), {gpu.warp_size, gpu.multiprocessors},
+                4 * state_words(traits.state_bytes), problem.outputs, segments.count,
+                problem.length, 4 * state_words(traits.safe_state_bytes)),
+        kernels_(kernel_plan_of(problem, {.shape = shape_for(traits, gpu.warp_size),
+                                          .tiling = {},
+                                          .resident_blocks = launch_.resident_blocks}),
                  kReduceSegments, CallBySegment(problem, likely, segments.count).get()) {}
 
   Segments segments_;
   SegmentLaunch launch_;
-  KernelFamily kernels_;
+  KernelVariants kernels_;
 };
 
 }  // namespace

@@ -19,7 +19,7 @@ int& field(Tuning& tuning) {
 }
 
 constexpr std::array kKnobs{
-    Knob{"threads", field<&Tuning::threads>, 64, kMostThreads, true},
+    Knob{"threads", field<&Tuning::threads>, 64, kMaxBlockThreads, true},
     Knob{"fill_blocks", field<&Tuning::fill_blocks>, 1, 1024, false},
     Knob{"merge_bytes", field<&Tuning::merge_bytes>, 16, 32768, false},
     Knob{"rows.loads", field<&Tuning::rows, &RowTuning::loads>, 1, 16, true},
@@ -30,7 +30,7 @@ constexpr std::array kKnobs{
     Knob{"columns.resident", field<&Tuning::columns, &ColumnTuning::resident>, 1, 4, false},
     Knob{"columns.persistent", field<&Tuning::columns, &ColumnTuning::persistent>, 0, 1, false},
     Knob{"columns.node", field<&Tuning::columns, &ColumnTuning::node>, 2, 1024, true},
-    Knob{"columns.width", field<&Tuning::columns, &ColumnTuning::width>, 1, kMostThreads, true},
+    Knob{"columns.width", field<&Tuning::columns, &ColumnTuning::width>, 1, kMaxBlockThreads, true},
     Knob{"columns.state_bytes", field<&Tuning::columns, &ColumnTuning::state_bytes>, 4, 128, false},
     Knob{"columns.stack_bytes", field<&Tuning::columns, &ColumnTuning::stack_bytes>, 4, 512, false},
     Knob{"slab.loads", field<&Tuning::slab, &SlabTuning::loads>, 1, 16, true},
@@ -38,7 +38,7 @@ constexpr std::array kKnobs{
     Knob{"slab.persistent", field<&Tuning::slab, &SlabTuning::persistent>, 0, 1, false},
     Knob{"slab.bytes", field<&Tuning::slab, &SlabTuning::bytes>, 4096, 45056, false},
     Knob{"slab.nodes", field<&Tuning::slab, &SlabTuning::nodes>, 32, 1024, false},
-    Knob{"slab.threads", field<&Tuning::slab, &SlabTuning::threads>, 32, kMostThreads, false},
+    Knob{"slab.threads", field<&Tuning::slab, &SlabTuning::threads>, 32, kMaxBlockThreads, false},
     Knob{"slab.rounds", field<&Tuning::slab, &SlabTuning::rounds>, 1, 64, false},
     Knob{"slab.node_bytes", field<&Tuning::slab, &SlabTuning::node_bytes>, 0, 16384, false},
     Knob{"slab.window_bytes", field<&Tuning::slab, &SlabTuning::window_bytes>, 64, 4096, false},

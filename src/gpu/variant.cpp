@@ -15,21 +15,21 @@ int usable_alignment(int found, int wanted, DType dtype) {
 
 }  // namespace
 
-Blueprint blueprint_of(const Problem& problem, const Launch& launch) {
-  Blueprint blueprint{problem, launch, {}};
+KernelPlan kernel_plan_of(const Problem& problem, const Launch& launch) {
+  KernelPlan plan{problem, launch, {}};
   for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
-    blueprint.feeds.push_back(feed_of(problem, i, launch));
+    plan.inputs.push_back(access_of(problem, i, launch));
   }
-  return blueprint;
+  return plan;
 }
 
-Variant variant_of(const Blueprint& blueprint, const Call& call) {
-  const Problem& problem = blueprint.problem;
+Variant variant_of(const KernelPlan& plan, const Call& call) {
+  const Problem& problem = plan.problem;
   Variant variant;
   for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
     const DType dtype = problem.inputs[i].dtype;
-    const Placement& placement = blueprint.feeds[i].placement;
-    const int elements = placement.access == Access::adjacent ? blueprint.launch.shape.vector : 1;
+    const Placement& placement = plan.inputs[i].placement;
+    const int elements = placement.access == Access::adjacent ? plan.launch.shape.vector : 1;
     const int wanted = alignment_of(elements * static_cast<int64>(size_of(dtype)), kLoadBytes);
     variant.input_alignments[i] =
         usable_alignment(alignment_of(call.inputs[i], placement.alignment), wanted, dtype);
@@ -48,16 +48,16 @@ Variant variant_of(const Blueprint& blueprint, const Call& call) {
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only the appended bytes are read
-Arguments::Arguments(const Blueprint& blueprint, const Call& call, const Scratch& scratch) {
-  const Problem& problem = blueprint.problem;
-  append(blueprint.launch.tiling);
+Arguments::Arguments(const KernelPlan& plan, const Call& call, const Scratch& scratch) {
+  const Problem& problem = plan.problem;
+  append(plan.launch.tiling);
   append(scratch);
   for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
-    const Feed& feed = blueprint.feeds[i];
+    const InputAccess& access = plan.inputs[i];
     append(call.inputs[i]);
-    append_map(feed.operand.kept);
-    append_map(feed.operand.reduced);
-    if (!feed.operand.is_windowed) continue;
+    append_map(access.operand.kept);
+    append_map(access.operand.reduced);
+    if (!access.operand.is_windowed) continue;
     append(call.first_position);
     append(problem.length);
     append(Divisor(problem.outputs / problem.blocks));

@@ -30,24 +30,24 @@ struct Variant {
 };
 
 // The part that the plan fixes.
-struct Blueprint {
+struct KernelPlan {
   const Problem& problem;
   Launch launch;
-  std::vector<Feed> feeds;
+  std::vector<InputAccess> inputs;
 };
 
-Blueprint blueprint_of(const Problem& problem, const Launch& launch);
+KernelPlan kernel_plan_of(const Problem& problem, const Launch& launch);
 
-Variant variant_of(const Blueprint& blueprint, const Call& call);
+Variant variant_of(const KernelPlan& plan, const Call& call);
 
 // The `Arguments` of kernel_source, whose fields are all multiples of 8 bytes.
 class Arguments {
  public:
-  Arguments(const Blueprint& blueprint, const Call& call, const Scratch& scratch);
+  Arguments(const KernelPlan& plan, const Call& call, const Scratch& scratch);
 
   template <class Job>
   void append_job(const Job& job) {
-    static_assert(sizeof(Job) <= kMostJobBytes);
+    static_assert(sizeof(Job) <= kMaxJobBytes);
     append(job);
   }
 
@@ -63,14 +63,14 @@ class Arguments {
 
   void append_map(const Walk& walk);
 
-  static constexpr std::size_t kMostPerArray =
+  static constexpr std::size_t kMaxPerArray =
       2 * sizeof(void*) + (kMaxRank + 1) * (sizeof(int64) + sizeof(Divisor)) + sizeof(Parameters);
 
-  static constexpr std::size_t kMostJobBytes = 4096;
+  static constexpr std::size_t kMaxJobBytes = 4096;
 
   std::size_t size_ = 0;
-  alignas(8) std::array<std::byte, sizeof(Tiling) + sizeof(Scratch) + kMostJobBytes +
-                                       (kMaxInputs + kMaxFolds) * kMostPerArray +
+  alignas(8) std::array<std::byte, sizeof(Tiling) + sizeof(Scratch) + kMaxJobBytes +
+                                       (kMaxInputs + kMaxFolds) * kMaxPerArray +
                                        2 * kMaxScalars * sizeof(ScalarSlot)> bytes_;
 };
 

@@ -14,8 +14,8 @@ class SubtreeBackend {
  public:
   virtual ~SubtreeBackend() = default;
 
-  // Fills the shelves of subtrees that cover the chunk. Of each destination only the parameters and
-  // the walk are set, which gives an output's place on a shelf.
+  // Fills the buffers of subtrees that cover the chunk. Of each destination only the parameters and
+  // the walk are set, which gives an output's place in a buffer.
   virtual void run(const Call& call, std::span<const Subtree> subtrees) = 0;
 };
 
@@ -24,12 +24,12 @@ class StateBackend {
  public:
   virtual ~StateBackend() = default;
 
-  // `to` may be the shelf of the first link.
+  // `to` may be the buffer of the first link.
   virtual void join(const Call& call, const Chain& chain, char* to) = 0;
 
   // Writes contiguous results from the states of `length` positions, of which the first is
-  // `origin`. With none, the shelf is not read.
-  virtual void finish(const Call& call, const char* shelf, int64 origin, int64 length) = 0;
+  // `origin`. With none, the buffer is not read.
+  virtual void finish(const Call& call, const char* buffer, int64 origin, int64 length) = 0;
 };
 
 // The one that this thread made for an equal problem, if that was recent.

@@ -99,7 +99,7 @@ void set_initial(const View& initial, const Fold& fold, Device device, Destinati
         re < 0 ? static_cast<uint64>(static_cast<int64>(re)) : static_cast<uint64>(re);
     parameters.set_initial(bits);  // little-endian, so it reads as an int32 too
   } else if (real_part_of(fold.accumulator) == DType::float32) {
-    if (fold.reducer != kNoReducer && kReducerRules[fold.reducer].has(kLeavesRange)) {
+    if (fold.reducer != kNoReducer && kReducerRules[fold.reducer].has(kMayLeaveRange)) {
       check_keeps_its_digits(read_as<double>(initial));
     }
     parameters.set_initial(read_as<float>(initial));

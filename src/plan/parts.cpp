@@ -72,14 +72,14 @@ Problem states_problem(const Problem& chunk) {
     if (chunk.wrapping == Wrapping::weighted) states.inputs.push_back({DType::float32, {}, {}, {}});
     return states;
   }
-  const int64 shelf_bytes = ShelfLayout(states).bytes;
+  const int64 buffer_bytes = StateBufferLayout(states).bytes;
   states.values = loads_of(states.folds);
   for (const Fold& fold : states.folds) {
     const auto size = static_cast<int64>(size_of(fold.accumulator));
     Operand& operand = states.inputs.emplace_back(
-        Operand{fold.accumulator, {}, {}, {0, shelf_bytes + states.outputs * size}});
+        Operand{fold.accumulator, {}, {}, {0, buffer_bytes + states.outputs * size}});
     operand.kept.append({states.outputs, size});
-    operand.reduced.append({2, shelf_bytes});
+    operand.reduced.append({2, buffer_bytes});
   }
   states.pattern = pattern_of(states.inputs[0]);
   return states;

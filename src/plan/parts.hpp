@@ -18,7 +18,7 @@ Problem part_of(const Problem& chunk, int64 blocks, int64 length, bool slices);
 // Turns a call of the chunk into one of the part that starts at position `first`.
 void aim_at(const Problem& chunk, const Problem& part, int64 first, Call& call);
 
-// The chunk's reducer, over `outputs` sequences of 2 positions. For a join, those are two shelves,
+// The chunk's reducer, over `outputs` sequences of 2 positions. For a join, those are two buffers,
 // one after the other; a statistic's inputs only have types.
 Problem states_problem(const Problem& chunk);
 

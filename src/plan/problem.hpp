@@ -24,7 +24,7 @@
 
 namespace axfold::detail {
 
-inline constexpr std::size_t kMaxInputs = kMaxLeaves + 2;
+inline constexpr std::size_t kMaxInputs = kMaxExprInputs + 2;
 inline constexpr std::size_t kMaxFolds = 16;
 static_assert(kMaxOperands <= kMaxFolds);
 
@@ -88,7 +88,7 @@ struct Problem {
   std::optional<Segments> segments;
   // For an accumulator, nothing is finished. A statistic's result is its state, in scalars with
   // 64-bit counts. The CPU writes a StateArray at Destination::data. On a GPU the first
-  // destination is the shelf of them all, and its walk counts states.
+  // destination is the buffer of them all, and its walk counts states.
   bool gives_states = false;
   // The outputs are a chunk's, once for each of so many neighbouring subtrees of `length`. The
   // first starts at Call::first_position in a windowed operand. The CPU has one, and all its

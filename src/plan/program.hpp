@@ -13,8 +13,8 @@ namespace axfold::detail {
 
 // For the operands of one reduction together, and for a join on its own.
 inline constexpr std::size_t kMaxInstructions = 512;
-inline constexpr std::size_t kMaxLeaves = 16;   // arrays and indices
-inline constexpr std::size_t kMaxScalars = 64;  // a complex one counts twice
+inline constexpr std::size_t kMaxExprInputs = 16;  // arrays and indices
+inline constexpr std::size_t kMaxScalars = 64;     // a complex one counts twice
 inline constexpr std::size_t kMaxOperands = 16;
 
 // From `cast` on, each is the function of its name in axfold/detail/core/operations.hpp. A number

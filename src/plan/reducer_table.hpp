@@ -35,7 +35,7 @@ enum Feature : unsigned {
   kNeedsElements = 1U << 4,  // an empty sequence has no result but `initial`
   kIgnoresOrder = 1U << 5,   // every order of the elements gives the same bits
   // With floats, a step may leave their range; and its state shows whether one did. See range.hpp.
-  kLeavesRange = 1U << 6,
+  kMayLeaveRange = 1U << 6,
   kShowsRange = 1U << 7,
   kSubtractsIntegers = 1U << 8,  // those of 64 bits are not converted first, which would round them
   kRealsStayInRange = 1U << 9,
@@ -62,7 +62,7 @@ struct ReducerRow {
 consteval auto make_reducer_table() {
   using enum IntegersAs;
   using enum Yields;
-  constexpr unsigned kNorm = kTakesComplex | kLeavesRange | kShowsRange;
+  constexpr unsigned kNorm = kTakesComplex | kMayLeaveRange | kShowsRange;
   constexpr unsigned kMoment = kNorm | kTakesWeights;
   constexpr unsigned kSpread = kMoment | kTakesCorrection | kSubtractsIntegers;
   constexpr unsigned kTotal = kTakesComplex | kTakesInitial;
@@ -71,7 +71,7 @@ consteval auto make_reducer_table() {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   return std::tuple{
       ReducerRow<Sum>{{"Sum", Stat::sum, wrapping, value, kTotal}},
-      ReducerRow<Prod>{{"Prod", Stat::prod, wrapping, value, kTotal | kLeavesRange}},
+      ReducerRow<Prod>{{"Prod", Stat::prod, wrapping, value, kTotal | kMayLeaveRange}},
       ReducerRow<Min>{{"Min", Stat::min, exact, value, kExtreme}},
       ReducerRow<Max>{{"Max", Stat::max, exact, value, kExtreme}},
       ReducerRow<Argmin>{{"Argmin", Stat::argmin, exact, position, kNeedsElements}},

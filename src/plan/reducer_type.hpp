@@ -15,7 +15,7 @@ namespace axfold::detail {
 
 // Whether the fold has a range-safe form that differs from its plain one. Integer products wrap.
 constexpr bool can_leave_range(const ReducerRules& rules, bool is_integral, bool is_complex) {
-  return rules.has(kLeavesRange) && (is_complex || !rules.has(kRealsStayInRange)) &&
+  return rules.has(kMayLeaveRange) && (is_complex || !rules.has(kRealsStayInRange)) &&
          !(is_integral && rules.integers == IntegersAs::wrapping);
 }
 
@@ -32,7 +32,7 @@ inline Fold with_range_safety(Fold fold, bool is_wanted = true) {
 
 // Row kRow of kReducers, over one accumulator type and inside its option wrappers.
 template <std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kRangeSafe = false>
-struct Recipe {
+struct ReducerType {
   static constexpr ReducerRules kRules = kReducerRules[kRow];
   using Lane = RealOf<Accumulator>;
   static constexpr bool kHasSafeForm =
@@ -66,7 +66,7 @@ struct Recipe {
   using Reducer = If<kRangeSafe, RangeSafe<Plain>, Plain>;
 };
 
-// Recipe::Reducer over scalars, as source text; `index` names I.
+// ReducerType::Reducer over scalars, as source text; `index` names I.
 inline std::string reducer_source(const Fold& fold, Wrapping wrapping, std::string_view index) {
   const ReducerRules& rules = kReducerRules[fold.reducer];
   auto source = text(rules.source_name, '<', source_name_of(fold.accumulator), ", ", index, '>');
@@ -82,7 +82,7 @@ inline std::string reducer_source(const Fold& fold, Wrapping wrapping, std::stri
 template <std::size_t kRow, class Accumulator, class Visitor>
 void visit_wrapping(const Fold& fold, Wrapping wrapping, const Visitor& visitor) {
   const auto visit_if = [&]<Wrapping kWrapping, bool kRangeSafe>() {
-    using Candidate = Recipe<kRow, Accumulator, kWrapping, kRangeSafe>;
+    using Candidate = ReducerType<kRow, Accumulator, kWrapping, kRangeSafe>;
     if constexpr (Candidate::kExists) {
       if (wrapping == kWrapping && fold.is_range_safe == kRangeSafe) visitor(Candidate{});
     }
@@ -106,9 +106,9 @@ void visit_accumulator(const Fold& fold, Wrapping wrapping, const Visitor& visit
   }
 }
 
-// Calls visitor(Recipe<...>{}) for the fold.
+// Calls visitor(ReducerType<...>{}) for the fold.
 template <class Visitor>
-void visit_recipe(const Fold& fold, Wrapping wrapping, const Visitor& visitor) {
+void visit_reducer_type(const Fold& fold, Wrapping wrapping, const Visitor& visitor) {
   [&]<std::size_t... kRows>(std::index_sequence<kRows...>) {
     ((fold.reducer == kRows ? visit_accumulator<kRows>(fold, wrapping, visitor) : void()), ...);
   }(std::make_index_sequence<kReducerRules.size()>{});

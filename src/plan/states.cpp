@@ -30,7 +30,7 @@ void list_fields(const void* state, const Part& part, std::vector<StateKind::Fie
 
 // No join depends on the reducer's parameters.
 template <class Reducer>
-struct Shelved {
+struct BufferedStates {
   using State = typename Reducer::State;
   static constexpr bool kHasWideHalf = requires { typename Reducer::PlainState; };
 
@@ -56,7 +56,7 @@ struct Shelved {
     const Reducer reducer{};
     for (int64 i = first; i < end; ++i) {
       if constexpr (kHasWideHalf) {
-        using Plain = Shelved<decltype(Reducer::plain)>;
+        using Plain = BufferedStates<decltype(Reducer::plain)>;
         const State joined{combine(reducer.plain, Plain::array_at(left, outputs).get(i),
                                    Plain::array_at(right, outputs).get(i), sizes),
                            {}};
@@ -95,7 +95,7 @@ struct Shelved {
   static StateKind kind() {
     StateKind kind{};
     if constexpr (kHasWideHalf) {
-      kind = Shelved<decltype(Reducer::plain)>::kind();  // whose state comes first
+      kind = BufferedStates<decltype(Reducer::plain)>::kind();  // whose state comes first
       kind.fields.clear();
     }
     kind.bytes = sizeof(State);
@@ -117,21 +117,21 @@ struct Shelved {
 
 StateKind state_kind(const Fold& fold, Wrapping wrapping) {
   StateKind kind{};
-  visit_recipe(fold, wrapping, [&]<class Recipe>(Recipe) {
-    using Own = Shelved<typename Recipe::template Reducer<typename Recipe::Lane, int64>>;
+  visit_reducer_type(fold, wrapping, [&]<class Type>(Type) {
+    using Own = BufferedStates<typename Type::template Reducer<typename Type::Lane, int64>>;
     kind = Own::kind();
-    if constexpr (Recipe::kCanLeaveRange) kind.make_range_safe = Own::make_range_safe;
+    if constexpr (Type::kCanLeaveRange) kind.make_range_safe = Own::make_range_safe;
   });
   return kind;
 }
 
-ShelfLayout::ShelfLayout(const Problem& problem) {
+StateBufferLayout::StateBufferLayout(const Problem& problem) {
   for (std::size_t i = 0; i < problem.folds.size(); ++i) {
     const Fold& fold = problem.folds[i];
     offsets[i] = bytes;
     state_bytes[i] = problem.join ? static_cast<int64>(size_of(fold.accumulator))
                                   : state_kind(fold, problem.wrapping).bytes;
-    bytes += shelved_bytes(problem.outputs, state_bytes[i]);
+    bytes += state_array_bytes(problem.outputs, state_bytes[i]);
   }
 }
 

@@ -1,4 +1,4 @@
-// The states of the built-in reducers, as they lie on shelves: in scalars, with 64-bit counts.
+// The states of the built-in reducers, as they lie in buffers: in scalars, with 64-bit counts.
 #pragma once
 
 #include <array>
@@ -44,9 +44,9 @@ struct StateKind {
 
 StateKind state_kind(const Fold& fold, Wrapping wrapping);
 
-// Where each statistic's or operand's states are on a shelf.
-struct ShelfLayout {
-  explicit ShelfLayout(const Problem& problem);
+// Where each statistic's or operand's states are in a buffer.
+struct StateBufferLayout {
+  explicit StateBufferLayout(const Problem& problem);
 
   std::array<int64, kMaxFolds> offsets{};
   std::array<int64, kMaxFolds> state_bytes{};

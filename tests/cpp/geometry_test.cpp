@@ -99,13 +99,13 @@ std::vector<Family> families() {
 }
 
 Geometries sample_of(const Family& family) {
-  const std::int64_t most_elements = family.make == total
-                                         ? Budget{(1 << 18) + 1, 1 << 21, (1 << 18) + 1}.here()
-                                         : Budget{70'000, 300'000, 100'000}.here();
+  const std::int64_t max_elements = family.make == total
+                                        ? Budget{(1 << 18) + 1, 1 << 21, (1 << 18) + 1}.here()
+                                        : Budget{70'000, 300'000, 100'000}.here();
   Geometries geometries;
   for (const std::int64_t length : family.lengths) {
     for (const std::int64_t width : family.widths) {
-      if (length * width <= most_elements) geometries.push_back(family.make(length, width));
+      if (length * width <= max_elements) geometries.push_back(family.make(length, width));
     }
   }
   Random(base_seed()).shuffle(geometries);

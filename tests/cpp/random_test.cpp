@@ -19,13 +19,13 @@ std::int64_t random_length(std::int64_t limit, Random& random) {
   return length <= limit ? length : 1 + random.below(limit);
 }
 
-Dims random_shape(std::int64_t most_elements, Random& random) {
+Dims random_shape(std::int64_t max_elements, Random& random) {
   const int rank = random.one_in(10) ? random.pick({0, 9, 17, 31, 32}) : random.between(1, 5);
   std::vector<std::int64_t> lengths;
   for (int axis = 0; axis < rank; ++axis) {
-    const std::int64_t limit = rank > 5 ? std::min<std::int64_t>(most_elements, 3) : most_elements;
+    const std::int64_t limit = rank > 5 ? std::min<std::int64_t>(max_elements, 3) : max_elements;
     lengths.push_back(random_length(limit, random));
-    most_elements /= lengths.back();
+    max_elements /= lengths.back();
   }
   if (rank > 0 && random.one_in(40)) lengths[0] = 0;
   random.shuffle(lengths);
@@ -107,9 +107,9 @@ void add_requests(Case& call, Random& random) {
   }
 }
 
-Case random_case(std::uint64_t seed, std::int64_t most_elements) {
+Case random_case(std::uint64_t seed, std::int64_t max_elements) {
   Random random(Random(~base_seed()).bits() + seed);
-  const Dims shape = random_shape(most_elements, random);
+  const Dims shape = random_shape(max_elements, random);
   Case call{.requests = {},
             .dtype = random.one_in(4) ? DType::float32 : random.pick(kAllDTypes),
             .geometry = {random.one_in(4) ? Layout{shape} : random_layout(shape, true, random),
@@ -123,17 +123,17 @@ Case random_case(std::uint64_t seed, std::int64_t most_elements) {
 }
 
 // One axis has most of the elements. The others make strips of every kind of width.
-Case random_segments(std::uint64_t seed, std::int64_t most_elements) {
+Case random_segments(std::uint64_t seed, std::int64_t max_elements) {
   Random random(Random(~base_seed()).bits() + seed);
   const auto others = random.pick<Dims>(
       {{}, {}, {}, {2}, {3}, {15}, {16}, {37}, {600}, {2, 1, 5}, {3, 20}, {4, 4}});
   const int axis = random.between(0, others.size());
   Dims shape;
-  for (const std::int64_t size : others) most_elements /= size;
+  for (const std::int64_t size : others) max_elements /= size;
   for (int i = 0; i <= others.size(); ++i) {
     if (i == axis)
       shape.push_back(random.one_in(30) ? random.between(0, 1)
-                                        : 1 + random.below(most_elements + 1));
+                                        : 1 + random.below(max_elements + 1));
     if (i < others.size()) shape.push_back(others[i]);
   }
   Case call{.requests = {},

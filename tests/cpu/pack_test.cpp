@@ -104,9 +104,9 @@ std::vector<uint16> patterns() {
 
 template <class T, class Stored>
 void check_conversion(const Target& target, DType stored) {
-  const std::vector<uint16> source = patterns();
-  const auto* from = reinterpret_cast<const std::byte*>(source.data());
-  const int64 bytes = 2 * std::ssize(source);
+  const std::vector<uint16> reader = patterns();
+  const auto* from = reinterpret_cast<const std::byte*>(reader.data());
+  const int64 bytes = 2 * std::ssize(reader);
   constexpr int64 kSize = sizeof(Stored);
   for (const int64 step : {kSize, 2 * kSize}) {
     std::vector<T> results(static_cast<std::size_t>(bytes / step));

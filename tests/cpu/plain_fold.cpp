@@ -69,9 +69,9 @@ std::vector<std::byte> plain_fold(const Request& request, const View& input,
   layout.walk_result(View::from_bytes(bytes.data(), fold.result, layout.result_shape()), result_at);
 
   const auto run = [&]<std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kSafe>(
-                       Recipe<kRow, Accumulator, kWrapping, kSafe> recipe) {
+                       ReducerType<kRow, Accumulator, kWrapping, kSafe> type) {
     using Lane = RealOf<Accumulator>;
-    const auto reducer = make_reducer<typename ScalarTypes<decltype(recipe)>::Reducer>(parameters);
+    const auto reducer = make_reducer<typename ScalarTypes<decltype(type)>::Reducer>(parameters);
     for (int64 output = 0; output < layout.outputs(); ++output) {
       const auto lift = [&](int64 position) {
         const auto value = element<Accumulator>(input, value_at, output, position);
@@ -90,7 +90,7 @@ std::vector<std::byte> plain_fold(const Request& request, const View& input,
             fold.result, bytes.data() + result_at.offset(output));
     }
   };
-  visit_recipe(with_range_safety(fold), choose_wrapping(input.dtype(), options), run);
+  visit_reducer_type(with_range_safety(fold), choose_wrapping(input.dtype(), options), run);
   return bytes;
 }
 

@@ -1,4 +1,4 @@
-// Each operation on each type, as a tape runs it, against its scalar definition.
+// Each operation on each type, as a program runs it, against its scalar definition.
 #include <cmath>
 #include <functional>
 #include <limits>
@@ -45,7 +45,7 @@ ScalarSlot bits_of(T x) {
 }
 
 ScalarSlot bits_at(const Lines& lines, DType type, int64 line, int64 index) {
-  const std::byte* at = lines.data + line * lines.pitch + index * lines.step / kChunk;
+  const std::byte* at = lines.data + line * lines.pitch + index * lines.step / kStepElements;
   return visit_dtype(held_as(type), [&]<class T>(std::type_identity<T>) -> ScalarSlot {
     if constexpr (Number<T>) return bits_of(read<T>(at));
     return 0;
@@ -57,9 +57,9 @@ template <class T>
 class Checker {
  public:
   explicit Checker(const Target& target) : target_(target) {
-    for (const Held<T> value : along_) across_.insert(across_.end(), kChunk, value);
-    for (int64 i = 0; i < count_ + kChunk; ++i) flags_.push_back(i % 3 == 0 ? 1 : 0);
-    along_.resize(along_.size() + kChunk);
+    for (const Held<T> value : along_) across_.insert(across_.end(), kStepElements, value);
+    for (int64 i = 0; i < count_ + kStepElements; ++i) flags_.push_back(i % 3 == 0 ? 1 : 0);
+    along_.resize(along_.size() + kStepElements);
   }
 
   template <class Result>
@@ -78,14 +78,16 @@ class Checker {
                      {op, type, {0, 1}}},
                     {{type, 3, 3}}};
     if (op == Op::select) program.code[3].arguments = {2, 0, 1};
-    const Tape tape(program, primitives_of(target_), Tape::Results::in_buffers);
-    const int64 elements = count_ * std::max(count_, kChunk);
-    const GuardedPages scratch(tape.scratch_bytes(elements));
-    const Machine machine(tape, {}, scratch.end() - tape.scratch_bytes(elements), elements);
-    constexpr int64 kStep = kChunk * sizeof(Held<T>);
-    machine[tape.leaves[0]] = {reinterpret_cast<const std::byte*>(along_.data()), 0, kStep, 0};
-    machine[tape.leaves[1]] = {reinterpret_cast<const std::byte*>(across_.data()), kStep, 0, 0};
-    machine[tape.leaves[2]] = {reinterpret_cast<const std::byte*>(flags_.data()), 0, kChunk * 4, 0};
+    const TileProgram program(program, primitives_of(target_), TileProgram::Results::in_buffers);
+    const int64 elements = count_ * std::max(count_, kStepElements);
+    const GuardedPages scratch(program.scratch_bytes(elements));
+    const Interpreter machine(program, {}, scratch.end() - program.scratch_bytes(elements),
+                              elements);
+    constexpr int64 kStep = kStepElements * sizeof(Held<T>);
+    machine[program.inputs[0]] = {reinterpret_cast<const std::byte*>(along_.data()), 0, kStep, 0};
+    machine[program.inputs[1]] = {reinterpret_cast<const std::byte*>(across_.data()), kStep, 0, 0};
+    machine[program.inputs[2]] = {reinterpret_cast<const std::byte*>(flags_.data()), 0,
+                                  kStepElements * 4, 0};
     machine.run(count_, count_);
     for (int64 pair = 0; pair < count_ * count_; ++pair) {
       const auto line = static_cast<std::size_t>(pair / count_);
@@ -155,20 +157,20 @@ struct Operations {
   static void check_all(const Target& target) { (check<Types>(target), ...); }
 };
 
-class Tapes : public OnEachTarget {};
-AXFOLD_TEST_ON_EACH_TARGET(Tapes);
+class TilePrograms : public OnEachTarget {};
+AXFOLD_TEST_ON_EACH_TARGET(TilePrograms);
 
-TEST_P(Tapes, EachOperationHasTheBitsOfItsDefinition) {
+TEST_P(TilePrograms, EachOperationHasTheBitsOfItsDefinition) {
   Operations<bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float,
              double>::check_all(target());
 }
 
-TEST_P(Tapes, AChainTakesTurnsInTwoBuffers) {
+TEST_P(TilePrograms, AChainTakesTurnsInTwoBuffers) {
   Program program{{{Op::input, DType::float32}}, {{DType::float32, 100, 100}}};
   for (Register last = 0; last < 100; ++last)
     program.code.push_back({Op::exp, DType::float32, {last}});
-  const Tape tape(program, primitives_of(target()), Tape::Results::in_buffers);
-  EXPECT_EQ(tape.buffers, 3);  // and the result's own
+  const TileProgram program(program, primitives_of(target()), TileProgram::Results::in_buffers);
+  EXPECT_EQ(program.buffers, 3);  // and the result's own
 }
 
 }  // namespace

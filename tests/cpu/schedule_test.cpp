@@ -96,7 +96,7 @@ TEST_P(Schedules, MergesAreShort) {
   for (const Job& job : large_jobs()) {
     const Problem problem = problem_of(job);
     const Schedule schedule(problem, target(), kThreads);
-    EXPECT_LE(schedule.segments, problem.outputs * problem.length / kThreads / 1000)
+    EXPECT_LE(schedule.splits, problem.outputs * problem.length / kThreads / 1000)
         << text(job.sizes) << schedule.describe();
   }
 }

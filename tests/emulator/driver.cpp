@@ -478,8 +478,8 @@ Status cuLaunchKernelEx(const LaunchConfiguration* launch, Handle function, void
     require(launch->blocks == std::array{blocks, 1U, 1U} &&
                 launch->threads == std::array{threads, 1U, 1U} && extra != nullptr,
             kInvalidValue, "only one dimension, with arguments in a buffer, is emulated");
-    require(blocks >= 1 && blocks < 1U << 31 && threads >= 1 && threads <= kMostThreads &&
-                shared_bytes <= kMostSharedBytes,
+    require(blocks >= 1 && blocks < 1U << 31 && threads >= 1 && threads <= kMaxBlockThreads &&
+                shared_bytes <= kMaxSharedBytes,
             kInvalidValue, blocks, " blocks of ", threads, " threads with ", shared_bytes,
             " shared bytes are beyond the limits");
     const std::size_t bytes = *static_cast<std::size_t*>(extra[3]);

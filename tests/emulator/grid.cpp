@@ -293,12 +293,12 @@ class Machine {
   Fiber host_;
   void* host_fake_stack_ = nullptr;
   Fiber* current_ = &host_;
-  std::array<Fiber, kMostThreads> fibers_;
-  std::array<Fiber*, kMostThreads> ready_{};
+  std::array<Fiber, kMaxBlockThreads> fibers_;
+  std::array<Fiber*, kMaxBlockThreads> ready_{};
   unsigned ready_count_ = 0;
   unsigned unfinished_ = 0;
 
-  std::array<Warp, kMostThreads / kNarrowestWarp> warps_;
+  std::array<Warp, kMaxBlockThreads / kNarrowestWarp> warps_;
   std::vector<unsigned> warp_order_;
   unsigned at_barrier_ = 0;
   bool any_vote_ = false;

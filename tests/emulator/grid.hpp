@@ -10,8 +10,8 @@
 
 namespace axfold::emulator {
 
-inline constexpr unsigned kMostThreads = 1024;
-inline constexpr unsigned kMostSharedBytes = 48 << 10;
+inline constexpr unsigned kMaxBlockThreads = 1024;
+inline constexpr unsigned kMaxSharedBytes = 48 << 10;
 
 struct Launch {
   Interface* kernel;

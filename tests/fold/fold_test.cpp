@@ -169,11 +169,11 @@ TEST(Fold, IsThePlainFoldOnManyThreads) {
   }
 }
 
-// Lengths of every scale up to 2^most_bits, some of them 0.
-std::vector<int64_t> random_offsets(int64_t length, unsigned most_bits, std::mt19937& random) {
+// Lengths of every scale up to 2^max_bits, some of them 0.
+std::vector<int64_t> random_offsets(int64_t length, unsigned max_bits, std::mt19937& random) {
   std::vector<int64_t> offsets{std::min(static_cast<int64_t>(random() % 3), length)};
   while (offsets.back() < length) {
-    const auto size = static_cast<int64_t>(random() % (2U << random() % most_bits));
+    const auto size = static_cast<int64_t>(random() % (2U << random() % max_bits));
     offsets.push_back(std::min(offsets.back() + size, length));
   }
   return offsets;

@@ -47,7 +47,7 @@ class Arguments {
       origin -= std::min<std::int64_t>(reach, 0);
       bytes += std::abs(reach);
     }
-    can_run &= elements <= kMostElements && bytes <= kMostBytes;
+    can_run &= elements <= kMaxElements && bytes <= kMaxBytes;
     if (!can_run) return model;
 
     Tensor values = Tensor::input(type, {{static_cast<std::size_t>(bytes) / size_of(type) + 1}});
@@ -60,14 +60,14 @@ class Arguments {
 
   std::byte* memory(std::size_t bytes) { return blocks_.emplace_back(bytes).data(); }
 
-  View input{&kMostBytes, {}};
+  View input{&kMaxBytes, {}};
   std::vector<Request> requests;
   Options options;
   bool can_run = true;  // whether every array is small, and has memory
 
  private:
-  static constexpr double kMostElements = 1 << 14;
-  static constexpr std::int64_t kMostBytes = 1 << 18;
+  static constexpr double kMaxElements = 1 << 14;
+  static constexpr std::int64_t kMaxBytes = 1 << 18;
 
   template <class Choices>
   auto pick(const Choices& choices) {

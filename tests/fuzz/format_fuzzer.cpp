@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::size_t kChecksumBytes = 4;
 // With no rows, a few bytes can rightly stand for a result of any size.
-constexpr std::int64_t kMostOutputs = 4096;
+constexpr std::int64_t kMaxOutputs = 4096;
 
 std::vector<std::byte> sealed(std::string_view body) {
   std::vector<std::byte> bytes(body.size() + kChecksumBytes);
@@ -54,7 +54,7 @@ bool accepts(const std::vector<std::byte>& bytes) {
   try {
     loaded = Accumulator::from_bytes(bytes);
     const detail::ChunkForm* form = detail::subtrees_of(*loaded).form();
-    if (form == nullptr || form->outputs <= kMostOutputs) static_cast<void>(loaded->results());
+    if (form == nullptr || form->outputs <= kMaxOutputs) static_cast<void>(loaded->results());
   } catch (const Error& error) {
     require_clear(error);
   }

@@ -140,7 +140,7 @@ TEST(ByKey, TakesWiderStatesInSmallerTiles) {
     check_runs(rows, words, 20'001, 11);
 }
 
-// These are not staged in shared memory. Their small tiles reach the ledger's third level.
+// These are not staged in shared memory. Their small tiles reach the prefix counts' third level.
 TEST(ByKey, TakesLargeStates) { check_runs(1, 17, 270'001, 11); }
 
 }  // namespace

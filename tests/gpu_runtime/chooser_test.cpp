@@ -15,7 +15,8 @@ namespace {
 
 constexpr Hardware kH100{32, 132};
 
-Demand dense_demand(int64 units, int64 lines, Dense dense, int element_bytes, int state_bytes) {
+ProblemTraits dense_traits(int64 units, int64 lines, Dense dense, int element_bytes,
+                           int state_bytes) {
   const bool is_columns = dense.columns > 1 && dense.run == 1;
   return {.outputs = units * dense.columns,
           .length = lines * dense.run,
@@ -44,8 +45,9 @@ TEST(Chooser, RowsOfAnyLengthShareFewKernels) {
       // Beside its shape, a kernel depends on whether its rows are whole vectors.
       std::vector<std::pair<KernelShape, bool>> kernels;
       for (int64 length = 1; length <= 5000; ++length) {
-        const Demand demand = dense_demand(rows, length, {1, 1}, bytes, 3 * std::max(bytes, 4));
-        const KernelShape shape = Chooser(demand, kH100, tuning_for(90, bytes)).choose().shape;
+        const ProblemTraits traits =
+            dense_traits(rows, length, {1, 1}, bytes, 3 * std::max(bytes, 4));
+        const KernelShape shape = Chooser(traits, kH100, tuning_for(90, bytes)).choose().shape;
         const std::pair kernel{shape, shape.kind == KernelKind::rows && length % shape.vector == 0};
         if (std::ranges::find(kernels, kernel) == kernels.end()) kernels.push_back(kernel);
       }
@@ -68,23 +70,24 @@ TEST(Chooser, EveryDenseLaunchIsWithinTheLimits) {
     if (static_cast<double>(units * lines) * static_cast<double>(columns * run) > 1e11) continue;
     const int bytes = 1 << random() % 5;
     const auto state_bytes = static_cast<int>(4 * up_to(6));
-    const Demand demand = dense_demand(units, lines, {columns, run}, bytes, state_bytes);
+    const ProblemTraits traits = dense_traits(units, lines, {columns, run}, bytes, state_bytes);
     SCOPED_TRACE(testing::Message() << units << " x " << lines << " x " << columns << " x " << run
                                     << " of " << bytes << " bytes, states of " << state_bytes);
     const Launch launch =
-        Chooser(demand, kH100, turn % 4 == 0 ? any_tuning(random) : tuning_for(90, bytes)).choose();
+        Chooser(traits, kH100, turn % 4 == 0 ? any_tuning(random) : tuning_for(90, bytes)).choose();
     const Tiling& tiling = launch.tiling;
     ASSERT_LE(launch.shared_bytes, kSharedBytes);
-    ASSERT_TRUE(launch.threads > 0 && launch.threads <= kMostThreads && launch.threads % 32 == 0);
-    ASSERT_GE(tiling.groups.value() * tiling.group.value(), demand.outputs);
+    ASSERT_TRUE(launch.threads > 0 && launch.threads <= kMaxBlockThreads &&
+                launch.threads % 32 == 0);
+    ASSERT_GE(tiling.groups.value() * tiling.group.value(), traits.outputs);
     // Anything else would not be a subtree.
     ASSERT_TRUE(std::has_single_bit(static_cast<unsigned>(tiling.node)));
-    ASSERT_TRUE(tiling.chunk == demand.length ||
-                std::has_single_bit(static_cast<uint64>(tiling.chunk)));
+    ASSERT_TRUE(tiling.split == traits.length ||
+                std::has_single_bit(static_cast<uint64>(tiling.split)));
     if (launch.shape.kind != KernelKind::slab) continue;
     ++slabs;
-    ASSERT_TRUE(tiling.slab.positions == demand.length || tiling.slab.positions % tiling.node == 0);
-    ASSERT_TRUE(launch.shape.length == 0 || tiling.slab.positions == demand.length);
+    ASSERT_TRUE(tiling.slab.positions == traits.length || tiling.slab.positions % tiling.node == 0);
+    ASSERT_TRUE(launch.shape.length == 0 || tiling.slab.positions == traits.length);
   }
   EXPECT_GT(slabs, 5000);
 }

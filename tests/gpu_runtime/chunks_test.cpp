@@ -72,14 +72,14 @@ TEST(Chunks, AChainOfMoreLinksThanABlockHasRowsIsJoinedInRounds) {
   std::vector<unsigned> words(kLinks * kOutputs * kStateWords);
   std::iota(words.begin(), words.end(), 0U);
   const std::size_t bytes = std::span(words).size_bytes();
-  const gpu::Buffer shelves(tested_gpu(), bytes, nullptr);
-  gpu::copy_and_wait(tested_gpu(), shelves.data(), words.data(), bytes, nullptr);
+  const gpu::Buffer buffers(tested_gpu(), bytes, nullptr);
+  gpu::copy_and_wait(tested_gpu(), buffers.data(), words.data(), bytes, nullptr);
 
   detail::Chain chain{{}, kOnLeft, kLinks};
   std::vector<unsigned> expected(kOutputs);
   for (unsigned link = 0, covered = 0; link < kLinks; covered += ++link) {
     const unsigned length = link + 1;
-    chain.links[link] = {static_cast<char*>(shelves.data()) + link * bytes / kLinks, length};
+    chain.links[link] = {static_cast<char*>(buffers.data()) + link * bytes / kLinks, length};
     for (std::size_t output = 0; output < kOutputs; ++output) {
       const unsigned next = words[(link * kOutputs + output + 1) * kStateWords - 1];
       unsigned& joined = expected[output];

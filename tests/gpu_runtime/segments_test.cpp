@@ -59,7 +59,7 @@ TEST(Segments, HaveTheirResultsThoughTheirNodesOverflowTheTally) {
   const gpu::Kernel& kernel = gpu::load_kernel(
       tested_gpu(), text("constexpr int kWarpSize = ", card.warp_size, ';', kOverlapping), "tally");
   for (const std::int64_t blocks : {launch.first_blocks, launch.second_blocks}) {
-    gpu::launch(kernel, {static_cast<int>(blocks), gpu::kMostThreads, 0},
+    gpu::launch(kernel, {static_cast<int>(blocks), gpu::kMaxBlockThreads, 0},
                 std::as_bytes(std::span(&arguments, 1)), nullptr);
     arguments.tiling.is_second_launch = true;
   }

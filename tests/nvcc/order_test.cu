@@ -266,8 +266,8 @@ void expect_sound_tilings() {
     most_so_far = std::max(most_so_far, workspace_bytes(launch));
     ASSERT_GE(tiler.storage_bytes(launch), most_so_far) << length;
     ASSERT_LE(launch.shared_bytes, kSharedBytes) << length;
-    ASSERT_LE(launch.threads, kMostThreads) << length;
-    if (length >= tiler.kVector) ASSERT_GE(launch.blocks * launch.tiling.chunk, length);
+    ASSERT_LE(launch.threads, kMaxBlockThreads) << length;
+    if (length >= tiler.kVector) ASSERT_GE(launch.blocks * launch.tiling.split, length);
   }
 }
 

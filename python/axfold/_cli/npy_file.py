@@ -21,7 +21,7 @@ from axfold._cli.text import CommandError, UnreadableError, reason
 
 _CHUNK_BYTES = 1 << 22
 # Room for half a million fields. NumPy's own limit refuses a few hundred.
-_MOST_HEADER_BYTES = 1 << 24
+_MAX_HEADER_BYTES = 1 << 24
 _NUMBER_TYPES = {*_core.dtype_names}
 
 
@@ -37,7 +37,7 @@ def _read_fields(stream: IO[bytes]) -> tuple[Any, ...]:
     read = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # NumPy warns of what old versions wrote
-        return read(stream, max_header_size=_MOST_HEADER_BYTES)
+        return read(stream, max_header_size=_MAX_HEADER_BYTES)
 
 
 def _read_header(stream: IO[bytes]) -> Header:

@@ -18,7 +18,7 @@ from axfold._cli.summary import Request, Summary
 from axfold._cli.text import CommandError, plain, reason, width
 
 _LABELS = ("name", "shape", "type")
-_MOST_VALUES_IN_A_CELL = 3
+_MAX_VALUES_IN_A_CELL = 3
 _DIGITS = 6
 _LOCATIONS = ("min", "max", "mean")
 
@@ -51,7 +51,7 @@ def _notes(summaries: Sequence[Summary]) -> Iterator[str]:
         yield plain(f"{first}, like {len(others)} more, {note}." if others else f"{first} {note}.")
     if any(summary.nans_left_out for summary in summaries):
         yield "NaNs are left out of the statistics."
-    if any(v.size > _MOST_VALUES_IN_A_CELL for s in summaries for v in s.values.values()):
+    if any(v.size > _MAX_VALUES_IN_A_CELL for s in summaries for v in s.values.values()):
         yield "Long results are shortened; --json and --save give every value."
 
 
@@ -69,7 +69,7 @@ def _cell(row: dict[str, NDArray[Any]], name: str) -> str:
 
 
 def _shown(values: NDArray[Any]) -> list[complex]:
-    is_long = values.size > _MOST_VALUES_IN_A_CELL
+    is_long = values.size > _MAX_VALUES_IN_A_CELL
     return [values.item(index) for index in ((0, -1) if is_long else range(values.size))]
 
 

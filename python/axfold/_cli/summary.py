@@ -21,7 +21,7 @@ _NEED_REALS = {*_NEED_ELEMENTS, "logsumexp"}
 _COUNTS_AND_TRUTHS = {"argmin", "argmax", "count", "count_nonzero", "any", "all"}
 _MAGNITUDES = {"var", "std", "vector_norm"}
 _MAX_RANK = 32
-_MOST_EXACT_TURNS = 2**42  # float64 has 53 bits, of which rounding spoils fewer than 8
+_MAX_EXACT_TURNS = 2**42  # float64 has 53 bits, of which rounding spoils fewer than 8
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _unwrapped(wrapped: NDArray[Any], estimate: NDArray[Any]) -> NDArray[Any]:
     results = wrapped
     for index in map(tuple, np.argwhere(abs(turns) >= 1)):
         results = results.astype(object, copy=False)
-        if abs(turns[index]) < _MOST_EXACT_TURNS:
+        if abs(turns[index]) < _MAX_EXACT_TURNS:
             results[index] += int(turns[index]) << 64
         else:
             results[index] = float(estimate[index])

@@ -1,4 +1,4 @@
-// What the lanes of a schedule are, and how its strips, tiles and segments are sized.
+// What the lanes of a schedule are, and how its strips, tiles and splits are sized.
 #include <algorithm>
 
 #include "cpu/axes/schedule.hpp"
@@ -17,16 +17,16 @@ constexpr int64 kLongRunBytes = 1024;
 constexpr int64 kStripBytes = 16 << 10;
 constexpr int64 kMaxStackBytes = 384 << 10;
 // The states of short sequences are soon finished, and should be in L1 until then.
-constexpr int64 kMostShortSequences = 512;
+constexpr int64 kMaxShortSequences = 512;
 // A strip of narrow tables costs more to set up, which outweighs that.
-constexpr int64 kMostTableColumns = 2048;
+constexpr int64 kMaxTableColumns = 2048;
 constexpr int64 kNarrowestSharedStrip = 64;
 
 // From this length, the hardware prefetches a run nearly as well as an endless one.
 constexpr int64 kStreamBytes = 32 << 10;
 // Shorter rows are not spread, since transposing their results would show.
 constexpr int64 kShortestSpreadBytes = 64;
-constexpr int64 kMostSpreadRows = 64;
+constexpr int64 kMaxSpreadRows = 64;
 // Enough to cover the time that memory takes to answer, and as much as L2 has room for.
 constexpr int64 kShortestLead = 4096;
 constexpr int64 kLongestLead = 64 << 10;
@@ -34,13 +34,13 @@ constexpr int64 kLongestLead = 64 << 10;
 // From this length, a sequence outweighs joining its lanes and folding its tail in scalars.
 constexpr int64 kLongRow = 2048;
 // From this many, the columns of a join are better folded side by side than one at a time.
-constexpr int64 kFewestJoinedColumns = 5;
+constexpr int64 kMinJoinedColumns = 5;
 
-// A segment reads at least this many times the bytes of the states that it leaves.
+// A split reads at least this many times the bytes of the states that it leaves.
 constexpr int64 kReadPerStateByte = 64;
-constexpr int64 kShortestSegment = 256;
-// Under this length, merging segments costs more than having half the tasks does.
-constexpr int64 kCheapSegment = 2048;
+constexpr int64 kShortestSplit = 256;
+// Under this length, merging splits costs more than having half the tasks does.
+constexpr int64 kCheapSplit = 2048;
 
 }  // namespace
 
@@ -48,10 +48,10 @@ void Schedule::arrange_rows() {
   const auto [neighbours, stride] = leader.kept.inner();
   const int64 run = leader.reduced.inner().size;
   const int64 run_bytes = std::min(run, kStreamBytes) * element_bytes;
-  const bool split = leader.reduced.rank() > 1;
-  short_runs = gathers && split && run_bytes < kLongRunBytes;
+  const bool has_gaps = leader.reduced.rank() > 1;
+  short_runs = gathers && has_gaps && run_bytes < kLongRunBytes;
   // Other sequences lie between this one's runs, so they are best read together.
-  const bool interleaved = split && run_bytes < kStripBytes && stride == run_bytes;
+  const bool interleaved = has_gaps && run_bytes < kStripBytes && stride == run_bytes;
   const bool fills_vectors = neighbours % vector_lanes == 0 || neighbours >= 8 * vector_lanes;
   if (problem.outputs <= ceil_div<int64>(vector_lanes, 2)) {
     if (!interleaved || !short_runs) return go_along(1);
@@ -66,9 +66,9 @@ void Schedule::arrange_rows() {
   if (!gathers && !(differences && should_spread())) {
     const int64 positions = bit_ceil(std::min(problem.length, tile_elements));
     set_strip_width(tile_elements / std::max<int64>(positions, kColumnBatch));
-  } else if (reading == Reading::condensed && !split) {
-    set_strip_width(std::min(8 * kStreamBytes / run_bytes, 2 * kMostShortSequences));
-  } else if (split) {
+  } else if (reading == Reading::condensed && !has_gaps) {
+    set_strip_width(std::min(8 * kStreamBytes / run_bytes, 2 * kMaxShortSequences));
+  } else if (has_gaps) {
     set_strip_width(kStripBytes / run_bytes);
   } else if (should_spread()) {
     // An odd distance keeps the lanes in different sets of the cache. Some rows are left over, so
@@ -78,9 +78,9 @@ void Schedule::arrange_rows() {
     band = spread * vector_lanes;
     const DType word = folds[0].scalar.result_bytes == 4 ? DType::int32 : DType::int64;
     result_copiers = target.copiers(word, word);
-    set_strip_width(vector_lanes * std::clamp<int64>(kStreamBytes / run_bytes, 2, kMostSpreadRows));
+    set_strip_width(vector_lanes * std::clamp<int64>(kStreamBytes / run_bytes, 2, kMaxSpreadRows));
   } else {
-    set_strip_width(std::min(kStripBytes / run_bytes, kMostShortSequences));
+    set_strip_width(std::min(kStripBytes / run_bytes, kMaxShortSequences));
   }
 }
 
@@ -100,27 +100,26 @@ bool Schedule::should_spread() const {
 void Schedule::arrange_columns() {
   const auto [neighbours, stride] = leader.kept.inner();
   const int64 run = leader.reduced.inner().size;
-  const bool split = leader.reduced.rank() > 1;
-  short_runs = split && run < kColumnBatch;
+  const bool has_gaps = leader.reduced.rank() > 1;
+  short_runs = has_gaps && run < kColumnBatch;
   const bool narrow = 2 * neighbours <= vector_lanes;
   // A copy to fill the vectors costs more than idle lanes do, unless it moves single words.
   const bool packs =
       gathers && narrow && 4 * neighbours * element_bytes <= vector_lanes * lane_bytes;
   if (problem.length >= kLongRow) {
-    if (join && problem.outputs < kFewestJoinedColumns) return go_along(1);
+    if (join && problem.outputs < kMinJoinedColumns) return go_along(1);
     const bool few = 2 * problem.outputs <= neighbours * vector_lanes;
-    if (packs && !stops_early && !split && (few || problem.length >= vector_lanes * kLongRow)) {
+    if (packs && !stops_early && !has_gaps && (few || problem.length >= vector_lanes * kLongRow)) {
       short_runs = true;
       return go_along(neighbours);
     }
   }
 
   const int64 table = neighbours * std::min(problem.length, kStripBytes);
-  const int64 tables =
-      std::min(kStripBytes / element_bytes / table, kMostTableColumns / neighbours);
+  const int64 tables = std::min(kStripBytes / element_bytes / table, kMaxTableColumns / neighbours);
   const int64 tables_in_tile = std::min(tables, tile_elements / table);
   const bool several = leader.kept.rank() > 1 && stride == element_bytes && vector_lanes > 1;
-  const bool in_place = several && gathers && !packs && folds[0].vector.takes_tables && !split &&
+  const bool in_place = several && gathers && !packs && folds[0].vector.takes_tables && !has_gaps &&
                         !stops_early && leader.kept[leader.kept.rank() - 2].stride > 0;
   const bool can_gather = gathers || (reading == Reading::staged && !values && value_parts == 1);
   if (in_place && tables > 1) {
@@ -148,17 +147,16 @@ void Schedule::go_along(int64 outputs) {
   band = problem.outputs;
   strips = strips_per_band = problem.outputs / outputs;
   stack_lanes = tile_lanes = vector_lanes * outputs;
-  const int64 longest_subtree = std::max<int64>(problem.length / vector_lanes, kRowBatch);
-  tile_positions =
-      std::clamp<int64>(bit_floor(std::min(tile_elements / tile_lanes, longest_subtree)),
-                        gathers ? kRowBatch : 1, most_positions());
+  const int64 lane_share = std::max<int64>(problem.length / vector_lanes, kRowBatch);
+  tile_positions = std::clamp<int64>(bit_floor(std::min(tile_elements / tile_lanes, lane_share)),
+                                     gathers ? kRowBatch : 1, max_positions());
   if (!short_runs || !gathers) {
     // Subtrees are streams, but bound a read past a witness.
-    longest_chunk = (stops_early ? 1 : 4) * kStreamBytes / element_bytes;
+    longest_subtree = (stops_early ? 1 : 4) * kStreamBytes / element_bytes;
   } else if (problem.pattern == Pattern::columns) {
-    longest_chunk = std::max(tile_positions, bit_floor(kStreamBytes / outputs / element_bytes));
+    longest_subtree = std::max(tile_positions, bit_floor(kStreamBytes / outputs / element_bytes));
   } else {
-    longest_chunk = tile_positions;  // One tile, which is copied and prefetched in one piece.
+    longest_subtree = tile_positions;  // One tile, which is copied and prefetched in one piece.
   }
 }
 
@@ -191,14 +189,13 @@ void Schedule::shape_tile() {
   const int64 batch = rows && gathers ? kRowBatch : kColumnBatch;
   // A tile of rows takes a few whole runs, so that it reads memory nearly in order.
   const int64 runs = std::min(4 * std::min(leader.reduced.inner().size, length), length);
-  const int64 fewest =
-      rows && gathers ? std::clamp(bit_ceil(runs), batch, most_positions()) : batch;
+  const int64 fewest = rows && gathers ? std::clamp(bit_ceil(runs), batch, max_positions()) : batch;
   tile_lanes = std::clamp(tile_elements / fewest & -vector_lanes, vector_lanes, stack_lanes);
   tile_positions =
-      std::min({bit_floor(tile_elements / tile_lanes), most_positions(), round_up(length, batch)});
+      std::min({bit_floor(tile_elements / tile_lanes), max_positions(), round_up(length, batch)});
 }
 
-int64 Schedule::most_positions() const {
+int64 Schedule::max_positions() const {
   if (gathers) return kLongRunBytes / element_bytes;
   return values ? kMaxExpressionPositions : kMaxTilePositions;
 }
@@ -207,14 +204,14 @@ void Schedule::split_for_threads() {
   const bool may_split = arrangement == Arrangement::across || along();
   int64 wanted = problem.length;
   if (threads > 1 && may_split && strips < threads * kTasksPerThread) {
-    const int64 shortest = std::max(along() ? vector_lanes * kLongRow : kShortestSegment,
+    const int64 shortest = std::max(along() ? vector_lanes * kLongRow : kShortestSplit,
                                     kReadPerStateByte * scalar_state_bytes / element_bytes);
     const int64 even = problem.length / ceil_div(threads * kTasksPerThread, strips);
-    wanted = std::max(shortest, bit_floor(even < kCheapSegment ? 2 * even : even));
+    wanted = std::max(shortest, bit_floor(even < kCheapSplit ? 2 * even : even));
   }
-  segment_length = bit_ceil(std::min(wanted, longest_lane(problem)));
-  segments = ceil_div(problem.length, segment_length);
-  while (threads > 1 && !along() && strips * segments < threads * kTasksPerThread / 4 &&
+  split_length = bit_ceil(std::min(wanted, longest_lane(problem)));
+  splits = ceil_div(problem.length, split_length);
+  while (threads > 1 && !along() && strips * splits < threads * kTasksPerThread / 4 &&
          strip_width >= 2 * std::max(kNarrowestSharedStrip, strip_unit)) {
     set_strip_width(strip_width / 2);
   }
@@ -227,7 +224,7 @@ int64 Schedule::reach_of_reads() const {
   const int64 neighbours = leader.kept.inner().size;
   const int64 tile_bytes = tile_lanes * tile_positions * element_bytes;
   if (along()) {
-    const bool one_tile = short_runs && gathers && longest_chunk == tile_positions;
+    const bool one_tile = short_runs && gathers && longest_subtree == tile_positions;
     return one_tile && (!rows || strips == 1) ? tile_bytes : 0;
   }
 
@@ -242,7 +239,7 @@ int64 Schedule::reach_of_reads() const {
   return std::max(tile_bytes, tile_positions * neighbours * element_bytes) + slab_bytes;
 }
 
-void Schedule::choose_lead() {
+void Schedule::choose_prefetch_lead() {
   const bool dense =
       leader.extent.begin == 0 && leader.extent.end % element_bytes == 0 &&
       leader.extent.end / element_bytes == problem.outputs * positions_in(leader.reduced);
@@ -251,7 +248,7 @@ void Schedule::choose_lead() {
     return;
   }
   const int64 reach = reach_of_reads();
-  if (reach > 0 && reach <= kLongestLead) lead = std::max(reach, kShortestLead);
+  if (reach > 0 && reach <= kLongestLead) prefetch_lead = std::max(reach, kShortestLead);
 }
 
 }  // namespace axfold::detail::cpu

@@ -74,30 +74,30 @@ class AxesBackend final : public Backend {
     }
     if (schedule_.problem.length == 0) {
       Worker(schedule_, call, scratch, 0).finish_empty();
-    } else if (schedule_.strips == 1 && schedule_.segments == 1) {
+    } else if (schedule_.strips == 1 && schedule_.splits == 1) {
       Worker(schedule_, call, scratch, 0).fold_unit(0, 0);
     } else {
       fold_units(call, scratch);
-      if (schedule_.segments > 1) merge_segments(call, scratch);
+      if (schedule_.splits > 1) merge_splits(call, scratch);
     }
   }
 
   void fold_units(const Call& call, std::byte* scratch) const {
-    const int64 segments = schedule_.segments;
+    const int64 splits = schedule_.splits;
     std::span<int64> witnesses;
-    if (schedule_.stops_early && segments > 1) {
+    if (schedule_.stops_early && splits > 1) {
       witnesses = {reinterpret_cast<int64*>(scratch + schedule_.witnesses),
                    static_cast<std::size_t>(schedule_.strips)};
       std::ranges::fill(witnesses, kNoWitness);
     }
-    const int64 units = schedule_.strips * segments;
+    const int64 units = schedule_.strips * splits;
     const auto first_unit = [&](int64 task) {
       return units / schedule_.tasks * task + std::min(task, units % schedule_.tasks);
     };
     const auto fold_task = [&](int number, int64 task) {
       Worker worker(schedule_, call, scratch, number);  // NOLINT(misc-const-correctness)
       for (int64 unit = first_unit(task), end = first_unit(task + 1); unit < end; ++unit) {
-        worker.fold_unit(unit / segments, unit % segments);
+        worker.fold_unit(unit / splits, unit % splits);
       }
     };
     int64 done = 0;
@@ -106,7 +106,7 @@ class AxesBackend final : public Backend {
       const auto deadline = Clock::now() + kSearchAlone;
       while (done < schedule_.tasks && Clock::now() < deadline) {
         fold_task(0, done++);
-        if (segments > 1 && std::ranges::count(witnesses, kNoWitness) == 0) return;
+        if (splits > 1 && std::ranges::count(witnesses, kNoWitness) == 0) return;
       }
     }
     const int64 rest = schedule_.tasks - done;
@@ -114,15 +114,15 @@ class AxesBackend final : public Backend {
                  [&](int number, int64 task) { fold_task(number, done + task); });
   }
 
-  void merge_segments(const Call& call, std::byte* scratch) const {
+  void merge_splits(const Call& call, std::byte* scratch) const {
     const int64 outputs = schedule_.problem.outputs;
     // Every state is a whole number of 32-bit words, but those of a join need not be.
-    const int64 share = outputs_per_merge(schedule_.segments, schedule_.join ? 1 : 4);
+    const int64 share = outputs_per_merge(schedule_.splits, schedule_.join ? 1 : 4);
     const int64 tasks = ceil_div(outputs, share);
     parallel_for(call.executor, threads_for(tasks), tasks, [&](int number, int64 task) {
       const int64 first = task * share;
       Worker(schedule_, call, scratch, number)
-          .merge_segments({first, std::min(share, outputs - first)});
+          .merge_splits({first, std::min(share, outputs - first)});
     });
   }
 

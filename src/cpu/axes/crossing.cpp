@@ -13,7 +13,7 @@
 namespace axfold::detail::cpu {
 namespace {
 
-constexpr int64 kFewestLines = 16;
+constexpr int64 kMinLines = 16;
 constexpr int64 kNarrowestBand = 64;
 // A batch of rows this long stays in the L1 cache.
 constexpr int64 kBandBytes = 2 << 10;
@@ -96,32 +96,34 @@ struct Band {
   const std::byte* data;
   int64 sequence;  // its offset
   int64 lanes;
-  const Intake& intake;
+  const LaneConversion& conversion;
   const std::byte* starts;
   int64 pitch;
   std::byte* rows;  // has room for kSkewedRows, and then for a batch of each part
 
   // For each lane, the first aligned batch from this position of the first line on.
   [[nodiscard]] Parts batch(int64 position) const {
-    const int64 size = intake.element_bytes;
+    const int64 size = conversion.element_bytes;
     const int64 stride = input.reduced.inner().stride;
     const int64 offset = sequence + input.reduced.offset(position);
     const int64 last_row = offset + std::max<int64>((kSkewedRows - 1) * stride, 0);
     const bool in_place =
-        intake.stored_as_lanes && intake.parts == 1 &&
+        conversion.stored_as_lanes && conversion.parts == 1 &&
         run_from(input.reduced, position) >= kSkewedRows &&
-        last_row + round_up(lanes, intake.vector_lanes) * size <= input.extent.end;
+        last_row + round_up(lanes, conversion.vector_lanes) * size <= input.extent.end;
     Parts parts{};
-    for (int64 part = 0; part < intake.parts; ++part) {
+    for (int64 part = 0; part < conversion.parts; ++part) {
       for (int64 row = 0; row < kSkewedRows && !in_place; ++row) {
         const std::byte* from = data + sequence + input.reduced.offset(position + row);
-        intake.copiers.convert({from + part * size / 2, 1, 0, lanes, size, data + input.extent.end,
-                                kColumnBatch * stride, rows + row * pitch, 0});
+        conversion.copiers.convert({from + part * size / 2, 1, 0, lanes, size,
+                                    data + input.extent.end, kColumnBatch * stride,
+                                    rows + row * pitch, 0});
       }
       std::byte* to = rows + (kSkewedRows + part * kColumnBatch) * pitch;
-      intake.copiers.skew({in_place ? Plane{data + offset, stride, size} : Plane{rows, pitch, 0},
-                           starts, lanes, in_place ? kColumnBatch * stride : 0, to, pitch});
-      parts[static_cast<std::size_t>(part)] = {to, pitch, intake.lane_bytes};
+      conversion.copiers.skew(
+          {in_place ? Plane{data + offset, stride, size} : Plane{rows, pitch, 0}, starts, lanes,
+           in_place ? kColumnBatch * stride : 0, to, pitch});
+      parts[static_cast<std::size_t>(part)] = {to, pitch, conversion.lane_bytes};
     }
     return parts;
   }
@@ -135,7 +137,7 @@ std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_task
   const int64 size = schedule.element_bytes;
   if (problem.values || problem.inputs.size() > 1 || schedule.stops_early ||
       problem.inputs[0].is_windowed || schedule.vector_lanes == 1 || walk[0].stride != size ||
-      walk[0].size < kFewestLines || std::abs(walk.inner().stride) < kFewestLines * size) {
+      walk[0].size < kMinLines || std::abs(walk.inner().stride) < kMinLines * size) {
     return std::nullopt;
   }
   Crossing crossing{};
@@ -151,16 +153,16 @@ std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_task
   for (const FoldKernels& kernels : schedule.folds) {
     state_bytes = std::max(state_bytes, kernels.scalar.state_bytes);
   }
-  const int64 most_pieces = std::max<int64>(length / (kNodesPerPiece * node), 1);
+  const int64 max_pieces = std::max<int64>(length / (kNodesPerPiece * node), 1);
   const auto bands_of = [&](int64 width) { return ceil_div(crossing.lines, width); };
   int64 width = kBandBytes / schedule.lane_bytes / schedule.value_parts;
-  while (width > kNarrowestBand && problem.outputs * bands_of(width) * most_pieces < wanted_tasks) {
+  while (width > kNarrowestBand && problem.outputs * bands_of(width) * max_pieces < wanted_tasks) {
     width /= 2;
   }
   crossing.band_width = round_up(ceil_div(crossing.lines, bands_of(width)), schedule.vector_lanes);
   crossing.bands = bands_of(crossing.band_width);
   const int64 pieces =
-      std::min(most_pieces, ceil_div(wanted_tasks, problem.outputs * crossing.bands));
+      std::min(max_pieces, ceil_div(wanted_tasks, problem.outputs * crossing.bands));
   crossing.piece_length = round_up(ceil_div(length, pieces), node);
   crossing.pieces = ceil_div(length, crossing.piece_length);
   crossing.tasks = problem.outputs * crossing.bands * crossing.pieces;

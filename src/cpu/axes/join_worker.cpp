@@ -21,7 +21,7 @@ void store(const Problem& problem, const Call& call, const JoinKernels::Part& pa
   visit_dtype(type, [&]<class To>(std::type_identity<To>) {
     if constexpr (!kIsComplex<To> && (!NarrowFloat<To> || sizeof(To) == 2)) {
       const auto [size, stride] = destination.walk.inner();
-      const int64 step = states.step / kChunk;
+      const int64 step = states.step / kStepElements;
       const std::byte* from = states.data;
       for (int64 output = strip.first, end = output + strip.count; output < end;) {
         const int64 count = std::min(end - output, size - output % size);
@@ -47,32 +47,32 @@ JoinWorker::JoinWorker(const Schedule& schedule, const Call& call, std::byte* sc
       evaluator_(schedule, *schedule.values, call, own_),
       states_(kernels_, call, own_) {}
 
-void JoinWorker::fold_unit(int64 strip, int64 segment) {
+void JoinWorker::fold_unit(int64 strip, int64 split) {
   const auto [first, count] = schedule_.strip(strip);
-  const int64 position = segment * schedule_.segment_length;
-  const int64 length = std::min(schedule_.segment_length, schedule_.problem.length - position);
+  const int64 position = split * schedule_.split_length;
+  const int64 length = std::min(schedule_.split_length, schedule_.problem.length - position);
   const Patch patch{first, call_.first_position + position, count, length, 0};
   schedule_.along() ? fold_along(patch) : fold_lanes(patch);
 
   for (int64 lane = 0; lane < count; lane += schedule_.tile_lanes) {
     const Strip piece{first + lane, std::min(schedule_.tile_lanes, count - lane)};
     if (!schedule_.along()) close(stack(lane), piece.count, length);
-    schedule_.segments > 1 ? put(partials(piece.first), segment, piece.count) : finish(piece);
+    schedule_.splits > 1 ? put(partials(piece.first), split, piece.count) : finish(piece);
   }
 }
 
 // The partial states are the lines of one more tree.
-void JoinWorker::merge_segments(Strip strip) {
+void JoinWorker::merge_splits(Strip strip) {
   for (int64 lane = 0; lane < strip.count; lane += schedule_.tile_lanes) {
     const Strip piece{strip.first + lane, std::min(schedule_.tile_lanes, strip.count - lane)};
-    const Shelves shelves = partials(piece.first);
-    for (int64 done = 0; done < schedule_.segments; done += schedule_.tile_positions) {
+    const StateSlots slots = partials(piece.first);
+    for (int64 done = 0; done < schedule_.splits; done += schedule_.tile_positions) {
       LinesOfParts tile;
-      for (std::size_t part = 0; part < parts_; ++part) tile[part] = lines_on(shelves, done, part);
-      const int64 lines = std::min(schedule_.tile_positions, schedule_.segments - done);
+      for (std::size_t part = 0; part < parts_; ++part) tile[part] = lines_on(slots, done, part);
+      const int64 lines = std::min(schedule_.tile_positions, schedule_.splits - done);
       fold_lines(tile, lines, piece.count, 1, done, stack(0));
     }
-    close(stack(0), piece.count, schedule_.segments);
+    close(stack(0), piece.count, schedule_.splits);
     finish(piece);
   }
 }
@@ -102,11 +102,11 @@ void JoinWorker::fold_lanes(const Patch& patch) {
 // Leaves the state of one sequence's patch. Lanes fold equal subtrees, and their states are then
 // read as that many lines of one lane.
 void JoinWorker::fold_along(const Patch& patch) {
-  const Shelves row_stack{own_ + kernels_.row_stack, 1, kernels_.state_bytes};
+  const StateSlots row_stack{own_ + kernels_.row_stack, 1, kernels_.state_bytes};
   for (int64 done = 0; done < patch.positions;) {
     const int64 size =
-        std::min(bit_floor(patch.positions - done), kChunk * schedule_.longest_chunk);
-    const int64 lanes = std::min(size, kChunk);
+        std::min(bit_floor(patch.positions - done), kStepElements * schedule_.longest_subtree);
+    const int64 lanes = std::min(size, kStepElements);
     const int64 span = size / lanes;
     fold_lanes({patch.output, patch.position + done, lanes, span, span});
     LinesOfParts tile;
@@ -122,7 +122,7 @@ void JoinWorker::fold_along(const Patch& patch) {
 
 // Counts lines, each the states of `span` positions, into a stack that has taken `done`.
 void JoinWorker::fold_lines(const LinesOfParts& tile, int64 lines, int64 lanes, int64 span,
-                            int64 done, const Shelves& stack) {
+                            int64 done, const StateSlots& stack) {
   checkpoint(lines * lanes);
   for (int64 first = 0; first < lines;) {
     int64 taken = bit_floor(lines - first);
@@ -141,7 +141,7 @@ void JoinWorker::fold_lines(const LinesOfParts& tile, int64 lines, int64 lanes, 
 }
 
 // Leaves the states of all `length` positions that a stack has taken.
-void JoinWorker::close(const Shelves& stack, int64 lanes, int64 length) {
+void JoinWorker::close(const StateSlots& stack, int64 lanes, int64 length) {
   for (std::size_t part = 0; part < parts_; ++part) {
     states_[part] = lines_on(stack, level_of(length), part);
   }
@@ -153,9 +153,9 @@ void JoinWorker::close(const Shelves& stack, int64 lanes, int64 length) {
 void JoinWorker::finish(Strip strip) {
   if (call_.outputs[0].parameters.has_initial) {
     LinesOfParts initial;
-    std::byte* chunk = own_ + kernels_.initial;
-    for (std::size_t part = 0; part < parts_; ++part, chunk += kMaxChunkBytes) {
-      initial[part] = initial_of(schedule_.problem, call_, kernels_.parts[part], chunk);
+    std::byte* to = own_ + kernels_.initial;
+    for (std::size_t part = 0; part < parts_; ++part, to += kMaxStepBytes) {
+      initial[part] = initial_of(schedule_.problem, call_, kernels_.parts[part], to);
     }
     states_.join_after([&](std::size_t part) { return initial[part]; }, strip.count);
   }
@@ -164,41 +164,41 @@ void JoinWorker::finish(Strip strip) {
   }
 }
 
-// Joins a shelf's states, on the left, to the current ones.
-void JoinWorker::join_after(const Shelves& shelves, int64 shelf, int64 lanes) {
-  states_.join_after([&](std::size_t part) { return lines_on(shelves, shelf, part); }, lanes);
+// Joins a slot's states, on the left, to the current ones.
+void JoinWorker::join_after(const StateSlots& slots, int64 slot, int64 lanes) {
+  states_.join_after([&](std::size_t part) { return lines_on(slots, slot, part); }, lanes);
 }
 
 // Writes exactly `lanes` of the current states, since other threads may own their neighbours.
-void JoinWorker::put(const Shelves& shelves, int64 shelf, int64 lanes) const {
+void JoinWorker::put(const StateSlots& slots, int64 slot, int64 lanes) const {
   for (std::size_t part = 0; part < parts_; ++part) {
     const int64 bytes = kernels_.parts[part].bytes;
-    const int64 run = states_[part].step == 0 ? kChunk : lanes;
+    const int64 run = states_[part].step == 0 ? kStepElements : lanes;
     for (int64 lane = 0; lane < lanes; lane += run) {
-      std::memcpy(address(shelves, shelf, part) + lane * bytes, states_[part].data,
+      std::memcpy(address(slots, slot, part) + lane * bytes, states_[part].data,
                   static_cast<std::size_t>(std::min(run, lanes - lane) * bytes));
     }
   }
 }
 
-// Each later shelf is a further line.
-Lines JoinWorker::lines_on(const Shelves& shelves, int64 shelf, std::size_t part) const {
-  return {address(shelves, shelf, part), shelves.stride, kChunk * kernels_.parts[part].bytes, 0};
+// Each later slot is a further line.
+Lines JoinWorker::lines_on(const StateSlots& slots, int64 slot, std::size_t part) const {
+  return {address(slots, slot, part), slots.stride, kStepElements * kernels_.parts[part].bytes, 0};
 }
 
-std::byte* JoinWorker::address(const Shelves& shelves, int64 shelf, std::size_t part) const {
+std::byte* JoinWorker::address(const StateSlots& slots, int64 slot, std::size_t part) const {
   const JoinKernels::Part& layout = kernels_.parts[part];
-  return shelves.data + shelf * shelves.stride + layout.before * shelves.lanes +
-         shelves.first_lane * layout.bytes;
+  return slots.data + slot * slots.stride + layout.before * slots.lanes +
+         slots.first_lane * layout.bytes;
 }
 
-JoinWorker::Shelves JoinWorker::stack(int64 first_lane) const {
+JoinWorker::StateSlots JoinWorker::stack(int64 first_lane) const {
   const int64 lanes = schedule_.stack_lanes;
   return {own_ + kernels_.stack, lanes, lanes * kernels_.state_bytes, first_lane};
 }
 
-JoinWorker::Shelves JoinWorker::partials(int64 first_output) const {
-  return {shared_ + schedule_.partials, schedule_.problem.outputs, schedule_.segment_bytes,
+JoinWorker::StateSlots JoinWorker::partials(int64 first_output) const {
+  return {shared_ + schedule_.partials, schedule_.problem.outputs, schedule_.split_bytes,
           first_output};
 }
 

@@ -15,13 +15,13 @@ class JoinWorker {
   // `scratch` is the whole call's.
   JoinWorker(const Schedule& schedule, const Call& call, std::byte* scratch, int number);
 
-  void fold_unit(int64 strip, int64 segment);
-  void merge_segments(Strip strip);
+  void fold_unit(int64 strip, int64 split);
+  void merge_splits(Strip strip);
   void finish_empty() const;
 
  private:
-  // An array for each part, in each level of a stack or for each segment.
-  struct Shelves {
+  // An array for each part, in each level of a stack or for each split.
+  struct StateSlots {
     std::byte* data;
     int64 lanes;  // in each array
     int64 stride;
@@ -31,17 +31,17 @@ class JoinWorker {
   void fold_lanes(const Patch& patch);
   void fold_along(const Patch& patch);
   void fold_lines(const LinesOfParts& tile, int64 lines, int64 lanes, int64 span, int64 done,
-                  const Shelves& stack);
-  void close(const Shelves& stack, int64 lanes, int64 length);
+                  const StateSlots& stack);
+  void close(const StateSlots& stack, int64 lanes, int64 length);
   void finish(Strip strip);
 
-  void join_after(const Shelves& shelves, int64 shelf, int64 lanes);
+  void join_after(const StateSlots& slots, int64 slot, int64 lanes);
 
-  [[nodiscard]] Lines lines_on(const Shelves& shelves, int64 shelf, std::size_t part) const;
-  [[nodiscard]] std::byte* address(const Shelves& shelves, int64 shelf, std::size_t part) const;
-  void put(const Shelves& shelves, int64 shelf, int64 lanes) const;
-  [[nodiscard]] Shelves stack(int64 first_lane) const;
-  [[nodiscard]] Shelves partials(int64 first_output) const;
+  [[nodiscard]] Lines lines_on(const StateSlots& slots, int64 slot, std::size_t part) const;
+  [[nodiscard]] std::byte* address(const StateSlots& slots, int64 slot, std::size_t part) const;
+  void put(const StateSlots& slots, int64 slot, int64 lanes) const;
+  [[nodiscard]] StateSlots stack(int64 first_lane) const;
+  [[nodiscard]] StateSlots partials(int64 first_output) const;
 
   DefaultFloatEnvironment environment_;
   const Schedule& schedule_;

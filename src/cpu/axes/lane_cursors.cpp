@@ -6,12 +6,12 @@
 
 namespace axfold::detail::cpu {
 
-void RunCursors::enter(int64 lane, int64 position) {
+void LaneCursors::enter(int64 lane, int64 position) {
   const int64 left = run_from(walk_, position);
   cursors_[lane] = {sequence_ + walk_.offset(position), left, position + left};
 }
 
-bool RunCursors::next(Block& block) {
+bool LaneCursors::next(Block& block) {
   if (remaining_ == 0) return false;
   const int64 size = walk_.inner().stride;
   int64 count = remaining_;

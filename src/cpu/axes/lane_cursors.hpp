@@ -6,10 +6,10 @@
 
 namespace axfold::detail::cpu {
 
-class RunCursors {
+class LaneCursors {
  public:
   // The patch has a spacing and whole batches. Runs are adjacent elements, and at least a batch.
-  RunCursors(const Operand& input, const std::byte* data, const Patch& patch)
+  LaneCursors(const Operand& input, const std::byte* data, const Patch& patch)
       : walk_(input.reduced),
         sequence_(data + input.kept.offset(patch.output)),
         lanes_(patch.lanes),

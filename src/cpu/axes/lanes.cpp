@@ -12,9 +12,9 @@ int64 Lanes::fold(const Patch& patch, int64 done, int64 end, int64 taken, int64 
   for (Patch rest = patch; done < end; done += rest.positions) {
     rest = {patch.output, patch.position + done, patch.lanes, stretch_of(end - done, patch.lanes),
             patch.spacing};
-    if (std::optional<Block> block = stager_.in_place(rest)) {
+    if (std::optional<Block> block = loader_.in_place(rest)) {
       rest.positions = block->positions;
-      if (schedule_.lead != 0) block->ahead = lookahead(patch, rest);
+      if (schedule_.prefetch_lead != 0) block->ahead = lookahead(patch, rest);
       taken = take(*block, taken, first_lane);
       rest.positions = block->positions;
       continue;
@@ -36,7 +36,7 @@ int64 Lanes::fold(const Patch& patch, int64 done, int64 end, int64 taken, int64 
 int64 Lanes::fold_tile(const Patch& patch, const Lookahead& ahead, int64 taken,
                        int64 first_lane) const {
   checkpoint(patch.lanes * patch.positions);
-  if (std::optional<Block> block = stager_.prepare(patch)) {
+  if (std::optional<Block> block = loader_.prepare(patch)) {
     block->ahead = ahead;
     return take(*block, taken, first_lane);
   }
@@ -45,11 +45,11 @@ int64 Lanes::fold_tile(const Patch& patch, const Lookahead& ahead, int64 taken,
   const int64 share = patch.lanes * schedule_.element_bytes / folds;
   const std::byte* next = ahead.data;
   DType staged = schedule_.problem.folds[schedule_.staging_order[0]].accumulator;
-  Block block = stager_.tile(patch, folds_[schedule_.staging_order[0]]);
+  Block block = loader_.tile(patch, folds_[schedule_.staging_order[0]]);
   for (const std::size_t fold : schedule_.staging_order) {
     const FoldKernels& kernels = folds_[fold];
     const DType accumulator = schedule_.problem.folds[fold].accumulator;
-    if (staged != accumulator) block = stager_.tile(patch, kernels);
+    if (staged != accumulator) block = loader_.tile(patch, kernels);
     staged = accumulator;
     if (next != nullptr) {
       block.ahead = {next, share,
@@ -87,27 +87,28 @@ int64 Lanes::condense(Block& block, int64 taken, int64 first_lane) const {
   Block wide = block;
   wide.lanes *= merged;
   wide.re.position_stride *= merged;
-  wide.positions = std::min(block.positions / merged, schedule_.condenser.most_positions);
+  wide.positions = std::min(block.positions / merged, schedule_.condenser.max_positions);
   block.positions = wide.positions * merged;
 
-  const Intake& intake = schedule_.condensed;
+  const LaneConversion& conversion = schedule_.condensed;
   std::byte* numbers = own_ + schedule_.condensate;
   std::byte* converted = own_ + schedule_.condensate_as_lanes;
   schedule_.condenser.condense(wide, numbers);
-  intake.copiers.convert(
-      {numbers, 1, 0, wide.lanes, intake.element_bytes, converted, 0, converted, 0});
-  const Plane plane{converted, lanes * intake.lane_bytes, intake.lane_bytes};
+  conversion.copiers.convert(
+      {numbers, 1, 0, wide.lanes, conversion.element_bytes, converted, 0, converted, 0});
+  const Plane plane{converted, lanes * conversion.lane_bytes, conversion.lane_bytes};
   folds_[0].vector.fold(parameters(0), block_of({plane}, lanes, merged), taken,
                         stack(0, first_lane));
   return merged;
 }
 
 Lookahead Lanes::lookahead(const Patch& whole, const Patch& part) const {
-  if (schedule_.lead == 0) return {};
+  if (schedule_.prefetch_lead == 0) return {};
   const int64 size = schedule_.element_bytes;
   const int64 outputs = schedule_.along() ? schedule_.strip_width : whole.lanes;
   const int64 read = part.position * outputs + (part.output - whole.output) * part.positions;
-  const int64 offset = schedule_.leader.kept.offset(whole.output) + read * size + schedule_.lead;
+  const int64 offset =
+      schedule_.leader.kept.offset(whole.output) + read * size + schedule_.prefetch_lead;
   const bool rows = schedule_.problem.pattern == Pattern::rows;
   return {displaced(call_.inputs[schedule_.problem.leader], offset),
           (rows ? part.positions : part.lanes) * size, schedule_.vector_lanes * size};

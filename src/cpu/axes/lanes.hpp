@@ -16,7 +16,7 @@ class Lanes {
         folds_(schedule.folds),
         call_(call),
         own_(scratch),
-        stager_(schedule, call, scratch) {}
+        loader_(schedule, call, scratch) {}
 
   // Reads the patch's positions from `done` to `end`, in place or a tile at a time.
   int64 fold(const Patch& patch, int64 done, int64 end, int64 taken,
@@ -32,7 +32,7 @@ class Lanes {
   // For reading `part` of the patch `whole`, as if the strip's memory were read in order.
   [[nodiscard]] Lookahead lookahead(const Patch& whole, const Patch& part) const;
 
-  [[nodiscard]] const Stager& stager() const { return stager_; }
+  [[nodiscard]] const TileLoader& loader() const { return loader_; }
 
  private:
   [[nodiscard]] int64 fold_tile(const Patch& patch, const Lookahead& ahead, int64 taken,
@@ -47,7 +47,7 @@ class Lanes {
   const std::vector<FoldKernels>& folds_;
   const Call& call_;
   std::byte* own_;
-  Stager stager_;
+  TileLoader loader_;
 };
 
 }  // namespace axfold::detail::cpu

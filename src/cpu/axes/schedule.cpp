@@ -23,7 +23,7 @@ constexpr int64 kTileBytes = 8 << 10;
 
 // An expression's tile outweighs the calls of its primitives, unless its buffers would outgrow L2.
 constexpr int64 kExpressionElements = 2048;
-constexpr int64 kFewestElements = kChunk * kColumnBatch;
+constexpr int64 kMinElements = kStepElements * kColumnBatch;
 constexpr int64 kMaxExpressionBytes = 384 << 10;
 
 // Shorter rows are not worth joining the lanes of a vector for, nor smaller tables a call each.
@@ -58,8 +58,8 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
     set_strip_width(strip_width / 2);
     lay_out_scratch();
   }
-  choose_lead();
-  tasks = threads == 1 ? 1 : std::min(strips * segments, threads * kTasksPerThread);
+  choose_prefetch_lead();
+  tasks = threads == 1 ? 1 : std::min(strips * splits, threads * kTasksPerThread);
 }
 
 void Schedule::find_kernels() {
@@ -69,7 +69,7 @@ void Schedule::find_kernels() {
   if (problem.values) values.emplace(problem, roots ? *roots : *problem.values, target);
   if (problem.join) {
     join.emplace(problem, target);
-    vector_lanes = kChunk;
+    vector_lanes = kStepElements;
     lane_state_bytes = scalar_state_bytes = join->state_bytes;
     stops_early = false;
     return;
@@ -87,10 +87,10 @@ void Schedule::find_kernels() {
         !is_complex(fold.result) &&
         static_cast<int64>(size_of(fold.result)) == kernels.scalar.result_bytes;
     if (roots) square_on_loading(target, fold, kernels);
-    kernels.values = Intake(target, values ? real_part_of(stored) : stored, lane);
+    kernels.values = LaneConversion(target, values ? real_part_of(stored) : stored, lane);
     for (std::size_t i = problem.value_inputs(); i < problem.inputs.size(); ++i) {
       kernels.others[i - problem.value_inputs()] =
-          Intake(target, problem.inputs[i].dtype, problem.option_type(fold, i));
+          LaneConversion(target, problem.inputs[i].dtype, problem.option_type(fold, i));
     }
     vector_lanes = std::max(vector_lanes, kernels.values.vector_lanes);
     lane_bytes = std::max(lane_bytes, kernels.values.lane_bytes);
@@ -147,7 +147,7 @@ bool Schedule::choose_condenser() {
     condenser = found.columns;
   }
   if (condenser.condense == nullptr) return false;
-  condensed = Intake(target, condenser.yields, fold.accumulator);
+  condensed = LaneConversion(target, condenser.yields, fold.accumulator);
   return true;
 }
 
@@ -159,10 +159,10 @@ void Schedule::size_tiles() {
   }
   if (!values) return;
   // An input's buffer has room for padding, which is at most twice its elements.
-  int64 bytes = (values->tape.buffers + 3 * std::ssize(values->inputs)) * values->tape.widest_bytes;
-  if (join) bytes += join->tape.buffers * join->tape.widest_bytes / 2;
-  tile_elements =
-      std::clamp(bit_floor(kMaxExpressionBytes / bytes), kFewestElements, tile_elements);
+  int64 bytes =
+      (values->program.buffers + 3 * std::ssize(values->inputs)) * values->program.widest_bytes;
+  if (join) bytes += join->program.buffers * join->program.widest_bytes / 2;
+  tile_elements = std::clamp(bit_floor(kMaxExpressionBytes / bytes), kMinElements, tile_elements);
 }
 
 Strip Schedule::strip(int64 index) const {
@@ -189,18 +189,18 @@ std::string Schedule::describe() const {
   if (crossing) lanes = "crossing lines";
   const char* how = gathers && short_runs ? ", gathered" : ", fused";
   if (reading != Reading::fused) how = reading == Reading::staged ? ", staged" : ", condensed";
-  std::string tapes;
+  std::string tiles;
   if (values) {
     how = join ? ", joined" : (differences ? ", subtracted" : ", evaluated");
-    tapes = text("tiles: ", tile_lanes, " lanes by ", tile_positions,
-                 " positions; the values take ", values->tape.steps.size(), " steps",
-                 join ? text(", the join ", join->tape.steps.size()) : "", '\n');
+    tiles = text("tiles: ", tile_lanes, " lanes by ", tile_positions,
+                 " positions; the values take ", values->program.operations.size(), " steps",
+                 join ? text(", the join ", join->program.operations.size()) : "", '\n');
   }
-  return text("path: ", scalar ? "scalar" : lanes + how, segments > 1 ? ", split, " : ", whole, ",
+  return text("path: ", scalar ? "scalar" : lanes + how, splits > 1 ? ", split, " : ", whole, ",
               threads, threads == 1 ? " thread" : " threads", stops_early ? ", stops early" : "",
               "\ntarget: ", target.name, "\nwork: ", strips, " strips of ", strip_width, " by ",
-              segments, " segments of ", std::min(segment_length, problem.length), ", in ", tasks,
-              " tasks\n", tapes);
+              splits, " splits of ", std::min(split_length, problem.length), ", in ", tasks,
+              " tasks\n", tiles);
 }
 
 }  // namespace axfold::detail::cpu

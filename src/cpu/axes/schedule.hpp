@@ -1,6 +1,6 @@
 // How a problem is cut up on the CPU. Nothing here can change a bit of a result.
 //
-// Outputs are cut into strips and positions into segments, which are subtrees. A strip's segment is
+// Outputs are cut into strips and positions into splits, which are subtrees. A strip's split is
 // a unit of work, and a task is a run of units.
 //
 // A core reads memory fastest as 4 to 8 long streams, which the hardware prefetches. Where lanes do
@@ -75,7 +75,7 @@ struct Schedule {
   Reading reading = Reading::staged;
   FoldLeaf fused = nullptr;
   Condenser::Kernel condenser{};
-  Intake condensed;          // of what the condenser yields
+  LaneConversion condensed;  // of what the condenser yields
   int64 granule = 1;         // the leaf reads this many adjacent elements at a time
   bool gathers = false;      // whether the leaf's input can be gathered, and so is never staged
   bool differences = false;  // whether what is read in place is one input less the other
@@ -83,19 +83,19 @@ struct Schedule {
   std::optional<Crossing> crossing;
 
   Arrangement arrangement = Arrangement::across;
-  int64 longest_chunk = 0;   // the most positions for one lane, when going along
-  int64 spread = 0;          // outputs from lane to lane
-  Copiers result_copiers{};  // bring the results of spread lanes into order
-  int64 lead = 0;            // how far ahead the leaves prefetch a dense input in order; 0 for not
-  bool prefetches = false;   // whether the input is too large to be in the caches
+  int64 longest_subtree = 0;  // the most positions for one lane, when going along
+  int64 spread = 0;           // outputs from lane to lane
+  Copiers result_copiers{};   // bring the results of spread lanes into order
+  int64 prefetch_lead = 0;    // how far ahead the leaves prefetch a dense input in order; 0 for not
+  bool prefetches = false;    // whether the input is too large to be in the caches
 
   int64 strip_width = 1;
   int64 strip_unit = 1;  // the width is a multiple of this
   int64 band = 1;        // no strip crosses a multiple of this many outputs
   int64 strips_per_band = 1;
   int64 strips = 1;
-  int64 segment_length = 1;
-  int64 segments = 1;
+  int64 split_length = 1;
+  int64 splits = 1;
   int threads;
   int64 tasks = 1;
 
@@ -113,10 +113,10 @@ struct Schedule {
   int64 ordered_results = 0;
   int64 worker_bytes = 0;
 
-  // After all workers' scratch and any nodes, if there are several segments: their states, then for
-  // each strip the segment that settled it.
+  // After all workers' scratch and any nodes, if there are several splits: their states, then for
+  // each strip the split that settled it.
   int64 partials = 0;
-  int64 segment_bytes = 0;
+  int64 split_bytes = 0;
   int64 witnesses = 0;
   int64 scratch_bytes = 0;
 
@@ -131,10 +131,10 @@ struct Schedule {
   void go_along(int64 outputs);
   void set_strip_width(int64 width);
   void shape_tile();
-  [[nodiscard]] int64 most_positions() const;
+  [[nodiscard]] int64 max_positions() const;
   void split_for_threads();
   [[nodiscard]] int64 reach_of_reads() const;
-  void choose_lead();
+  void choose_prefetch_lead();
   void lay_out_scratch();
 };
 

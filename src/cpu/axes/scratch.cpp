@@ -26,8 +26,8 @@ void Schedule::lay_out_scratch() {
         round_up((rows ? tile_positions : lanes) * element_bytes + kRunSlack, kCacheLine / 2);
     row_buffer = take((rows ? lanes : tile_positions) * gathered_pitch + kCacheLine);
   } else {
-    const int64 widest_bytes = std::max(lane_bytes, values ? values->tape.widest_bytes : 0);
-    const int64 spare = values ? kChunk : vector_lanes;
+    const int64 widest_bytes = std::max(lane_bytes, values ? values->program.widest_bytes : 0);
+    const int64 spare = values ? kStepElements : vector_lanes;
     const int64 lanes = round_up(tile_lanes, spare);
     row_buffer = take(std::max(lanes * (tile_positions + spare) * widest_bytes,
                                tile_positions * (lanes * lane_bytes + kRunSlack) + kCacheLine));
@@ -42,23 +42,24 @@ void Schedule::lay_out_scratch() {
 
   if (values) {
     values->elements = std::max(tile_lanes * tile_positions, line);
-    values->machine = take(values->tape.scratch_bytes(values->elements));
-    const int64 padded = values->lines_are == Pattern::rows
-                             ? tile_lanes * (tile_positions + kChunk)
-                             : tile_positions * (round_up(tile_lanes, kChunk) + kChunk);
-    for (auto& [intake, buffer] : values->inputs) {
-      buffer = take((std::max(padded, line) + kChunk) * intake.lane_bytes);
+    values->interpreter = take(values->program.scratch_bytes(values->elements));
+    const int64 padded =
+        values->lines_are == Pattern::rows
+            ? tile_lanes * (tile_positions + kStepElements)
+            : tile_positions * (round_up(tile_lanes, kStepElements) + kStepElements);
+    for (auto& [conversion, buffer] : values->inputs) {
+      buffer = take((std::max(padded, line) + kStepElements) * conversion.lane_bytes);
     }
   }
 
-  const int64 length = std::min(problem.length, segment_length);
-  const int64 levels = levels_for(along() ? std::min(length, longest_chunk) : length);
+  const int64 length = std::min(problem.length, split_length);
+  const int64 levels = levels_for(along() ? std::min(length, longest_subtree) : length);
   if (join) {
     join->elements = tile_lanes * tile_positions / 2;
-    join->machine = take(join->tape.scratch_bytes(join->elements));
-    join->initial = take(std::ssize(join->parts) * kMaxChunkBytes);
-    join->stack = take(std::max(levels, levels_for(segments)) * stack_lanes * join->state_bytes);
-    join->row_stack = take((along() ? levels_for(length) * join->state_bytes : 0) + kMaxChunkBytes);
+    join->interpreter = take(join->program.scratch_bytes(join->elements));
+    join->initial = take(std::ssize(join->parts) * kMaxStepBytes);
+    join->stack = take(std::max(levels, levels_for(splits)) * stack_lanes * join->state_bytes);
+    join->row_stack = take((along() ? levels_for(length) * join->state_bytes : 0) + kMaxStepBytes);
   }
   int64 result_bytes = 0;
   for (FoldKernels& kernels : folds) {
@@ -81,15 +82,15 @@ void Schedule::lay_out_scratch() {
     kernels.nodes = take(nodes * kernels.scalar.state_bytes);
   }
   scratch_bytes = partials = end;
-  if (segments == 1) return;
+  if (splits == 1) return;
 
   end = 0;
   for (FoldKernels& kernels : folds) {
     kernels.partials = take(problem.outputs * kernels.scalar.state_bytes);
   }
-  if (join) take(problem.outputs * join->state_bytes + kMaxChunkBytes);
-  segment_bytes = end;
-  witnesses = partials + segments * segment_bytes;
+  if (join) take(problem.outputs * join->state_bytes + kMaxStepBytes);
+  split_bytes = end;
+  witnesses = partials + splits * split_bytes;
   scratch_bytes = witnesses + (stops_early ? strips * int64{sizeof(int64)} : 0);
 }
 

@@ -3,7 +3,7 @@
 namespace axfold::detail::cpu {
 namespace {
 
-// Fills in the weights and the mask from `stage(source, tile)`.
+// Fills in the weights and the mask from `stage(reader, tile)`.
 template <class Stage>
 void add_other_inputs(const Schedule& schedule, const Call& call, const FoldKernels& kernels,
                       std::byte* tiles, Block& block, const Stage& stage) {
@@ -12,34 +12,34 @@ void add_other_inputs(const Schedule& schedule, const Call& call, const FoldKern
   for (std::size_t input = first; input < problem.inputs.size(); ++input) {
     const bool is_mask = problem.has_mask && input + 1 == problem.inputs.size();
     const int64 planes_before = schedule.value_parts + static_cast<int64>(input - first);
-    const Source source(schedule, call, input, kernels.others[input - first]);
+    const InputReader reader(schedule, call, input, kernels.others[input - first]);
     (is_mask ? block.keep : block.weight) =
-        stage(source, tiles + planes_before * schedule.plane_bytes)[0];
+        stage(reader, tiles + planes_before * schedule.plane_bytes)[0];
   }
 }
 
 }  // namespace
 
-Stager::Stager(const Schedule& schedule, const Call& call, std::byte* scratch)
+TileLoader::TileLoader(const Schedule& schedule, const Call& call, std::byte* scratch)
     : schedule_(schedule), call_(call), scratch_(scratch) {
   if (schedule.values) evaluator_.emplace(schedule, *schedule.values, call, scratch);
 }
 
-std::optional<Block> Stager::in_place(const Patch& patch) const {
+std::optional<Block> TileLoader::in_place(const Patch& patch) const {
   if (schedule_.reading == Reading::staged || schedule_.short_runs ||
       (evaluator_ && !schedule_.differences)) {
     return std::nullopt;
   }
-  Block block = Source(schedule_, call_, 0, schedule_.folds[0].values).in_place(patch);
+  Block block = InputReader(schedule_, call_, 0, schedule_.folds[0].values).in_place(patch);
   if (block.positions == 0) return std::nullopt;
   if (schedule_.differences) block.im.data = call_.inputs[1] + (block.re.data - call_.inputs[0]);
   return block;
 }
 
-std::optional<Block> Stager::prepare(const Patch& patch) const {
+std::optional<Block> TileLoader::prepare(const Patch& patch) const {
   if (schedule_.gathers) {
-    const Source source(schedule_, call_, 0, schedule_.folds[0].values);
-    return source.gathered(patch, scratch_ + schedule_.row_buffer);
+    const InputReader reader(schedule_, call_, 0, schedule_.folds[0].values);
+    return reader.gathered(patch, scratch_ + schedule_.row_buffer);
   }
   if (!evaluator_) return std::nullopt;
   evaluator_->evaluate(patch);
@@ -48,13 +48,14 @@ std::optional<Block> Stager::prepare(const Patch& patch) const {
       (patch.position - call_.first_position) % kRowBatch != 0) {
     return std::nullopt;
   }
-  return block_of({Plane{rows.data, rows.step / kChunk, rows.pitch}}, patch.lanes, patch.positions);
+  return block_of({Plane{rows.data, rows.step / kStepElements, rows.pitch}}, patch.lanes,
+                  patch.positions);
 }
 
-Block Stager::tile(const Patch& patch, const FoldKernels& kernels) const {
+Block TileLoader::tile(const Patch& patch, const FoldKernels& kernels) const {
   Lookahead ahead{};
-  const auto stage = [&](const Source& source, std::byte* tile) {
-    return source.tile(patch, tile, scratch_ + schedule_.row_buffer, ahead);
+  const auto stage = [&](const InputReader& reader, std::byte* tile) {
+    return reader.tile(patch, tile, scratch_ + schedule_.row_buffer, ahead);
   };
   const Parts values = evaluator_ ? evaluator_->tile(patch, kernels.values)
                                   : stage({schedule_, call_, 0, kernels.values}, scratch_);
@@ -63,9 +64,9 @@ Block Stager::tile(const Patch& patch, const FoldKernels& kernels) const {
   return block;
 }
 
-Block Stager::line(const Patch& patch, const FoldKernels& kernels) const {
-  const auto stage = [&](const Source& source, std::byte* tile) {
-    return source.line(patch, tile);
+Block TileLoader::line(const Patch& patch, const FoldKernels& kernels) const {
+  const auto stage = [&](const InputReader& reader, std::byte* tile) {
+    return reader.line(patch, tile);
   };
   const Parts values = evaluator_ ? evaluator_->line(patch, kernels.values)
                                   : stage({schedule_, call_, 0, kernels.values}, scratch_);

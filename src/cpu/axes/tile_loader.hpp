@@ -8,9 +8,9 @@
 
 namespace axfold::detail::cpu {
 
-class Stager {
+class TileLoader {
  public:
-  Stager(const Schedule& schedule, const Call& call, std::byte* scratch);
+  TileLoader(const Schedule& schedule, const Call& call, std::byte* scratch);
 
   // As many of the first positions as the schedule's fused leaf or condenser should read in place.
   [[nodiscard]] std::optional<Block> in_place(const Patch& patch) const;

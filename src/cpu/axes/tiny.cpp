@@ -11,7 +11,7 @@ namespace {
 
 // In the time that a sum takes over one element. A larger state takes about twice that.
 constexpr int64 kWorkPerResult = 24;
-constexpr int64 kMostWork = kMaxScalarLength + kWorkPerResult;
+constexpr int64 kMaxWork = kMaxScalarLength + kWorkPerResult;
 
 class TinyBackend final : public Backend {
  public:
@@ -32,7 +32,7 @@ class TinyBackend final : public Backend {
       block.re = {first, stride, 0};
       block.im = {first + to_imaginary_, stride, 0};
       block.positions = problem_.length;
-      alignas(kMaxResultBytes) std::byte state[kMostStateBytes];
+      alignas(kMaxResultBytes) std::byte state[kMaxScalarStateBytes];
       alignas(kMaxResultBytes) std::byte result[kMaxResultBytes];
       leaves_.fold(destination.parameters, block, state);
       leaves_.finish(destination.parameters, state, problem_.length, result);
@@ -66,13 +66,13 @@ std::unique_ptr<Backend> make_tiny_backend(const Problem& problem) {
       problem.outputs * problem.length > kMaxScalarLength || input.reduced.rank() != 1) {
     return nullptr;
   }
-  if (!Intake(chosen_target(), input.dtype, real_part_of(fold.accumulator)).stored_as_lanes)
+  if (!LaneConversion(chosen_target(), input.dtype, real_part_of(fold.accumulator)).stored_as_lanes)
     return nullptr;
 
   const ScalarLeaves leaves = scalar_leaves(fold, problem.wrapping);
   const bool simple = leaves.state_bytes <= static_cast<int64>(size_of(fold.accumulator));
   const int64 work = problem.outputs * (problem.length * (simple ? 1 : 2) + kWorkPerResult);
-  if (work > kMostWork) return nullptr;
+  if (work > kMaxWork) return nullptr;
   return std::make_unique<TinyBackend>(problem, leaves);
 }
 

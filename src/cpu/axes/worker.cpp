@@ -39,22 +39,22 @@ Worker::Worker(const Schedule& schedule, const Call& call, std::byte* scratch, i
       own_(scratch + number * schedule.worker_bytes),
       lanes_(schedule, call, own_) {}
 
-void Worker::fold_unit(int64 strip, int64 segment) const {
+void Worker::fold_unit(int64 strip, int64 split) const {
   if (settled_elsewhere(strip)) return;
   if (schedule_.arrangement == Arrangement::spread && strip < schedule_.strips_per_band) {
     return fold_spread(schedule_.strip(strip));
   }
   if (schedule_.arrangement == Arrangement::tables) return fold_tables(schedule_.strip(strip));
   const auto [first, count] = schedule_.strip(strip);
-  const int64 position = segment * schedule_.segment_length;
-  const int64 length = std::min(schedule_.segment_length, schedule_.problem.length - position);
+  const int64 position = split * schedule_.split_length;
+  const int64 length = std::min(schedule_.split_length, schedule_.problem.length - position);
   const Patch patch{first, call_.first_position + position, count, length, 0};
   const bool settled =
-      schedule_.along() ? fold_along(strip, segment, patch) : fold_across(strip, segment, patch);
-  if (settled && schedule_.segments > 1) witness(strip).store(segment, std::memory_order_relaxed);
+      schedule_.along() ? fold_along(strip, split, patch) : fold_across(strip, split, patch);
+  if (settled && schedule_.splits > 1) witness(strip).store(split, std::memory_order_relaxed);
 }
 
-bool Worker::fold_across(int64 strip, int64 segment, Patch patch) const {
+bool Worker::fold_across(int64 strip, int64 split, Patch patch) const {
   bool settled = false;
   int64 taken = 0;
   for (int64 done = 0; done < patch.positions && !settled;) {
@@ -74,8 +74,8 @@ bool Worker::fold_across(int64 strip, int64 segment, Patch patch) const {
   for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
     const VectorLeaves& leaves = folds_[fold].vector;
     const std::byte* states = lanes_.close(fold, patch.lanes, taken);
-    if (schedule_.segments > 1) {
-      leaves.unpack(states, patch.lanes, partial(fold, segment, patch.output));
+    if (schedule_.splits > 1) {
+      leaves.unpack(states, patch.lanes, partial(fold, split, patch.output));
     } else {
       finish_lanes(fold, states, {patch.output, patch.lanes});
     }
@@ -124,7 +124,7 @@ void Worker::fold_tables(Strip strip) const {
   const auto table = [&](int64 index) {
     return Patch{strip.first + index * width, 0, width, length, 0};
   };
-  std::optional<Block> last = lanes_.stager().in_place(table(tables - 1));
+  std::optional<Block> last = lanes_.loader().in_place(table(tables - 1));
   if (last && last->positions == length) {
     const Patch whole{strip.first, 0, strip.count, length, 0};
     Block& block = *last;
@@ -157,7 +157,7 @@ void Worker::fold_tables(Strip strip) const {
 }
 
 // The pieces' states wait on a second binary counter, of scalars.
-bool Worker::fold_along(int64 strip, int64 segment, const Patch& patch) const {
+bool Worker::fold_along(int64 strip, int64 split, const Patch& patch) const {
   int64 sizes[std::bit_width(uint64{kMaxLaneLength})];
   int64 depth = 0;
   bool settled = false;
@@ -189,8 +189,8 @@ bool Worker::fold_along(int64 strip, int64 segment, const Patch& patch) const {
   // The last states cover all positions, or are settled and so stand for them.
   for_each_state([&](std::size_t fold, int64 i, int64 bytes) {
     const std::byte* last = state(fold, depth - 1) + i * bytes;
-    if (schedule_.segments > 1) {
-      std::memcpy(partial(fold, segment, patch.output + i), last, static_cast<std::size_t>(bytes));
+    if (schedule_.splits > 1) {
+      std::memcpy(partial(fold, split, patch.output + i), last, static_cast<std::size_t>(bytes));
     } else {
       finish_state(fold, last, patch.output + i);
     }
@@ -207,26 +207,26 @@ int64 Worker::fold_piece(Patch rest, int64 depth) const {
   if (most < subtrees * kRowBatch) {
     for (int64 i = 0; i < outputs; ++i) {
       const Patch line{rest.output + i, rest.position, 1, most, 0};
-      if (schedule_.values) lanes_.stager().prepare(line);
+      if (schedule_.values) lanes_.loader().prepare(line);
       for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
         const ScalarLeaves& leaves = folds_[fold].scalar;
-        leaves.fold(parameters(fold), lanes_.stager().line(line, folds_[fold]),
+        leaves.fold(parameters(fold), lanes_.loader().line(line, folds_[fold]),
                     state(fold, depth) + i * leaves.state_bytes);
       }
     }
     return most;
   }
-  const int64 chunk = std::min(bit_floor(most / subtrees), schedule_.longest_chunk);
+  const int64 subtree = std::min(bit_floor(most / subtrees), schedule_.longest_subtree);
   const int64 lanes = subtrees * outputs;
   const bool rows = schedule_.problem.pattern == Pattern::rows;
-  const Patch patch{rest.output, rest.position, lanes, chunk, chunk};
+  const Patch patch{rest.output, rest.position, lanes, subtree, subtree};
   int64 taken = 0;
   if (schedule_.gathers && schedule_.reading == Reading::fused && !schedule_.short_runs &&
       schedule_.leader.reduced.rank() > 1) {
-    RunCursors cursors(schedule_.leader, call_.inputs[0], patch);
+    LaneCursors cursors(schedule_.leader, call_.inputs[0], patch);
     for (Block block{}; cursors.next(block);) taken = lanes_.take(block, taken);
   } else {
-    taken = lanes_.fold(patch, 0, chunk, 0);
+    taken = lanes_.fold(patch, 0, subtree, 0);
   }
   for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
     const FoldKernels& kernels = folds_[fold];
@@ -234,12 +234,12 @@ int64 Worker::fold_piece(Patch rest, int64 depth) const {
     kernels.vector.unpack(lanes_.close(fold, lanes, taken), lanes, state(fold, depth));
     for (int64 i = 0; i < outputs; ++i) {
       std::byte* first = state(fold, depth) + i * (rows ? subtrees : 1) * bytes;
-      kernels.scalar.merge(parameters(fold), first, (rows ? 1 : outputs) * bytes, chunk,
-                           subtrees * chunk);
+      kernels.scalar.merge(parameters(fold), first, (rows ? 1 : outputs) * bytes, subtree,
+                           subtrees * subtree);
       if (rows && i > 0) std::copy_n(first, bytes, state(fold, depth) + i * bytes);
     }
   }
-  return subtrees * chunk;
+  return subtrees * subtree;
 }
 
 // The same, from nodes.
@@ -257,7 +257,7 @@ int64 Worker::fold_nodes(const Patch& rest, int64 depth) const {
   return size;
 }
 
-void Worker::merge_segments(Strip strip) const {
+void Worker::merge_splits(Strip strip) const {
   for (int64 i = 0; i < strip.count; ++i) merge_output(strip.first + i);
 }
 
@@ -266,8 +266,8 @@ void Worker::merge_output(int64 output) const {
       schedule_.stops_early ? witness(schedule_.strip_of(output)).load() : kNoWitness;
   for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
     if (settling == kNoWitness) {
-      folds_[fold].scalar.merge(parameters(fold), partial(fold, 0, output), schedule_.segment_bytes,
-                                schedule_.segment_length, schedule_.problem.length);
+      folds_[fold].scalar.merge(parameters(fold), partial(fold, 0, output), schedule_.split_bytes,
+                                schedule_.split_length, schedule_.problem.length);
     }
     finish_state(fold, partial(fold, settling == kNoWitness ? 0 : settling, output), output);
   }
@@ -280,7 +280,7 @@ void Worker::finish_empty() const {
 }
 
 void Worker::finish_state(std::size_t fold, const std::byte* state, int64 output) const {
-  checkpoint(schedule_.segments);
+  checkpoint(schedule_.splits);
   const ScalarLeaves& leaves = folds_[fold].scalar;
   if (schedule_.problem.gives_states && state != nullptr) {
     std::copy_n(state, leaves.state_bytes, given_state(fold, output));
@@ -337,7 +337,7 @@ void Worker::store_results(std::size_t fold, Strip strip, const std::byte* resul
 }
 
 bool Worker::settled_elsewhere(int64 strip) const {
-  return schedule_.stops_early && schedule_.segments > 1 &&
+  return schedule_.stops_early && schedule_.splits > 1 &&
          witness(strip).load(std::memory_order_relaxed) != kNoWitness;
 }
 
@@ -358,8 +358,8 @@ std::byte* Worker::given_state(std::size_t fold, int64 output) const {
   return call_.outputs[fold].data + output * folds_[fold].scalar.state_bytes;
 }
 
-std::byte* Worker::partial(std::size_t fold, int64 segment, int64 output) const {
-  return shared_ + schedule_.partials + segment * schedule_.segment_bytes + folds_[fold].partials +
+std::byte* Worker::partial(std::size_t fold, int64 split, int64 output) const {
+  return shared_ + schedule_.partials + split * schedule_.split_bytes + folds_[fold].partials +
          output * folds_[fold].scalar.state_bytes;
 }
 

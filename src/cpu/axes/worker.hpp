@@ -8,7 +8,7 @@
 
 namespace axfold::detail::cpu {
 
-// What a strip's entry among the witnesses holds until one of its segments settles it.
+// What a strip's entry among the witnesses holds until one of its splits settles it.
 inline constexpr int64 kNoWitness = -1;
 
 class Worker {
@@ -16,19 +16,19 @@ class Worker {
   // `scratch` is the whole call's.
   Worker(const Schedule& schedule, const Call& call, std::byte* scratch, int number);
 
-  // Writes the strip's results if the segment is the only one, and else its partial states.
-  void fold_unit(int64 strip, int64 segment) const;
+  // Writes the strip's results if the split is the only one, and else its partial states.
+  void fold_unit(int64 strip, int64 split) const;
 
-  // Writes results from the partial states of all segments.
-  void merge_segments(Strip strip) const;
+  // Writes results from the partial states of all splits.
+  void merge_splits(Strip strip) const;
 
   // Writes all results, where sequences have no positions.
   void finish_empty() const;
 
  private:
   // These return whether the states that they leave are settled.
-  [[nodiscard]] bool fold_across(int64 strip, int64 segment, Patch patch) const;
-  [[nodiscard]] bool fold_along(int64 strip, int64 segment, const Patch& patch) const;
+  [[nodiscard]] bool fold_across(int64 strip, int64 split, Patch patch) const;
+  [[nodiscard]] bool fold_along(int64 strip, int64 split, const Patch& patch) const;
 
   void fold_spread(Strip rows) const;
   void fold_tables(Strip strip) const;
@@ -44,7 +44,7 @@ class Worker {
   [[nodiscard]] const Parameters& parameters(std::size_t fold) const;
   [[nodiscard]] std::byte* state(std::size_t fold, int64 depth) const;
   [[nodiscard]] std::byte* given_state(std::size_t fold, int64 output) const;
-  [[nodiscard]] std::byte* partial(std::size_t fold, int64 segment, int64 output) const;
+  [[nodiscard]] std::byte* partial(std::size_t fold, int64 split, int64 output) const;
 
   RangeWatch range_;
   const Schedule& schedule_;

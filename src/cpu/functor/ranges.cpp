@@ -17,7 +17,7 @@ FoldReading::FoldReading(const FoldPlan& plan) : band(plan.outputs), run(plan.le
     adjacent_positions = adjacent_positions && reduced.inner().stride == view.step;
     adjacent_sequences = adjacent_sequences && kept.inner().stride == view.step;
   }
-  across = plan.prefers_columns && band >= kLeastStrip;
+  across = plan.prefers_columns && band >= kMinStrip;
   uses_rows = !across && adjacent_positions;
   uses_columns = across && adjacent_sequences;
   if (across) table_length = kColumnPositions;
@@ -96,12 +96,12 @@ void RangeFolder::finish(Strip strip, const std::byte* states, int64 length, int
     const int64 count = std::min(strip.count - done, size - output % size);
     const std::byte* const from = states + done * bytes;
     const int64 to = offset + plan_.result.offset(output);
-    if (plan_.shelf == nullptr) {
+    if (plan_.buffer == nullptr) {
       leaves_.finish(leaves_.context, from, count, length, to, stride);
     } else {
       const int64 together = stride == bytes ? count : 1;
       for (int64 i = 0; i < count; i += together) {
-        std::memcpy(plan_.shelf + to + i * stride, from + i * bytes,
+        std::memcpy(plan_.buffer + to + i * stride, from + i * bytes,
                     static_cast<std::size_t>(together * bytes));
       }
     }

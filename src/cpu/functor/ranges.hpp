@@ -15,7 +15,7 @@ namespace axfold::detail::cpu {
 inline constexpr int64 kLongestRow = int64{1} << kLongestRowBits;
 inline constexpr int64 kLongestTable = int64{1} << kLongestTableBits;
 inline constexpr int64 kStripBytes = 8 << 10;  // a few levels of the stack stay in the L1 cache
-inline constexpr int64 kLeastStrip = 16;  // fewer sequences do not repay a table, or a call to join
+inline constexpr int64 kMinStrip = 16;  // fewer sequences do not repay a table, or a call to join
 inline constexpr std::size_t kStateAlignment = 256;
 
 // Which leaves suit a plan's layout.

@@ -17,7 +17,7 @@ struct SegmentTiling {
         division(
             segments_of(plan.offsets.value()), plan.outputs, plan.length,
             reading.uses_rows ? 1 : reading.band,
-            reading.across ? std::max<int64>(kStripBytes / state_bytes, 1) : kLeastStrip,
+            reading.across ? std::max<int64>(kStripBytes / state_bytes, 1) : kMinStrip,
             choose_threads(plan.outputs * (plan.length + Division::kSegmentCost * plan.segments),
                            plan.options.threads)),
         slot_bytes(round_up<int64>(division.width * state_bytes, kCacheLine)) {
@@ -26,12 +26,12 @@ struct SegmentTiling {
   }
 
   // Each worker has a stack of slots, and then come the spans'.
-  [[nodiscard]] int64 shelf_bytes() const {
+  [[nodiscard]] int64 state_bytes() const {
     return division.threads * worker_bytes + division.slots() * slot_bytes;
   }
 
   [[nodiscard]] int64 scratch_bytes() const {
-    return shelf_bytes() + Portions::scratch_bytes(division);
+    return state_bytes() + Portions::scratch_bytes(division);
   }
 
   FoldReading reading;
@@ -119,7 +119,7 @@ void run_segment_fold(const FoldPlan& plan, const SegmentLeaves& leaves) {
   with_fold_scratch(plan, tiling.scratch_bytes(), [&](std::byte* scratch) {
     const Division& division = tiling.division;
     const Portions portions(division, static_cast<const std::byte*>(plan.offsets.value().data()),
-                            scratch + tiling.shelf_bytes());
+                            scratch + tiling.state_bytes());
     parallel_for(
         plan.options.executor, division.threads, division.tasks, [&](int number, int64 task) {
           SegmentFoldWorker(plan, leaves, tiling, portions, scratch, number).fold_task(task);

@@ -1,7 +1,7 @@
 // Cuts up a fold whose leaves are the caller's. Nothing here can change a bit of a result.
 //
-// As in schedule.hpp, outputs are cut into strips and positions into segments, and a strip's
-// segment is a unit of work. A unit is folded a block at a time, and each block is a subtree.
+// As in schedule.hpp, outputs are cut into strips and positions into splits, and a strip's
+// split is a unit of work. A unit is folded a block at a time, and each block is a subtree.
 #include "axfold/detail/functor/tiling.hpp"
 
 #include <algorithm>
@@ -26,9 +26,9 @@ struct FoldTiling : FoldReading {
     cut_outputs(plan);
     cut_positions(plan.length);
     slot_bytes = round_up<int64>(strip_width * state_bytes, kCacheLine);
-    const auto blocks = static_cast<uint64>(segment_length / table_length);
+    const auto blocks = static_cast<uint64>(split_length / table_length);
     worker_bytes = (static_cast<int64>(std::bit_width(blocks)) + 1) * slot_bytes;
-    scratch_bytes = threads * worker_bytes + (segments > 1 ? strips * segments * slot_bytes : 0);
+    scratch_bytes = threads * worker_bytes + (splits > 1 ? strips * splits * slot_bytes : 0);
   }
 
   [[nodiscard]] Strip strip(int64 index) const {
@@ -42,8 +42,8 @@ struct FoldTiling : FoldReading {
   int64 strip_width = 1;
   int64 strips_per_band = 1;
   int64 strips = 1;
-  int64 segment_length = 1;
-  int64 segments = 1;
+  int64 split_length = 1;
+  int64 splits = 1;
 
   // A slot holds a strip's states. Each worker has a stack of them, and then come the units'.
   int64 slot_bytes = 0;
@@ -54,7 +54,7 @@ struct FoldTiling : FoldReading {
   void cut_outputs(const FoldPlan& plan) {
     int64 width = kStripBytes / state_bytes;
     if (!across) {
-      const int64 least = uses_rows && run >= 4 * kLongestTable ? 1 : kLeastStrip;
+      const int64 least = uses_rows && run >= 4 * kLongestTable ? 1 : kMinStrip;
       width = std::clamp(kLongestRow / std::max<int64>(plan.length, 1), least, width);
     }
     strip_width = std::min(width, band);
@@ -63,11 +63,11 @@ struct FoldTiling : FoldReading {
   }
 
   void cut_positions(int64 length) {
-    segment_length = static_cast<int64>(std::bit_ceil(static_cast<uint64>(length)));
-    while (threads > 1 && strips * segments < threads * kUnitsPerThread &&
-           segment_length > 8 * table_length) {
-      segment_length /= 2;
-      segments = ceil_div(length, segment_length);
+    split_length = static_cast<int64>(std::bit_ceil(static_cast<uint64>(length)));
+    while (threads > 1 && strips * splits < threads * kUnitsPerThread &&
+           split_length > 8 * table_length) {
+      split_length /= 2;
+      splits = ceil_div(length, split_length);
     }
   }
 };
@@ -84,21 +84,20 @@ class FoldWorker {
         partials_(scratch + tiling.threads * tiling.worker_bytes) {}
 
   void fold_unit(int64 unit) {
-    const Strip strip = tiling_.strip(unit / tiling_.segments);
-    const int64 first = unit % tiling_.segments * tiling_.segment_length;
-    folder_.fold(strip, plan_.first, first, std::min(first + tiling_.segment_length, plan_.length));
-    if (tiling_.segments == 1) return folder_.finish(strip, stack_, plan_.length, 0);
+    const Strip strip = tiling_.strip(unit / tiling_.splits);
+    const int64 first = unit % tiling_.splits * tiling_.split_length;
+    folder_.fold(strip, plan_.first, first, std::min(first + tiling_.split_length, plan_.length));
+    if (tiling_.splits == 1) return folder_.finish(strip, stack_, plan_.length, 0);
     std::memcpy(partial(unit), stack_, static_cast<std::size_t>(strip.count * tiling_.state_bytes));
   }
 
   // For up to `count` outputs of a strip, after its first `skipped`.
-  void merge_segments(int64 strip_index, int64 skipped, int64 count) const {
+  void merge_splits(int64 strip_index, int64 skipped, int64 count) const {
     const Strip strip = tiling_.strip(strip_index);
     if (skipped >= strip.count) return;
     const Strip part{strip.first + skipped, std::min(count, strip.count - skipped)};
-    std::byte* const states =
-        partial(strip_index * tiling_.segments) + skipped * tiling_.state_bytes;
-    folder_.merge(part, states, tiling_.segments);
+    std::byte* const states = partial(strip_index * tiling_.splits) + skipped * tiling_.state_bytes;
+    folder_.merge(part, states, tiling_.splits);
     folder_.finish(part, states, plan_.length, 0);
   }
 
@@ -116,7 +115,7 @@ class FoldWorker {
 
 void run_with(const FoldPlan& plan, const FoldLeaves& leaves, const FoldTiling& tiling,
               std::byte* scratch) {
-  const int64 units = tiling.strips * tiling.segments;
+  const int64 units = tiling.strips * tiling.splits;
   const int64 share = ceil_div(units, 2 * kUnitsPerThread * tiling.threads);
   for_each_task(plan.options.executor, tiling.threads, ceil_div(units, share),
                 [&](int number, int64 task, const std::atomic<bool>& failed) {
@@ -126,14 +125,14 @@ void run_with(const FoldPlan& plan, const FoldLeaves& leaves, const FoldTiling& 
                     worker.fold_unit(unit);
                 });
 
-  if (tiling.segments == 1) return;
-  const int64 width = outputs_per_merge(tiling.segments, tiling.state_bytes);
+  if (tiling.splits == 1) return;
+  const int64 width = outputs_per_merge(tiling.splits, tiling.state_bytes);
   const int64 parts = ceil_div(tiling.strip_width, width);
   const int threads = plan.outputs > width ? tiling.threads : 1;
   for_each_task(plan.options.executor, threads, tiling.strips * parts,
                 [&](int number, int64 task, const std::atomic<bool>& /*failed*/) {
                   FoldWorker(plan, leaves, tiling, scratch, number)
-                      .merge_segments(task / parts, task % parts * width, width);
+                      .merge_splits(task / parts, task % parts * width, width);
                 });
 }
 
@@ -160,7 +159,7 @@ void fold_subtrees(const FoldPlan& plan, const FoldLeaves& leaves,
     FoldPlan part = plan;
     part.first = piece.first;
     part.length = piece.length;
-    part.shelf = piece.shelf;
+    part.buffer = piece.buffer;
     if (!tasks.pieces_are_threaded()) part.options.threads = 1;
     run_fold(part, leaves);
   };

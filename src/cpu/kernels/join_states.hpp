@@ -16,7 +16,8 @@ class JoinStates {
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the first step sets the states
   JoinStates(const JoinKernels& kernels, const Call& call, std::byte* scratch)
       : kernels_(kernels),
-        machine_(kernels.tape, call.join_scalars, scratch + kernels.machine, kernels.elements) {}
+        interpreter_(kernels.program, call.join_scalars, scratch + kernels.interpreter,
+                     kernels.elements) {}
 
   Lines& operator[](std::size_t part) { return states_[part]; }
   const Lines& operator[](std::size_t part) const { return states_[part]; }
@@ -43,29 +44,28 @@ class JoinStates {
 
   template <class Left, class Right>
   void join(const Left& left, const Right& right, int64 lines, int64 lanes) {
-    for (std::size_t i = 0; i < kernels_.leaf_parts.size(); ++i) {
-      const Tape::Leaf& leaf = kernels_.tape.leaves[i];
-      const std::size_t part = kernels_.leaf_parts[i];
-      machine_[leaf] = leaf.instruction.op == Op::left ? left(part) : right(part);
+    for (std::size_t i = 0; i < kernels_.input_parts.size(); ++i) {
+      const TileProgram::Input& input = kernels_.program.inputs[i];
+      const std::size_t part = kernels_.input_parts[i];
+      interpreter_[input] = input.instruction.op == Op::left ? left(part) : right(part);
     }
     into_twins_ = !into_twins_;
-    machine_.run(lines, lanes, into_twins_);
+    interpreter_.run(lines, lanes, into_twins_);
     const std::size_t parts = kernels_.parts.size();
-    for (std::size_t part = 0; part < parts; ++part) states_[part] = machine_.result(part);
+    for (std::size_t part = 0; part < parts; ++part) states_[part] = interpreter_.result(part);
   }
 
   const JoinKernels& kernels_;
-  Machine machine_;
+  Interpreter interpreter_;
   LinesOfParts states_;
   bool into_twins_ = false;
 };
 
-// One part of an initial value, spread over `chunk`.
+// One part of an initial value, spread over `step`.
 inline Lines initial_of(const Problem& problem, const Call& call, const JoinKernels::Part& part,
-                        std::byte* chunk) {
+                        std::byte* to) {
   const DType type = real_part_of(problem.folds[part.operand].accumulator);
-  return spread(call.outputs[part.operand].parameters.initial + part.part * part.bytes, type,
-                chunk);
+  return spread(call.outputs[part.operand].parameters.initial + part.part * part.bytes, type, to);
 }
 
 }  // namespace axfold::detail::cpu

@@ -18,7 +18,7 @@ DType lane_for(DType held) { return held == DType::uint32 ? DType::int32 : held;
 
 }  // namespace
 
-Intake::Intake(const Target& target, DType stored, DType lane)
+LaneConversion::LaneConversion(const Target& target, DType stored, DType lane)
     : copiers(target.copiers(real_part_of(stored), lane)),
       stored_as_lanes(has_same_bits(real_part_of(stored), lane)),
       parts(is_complex(stored) ? 2 : 1),
@@ -26,20 +26,21 @@ Intake::Intake(const Target& target, DType stored, DType lane)
       lane_bytes(bytes_of(lane)),
       vector_lanes(lane_bytes == 4 ? target.lanes_of_32_bits : target.lanes_of_64_bits) {}
 
-ValueKernels::ValueKernels(const Problem& problem, const Program& program, const Target& target)
-    : tape(program, primitives_of(target),
-           problem.join ? Tape::Results::anywhere : Tape::Results::in_buffers),
+ValueKernels::ValueKernels(const Problem& problem, const Program& expression, const Target& target)
+    : program(expression, primitives_of(target),
+              problem.join ? TileProgram::Results::anywhere : TileProgram::Results::in_buffers),
       lines_are(problem.join ? Pattern::columns : problem.pattern) {
-  for (const auto& [instruction, slot] : tape.leaves) {
+  for (const auto& [instruction, slot] : program.inputs) {
     const Operand& operand = problem.inputs[instruction.arguments[0]];
-    Intake intake(target, operand.dtype, lane_for(held_as(instruction.type)));
-    intake.stored_as_lanes = intake.stored_as_lanes && !operand.is_index;
-    inputs.push_back({intake});
+    LaneConversion conversion(target, operand.dtype, lane_for(held_as(instruction.type)));
+    conversion.stored_as_lanes = conversion.stored_as_lanes && !operand.is_index;
+    inputs.push_back({conversion});
   }
 }
 
 JoinKernels::JoinKernels(const Problem& problem, const Target& target)
-    : tape(problem.join.value(), primitives_of(target), Tape::Results::in_alternate_buffers) {
+    : program(problem.join.value(), primitives_of(target),
+              TileProgram::Results::in_alternate_buffers) {
   std::vector<std::size_t> first_parts;
   for (std::size_t operand = 0; operand < problem.folds.size(); ++operand) {
     const DType type = problem.folds[operand].accumulator;
@@ -49,8 +50,8 @@ JoinKernels::JoinKernels(const Problem& problem, const Target& target)
       state_bytes += parts.back().bytes;
     }
   }
-  for (const auto& [instruction, slot] : tape.leaves) {
-    leaf_parts.push_back(first_parts[instruction.arguments[0]] + instruction.arguments[1]);
+  for (const auto& [instruction, slot] : program.inputs) {
+    input_parts.push_back(first_parts[instruction.arguments[0]] + instruction.arguments[1]);
   }
 }
 

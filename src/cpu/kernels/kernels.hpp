@@ -18,9 +18,9 @@ inline int64 longest_lane(const Problem& problem) {
 }
 
 // How elements of one type become lanes of another.
-struct Intake {
-  Intake() = default;
-  Intake(const Target& target, DType stored, DType lane);
+struct LaneConversion {
+  LaneConversion() = default;
+  LaneConversion(const Target& target, DType stored, DType lane);
 
   Copiers copiers{};
   bool stored_as_lanes = false;  // whether they need no conversion
@@ -39,31 +39,31 @@ struct FoldKernels {
 
   VectorLeaves vector;
   ScalarLeaves scalar;
-  bool finishes_in_place;        // whether results need no conversion
-  Narrower narrow;               // stores adjacent results faster than the scalar leaf; may be null
-  Intake values;                 // of the input, or of a part of the expression's result
-  std::array<Intake, 2> others;  // of the inputs after those of the values
+  bool finishes_in_place;  // whether results need no conversion
+  Narrower narrow;         // stores adjacent results faster than the scalar leaf; may be null
+  LaneConversion values;   // of the input, or of a part of the expression's result
+  std::array<LaneConversion, 2> others;  // of the inputs after those of the values
 
   int64 stack;     // offset in a worker's scratch of the lanes' stack
   int64 states;    // offset in a worker's scratch of scalar states, when going along
-  int64 partials;  // offset among one segment's partial states
+  int64 partials;  // offset among one split's partial states
   int64 nodes;     // offset in the call's scratch, if the sequences cross memory
 };
 
 // All that computes the values of an expression.
 struct ValueKernels {
   struct Input {
-    Intake intake;
+    LaneConversion conversion;
     int64 buffer = 0;  // offset in a worker's scratch, for what cannot be read in place
   };
 
-  ValueKernels(const Problem& problem, const Program& program, const Target& target);
+  ValueKernels(const Problem& problem, const Program& expression, const Target& target);
 
-  Tape tape;
-  std::vector<Input> inputs;  // for each of the tape's leaves
+  TileProgram program;
+  std::vector<Input> inputs;  // for each of the program's inputs
   // Whether a tile's lines are lanes, or positions. The operands of a join always have the latter.
   Pattern lines_are;
-  int64 machine = 0;  // offset in a worker's scratch
+  int64 interpreter = 0;  // offset in a worker's scratch
   int64 elements = 0;
 };
 
@@ -78,13 +78,13 @@ struct JoinKernels {
 
   JoinKernels(const Problem& problem, const Target& target);
 
-  Tape tape;
+  TileProgram program;
   std::vector<Part> parts;
-  std::vector<std::size_t> leaf_parts;  // for each of the tape's leaves
+  std::vector<std::size_t> input_parts;  // for each of the program's inputs
   int64 state_bytes = 0;
 
   // Offsets in a worker's scratch.
-  int64 machine = 0;
+  int64 interpreter = 0;
   int64 initial = 0;
   int64 stack = 0;
   int64 row_stack = 0;  // of one lane, when going along

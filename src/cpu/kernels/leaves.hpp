@@ -107,14 +107,14 @@ struct Condenser {
   struct Kernel {
     void (*condense)(const Block&, std::byte* to);
     DType yields;
-    int64 most_positions;
+    int64 max_positions;
   };
   Kernel rows;     // needs adjacent positions
   Kernel columns;  // needs adjacent lanes
 };
 
 // Rows of numbers to convert. Each is written in whole vectors, in order.
-struct Conversion {
+struct RowsToConvert {
   const std::byte* from;
   int64 rows;
   int64 row_stride;
@@ -153,7 +153,7 @@ struct Realignment {
 // Runs of bytes to copy into lines, one after another. Each may be read and written up to
 // kRunSlack bytes too far, though nothing from `limit` on is read.
 inline constexpr int64 kRunSlack = 32;
-struct Runs {
+struct RunsToCopy {
   const std::byte* from;
   const std::byte* limit;
   int64 bytes;  // of each
@@ -171,7 +171,7 @@ using Narrower = void (*)(const std::byte* floats, int64 count, std::byte* to);
 
 // The kernels that fill tiles of one lane type.
 struct Copiers {
-  void (*convert)(const Conversion&);
+  void (*convert)(const RowsToConvert&);
   // Turns a plane with adjacent positions into one with adjacent lanes and `pitch` bytes from one
   // position to the next. It rounds up to whole vectors of lanes and kTransposedBytes of positions.
   void (*transpose)(const Plane& from, int64 lanes, int64 positions, int64 ahead, std::byte* to,
@@ -193,7 +193,7 @@ struct Target {
   VectorLeaves (*leaves)(const Fold&, Wrapping, DType stored);
   // Only the leaves that fold, for a sum that squares each value.
   VectorLeaves (*squaring_leaves)(DType lane);
-  void (*copy_runs)(const Runs&);
+  void (*copy_runs)(const RunsToCopy&);
   // These give null functions where there are none.
   Condenser (*condenser)(Stat, DType stored);
   Narrower (*narrower)(DType result);

@@ -10,10 +10,10 @@
 
 namespace axfold::detail::cpu {
 
-// Primitives read and write lines in whole chunks of this many elements. Every operation is defined
+// Primitives read and write lines in whole steps of this many elements. Every operation is defined
 // for any argument, so what lies past a line's end does no harm.
-inline constexpr int64 kChunk = 16;
-inline constexpr int64 kMaxChunkBytes = kChunk * 8;
+inline constexpr int64 kStepElements = 16;
+inline constexpr int64 kMaxStepBytes = kStepElements * 8;
 
 template <class T>
 using Held = If<NarrowFloat<T>, float, If<(sizeof(T) < 4), int32, T>>;
@@ -23,20 +23,20 @@ using Held = If<NarrowFloat<T>, float, If<(sizeof(T) < 4), int32, T>>;
 struct Lines {
   const std::byte* data;
   int64 pitch;  // from one line to the next
-  int64 step;   // from one chunk to the next; with 0, a line's one chunk is all the same number
+  int64 step;   // from one step to the next; with 0, a line is one step, all of the same number
   int64 ahead;  // how far beyond each read to prefetch; 0 for none
 };
 
 // Where a primitive writes, line after line. It overlaps no argument.
-struct Sweep {
+struct OutputLines {
   std::byte* to;
   int64 pitch;
   int64 lines;
-  int64 chunks;  // in each line
+  int64 steps;  // in each line
 };
 
 // Ignores the arguments that its operation lacks.
-using Primitive = void (*)(const Sweep&, const Lines&, const Lines&, const Lines&);
+using Primitive = void (*)(const OutputLines&, const Lines&, const Lines&, const Lines&);
 
 // Lines of evenly spaced int64 values. Each is written in whole vectors, in order.
 struct Ramp {

@@ -31,13 +31,13 @@ auto find_store(DType result) {
   });
 }
 
-template <class Recipe>
-struct Serial {
-  using Lane = typename Recipe::Lane;
-  using Reducer = typename ScalarTypes<Recipe>::Reducer;
-  using State = typename ScalarTypes<Recipe>::State;
-  using Result = typename ScalarTypes<Recipe>::Result;
-  static_assert(sizeof(State) <= kMostStateBytes && sizeof(Result) <= kMaxResultBytes);
+template <class Type>
+struct ScalarFolder {
+  using Lane = typename Type::Lane;
+  using Reducer = typename ScalarTypes<Type>::Reducer;
+  using State = typename ScalarTypes<Type>::State;
+  using Result = typename ScalarTypes<Type>::Result;
+  static_assert(sizeof(State) <= kMaxScalarStateBytes && sizeof(Result) <= kMaxResultBytes);
 
   static void fold(const Parameters& parameters, const Block& block, std::byte* state) {
     // Straight-line code pays only where an element costs less than the counter does.
@@ -80,7 +80,7 @@ struct Serial {
   static ScalarLeaves leaves(DType result) {
     ScalarLeaves found{
         sizeof(State), sizeof(Result), fold, merge, finish, find_store<Result>(result), {}, {}};
-    if constexpr (Recipe::kCanLeaveRange) found.in_range = in_range;
+    if constexpr (Type::kCanLeaveRange) found.in_range = in_range;
     if constexpr (requires(State state) { Reducer::settled(state); }) {
       found.settled = [](const std::byte* state) { return Reducer::settled(read<State>(state)); };
     }
@@ -92,14 +92,14 @@ struct Serial {
 
 ScalarLeaves scalar_leaves(const Fold& fold, Wrapping wrapping) {
   ScalarLeaves leaves{};
-  visit_recipe(fold, wrapping,
-               [&]<class Recipe>(Recipe) { leaves = Serial<Recipe>::leaves(fold.result); });
+  visit_reducer_type(fold, wrapping,
+                     [&]<class Type>(Type) { leaves = ScalarFolder<Type>::leaves(fold.result); });
   return leaves;
 }
 
 decltype(ScalarLeaves::fold) squaring_fold(DType lane) {
-  return lane == DType::float32 ? Serial<SumOfSquares<float>>::fold
-                                : Serial<SumOfSquares<double>>::fold;
+  return lane == DType::float32 ? ScalarFolder<SumOfSquares<float>>::fold
+                                : ScalarFolder<SumOfSquares<double>>::fold;
 }
 
 }  // namespace axfold::detail::cpu

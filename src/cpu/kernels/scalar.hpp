@@ -9,7 +9,7 @@ namespace axfold::detail::cpu {
 inline constexpr int64 kMaxScalarLength = 255;
 
 // Room for any state, and for any result before it is converted.
-inline constexpr int64 kMostStateBytes = 160;
+inline constexpr int64 kMaxScalarStateBytes = 160;
 inline constexpr int64 kMaxResultBytes = 16;
 
 struct ScalarLeaves {

@@ -1,4 +1,4 @@
-// A Program as calls of primitives, and the machine that runs them over one tile at a time.
+// A Program as calls of primitives, and the interpreter that runs them over one tile at a time.
 #pragma once
 
 #include <span>
@@ -13,17 +13,17 @@ DType held_as(DType dtype);
 
 // Each value has a slot, which says where its lines are. Computed values take turns in a few
 // tile-sized buffers, as in registers.
-struct Tape {
+struct TileProgram {
   // An `input`, `left` or `right`, whose slot the caller fills.
-  struct Leaf {
+  struct Input {
     Instruction instruction;
     std::size_t slot;
   };
 
   // A `scalar` or `constant`.
-  using Uniform = Leaf;
+  using Uniform = Input;
 
-  struct Step {
+  struct Operation {
     Primitive primitive;
     std::array<std::size_t, 3> arguments;  // slots; the last is repeated where there are fewer
     std::size_t slot;
@@ -32,21 +32,21 @@ struct Tape {
   };
 
   enum class Results {
-    anywhere,  // one that is a leaf stays where the caller put it
+    anywhere,  // one that is an input stays where the caller put it
     in_buffers,
     // Runs that take turns between those buffers and their twins can feed each other.
     in_alternate_buffers,
   };
 
-  Tape(const Program& program, const Primitives& primitives, Results placement);
+  TileProgram(const Program& program, const Primitives& primitives, Results placement);
 
-  // What a Machine needs for tiles of that many elements.
+  // What an Interpreter needs for tiles of that many elements.
   [[nodiscard]] int64 scratch_bytes(int64 elements) const;
   [[nodiscard]] int64 buffer_bytes(int64 elements) const;
 
-  std::vector<Leaf> leaves;
+  std::vector<Input> inputs;
   std::vector<Uniform> uniforms;
-  std::vector<Step> steps;
+  std::vector<Operation> operations;
   std::vector<std::size_t> results;  // slots; a complex value has two
   std::size_t slots = 0;
   int64 widest_bytes = 4;  // of any value
@@ -56,34 +56,36 @@ struct Tape {
  private:
   std::size_t lower(const Instruction& instruction, DType argument,
                     const std::array<std::size_t, 3>& arguments, const Primitives& primitives);
-  std::size_t add_step(Primitive primitive, const std::array<std::size_t, 3>& arguments,
-                       DType type);
+  std::size_t add_operation(Primitive primitive, const std::array<std::size_t, 3>& arguments,
+                            DType type);
   void assign_buffers(Results placement);
 };
 
-class Machine {
+class Interpreter {
  public:
-  // `scratch` is aligned, and has the tape's scratch_bytes(elements).
-  Machine(const Tape& tape, std::span<const ScalarSlot> scalars, std::byte* scratch,
-          int64 elements);
+  // `scratch` is aligned, and has the program's scratch_bytes(elements).
+  Interpreter(const TileProgram& program, std::span<const ScalarSlot> scalars, std::byte* scratch,
+              int64 elements);
 
-  [[nodiscard]] Lines& operator[](const Tape::Leaf& leaf) const { return slots_[leaf.slot]; }
+  [[nodiscard]] Lines& operator[](const TileProgram::Input& input) const {
+    return slots_[input.slot];
+  }
   [[nodiscard]] const Lines& result(std::size_t index) const {
-    return slots_[tape_.results[index]];
+    return slots_[program_.results[index]];
   }
 
-  // Each line has `count` elements. A leaf may have a step of 0 only if its pitch is 0 too, or
-  // the tile has room for a chunk in each line.
+  // Each line has `count` elements. An input may have a step of 0 only if its pitch is 0 too,
+  // or the tile has room for a step in each line.
   void run(int64 lines, int64 count, bool into_twins = false) const;
 
  private:
-  const Tape& tape_;
+  const TileProgram& program_;
   Lines* slots_;
   std::byte* buffers_;
   int64 buffer_bytes_;
 };
 
-// Fills a chunk with one stored number, and returns it as any number of lines of any length.
-Lines spread(const void* number, DType dtype, std::byte* chunk);
+// Fills a step with one stored number, and returns it as any number of lines of any length.
+Lines spread(const void* number, DType dtype, std::byte* to);
 
 }  // namespace axfold::detail::cpu

@@ -44,7 +44,7 @@ AXFOLD_INLINE Value assemble(const Block& block, const Part& part) {
   }
 }
 
-// The recipe of a sum that squares each value; see squares.hpp.
+// The ReducerType of a sum that squares each value; see squares.hpp.
 template <class T>
 struct SumOfSquares {
   using Lane = T;
@@ -55,10 +55,10 @@ struct SumOfSquares {
   };
 };
 
-// A recipe over single numbers, in which states pass between tasks.
-template <class Recipe>
+// A ReducerType over single numbers, in which states pass between tasks.
+template <class Type>
 struct ScalarTypes {
-  using Reducer = typename Recipe::template Reducer<typename Recipe::Lane, int64>;
+  using Reducer = typename Type::template Reducer<typename Type::Lane, int64>;
   using State = typename Reducer::State;
   using Result = decltype(std::declval<Reducer>().empty());
 };

@@ -4,9 +4,9 @@
 //   Kernels                       what it needs of a plan, with state_bytes(): a list of parts
 //   fold(batch)                   after which it holds a state for each lane
 //   finish(batch)                 writes their results; each target is a segment
-//   save(batch, shelves)          or else writes the states; each target is a slot
-//   merge(merges, width, shelves) any that needs another's result has a span of at least its length
-//   finish(totals, width, shelves)
+//   save(batch, slots)          or else writes the states; each target is a slot
+//   merge(merges, width, slots) any that needs another's result has a span of at least its length
+//   finish(totals, width, slots)
 #pragma once
 
 #include <span>
@@ -18,7 +18,7 @@
 namespace axfold::detail::cpu {
 
 // The most ranges in a batch, and totals to finish at once.
-inline constexpr int64 kMostRanges = 64;
+inline constexpr int64 kMaxRanges = 64;
 
 // Positions of a strip that starts at `output`.
 struct Range {
@@ -58,18 +58,18 @@ struct StatePart {
 };
 
 // An array of slots for each part. A slot has a state for each output of a strip.
-struct Shelves {
+struct StateSlots {
   [[nodiscard]] std::byte* at(const StatePart& part, int64 slot) const {
-    return data + (part.before * slots + slot * part.bytes) * width;
+    return data + (part.before * count + slot * part.bytes) * width;
   }
 
   std::byte* data;
-  int64 slots;
+  int64 count;
   int64 width;
 };
 
 // Lays out scratch memory. Whole vectors may be read and written past the end of each piece.
-struct Carver {
+struct ScratchArena {
   int64 take(int64 size) {
     return std::exchange(bytes, bytes + round_up(size, kCacheLine) + 4 * kCacheLine);
   }
@@ -91,10 +91,10 @@ AXFOLD_INLINE void with_size(int64 bytes, const Body& body) {
 }
 
 // Copies the adjacent states of a batch's lanes to their slots.
-inline void shelve(const Batch& batch, const std::byte* states, const Shelves& shelves,
-                   const StatePart& part) {
-  std::byte* const first = shelves.at(part, 0);
-  const int64 stride = part.bytes * shelves.width;
+inline void save_to_slots(const Batch& batch, const std::byte* states, const StateSlots& slots,
+                          const StatePart& part) {
+  std::byte* const first = slots.at(part, 0);
+  const int64 stride = part.bytes * slots.width;
   with_size(batch.width * part.bytes, [&](auto size) {
     for (const Range& range : batch.ranges) {
       std::memcpy(first + range.target * stride, states, size);

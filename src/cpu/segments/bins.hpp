@@ -11,15 +11,15 @@ static_assert(kLongestBinned <= Division::kShortestSpan);
 
 class Bins {
  public:
-  static constexpr int64 kBytes = (kLongestBinned + 1) * kMostRanges * sizeof(Range);
+  static constexpr int64 kBytes = (kLongestBinned + 1) * kMaxRanges * sizeof(Range);
 
   // All ranges have `width` lanes.
-  Bins(std::byte* memory, int64 most_ranges, int64 width)
+  Bins(std::byte* memory, int64 max_ranges, int64 width)
       : ranges_(reinterpret_cast<Range*>(memory)), width_(width) {
     for (int64 length = 0; length <= kLongestBinned; ++length) {
       // The longer its ranges, the sooner a bin should be emptied, while they are still in cache.
       const int64 room =
-          std::min(most_ranges, kMostRanges / std::max<int64>(bit_ceil(length) / kChunk, 1));
+          std::min(max_ranges, kMaxRanges / std::max<int64>(bit_ceil(length) / kStepElements, 1));
       bins_[length] = {first(length), first(length) + room};
     }
   }
@@ -84,7 +84,7 @@ class Bins {
     return checked(start, {segment, -1});
   }
 
-  [[nodiscard]] Range* first(int64 length) const { return ranges_ + length * kMostRanges; }
+  [[nodiscard]] Range* first(int64 length) const { return ranges_ + length * kMaxRanges; }
 
   Range* ranges_;
   int64 width_;

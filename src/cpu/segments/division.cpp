@@ -3,12 +3,12 @@
 namespace axfold::detail::cpu {
 
 Division::Division(const Segments& segments, int64 outputs, int64 length, int64 band,
-                   int64 most_width, int threads, int64 longest_span)
+                   int64 max_width, int threads, int64 longest_span)
     : segments(segments),
       length(length),
       threads(threads),
       band(band),
-      width(std::min(band, most_width)),
+      width(std::min(band, max_width)),
       strips_per_band(ceil_div(band, width)),
       strips(outputs / band * strips_per_band),
       span(longest_span) {

@@ -19,8 +19,8 @@ struct Division {
   // No segment up to this length is cut.
   static constexpr int64 kShortestSpan = 256;
 
-  // In every input, each `band` outputs are evenly spaced. No strip has more than `most_width`.
-  Division(const Segments& segments, int64 outputs, int64 length, int64 band, int64 most_width,
+  // In every input, each `band` outputs are evenly spaced. No strip has more than `max_width`.
+  Division(const Segments& segments, int64 outputs, int64 length, int64 band, int64 max_width,
            int threads, int64 longest_span = kMaxLaneLength);
 
   [[nodiscard]] Strip strip(int64 index) const {

@@ -5,13 +5,13 @@ namespace axfold::detail::cpu {
 namespace {
 
 constexpr int64 kTileElements = 2048;
-constexpr int64 kMostNarrowLanes = 256;
+constexpr int64 kMaxNarrowLanes = 256;
 
 // Adjacent elements are copied this many bytes at a time, and so some past their end.
 constexpr int64 kMove = 16;
 
-constexpr int64 kLeastLead = 4 << 10;
-constexpr int64 kMostLead = 32 << 10;
+constexpr int64 kMinLead = 4 << 10;
+constexpr int64 kMaxLead = 32 << 10;
 // Longer ranges are streams, which the hardware follows.
 constexpr int64 kLongestPrefetchedBytes = 4 << 10;
 
@@ -69,29 +69,31 @@ void copy_adjacent(const TileRuns& runs, const std::byte* data, int64 end, int64
 }  // namespace
 
 TileLayout::TileLayout(const Problem& problem, const Target& target, const Division& division,
-                       Carver& carver)
+                       ScratchArena& arena)
     : problem(problem),
       by_rows(division.width == 1),
-      most_ranges(std::clamp<int64>(kMostNarrowLanes / division.width, 1, kMostRanges)),
-      most_lanes(round_up(most_ranges * division.width, kChunk)),
-      elements(std::max(kTileElements, most_lanes * kColumnBatch)),
-      raw(take_tile(carver, sizeof(Complex<double>))),
-      converted(take_tile(carver, sizeof(double))) {
+      max_ranges(std::clamp<int64>(kMaxNarrowLanes / division.width, 1, kMaxRanges)),
+      max_lanes(round_up(max_ranges * division.width, kStepElements)),
+      elements(std::max(kTileElements, max_lanes * kColumnBatch)),
+      raw(take_tile(arena, sizeof(Complex<double>))),
+      converted(take_tile(arena, sizeof(double))) {
   const Operand& leader = problem.inputs[problem.leader];
   dense =
       !leader.is_index && leader.kept.inner().stride >= 0 &&
       leader.reduced.inner().stride == division.width * static_cast<int64>(size_of(leader.dtype));
   if (!problem.values) return;
   values.emplace(problem, *problem.values, target);
-  for (auto& [intake, buffer] : values->inputs) buffer = take_tile(carver, intake.lane_bytes);
+  for (auto& [conversion, buffer] : values->inputs)
+    buffer = take_tile(arena, conversion.lane_bytes);
   values->elements = elements;
-  values->machine = carver.take(values->tape.scratch_bytes(elements));
+  values->interpreter = arena.take(values->program.scratch_bytes(elements));
 }
 
 Gatherer::Gatherer(const TileLayout& layout, const Call& call, std::byte* scratch)
     : layout_(layout), call_(call), scratch_(scratch) {
   if (const auto& values = layout.values) {
-    machine_.emplace(values->tape, call.scalars, scratch + values->machine, values->elements);
+    interpreter_.emplace(values->program, call.scalars, scratch + values->interpreter,
+                         values->elements);
   }
 }
 
@@ -103,11 +105,11 @@ const std::byte* Gatherer::to_prefetch(const Batch& batch) {
   const Range& last = batch.ranges.back();
   reached_ =
       std::max(reached_, leader.kept.offset(last.output) + (last.position + batch.length) * stride);
-  if (const int64 behind = reached_ + kLeastLead - prefetched_; behind > 0) {
-    if (behind < kMostLead) prefetch(displaced(call_.inputs[problem.leader], prefetched_), behind);
+  if (const int64 behind = reached_ + kMinLead - prefetched_; behind > 0) {
+    if (behind < kMaxLead) prefetch(displaced(call_.inputs[problem.leader], prefetched_), behind);
     prefetched_ += behind;
   }
-  if (prefetched_ > reached_ + kMostLead) return nullptr;
+  if (prefetched_ > reached_ + kMaxLead) return nullptr;
   const int64 bytes = std::ssize(batch.ranges) * batch.length * stride;
   return displaced(call_.inputs[problem.leader], std::exchange(prefetched_, prefetched_ + bytes));
 }
@@ -117,7 +119,7 @@ int64 Gatherer::move_to(const Batch& batch, int64 done) {
     const int64 stride = layout_.problem.inputs[layout_.problem.leader].reduced.inner().stride;
     prefetch(ahead, std::ssize(batch.ranges) * batch.length * stride);
   }
-  const int64 lanes = round_up(batch.lanes(), kChunk);
+  const int64 lanes = round_up(batch.lanes(), kStepElements);
   const int64 most = layout_.elements / lanes;
   batch_ = &batch;
   done_ = done;
@@ -125,7 +127,7 @@ int64 Gatherer::move_to(const Batch& batch, int64 done) {
   pitch_ = layout_.by_rows ? round_up(positions_, kRowGranule) : lanes;
   count_ = pitch_ * (layout_.by_rows ? batch.lanes() : positions_);
   checkpoint(count_);
-  if (machine_) evaluate();
+  if (interpreter_) evaluate();
   return positions_;
 }
 
@@ -133,22 +135,23 @@ int64 Gatherer::move_to(const Batch& batch, int64 done) {
 void Gatherer::evaluate() const {
   const ValueKernels& values = *layout_.values;
   for (std::size_t i = 0; i < values.inputs.size(); ++i) {
-    const Tape::Leaf& leaf = values.tape.leaves[i];
-    const std::size_t input = leaf.instruction.arguments[0];
-    const auto& [intake, buffer] = values.inputs[i];
-    if ((intake.stored_as_lanes && intake.parts == 1) || layout_.problem.inputs[input].is_index) {
-      gather(input, scratch_ + buffer);
+    const TileProgram::Input& input = values.program.inputs[i];
+    const std::size_t operand = input.instruction.arguments[0];
+    const auto& [conversion, buffer] = values.inputs[i];
+    if ((conversion.stored_as_lanes && conversion.parts == 1) ||
+        layout_.problem.inputs[operand].is_index) {
+      gather(operand, scratch_ + buffer);
     } else {
-      convert(elements(input), leaf.instruction.arguments[1], intake, scratch_ + buffer);
+      convert(elements(operand), input.instruction.arguments[1], conversion, scratch_ + buffer);
     }
-    (*machine_)[leaf] = {scratch_ + buffer, 0, kChunk * intake.lane_bytes, 0};
+    (*interpreter_)[input] = {scratch_ + buffer, 0, kStepElements * conversion.lane_bytes, 0};
   }
-  machine_->run(1, count_);
+  interpreter_->run(1, count_);
 }
 
 Numbers Gatherer::computed(std::size_t index) const {
-  const Lines& line = machine_->result(index);
-  return {line.data, line.step / kChunk};
+  const Lines& line = interpreter_->result(index);
+  return {line.data, line.step / kStepElements};
 }
 // NOLINTEND(bugprone-unchecked-optional-access)
 
@@ -157,32 +160,36 @@ Numbers Gatherer::elements(std::size_t input) const {
   return {scratch_ + layout_.raw, static_cast<int64>(size_of(layout_.problem.inputs[input].dtype))};
 }
 
-Plane Gatherer::lanes(Numbers numbers, int64 part, const Intake& intake, std::byte* tile) const {
-  const int64 bytes = intake.lane_bytes;
+Plane Gatherer::lanes(Numbers numbers, int64 part, const LaneConversion& conversion,
+                      std::byte* tile) const {
+  const int64 bytes = conversion.lane_bytes;
   if (!layout_.by_rows) {
-    convert(numbers, part, intake, tile);
+    convert(numbers, part, conversion, tile);
     return {tile, pitch_ * bytes, bytes};
   }
-  if (!intake.stored_as_lanes || numbers.step != bytes) {
-    convert(numbers, part, intake, scratch_ + layout_.converted);
+  if (!conversion.stored_as_lanes || numbers.step != bytes) {
+    convert(numbers, part, conversion, scratch_ + layout_.converted);
     numbers.data = scratch_ + layout_.converted;
   }
-  const int64 pitch = round_up(batch_->lanes(), kChunk) * bytes;
-  intake.copiers.transpose({numbers.data, bytes, pitch_ * bytes}, batch_->lanes(), positions_, 0,
-                           tile, pitch);
+  const int64 pitch = round_up(batch_->lanes(), kStepElements) * bytes;
+  conversion.copiers.transpose({numbers.data, bytes, pitch_ * bytes}, batch_->lanes(), positions_,
+                               0, tile, pitch);
   return {tile, pitch, bytes};
 }
 
-Plane Gatherer::lanes_of(std::size_t input, const Intake& intake, std::byte* tile) const {
-  if (layout_.by_rows || !intake.stored_as_lanes) return lanes(elements(input), 0, intake, tile);
+Plane Gatherer::lanes_of(std::size_t input, const LaneConversion& conversion,
+                         std::byte* tile) const {
+  if (layout_.by_rows || !conversion.stored_as_lanes)
+    return lanes(elements(input), 0, conversion, tile);
   gather(input, tile);
-  return {tile, pitch_ * intake.lane_bytes, intake.lane_bytes};
+  return {tile, pitch_ * conversion.lane_bytes, conversion.lane_bytes};
 }
 
-void Gatherer::convert(Numbers numbers, int64 part, const Intake& intake, std::byte* to) const {
+void Gatherer::convert(Numbers numbers, int64 part, const LaneConversion& conversion,
+                       std::byte* to) const {
   const std::byte* from = numbers.data + part * numbers.step / 2;
-  intake.copiers.convert(
-      {from, 1, 0, count_, numbers.step, from + (count_ + kChunk) * numbers.step, 0, to, 0});
+  conversion.copiers.convert(
+      {from, 1, 0, count_, numbers.step, from + (count_ + kStepElements) * numbers.step, 0, to, 0});
 }
 
 void Gatherer::gather(std::size_t input, std::byte* to) const {
@@ -190,7 +197,7 @@ void Gatherer::gather(std::size_t input, std::byte* to) const {
   const auto bytes = static_cast<int64>(size_of(operand.dtype));
   const int64 along = operand.reduced.inner().stride;
   const int64 across = operand.kept.inner().stride;
-  int64 offsets[kMostRanges];
+  int64 offsets[kMaxRanges];
   const std::span starts(offsets, batch_->ranges.size());
   const bool flat = operand.kept.rank() == 1;
   std::ranges::transform(batch_->ranges, starts.begin(), [&, done = done_](const Range& range) {

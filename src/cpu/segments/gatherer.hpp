@@ -10,18 +10,18 @@ namespace axfold::detail::cpu {
 // The sizes of a plan's batches and tiles, and where the gatherer works.
 struct TileLayout {
   TileLayout(const Problem& problem, const Target& target, const Division& division,
-             Carver& carver);
+             ScratchArena& arena);
 
   // Room for a tile of numbers of `bytes` each.
-  [[nodiscard]] int64 take_tile(Carver& carver, int64 bytes) const {
-    return carver.take(elements * bytes);
+  [[nodiscard]] int64 take_tile(ScratchArena& arena, int64 bytes) const {
+    return arena.take(elements * bytes);
   }
 
   const Problem& problem;
   bool by_rows;  // whether a range has one lane, and is gathered as a line; else a position is
   bool dense = false;  // whether a strip of the leading input has no gaps
-  int64 most_ranges;
-  int64 most_lanes;  // in whole chunks
+  int64 max_ranges;
+  int64 max_lanes;  // in whole steps
   int64 elements;
   std::optional<ValueKernels> values;
   int64 raw;
@@ -48,10 +48,11 @@ class Gatherer {
   [[nodiscard]] Numbers computed(std::size_t index) const;
 
   // One part of the numbers, converted and with adjacent lanes. `tile` takes them.
-  [[nodiscard]] Plane lanes(Numbers numbers, int64 part, const Intake& intake,
+  [[nodiscard]] Plane lanes(Numbers numbers, int64 part, const LaneConversion& conversion,
                             std::byte* tile) const;
   // The same of an input's elements, with one copy less where they need no conversion.
-  [[nodiscard]] Plane lanes_of(std::size_t input, const Intake& intake, std::byte* tile) const;
+  [[nodiscard]] Plane lanes_of(std::size_t input, const LaneConversion& conversion,
+                               std::byte* tile) const;
 
   // Batches read out of order, which the hardware does not prefetch. So each fetches as many bytes
   // of a dense leading input as it reads, in order and ahead of all so far. This says from where,
@@ -64,12 +65,12 @@ class Gatherer {
  private:
   void evaluate() const;
   void gather(std::size_t input, std::byte* to) const;
-  void convert(Numbers numbers, int64 part, const Intake& intake, std::byte* to) const;
+  void convert(Numbers numbers, int64 part, const LaneConversion& conversion, std::byte* to) const;
 
   const TileLayout& layout_;
   const Call& call_;
   std::byte* scratch_;
-  std::optional<Machine> machine_;
+  std::optional<Interpreter> interpreter_;
 
   // Offsets in the leading input.
   int64 reached_ = 0;

@@ -8,13 +8,13 @@ namespace axfold::detail::cpu {
 namespace {
 
 // Two levels also hold the sides of the joins of slots.
-constexpr int64 kFewestLevels = 2;
+constexpr int64 kMinLevels = 2;
 
 // Writes one line of held numbers as adjacent results, and returns the size of one.
 int64 to_results(const Lines& line, int64 count, DType type, std::byte* to) {
   visit_dtype(type, [&]<class To>(std::type_identity<To>) {
     if constexpr (!kIsComplex<To> && (!NarrowFloat<To> || sizeof(To) == 2)) {
-      for (int64 i = 0, step = line.step / kChunk; i < count; ++i, to += sizeof(To)) {
+      for (int64 i = 0, step = line.step / kStepElements; i < count; ++i, to += sizeof(To)) {
         write(to, to_result<To>(read<Held<To>>(line.data + i * step)));
       }
     }
@@ -25,20 +25,20 @@ int64 to_results(const Lines& line, int64 count, DType type, std::byte* to) {
 }  // namespace
 
 JoinFolder::Kernels::Kernels(const TileLayout& tiles, const Target& target, int64 levels,
-                             Carver& carver)
+                             ScratchArena& arena)
     : join(tiles.problem, target) {
   for (const JoinKernels::Part& part : join.parts) {
     parts.push_back({part.bytes, part.before});
     const DType words = part.bytes == 4 ? DType::int32 : DType::int64;
-    intakes.emplace_back(target, words, words);
-    planes.push_back(tiles.take_tile(carver, part.bytes));
+    conversions.emplace_back(target, words, words);
+    planes.push_back(tiles.take_tile(arena, part.bytes));
   }
   join.elements = tiles.elements / 2;
-  join.machine = carver.take(join.tape.scratch_bytes(join.elements));
-  join.initial = carver.take(std::ssize(parts) * kMaxChunkBytes);
-  join.stack = carver.take(std::max(levels, kFewestLevels) * tiles.most_lanes * join.state_bytes);
-  stored = carver.take(tiles.most_lanes * int64{sizeof(double)});
-  stack_levels = std::max(levels, kFewestLevels);
+  join.interpreter = arena.take(join.program.scratch_bytes(join.elements));
+  join.initial = arena.take(std::ssize(parts) * kMaxStepBytes);
+  join.stack = arena.take(std::max(levels, kMinLevels) * tiles.max_lanes * join.state_bytes);
+  stored = arena.take(tiles.max_lanes * int64{sizeof(double)});
+  stack_levels = std::max(levels, kMinLevels);
 }
 
 JoinFolder::JoinFolder(const TileLayout& tiles, const Kernels& kernels, const Call& call,
@@ -48,22 +48,22 @@ JoinFolder::JoinFolder(const TileLayout& tiles, const Kernels& kernels, const Ca
       call_(call),
       scratch_(scratch),
       parts_(kernels.parts.size()),
-      stack_{scratch + kernels.join.stack, kernels.stack_levels, tiles.most_lanes},
+      stack_{scratch + kernels.join.stack, kernels.stack_levels, tiles.max_lanes},
       gatherer_(tiles, call, scratch),
       states_(kernels.join, call, scratch) {}
 
 // Subtrees wait on the stack, on which two of one size become one.
 void JoinFolder::fold(const Batch& batch) {
-  const int64 lanes = round_up(batch.lanes(), kChunk);
+  const int64 lanes = round_up(batch.lanes(), kStepElements);
   int64 sizes[std::bit_width(uint64{kMaxLaneLength})];
   int64 depth = 0;
   LinesOfParts tile;
   for (int64 done = 0; done < batch.length;) {
     const int64 positions = gatherer_.move_to(batch, done);
     for (std::size_t part = 0; part < parts_; ++part) {
-      const Plane plane = gatherer_.lanes(gatherer_.computed(part), 0, kernels_.intakes[part],
+      const Plane plane = gatherer_.lanes(gatherer_.computed(part), 0, kernels_.conversions[part],
                                           scratch_ + kernels_.planes[part]);
-      tile[part] = {plane.data, plane.position_stride, kChunk * plane.lane_stride, 0};
+      tile[part] = {plane.data, plane.position_stride, kStepElements * plane.lane_stride, 0};
     }
     for (const int64 end = done + positions; done < end;) {
       auto size = bit_floor(end - done);
@@ -88,19 +88,19 @@ void JoinFolder::finish(const Batch& batch) {
   deliver(batch.ranges, batch.width, batch.length == 0);
 }
 
-void JoinFolder::save(const Batch& batch, const Shelves& shelves) const {
+void JoinFolder::save(const Batch& batch, const StateSlots& slots) const {
   for (std::size_t part = 0; part < parts_; ++part) {
     copy_out(part, batch.lanes(), scratch_ + kernels_.stored);
-    shelve(batch, scratch_ + kernels_.stored, shelves, kernels_.parts[part]);
+    save_to_slots(batch, scratch_ + kernels_.stored, slots, kernels_.parts[part]);
   }
 }
 
 // Goes up all the trees together, so that the joins of one level share runs.
-void JoinFolder::merge(std::span<const Merge> merges, int64 width, const Shelves& shelves) {
+void JoinFolder::merge(std::span<const Merge> merges, int64 width, const StateSlots& slots) {
   if (merges.empty()) return;
   const int64 longest = std::ranges::max(merges, {}, &Merge::length).length;
-  const auto most = static_cast<std::size_t>(std::min(stack_.width / width, kMostRanges));
-  Range lefts[kMostRanges];
+  const auto most = static_cast<std::size_t>(std::min(stack_.width / width, kMaxRanges));
+  Range lefts[kMaxRanges];
   std::size_t count = 0;
   for (int64 size = std::ranges::min(merges, {}, &Merge::span).span; size < longest; size *= 2) {
     for (const auto& [slot, span, length] : merges) {
@@ -108,37 +108,37 @@ void JoinFolder::merge(std::span<const Merge> merges, int64 width, const Shelves
       const int64 gap = size / span;
       for (int64 left = 0; (left + gap) * span < length; left += 2 * gap) {
         lefts[count++] = {.output = 0, .position = slot + left + gap, .target = slot + left};
-        if (count == most) join_slots({lefts, std::exchange(count, 0)}, width, shelves);
+        if (count == most) join_slots({lefts, std::exchange(count, 0)}, width, slots);
       }
     }
-    if (count > 0) join_slots({lefts, std::exchange(count, 0)}, width, shelves);
+    if (count > 0) join_slots({lefts, std::exchange(count, 0)}, width, slots);
   }
 }
 
 // Joins each pair's target, on the left, to the slot that stands in for its position.
-void JoinFolder::join_slots(std::span<const Range> pairs, int64 width, const Shelves& shelves) {
-  fetch(pairs, &Range::target, width, shelves, 0);
-  fetch(pairs, &Range::position, width, shelves, 1);
+void JoinFolder::join_slots(std::span<const Range> pairs, int64 width, const StateSlots& slots) {
+  fetch(pairs, &Range::target, width, slots, 0);
+  fetch(pairs, &Range::position, width, slots, 1);
   const Batch batch{pairs, width, 0};
-  join_after(0, round_up(batch.lanes(), kChunk));
-  save(batch, shelves);
+  join_after(0, round_up(batch.lanes(), kStepElements));
+  save(batch, slots);
 }
 
-void JoinFolder::finish(std::span<const Total> totals, int64 width, const Shelves& shelves) {
-  fetch(totals, &Total::slot, width, shelves, 0);
+void JoinFolder::finish(std::span<const Total> totals, int64 width, const StateSlots& slots) {
+  fetch(totals, &Total::slot, width, slots, 0);
   deliver(totals, width, false);
 }
 
 // Makes some slots' states the current ones, in a level of the stack.
 template <class Owner>
 void JoinFolder::fetch(std::span<const Owner> owners, int64 Owner::* slot, int64 width,
-                       const Shelves& shelves, int64 level) {
+                       const StateSlots& slots, int64 level) {
   for (std::size_t part = 0; part < parts_; ++part) {
     const StatePart layout = kernels_.parts[part];
     with_size(width * layout.bytes, [&](auto size) {
       std::byte* to = stack_.at(layout, level);
       for (const Owner& owner : owners) {
-        std::memcpy(to, shelves.at(layout, owner.*slot), size);
+        std::memcpy(to, slots.at(layout, owner.*slot), size);
         to += size;
       }
     });
@@ -153,9 +153,9 @@ void JoinFolder::deliver(std::span<const Owner> owners, int64 width, bool is_emp
   const int64 lanes = std::ssize(owners) * width;
   if (call_.outputs[0].parameters.has_initial) {
     LinesOfParts initial;
-    std::byte* chunk = scratch_ + kernels_.join.initial;
-    for (std::size_t i = 0; i < parts_; ++i, chunk += kMaxChunkBytes) {
-      initial[i] = initial_of(problem_, call_, kernels_.join.parts[i], chunk);
+    std::byte* to = scratch_ + kernels_.join.initial;
+    for (std::size_t i = 0; i < parts_; ++i, to += kMaxStepBytes) {
+      initial[i] = initial_of(problem_, call_, kernels_.join.parts[i], to);
       if (is_empty) states_[i] = initial[i];
     }
     if (!is_empty) states_.join_after([&](std::size_t part) { return initial[part]; }, lanes);
@@ -182,17 +182,17 @@ void JoinFolder::put(int64 level, int64 lanes) const {
     copy_out(part, lanes, stack_.at(kernels_.parts[part], level));
 }
 
-// In whole chunks, since a value that every lane shares has only one.
+// In whole steps, since a value that every lane shares has only one.
 void JoinFolder::copy_out(std::size_t part, int64 lanes, std::byte* to) const {
-  const int64 bytes = kChunk * kernels_.parts[part].bytes;
-  for (int64 chunk = 0; chunk * kChunk < lanes; ++chunk) {
-    std::memcpy(to + chunk * bytes, states_[part].data + chunk * states_[part].step,
+  const int64 bytes = kStepElements * kernels_.parts[part].bytes;
+  for (int64 i = 0; i * kStepElements < lanes; ++i) {
+    std::memcpy(to + i * bytes, states_[part].data + i * states_[part].step,
                 static_cast<std::size_t>(bytes));
   }
 }
 
 Lines JoinFolder::lines_on(int64 level, std::size_t part) const {
-  return {stack_.at(kernels_.parts[part], level), 0, kChunk * kernels_.parts[part].bytes, 0};
+  return {stack_.at(kernels_.parts[part], level), 0, kStepElements * kernels_.parts[part].bytes, 0};
 }
 
 }  // namespace axfold::detail::cpu

@@ -11,11 +11,11 @@ namespace axfold::detail::cpu {
 class JoinFolder {
  public:
   struct Kernels {
-    Kernels(const TileLayout& tiles, const Target& target, int64 levels, Carver& carver);
+    Kernels(const TileLayout& tiles, const Target& target, int64 levels, ScratchArena& arena);
 
     JoinKernels join;
     std::vector<StatePart> parts;
-    std::vector<Intake> intakes;  // for each part
+    std::vector<LaneConversion> conversions;  // for each part
 
     // Offsets in a worker's scratch.
     std::vector<int64> planes;  // for each part
@@ -27,15 +27,15 @@ class JoinFolder {
 
   void fold(const Batch& batch);
   void finish(const Batch& batch);
-  void save(const Batch& batch, const Shelves& shelves) const;
-  void merge(std::span<const Merge> merges, int64 width, const Shelves& shelves);
-  void finish(std::span<const Total> totals, int64 width, const Shelves& shelves);
+  void save(const Batch& batch, const StateSlots& slots) const;
+  void merge(std::span<const Merge> merges, int64 width, const StateSlots& slots);
+  void finish(std::span<const Total> totals, int64 width, const StateSlots& slots);
 
  private:
-  void join_slots(std::span<const Range> pairs, int64 width, const Shelves& shelves);
+  void join_slots(std::span<const Range> pairs, int64 width, const StateSlots& slots);
   template <class Owner>
   void fetch(std::span<const Owner> owners, int64 Owner::* slot, int64 width,
-             const Shelves& shelves, int64 level);
+             const StateSlots& slots, int64 level);
   template <class Owner>
   void deliver(std::span<const Owner> owners, int64 width, bool is_empty);
 
@@ -49,7 +49,7 @@ class JoinFolder {
   const Call& call_;
   std::byte* scratch_;
   std::size_t parts_;
-  Shelves stack_;
+  StateSlots stack_;
   Gatherer gatherer_;
   JoinStates states_;
 };

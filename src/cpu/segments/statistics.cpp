@@ -6,7 +6,7 @@
 namespace axfold::detail::cpu {
 
 StatisticsFolder::Kernels::Kernels(const TileLayout& tiles, const Target& target, int64 levels,
-                                   Carver& carver) {
+                                   ScratchArena& arena) {
   const Problem& problem = tiles.problem;
   const DType stored =
       problem.values ? held_as(problem.values->results[0].dtype) : problem.inputs[0].dtype;
@@ -18,21 +18,21 @@ StatisticsFolder::Kernels::Kernels(const TileLayout& tiles, const Target& target
     OfFold& own = folds.emplace_back();
     own.vector = target.leaves(fold, problem.wrapping, stored);
     own.scalar = scalar_leaves(fold, problem.wrapping);
-    own.values = Intake(target, problem.values ? real_part_of(stored) : stored, lane);
+    own.values = LaneConversion(target, problem.values ? real_part_of(stored) : stored, lane);
     for (std::size_t i = problem.value_inputs(); i < problem.inputs.size(); ++i) {
       own.others[i - problem.value_inputs()] =
-          Intake(target, problem.inputs[i].dtype, problem.option_type(fold, i));
+          LaneConversion(target, problem.inputs[i].dtype, problem.option_type(fold, i));
     }
     own.result_bytes = static_cast<int64>(size_of(fold.result));
-    own.stack = carver.take(levels * tiles.most_lanes * own.vector.state_bytes);
+    own.stack = arena.take(levels * tiles.max_lanes * own.vector.state_bytes);
     parts.push_back(
         {own.scalar.state_bytes, parts.empty() ? 0 : parts.back().before + parts.back().bytes});
     widest = std::max(widest, own.scalar.state_bytes);
   }
   const std::size_t used = 2 + problem.inputs.size() - problem.value_inputs();
-  for (std::size_t i = 0; i < used; ++i) planes[i] = tiles.take_tile(carver, sizeof(double));
-  unpacked = carver.take(tiles.most_lanes * widest);
-  this->stored = carver.take(tiles.most_lanes * kMaxResultBytes);
+  for (std::size_t i = 0; i < used; ++i) planes[i] = tiles.take_tile(arena, sizeof(double));
+  unpacked = arena.take(tiles.max_lanes * widest);
+  this->stored = arena.take(tiles.max_lanes * kMaxResultBytes);
 }
 
 StatisticsFolder::StatisticsFolder(const TileLayout& tiles, const Kernels& kernels,
@@ -67,7 +67,7 @@ bool StatisticsFolder::fold_rows_in_place(const Batch& batch, int64 done) {
   const int64 bytes = fold.values.element_bytes;
   if (fold.vector.fused_rows == nullptr || input.reduced.inner().stride != bytes) return false;
 
-  const std::byte* rows[kMostRanges];
+  const std::byte* rows[kMaxRanges];
   const int64 lanes = batch.lanes();
   const int64 width = fold.values.vector_lanes;
   int64 highest = input.extent.begin;
@@ -80,7 +80,7 @@ bool StatisticsFolder::fold_rows_in_place(const Batch& batch, int64 done) {
     return data + offset;
   });
   if (highest + (batch.length - 1) * bytes + kTransposedBytes > input.extent.end) return false;
-  std::fill(rows + lanes, rows + std::min(lanes + width, kMostRanges), rows[0]);
+  std::fill(rows + lanes, rows + std::min(lanes + width, kMaxRanges), rows[0]);
 
   Block block = block_of({Plane{rows[0], bytes, 0}}, width, batch.length);
   const std::byte* const ahead = gatherer_.to_prefetch(batch);
@@ -187,34 +187,34 @@ void StatisticsFolder::finish(const Batch& batch) const {
   }
 }
 
-void StatisticsFolder::save(const Batch& batch, const Shelves& shelves) const {
+void StatisticsFolder::save(const Batch& batch, const StateSlots& slots) const {
   std::byte* const states = scratch_ + kernels_.unpacked;
   for (std::size_t i = 0; i < kernels_.folds.size(); ++i) {
     kernels_.folds[i].vector.unpack(close(i, batch), batch.lanes(), states);
-    shelve(batch, states, shelves, kernels_.parts[i]);
+    save_to_slots(batch, states, slots, kernels_.parts[i]);
   }
 }
 
 void StatisticsFolder::merge(std::span<const Merge> merges, int64 width,
-                             const Shelves& shelves) const {
+                             const StateSlots& slots) const {
   for (std::size_t i = 0; i < kernels_.folds.size(); ++i) {
     const StatePart& part = kernels_.parts[i];
     for (const auto& [slot, span, length] : merges) {
       for (int64 lane = 0; lane < width; ++lane) {
-        kernels_.folds[i].scalar.merge(parameters(i), shelves.at(part, slot) + lane * part.bytes,
-                                       shelves.width * part.bytes, span, length);
+        kernels_.folds[i].scalar.merge(parameters(i), slots.at(part, slot) + lane * part.bytes,
+                                       slots.width * part.bytes, span, length);
       }
     }
   }
 }
 
 void StatisticsFolder::finish(std::span<const Total> totals, int64 width,
-                              const Shelves& shelves) const {
+                              const StateSlots& slots) const {
   for (std::size_t i = 0; i < kernels_.folds.size(); ++i) {
     const ScalarLeaves& leaves = kernels_.folds[i].scalar;
     std::byte* result = scratch_ + kernels_.unpacked;
     for (const Total& total : totals) {
-      const std::byte* states = shelves.at(kernels_.parts[i], total.slot);
+      const std::byte* states = slots.at(kernels_.parts[i], total.slot);
       for (int64 lane = 0; lane < width; ++lane, result += leaves.result_bytes) {
         leaves.finish(parameters(i), states + lane * leaves.state_bytes, total.length, result);
         range_.check(leaves, states + lane * leaves.state_bytes);
@@ -236,7 +236,7 @@ void StatisticsFolder::deliver(std::size_t fold, std::span<const Owner> owners, 
 
 Stack StatisticsFolder::stack(std::size_t fold) const {
   const Kernels::OfFold& own = kernels_.folds[fold];
-  return {scratch_ + own.stack, tiles_.most_lanes * own.vector.state_bytes};
+  return {scratch_ + own.stack, tiles_.max_lanes * own.vector.state_bytes};
 }
 
 }  // namespace axfold::detail::cpu

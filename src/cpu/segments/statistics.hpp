@@ -14,13 +14,13 @@ class StatisticsFolder {
     struct OfFold {
       VectorLeaves vector;
       ScalarLeaves scalar;
-      Intake values;
-      std::array<Intake, 2> others;
+      LaneConversion values;
+      std::array<LaneConversion, 2> others;
       int64 result_bytes;
       int64 stack;
     };
 
-    Kernels(const TileLayout& tiles, const Target& target, int64 levels, Carver& carver);
+    Kernels(const TileLayout& tiles, const Target& target, int64 levels, ScratchArena& arena);
 
     std::vector<OfFold> folds;
     std::vector<StatePart> parts;  // one for each fold
@@ -38,9 +38,9 @@ class StatisticsFolder {
 
   void fold(const Batch& batch);
   void finish(const Batch& batch) const;
-  void save(const Batch& batch, const Shelves& shelves) const;
-  void merge(std::span<const Merge> merges, int64 width, const Shelves& shelves) const;
-  void finish(std::span<const Total> totals, int64 width, const Shelves& shelves) const;
+  void save(const Batch& batch, const StateSlots& slots) const;
+  void merge(std::span<const Merge> merges, int64 width, const StateSlots& slots) const;
+  void finish(std::span<const Total> totals, int64 width, const StateSlots& slots) const;
 
  private:
   // The batch starts `done` positions into its ranges. These return false if the leaves cannot read

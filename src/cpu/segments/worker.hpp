@@ -36,25 +36,25 @@ struct SegmentSchedule {
 
   SegmentSchedule(const Problem& problem, const Target& target, const Division& given)
       : division(given),
-        tiles(problem, target, division, carver),
-        kernels(tiles, target, levels_for(std::min(problem.length, division.span)), carver),
+        tiles(problem, target, division, arena),
+        kernels(tiles, target, levels_for(std::min(problem.length, division.span)), arena),
         state_bytes(kernels.parts.back().before + kernels.parts.back().bytes),
         wide(division.width >= kWideStrip),
         sum(division.width == 1 ? find_range_sum(problem) : nullptr),
         slots(wide ? 1
                    : std::max(kWaitingBytes / (state_bytes * division.width), 2 * kSlotsPerSpan)),
-        shelves(carver.take(slots * division.width * state_bytes)),
-        bins(carver.take(2 * Bins::kBytes)),
-        merges(carver.take(slots * int64{sizeof(Merge)})),
-        totals(carver.take(slots * int64{sizeof(Total)})) {}
+        states(arena.take(slots * division.width * state_bytes)),
+        bins(arena.take(2 * Bins::kBytes)),
+        merges(arena.take(slots * int64{sizeof(Merge)})),
+        totals(arena.take(slots * int64{sizeof(Total)})) {}
 
   // The spans' slots come after every worker's own scratch.
   [[nodiscard]] int64 scratch_bytes() const {
-    return division.threads * carver.bytes + division.slots() * division.width * state_bytes;
+    return division.threads * arena.bytes + division.slots() * division.width * state_bytes;
   }
 
   Division division;
-  Carver carver;
+  ScratchArena arena;
   TileLayout tiles;
   typename Folder::Kernels kernels;
   int64 state_bytes;
@@ -63,7 +63,7 @@ struct SegmentSchedule {
   int64 slots;
 
   // Offsets in a worker's scratch.
-  int64 shelves;
+  int64 states;
   int64 bins;
   int64 merges;
   int64 totals;
@@ -79,14 +79,14 @@ class SegmentWorker {
         division_(schedule.division),
         first_input_(call.inputs[0]),
         portions_(portions),
-        own_(scratch + number * schedule.carver.bytes),
+        own_(scratch + number * schedule.arena.bytes),
         folder_(schedule.tiles, schedule.kernels, call, own_),
-        shelves_{own_ + schedule.shelves, schedule.slots, division_.width},
-        spans_{scratch + division_.threads * schedule.carver.bytes, division_.slots(),
+        slots_{own_ + schedule.states, schedule.slots, division_.width},
+        spans_{scratch + division_.threads * schedule.arena.bytes, division_.slots(),
                division_.width},
-        most_ranges_(schedule.tiles.most_ranges),
-        segments_(own_ + schedule.bins, most_ranges_, division_.width),
-        nodes_(own_ + schedule.bins + Bins::kBytes, most_ranges_, division_.width),
+        max_ranges_(schedule.tiles.max_ranges),
+        segments_(own_ + schedule.bins, max_ranges_, division_.width),
+        nodes_(own_ + schedule.bins + Bins::kBytes, max_ranges_, division_.width),
         merges_(reinterpret_cast<Merge*>(own_ + schedule.merges)),
         totals_(reinterpret_cast<Total*>(own_ + schedule.totals)) {}
 
@@ -131,14 +131,14 @@ class SegmentWorker {
     folder_.finish(batch);
   }
 
-  void save(const Batch& batch, const Shelves& shelves) {
+  void save(const Batch& batch, const StateSlots& slots) {
     if (batch.ranges.empty()) return;
     folder_.fold(batch);
-    folder_.save(batch, shelves);
+    folder_.save(batch, slots);
   }
 
   void add_longer(Strip strip, const Portion& segment) {
-    if (used_slots_ + kSlotsPerSpan > shelves_.slots) finish_waiting();
+    if (used_slots_ + kSlotsPerSpan > slots_.count) finish_waiting();
     totals_[total_count_++] = {strip.first, segment.segment, used_slots_, segment.length};
     add_nodes(strip.first, segment.position, segment.length);
   }
@@ -156,7 +156,7 @@ class SegmentWorker {
     } else {
       const auto add = [&](int64 size, int64 done) AXFOLD_INLINE_LAMBDA {
         if (nodes_.add(size, {output, position + done, slot + done / kNodeLength}))
-          save(nodes_.take(size), shelves_);
+          save(nodes_.take(size), slots_);
       };
       const int64 whole = length & -kNodeLength;
       for (int64 done = 0; done < whole; done += kNodeLength) add(kNodeLength, done);
@@ -172,7 +172,7 @@ class SegmentWorker {
     const int64 bytes = input.reduced.inner().stride;
     const int64 first = input.kept.offset(output) + position * bytes;
     if (first + length * bytes + kSumBlockBytes > input.extent.end) return false;
-    schedule_.sum(first_input_ + first, length, shelves_.data + used_slots_++ * bytes);
+    schedule_.sum(first_input_ + first, length, slots_.data + used_slots_++ * bytes);
     return true;
   }
 
@@ -181,18 +181,18 @@ class SegmentWorker {
     const int64 span = length / kSubtrees;
     Range ranges[kSubtrees];
     for (int64 i = 0; i < kSubtrees; ++i) ranges[i] = {output, position + i * span, slot + i};
-    save({ranges, division_.width, span}, shelves_);
+    save({ranges, division_.width, span}, slots_);
     const Merge merge{slot, span, length};
-    folder_.merge({&merge, 1}, division_.width, shelves_);
+    folder_.merge({&merge, 1}, division_.width, slots_);
   }
 
   // Frees every slot, but leaves the states in them.
   void finish_waiting() {
-    for (int64 length = 1; length <= kNodeLength; ++length) save(nodes_.take(length), shelves_);
-    folder_.merge({merges_, std::exchange(merge_count_, 0)}, division_.width, shelves_);
+    for (int64 length = 1; length <= kNodeLength; ++length) save(nodes_.take(length), slots_);
+    folder_.merge({merges_, std::exchange(merge_count_, 0)}, division_.width, slots_);
     for (std::span<const Total> rest(totals_, std::exchange(total_count_, 0)); !rest.empty();) {
-      const std::size_t count = std::min(rest.size(), static_cast<std::size_t>(most_ranges_));
-      folder_.finish(rest.first(count), division_.width, shelves_);
+      const std::size_t count = std::min(rest.size(), static_cast<std::size_t>(max_ranges_));
+      folder_.finish(rest.first(count), division_.width, slots_);
       rest = rest.subspan(count);
     }
     checkpoint(std::exchange(used_slots_, 0) * kNodeLength);
@@ -207,7 +207,7 @@ class SegmentWorker {
     add_nodes(strip.first, span.position, span.length);
     finish_waiting();
     for (const StatePart& part : schedule_.kernels.parts) {
-      std::copy_n(shelves_.at(part, 0), strip.count * part.bytes, spans_.at(part, slot));
+      std::copy_n(slots_.at(part, 0), strip.count * part.bytes, spans_.at(part, slot));
     }
   }
 
@@ -218,9 +218,9 @@ class SegmentWorker {
   const Portions& portions_;
   std::byte* own_;
   Folder folder_;
-  Shelves shelves_;
-  Shelves spans_;
-  int64 most_ranges_;
+  StateSlots slots_;
+  StateSlots spans_;
+  int64 max_ranges_;
   Bins segments_;
   Bins nodes_;
   Merge* merges_;

@@ -71,12 +71,12 @@ AXFOLD_INLINE Bundle<T> shift_right(const Bundle<T>& bundle) {
   return lockstep([](T x) AXFOLD_INLINE_LAMBDA { return shift_right<kBits>(x); }, bundle);
 }
 
-// Leaves as Vertical's, for a state of two fields. Subtrees are folded a level at a time.
-template <class Recipe>
+// Leaves as LaneFolder's, for a state of two fields. Subtrees are folded a level at a time.
+template <class Type>
 class BreadthFirst {
  public:
-  using Plain = Vertical<Recipe>;
-  using Lane = typename Recipe::Lane;
+  using Plain = LaneFolder<Type>;
+  using Lane = typename Type::Lane;
   using Value = typename Plain::Value;
 
   template <class Stored>
@@ -85,11 +85,11 @@ class BreadthFirst {
     const Block block = given;
     const int64 stride = block.re.position_stride;
     const int64 vectors = ceil_div(block.lanes, kWidth);
-    State states[kMostStates];
+    State states[kMaxStates];
     for (int64 first = 0, size = 0; first < block.positions; first += size) {
       size = largest_subtree(
           done + first,
-          lesser(block.positions - first, greater<int64>(2 * kMostStates / vectors, kBatch)));
+          lesser(block.positions - first, greater<int64>(2 * kMaxStates / vectors, kBatch)));
       if (size < kBatch) {
         Block few = block;
         few.re.data += first * stride;
@@ -101,7 +101,7 @@ class BreadthFirst {
       Prefetcher prefetcher(block.ahead, first);
       for (int64 start = 0, lane = 0; lane < block.lanes; start = lane) {
         State* end = states;
-        for (; lane < block.lanes && end != states + kMostStates; lane += kWidth) {
+        for (; lane < block.lanes && end != states + kMaxStates; lane += kWidth) {
           for (int64 position = first; position < first + size;
                position += kBatch, end += kBundled) {
             prefetcher.step<kBatch, kWidth * sizeof(Stored), kBatch>();
@@ -124,7 +124,7 @@ class BreadthFirst {
     const Block block = given;
     const int64 stride = block.re.lane_stride;
     const int64 whole = block.positions & -kBatch;
-    State states[kMostStates];
+    State states[kMaxStates];
     for (int64 lane = 0, offset = 0; lane < block.lanes; lane += kWidth) {
       const Rows<Lane> rows(block.re.data + offset, stride, block.rows);
       offset += kWidth * stride + block.vector_gap;
@@ -141,7 +141,7 @@ class BreadthFirst {
         }
       };
       for (int64 first = 0, size = 0; first < whole; first += size) {
-        size = largest_subtree(done + first, lesser(whole - first, 2 * kMostStates));
+        size = largest_subtree(done + first, lesser(whole - first, 2 * kMaxStates));
         for (int64 i = 0; i < size; i += kBatch) {
           read(first + i, kBatch);
           join_pairs([&](int j) AXFOLD_INLINE_LAMBDA { return Reducer::lift(values[j]); }, 1,
@@ -167,11 +167,11 @@ class BreadthFirst {
  private:
   using Reducer = typename Plain::Reducer;
   using State = typename Plain::State;
-  using Bundled = typename Recipe::template Reducer<Bundle<Value>, Bundle<typename Plain::Index>>;
+  using Bundled = typename Type::template Reducer<Bundle<Value>, Bundle<typename Plain::Index>>;
 
   static constexpr int64 kWidth = Plain::kWidth;
   static constexpr int kBatch = 2 * kBundled;
-  static constexpr int64 kMostStates = 128;
+  static constexpr int64 kMaxStates = 128;
 
   AXFOLD_INLINE static int64 largest_subtree(int64 position, int64 most) {
     const int64 size = int64{1} << (63 - __builtin_clzl(static_cast<uint64>(most)));

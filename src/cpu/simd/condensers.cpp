@@ -27,7 +27,7 @@ struct Extremes {
   using Element = Key;
   using Partial = Key;
   using Total = Key;
-  static constexpr int64 kMostInColumn = 4096;
+  static constexpr int64 kMaxInColumn = 4096;
   static constexpr Key kNeutral =
       kLargest ? std::numeric_limits<Key>::min() : std::numeric_limits<Key>::max();
 
@@ -79,7 +79,7 @@ struct Sums {
   using Wide = Unsigned<lesser<std::size_t>(2 * sizeof(T), 8)>;
   using Partial = If<std::is_signed_v<T>, std::make_signed_t<Wide>, Wide>;
   using Total = uint64;
-  static constexpr int64 kMostInColumn = sizeof(T) == 1 ? 256 : 4096;
+  static constexpr int64 kMaxInColumn = sizeof(T) == 1 ? 256 : 4096;
   static constexpr int kNeutral = 0;
 
   template <class V>
@@ -236,7 +236,7 @@ void condense_columns(const Block& given, std::byte* to) {
 template <class Rule>
 Condenser condenser_of(DType of_rows, DType of_columns) {
   return {{condense_rows<Rule>, of_rows, kMaxLaneLength},
-          {condense_columns<Rule>, of_columns, Rule::kMostInColumn}};
+          {condense_columns<Rule>, of_columns, Rule::kMaxInColumn}};
 }
 
 template <class Key, Key kNans = 0>

@@ -14,10 +14,10 @@ AXFOLD_INLINE Pack<T> load_alternate(const std::byte* from) {
 }
 
 template <class T, class Stored>
-void convert_rows(const Conversion& given) {
+void convert_rows(const RowsToConvert& given) {
   constexpr int64 kSize = sizeof(Stored);
   constexpr int64 kLaneSize = sizeof(T);
-  const Conversion job = given;
+  const RowsToConvert job = given;
   for (int64 row = 0; row < job.rows; ++row) {
     const std::byte* from = job.from + row * job.row_stride;
     std::byte* to = job.to + row * job.pitch;
@@ -157,7 +157,7 @@ void realign(const Realignment& given) {
 
 // Calls move(to, from) for each run, in order within each line.
 template <class Move>
-AXFOLD_INLINE void for_each_run(const Runs& job, bool line_by_line, const Move& move) {
+AXFOLD_INLINE void for_each_run(const RunsToCopy& job, bool line_by_line, const Move& move) {
   struct Loop {
     int64 count;
     int64 from;
@@ -182,7 +182,7 @@ AXFOLD_INLINE void for_each_run(const Runs& job, bool line_by_line, const Move& 
 
 // Moves a word of kBytes for each run, whose excess the next run overwrites.
 template <std::size_t kBytes>
-void move_words(const Runs& given) {
+void move_words(const RunsToCopy& given) {
   constexpr int kStreams = 4;
   Runs job = given;
   const auto move = [](std::byte* to, const std::byte* from)
@@ -206,7 +206,7 @@ void move_words(const Runs& given) {
 
 // Runs that are words, and adjacent from line to line, make a transposition.
 template <class Word>
-void copy_words(const Runs& job) {
+void copy_words(const RunsToCopy& job) {
   constexpr int64 kSize = sizeof(Word);
   const int64 count = job.count & -kLanes<Word>;
   const int64 lines = job.lines & -Transposed<Word>::kWords;
@@ -224,7 +224,7 @@ void copy_words(const Runs& job) {
   move_rest(0, lines, job.lines);
 }
 
-void copy_runs(const Runs& given) {
+void copy_runs(const RunsToCopy& given) {
   const Runs job = given;
   const int64 bytes = job.bytes;
   const int64 reach = greater<int64>((job.lines - 1) * job.line_stride, 0) +

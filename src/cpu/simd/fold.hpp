@@ -5,14 +5,14 @@
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 
-template <class Recipe>
-struct Vertical {
-  using Lane = typename Recipe::Lane;
+template <class Type>
+struct LaneFolder {
+  using Lane = typename Type::Lane;
   using Index = Pack<SignedOf<Lane>>;
-  using Reducer = typename Recipe::template Reducer<Pack<Lane>, Index>;
+  using Reducer = typename Type::template Reducer<Pack<Lane>, Index>;
   using Value = typename Reducer::Value;
   using State = typename Reducer::State;
-  using Scalars = ScalarTypes<Recipe>;
+  using Scalars = ScalarTypes<Type>;
 
   static constexpr int64 kWidth = kLanes<Lane>;
   static constexpr int64 kStateBytes = sizeof(State) / kWidth;
@@ -196,7 +196,7 @@ struct Vertical {
   // to the lanes within each block.
   template <bool kBlocks>
   struct Neighbours {
-    using State = Vertical::State;
+    using State = LaneFolder::State;
 
     const Reducer& reducer;
 

@@ -19,15 +19,15 @@ struct Cursor {
   AXFOLD_INLINE void start_line(int64 line) { at = lines.data + line * lines.pitch; }
 
   AXFOLD_INLINE void prefetch_chunk() const {
-    for (int64 line = 0; line < kChunk * int64{sizeof(T)}; line += kCacheLine) {
+    for (int64 line = 0; line < kStepElements * int64{sizeof(T)}; line += kCacheLine) {
       prefetch(at, lines.ahead + line);
     }
   }
 
   AXFOLD_INLINE const std::byte* next_chunk() {
-    const std::byte* chunk = at;
+    const std::byte* current = at;
     at += lines.step;
-    return chunk;
+    return current;
   }
 };
 
@@ -42,31 +42,31 @@ template <auto kFunction, class... In>
 AXFOLD_INLINE void map_chunk(std::byte* __restrict to, Address<In> __restrict... from) {
   using Out = Output<kFunction, In...>;
   if constexpr ((Number<In> && ...)) {
-    for (uint64 i = 0; i < kChunk; ++i) {
+    for (uint64 i = 0; i < kStepElements; ++i) {
       // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number
       write(to + i * sizeof(Out), static_cast<Out>(kFunction(read<In>(from + i * sizeof(In))...)));
     }
   } else {
-    for (uint64 at = 0; at < kChunk * sizeof(Out); at += sizeof(Pack<Out>)) {
+    for (uint64 at = 0; at < kStepElements * sizeof(Out); at += sizeof(Pack<Out>)) {
       store(to + at, kFunction(load<LaneOf<In>>(from + at)...));
     }
   }
 }
 
 template <auto kFunction, class... In>
-AXFOLD_INLINE void map_lines(Sweep sweep, Cursor<LaneOf<In>>... from) {
-  int64 step = kChunk * sizeof(Output<kFunction, In...>);
-  if (sweep.chunks == 1) {  // the inner loop is the cheaper one
+AXFOLD_INLINE void map_lines(OutputLines out, Cursor<LaneOf<In>>... from) {
+  int64 step = kStepElements * sizeof(Output<kFunction, In...>);
+  if (out.steps == 1) {  // the inner loop is the cheaper one
     ((from.lines.step = from.lines.pitch), ...);
-    step = sweep.pitch;
-    sweep.chunks = sweep.lines;
-    sweep.lines = 1;
+    step = out.pitch;
+    out.steps = out.lines;
+    out.lines = 1;
   }
   const bool prefetches = (from.lines.ahead | ...) != 0;
-  for (int64 line = 0; line < sweep.lines; ++line) {
+  for (int64 line = 0; line < out.lines; ++line) {
     (from.start_line(line), ...);
-    std::byte* to = sweep.to + line * sweep.pitch;
-    for (int64 left = sweep.chunks; left > 0; --left, to += step) {
+    std::byte* to = out.to + line * out.pitch;
+    for (int64 left = out.steps; left > 0; --left, to += step) {
       if (prefetches) (from.prefetch_chunk(), ...);
       map_chunk<kFunction, In...>(to, from.next_chunk()...);
     }
@@ -74,13 +74,13 @@ AXFOLD_INLINE void map_lines(Sweep sweep, Cursor<LaneOf<In>>... from) {
 }
 
 template <class T, auto kFunction>
-void unary(const Sweep& sweep, const Lines& x, const Lines& /*b*/, const Lines& /*c*/) {
-  map_lines<kFunction, T>(sweep, {x});
+void unary(const OutputLines& out, const Lines& x, const Lines& /*b*/, const Lines& /*c*/) {
+  map_lines<kFunction, T>(out, {x});
 }
 
 template <class T, auto kFunction>
-void binary(const Sweep& sweep, const Lines& a, const Lines& b, const Lines& /*c*/) {
-  map_lines<kFunction, T, T>(sweep, {a}, {b});
+void binary(const OutputLines& out, const Lines& a, const Lines& b, const Lines& /*c*/) {
+  map_lines<kFunction, T, T>(out, {a}, {b});
 }
 
 // With a branch, only one side would be loaded, and so nothing vectorised.
@@ -90,8 +90,9 @@ AXFOLD_INLINE T select_by_flag(int32 flag, T if_true, T if_false) {
 }
 
 template <class T>
-void choose(const Sweep& sweep, const Lines& flag, const Lines& if_true, const Lines& if_false) {
-  map_lines<select_by_flag<T>, int32, T, T>(sweep, {flag}, {if_true}, {if_false});
+void choose(const OutputLines& out, const Lines& flag, const Lines& if_true,
+            const Lines& if_false) {
+  map_lines<select_by_flag<T>, int32, T, T>(out, {flag}, {if_true}, {if_false});
 }
 
 // Where the sign makes no difference, T shares the loop of `Bits`.

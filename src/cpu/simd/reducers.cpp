@@ -61,13 +61,13 @@ void add_fused(DType stored, VectorLeaves& leaves) {
 }
 
 template <std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kRangeSafe>
-void set_leaves(Recipe<kRow, Accumulator, kWrapping, kRangeSafe> /*recipe*/, DType stored,
+void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, DType stored,
                 VectorLeaves& leaves) {
   constexpr std::size_t kLender = lending_row(kRow, kWrapping, kRangeSafe);
   if constexpr (kLender % AXFOLD_PARTS == AXFOLD_PART) {
-    using Own = Recipe<kRow, Accumulator, kWrapping, kRangeSafe>;
-    using Finisher = Vertical<Own>;
-    using Folder = Vertical<Recipe<kLender, Accumulator, kWrapping, kRangeSafe>>;
+    using Own = ReducerType<kRow, Accumulator, kWrapping, kRangeSafe>;
+    using Finisher = LaneFolder<Own>;
+    using Folder = LaneFolder<ReducerType<kLender, Accumulator, kWrapping, kRangeSafe>>;
     using Lane = typename Folder::Lane;
     static_assert(Finisher::kStateBytes == Folder::kStateBytes);
     leaves.state_bytes = Folder::kStateBytes;
@@ -94,7 +94,7 @@ void set_leaves(Recipe<kRow, Accumulator, kWrapping, kRangeSafe> /*recipe*/, DTy
 
 template <class Lane>
 [[maybe_unused]] VectorLeaves squaring_leaves() {
-  using Folder = Vertical<SumOfSquares<Lane>>;
+  using Folder = LaneFolder<SumOfSquares<Lane>>;
   VectorLeaves leaves{};
   leaves.fold = Folder::template fold_columns<Lane>;
   if constexpr (kLanes<Lane> > 1) {
@@ -115,7 +115,7 @@ VectorLeaves find_squaring_leaves(DType lane) {
 
 template <int kPart>
 void find_leaves(const Fold& fold, Wrapping wrapping, DType stored, VectorLeaves& leaves) {
-  visit_recipe(fold, wrapping, [&](auto recipe) { set_leaves(recipe, stored, leaves); });
+  visit_reducer_type(fold, wrapping, [&](auto type) { set_leaves(type, stored, leaves); });
 }
 
 template void find_leaves<AXFOLD_PART>(const Fold&, Wrapping, DType, VectorLeaves&);

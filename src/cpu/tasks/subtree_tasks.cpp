@@ -13,24 +13,24 @@ namespace {
 // A piece outweighs starting its streams, and joining its states while the other threads wait.
 constexpr int64 kSmallestPieceBytes = 256 << 10;
 constexpr int64 kReadPerJoinedByte = 32;
-constexpr int64 kFewestPiecesPerThread = 4;
+constexpr int64 kMinPiecesPerThread = 4;
 
 }  // namespace
 
 SubtreeTasks::SubtreeTasks(std::span<const Subtree> subtrees, int threads, int64 position_bytes,
-                           int64 shelf_bytes)
+                           int64 buffer_bytes)
     : subtrees_(subtrees.begin(), subtrees.end()), threads_(threads) {
   const int64 length = subtrees.back().first + subtrees.back().length;
-  const int64 bytes = std::max(kSmallestPieceBytes, kReadPerJoinedByte * threads * shelf_bytes);
+  const int64 bytes = std::max(kSmallestPieceBytes, kReadPerJoinedByte * threads * buffer_bytes);
   const int64 shortest = bit_ceil(ceil_div(bytes, position_bytes));
-  if (length / shortest < kFewestPiecesPerThread * threads) threads_ = 1;
+  if (length / shortest < kMinPiecesPerThread * threads) threads_ = 1;
   if (threads_ == 1) {
     pieces_ = subtrees_;
     return;
   }
   std::ranges::sort(subtrees_, std::greater{}, &Subtree::length);
   cut(shortest);
-  add_shelves(shelf_bytes);
+  add_buffers(buffer_bytes);
 }
 
 // A subtree's pieces never grow, so each is aligned.
@@ -41,20 +41,20 @@ void SubtreeTasks::cut(int64 shortest) {
     for (int64 done = 0; done < subtree.length;) {
       const int64 share = std::max(bit_floor(2 * left / (3 * int64{threads_})), shortest);
       const int64 length = std::min(share, bit_floor(subtree.length - done));
-      pieces_.push_back({subtree.first + done, length, done == 0 ? subtree.shelf : nullptr});
+      pieces_.push_back({subtree.first + done, length, done == 0 ? subtree.buffer : nullptr});
       done += length;
       left -= length;
     }
   }
 }
 
-void SubtreeTasks::add_shelves(int64 shelf_bytes) {
-  const auto pitch = round_up(static_cast<std::size_t>(shelf_bytes), kMaxStateBytes);
+void SubtreeTasks::add_buffers(int64 buffer_bytes) {
+  const auto pitch = round_up(static_cast<std::size_t>(buffer_bytes), kMaxStateBytes);
   std::size_t room = (pieces_.size() - subtrees_.size()) * pitch + kMaxStateBytes;
-  void* data = shelves_.emplace(Dims{room}, DType::uint8).mutable_data();
+  void* data = buffers_.emplace(Dims{room}, DType::uint8).mutable_data();
   auto* next = static_cast<char*>(std::align(kMaxStateBytes, 0, data, room));
   for (Subtree& piece : pieces_) {
-    if (piece.shelf == nullptr) piece.shelf = std::exchange(next, next + pitch);
+    if (piece.buffer == nullptr) piece.buffer = std::exchange(next, next + pitch);
   }
 }
 
@@ -68,8 +68,8 @@ void SubtreeTasks::run(Executor* executor, const FoldPiece& fold, const JoinPiec
     while (stack[0].length < subtree.length) {
       Subtree right = *next++;
       for (; !stack.empty() && stack.back().length == right.length; stack.pop_back()) {
-        join(stack.back().shelf, right.shelf, right.length);
-        right = {stack.back().first, 2 * right.length, stack.back().shelf};
+        join(stack.back().buffer, right.buffer, right.length);
+        right = {stack.back().first, 2 * right.length, stack.back().buffer};
       }
       stack.push_back(right);
     }

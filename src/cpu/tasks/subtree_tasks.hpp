@@ -24,7 +24,7 @@ class SubtreeTasks {
 
   // `position_bytes` is what one position of all sequences has to read.
   SubtreeTasks(std::span<const Subtree> subtrees, int threads, int64 position_bytes,
-               int64 shelf_bytes);
+               int64 buffer_bytes);
 
   [[nodiscard]] const std::vector<Subtree>& pieces() const { return pieces_; }
 
@@ -35,11 +35,11 @@ class SubtreeTasks {
 
  private:
   void cut(int64 shortest);
-  void add_shelves(int64 shelf_bytes);
+  void add_buffers(int64 buffer_bytes);
 
   std::vector<Subtree> subtrees_;  // the longest first
-  std::vector<Subtree> pieces_;    // of each in turn; its first has its shelf
-  std::optional<Array> shelves_;
+  std::vector<Subtree> pieces_;    // of each in turn; its first has its buffer
+  std::optional<Array> buffers_;
   int threads_;
 };
 

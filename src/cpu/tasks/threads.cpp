@@ -14,7 +14,7 @@ namespace {
 // are low rather than high: a thread too few costs less than one too many.
 
 // A thread's share outweighs waking it. Columns need more, since splitting them leaves a state for
-// each output of each segment, and narrows the runs that are read.
+// each output of each split, and narrows the runs that are read.
 constexpr int64 kRowsPerThread = int64{3} << 19;
 constexpr int64 kColumnsPerThread = int64{4} << 20;
 
@@ -77,8 +77,8 @@ int choose_threads(int64 elements, int max_threads) {
   return threads_for(elements, kRowsPerThread / int64{sizeof(float)}, 1, max_threads);
 }
 
-int64 outputs_per_merge(int64 segments, int64 state_bytes) {
-  return round_up(ceil_div(kStatesPerMerge, segments),
+int64 outputs_per_merge(int64 splits, int64 state_bytes) {
+  return round_up(ceil_div(kStatesPerMerge, splits),
                   kCacheLine / std::gcd(state_bytes, kCacheLine));
 }
 

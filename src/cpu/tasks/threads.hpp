@@ -17,6 +17,6 @@ int choose_threads(const Problem& problem);
 int choose_threads(std::int64_t elements, int max_threads);
 
 // How many outputs a task of the second pass takes: enough to repay it, in whole cache lines.
-int64 outputs_per_merge(int64 segments, int64 state_bytes);
+int64 outputs_per_merge(int64 splits, int64 state_bytes);
 
 }  // namespace axfold::detail::cpu

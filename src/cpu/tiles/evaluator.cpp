@@ -3,21 +3,22 @@
 namespace axfold::detail::cpu {
 namespace {
 
-// Brings lines into the intake's lanes: in place if they are in those already, else into `to`.
+// Brings lines into the conversion's lanes: in place if they are in those already, else into `to`.
 // The plane's positions run along the lines, and are adjacent if `expand` is set.
-Plane converted(const Lines& from, int64 lines, int64 count, const Intake& intake, std::byte* to,
-                bool expand = false) {
-  const int64 stride = from.step / kChunk;
-  if (intake.stored_as_lanes && (stride != 0 || !expand)) return {from.data, stride, from.pitch};
-  const int64 pitch = from.pitch == 0 ? 0 : count * intake.lane_bytes;
-  const std::byte* limit = from.data + (lines - 1) * from.pitch + (count + kChunk) * stride;
+Plane converted(const Lines& from, int64 lines, int64 count, const LaneConversion& conversion,
+                std::byte* to, bool expand = false) {
+  const int64 stride = from.step / kStepElements;
+  if (conversion.stored_as_lanes && (stride != 0 || !expand))
+    return {from.data, stride, from.pitch};
+  const int64 pitch = from.pitch == 0 ? 0 : count * conversion.lane_bytes;
+  const std::byte* limit = from.data + (lines - 1) * from.pitch + (count + kStepElements) * stride;
   if (from.pitch == 0 || from.pitch == count * stride) {
-    intake.copiers.convert(
+    conversion.copiers.convert(
         {from.data, 1, 0, pitch == 0 ? count : lines * count, stride, limit, 0, to, 0});
   } else {
-    intake.copiers.convert({from.data, lines, from.pitch, count, stride, limit, 0, to, pitch});
+    conversion.copiers.convert({from.data, lines, from.pitch, count, stride, limit, 0, to, pitch});
   }
-  return {to, intake.lane_bytes, pitch};
+  return {to, conversion.lane_bytes, pitch};
 }
 
 }  // namespace
@@ -28,18 +29,19 @@ Evaluator::Evaluator(const Schedule& schedule, const ValueKernels& kernels, cons
       kernels_(kernels),
       call_(call),
       scratch_(scratch),
-      machine_(kernels.tape, call.scalars, scratch + kernels.machine, kernels.elements) {}
+      interpreter_(kernels.program, call.scalars, scratch + kernels.interpreter, kernels.elements) {
+}
 
 void Evaluator::evaluate(const Patch& patch) const {
   for (std::size_t i = 0; i < kernels_.inputs.size(); ++i) {
-    const Tape::Leaf& leaf = kernels_.tape.leaves[i];
-    const auto& [intake, buffer] = kernels_.inputs[i];
-    const Source source(schedule_, call_, leaf.instruction.arguments[0], intake);
-    machine_[leaf] = source.lines(patch, kernels_.lines_are, leaf.instruction.arguments[1],
-                                  scratch_ + buffer, scratch_ + schedule_.row_buffer);
+    const TileProgram::Input& input = kernels_.program.inputs[i];
+    const auto& [conversion, buffer] = kernels_.inputs[i];
+    const InputReader reader(schedule_, call_, input.instruction.arguments[0], conversion);
+    interpreter_[input] = reader.lines(patch, kernels_.lines_are, input.instruction.arguments[1],
+                                       scratch_ + buffer, scratch_ + schedule_.row_buffer);
   }
-  kernels_.lines_are == Pattern::rows ? machine_.run(patch.lanes, patch.positions)
-                                      : machine_.run(patch.positions, patch.lanes);
+  kernels_.lines_are == Pattern::rows ? interpreter_.run(patch.lanes, patch.positions)
+                                      : interpreter_.run(patch.positions, patch.lanes);
 }
 
 // From present(lines, tile).
@@ -50,23 +52,23 @@ Parts Evaluator::each_part(const Present& present) const {
           schedule_.value_parts == 1 ? re : present(result(1), scratch_ + schedule_.plane_bytes)};
 }
 
-Parts Evaluator::tile(const Patch& patch, const Intake& intake) const {
+Parts Evaluator::tile(const Patch& patch, const LaneConversion& conversion) const {
   return each_part([&](const Lines& lines, std::byte* tile) -> Plane {
     if (kernels_.lines_are == Pattern::columns) {
-      const Plane lanes = converted(lines, patch.positions, patch.lanes, intake, tile);
+      const Plane lanes = converted(lines, patch.positions, patch.lanes, conversion, tile);
       return {lanes.data, lanes.lane_stride, lanes.position_stride};
     }
-    const Plane rows = converted(lines, patch.lanes, patch.positions, intake,
+    const Plane rows = converted(lines, patch.lanes, patch.positions, conversion,
                                  scratch_ + schedule_.row_buffer, true);
-    const int64 pitch = round_up(patch.lanes, intake.vector_lanes) * intake.lane_bytes;
-    intake.copiers.transpose(rows, patch.lanes, patch.positions, 0, tile, pitch);
-    return {tile, pitch, intake.lane_bytes};
+    const int64 pitch = round_up(patch.lanes, conversion.vector_lanes) * conversion.lane_bytes;
+    conversion.copiers.transpose(rows, patch.lanes, patch.positions, 0, tile, pitch);
+    return {tile, pitch, conversion.lane_bytes};
   });
 }
 
-Parts Evaluator::line(const Patch& patch, const Intake& intake) const {
+Parts Evaluator::line(const Patch& patch, const LaneConversion& conversion) const {
   return each_part([&](const Lines& lines, std::byte* tile) {
-    return converted(lines, 1, patch.positions, intake, tile);
+    return converted(lines, 1, patch.positions, conversion, tile);
   });
 }
 

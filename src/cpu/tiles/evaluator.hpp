@@ -15,11 +15,11 @@ class Evaluator {
   void evaluate(const Patch& patch) const;
 
   // Each part of each result has an index.
-  [[nodiscard]] const Lines& result(std::size_t index) const { return machine_.result(index); }
+  [[nodiscard]] const Lines& result(std::size_t index) const { return interpreter_.result(index); }
 
-  // The one result, as Source presents an input.
-  [[nodiscard]] Parts tile(const Patch& patch, const Intake& intake) const;
-  [[nodiscard]] Parts line(const Patch& patch, const Intake& intake) const;
+  // The one result, as InputReader presents an input.
+  [[nodiscard]] Parts tile(const Patch& patch, const LaneConversion& conversion) const;
+  [[nodiscard]] Parts line(const Patch& patch, const LaneConversion& conversion) const;
 
  private:
   template <class Present>
@@ -29,7 +29,7 @@ class Evaluator {
   const ValueKernels& kernels_;
   const Call& call_;
   std::byte* scratch_;
-  Machine machine_;
+  Interpreter interpreter_;
 };
 
 }  // namespace axfold::detail::cpu

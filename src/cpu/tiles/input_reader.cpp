@@ -36,25 +36,25 @@ Block block_of(const Parts& values, int64 lanes, int64 positions, const Lookahea
 }
 
 // The patch's first element and the strides from there.
-Source::Corner Source::corner(const Patch& patch) const {
+InputReader::Corner InputReader::corner(const Patch& patch) const {
   const int64 step = operand_.reduced.inner().stride;
   return {operand_.kept.offset(patch.output) + operand_.reduced.offset(patch.position), step,
           patch.spacing == 0 ? operand_.kept.inner().stride : patch.spacing * step};
 }
 
-Plane Source::plane_at(const Corner& corner) const {
+Plane InputReader::plane_at(const Corner& corner) const {
   return {data_ + corner.offset, corner.position_stride, corner.lane_stride};
 }
 
 // For how many of the patch's positions those strides hold in every lane.
-int64 Source::regular_positions(const Patch& patch) const {
+int64 InputReader::regular_positions(const Patch& patch) const {
   if (patch.spacing == 0 && patch.lanes > run_from(operand_.kept, patch.output)) return 0;
   const int64 run = run_from(operand_.reduced, patch.position);
   return std::clamp<int64>(run - (patch.lanes - 1) * patch.spacing, 0, patch.positions);
 }
 
 // For how many of a regular plane's positions whole vectors of lanes stay within the extent.
-int64 Source::readable_positions(const Corner& plane, int64 lanes, int64 positions) const {
+int64 InputReader::readable_positions(const Corner& plane, int64 lanes, int64 positions) const {
   const int64 start = plane.offset;
   const int64 across = (round_up(lanes, vector_lanes_) - 1) * plane.lane_stride;
   const int64 below = start + std::min<int64>(across, 0) - operand_.extent.begin;
@@ -65,53 +65,53 @@ int64 Source::readable_positions(const Corner& plane, int64 lanes, int64 positio
   return (positions - 1) * step <= room ? positions : room / step + 1;
 }
 
-bool Source::lanes_are_nearer(const Corner& plane) const {
+bool InputReader::lanes_are_nearer(const Corner& plane) const {
   return operand_.is_index || plane.lane_stride == 0 ||
          (plane.position_stride != 0 &&
           std::abs(plane.lane_stride) < std::abs(plane.position_stride));
 }
 
 // Whether a regular plane can be transposed straight from the input.
-bool Source::can_transpose(const Patch& patch, const Corner& plane) const {
+bool InputReader::can_transpose(const Patch& patch, const Corner& plane) const {
   const int64 padded = round_up(patch.positions, kTransposedBytes / lane_bytes_);
   return stored_as_lanes_ && plane.position_stride == element_bytes_ &&
          readable_positions(plane, patch.lanes, padded) == padded;
 }
 
-// Whether lines of adjacent lanes stay within the extent when read in chunks, singly or as one.
-bool Source::has_whole_chunks(int64 offset, Walk::Axis outer, int64 count) const {
+// Whether lines of adjacent lanes stay within the extent when read in steps, singly or as one.
+bool InputReader::has_whole_steps(int64 offset, Walk::Axis outer, int64 count) const {
   const int64 last_line = offset + std::max<int64>((outer.size - 1) * outer.stride, 0);
-  return last_line + (count % kChunk == 0 ? count : count + kChunk) * lane_bytes_ <=
+  return last_line + (count % kStepElements == 0 ? count : count + kStepElements) * lane_bytes_ <=
          operand_.extent.end;
 }
 
 // For reading `together` runs of `run_bytes` side by side, and then the next such group.
-int64 Source::prefetch_distance(int64 run_bytes, int64 together, int64 stride) const {
-  const bool is_led = schedule_.lead != 0 && &operand_ == &schedule_.leader;
+int64 InputReader::prefetch_distance(int64 run_bytes, int64 together, int64 stride) const {
+  const bool is_led = schedule_.prefetch_lead != 0 && &operand_ == &schedule_.leader;
   if (!schedule_.prefetches || is_led || run_bytes >= kUnaidedRunBytes || stride == 0) return 0;
   const int64 group = together * stride;
   return std::abs(group) >= kAheadOverRuns ? group
                                            : ceil_div(kAheadOverRuns, std::abs(group)) * group;
 }
 
-int64 Source::ahead_by_rows(const Patch& patch) const {
+int64 InputReader::ahead_by_rows(const Patch& patch) const {
   const auto [run, step] = operand_.reduced.inner();
   if (patch.spacing != 0)
     return prefetch_distance(patch.spacing * std::abs(step), patch.lanes, patch.spacing * step);
   return prefetch_distance(run * std::abs(step), vector_lanes_, operand_.kept.inner().stride);
 }
 
-int64 Source::ahead_by_columns() const {
+int64 InputReader::ahead_by_columns() const {
   const int64 run_bytes = schedule_.strip_width * std::abs(operand_.kept.inner().stride);
   return prefetch_distance(run_bytes, kColumnBatch, operand_.reduced.inner().stride);
 }
 
-int64 Source::ahead_by_pattern(const Patch& patch) const {
+int64 InputReader::ahead_by_pattern(const Patch& patch) const {
   const bool rows = schedule_.problem.pattern == Pattern::rows || schedule_.along();
   return rows ? ahead_by_rows(patch) : ahead_by_columns();
 }
 
-Block Source::in_place(const Patch& patch) const {
+Block InputReader::in_place(const Patch& patch) const {
   const Corner start = corner(patch);
   const Plane plane = plane_at(start);
   const bool rows = schedule_.problem.pattern == Pattern::rows && vector_lanes_ > 1;
@@ -133,7 +133,7 @@ Block Source::in_place(const Patch& patch) const {
   return block_of({plane}, patch.lanes, positions, ahead);
 }
 
-Block Source::gathered(const Patch& patch, std::byte* buffer) const {
+Block InputReader::gathered(const Patch& patch, std::byte* buffer) const {
   const int64 pitch = schedule_.gathered_pitch;
   const int64 count = patch.spacing == 0 ? patch.lanes : schedule_.strip_width;
   const int64 subtrees = patch.lanes / count;
@@ -155,7 +155,7 @@ Block Source::gathered(const Patch& patch, std::byte* buffer) const {
   }
 
   // Where the leaf does not prefetch, the copy does, for the next tile.
-  if (schedule_.prefetches && schedule_.lead == 0 && walk.rank() > 1) {
+  if (schedule_.prefetches && schedule_.prefetch_lead == 0 && walk.rank() > 1) {
     const int64 next =
         patch.spacing == patch.positions ? subtrees * patch.positions : patch.positions;
     where.ahead = ceil_div(next, walk.inner().size) * walk[walk.rank() - 2].stride;
@@ -176,7 +176,8 @@ Block Source::gathered(const Patch& patch, std::byte* buffer) const {
   return block;
 }
 
-Parts Source::tile(const Patch& patch, std::byte* tile, std::byte* buffer, Lookahead& ahead) const {
+Parts InputReader::tile(const Patch& patch, std::byte* tile, std::byte* buffer,
+                        Lookahead& ahead) const {
   const Corner plane = corner(patch);
   const bool regular = regular_positions(patch) == patch.positions;
   if (regular && stored_as_lanes_ && (plane.lane_stride == lane_bytes_ || vector_lanes_ == 1) &&
@@ -217,7 +218,7 @@ Parts Source::tile(const Patch& patch, std::byte* tile, std::byte* buffer, Looka
   return parts_of({tile, parts_ * pitch, lane_bytes_}, pitch);
 }
 
-Parts Source::line(const Patch& patch, std::byte* tile) const {
+Parts InputReader::line(const Patch& patch, std::byte* tile) const {
   if (stored_as_lanes_ && run_from(operand_.reduced, patch.position) >= patch.positions) {
     return parts_of(plane_at(corner(patch)), part_bytes_);
   }
@@ -228,11 +229,11 @@ Parts Source::line(const Patch& patch, std::byte* tile) const {
   return parts_of({tile, lane_bytes_, 0}, schedule_.plane_bytes);
 }
 
-Lines Source::lines(const Patch& patch, Pattern pattern, int64 part, std::byte* tile,
-                    std::byte* buffer) const {
+Lines InputReader::lines(const Patch& patch, Pattern pattern, int64 part, std::byte* tile,
+                         std::byte* buffer) const {
   const Corner plane = corner(patch);
   const bool regular = regular_positions(patch) == patch.positions;
-  const int64 step = kChunk * lane_bytes_;
+  const int64 step = kStepElements * lane_bytes_;
   Walk::Axis outer{patch.lanes, plane.lane_stride};
   Walk::Axis inner{patch.positions, plane.position_stride};
   if (pattern == Pattern::columns) std::swap(outer, inner);
@@ -263,24 +264,24 @@ Lines Source::lines(const Patch& patch, Pattern pattern, int64 part, std::byte* 
   const int64 ahead = dense ? 0 : ahead_by_pattern(patch);
   if (outer.stride == 0 || outer.size == 1) outer = {1, 0};
   if (stored_as_lanes_ && inner.stride == lane_bytes_ &&
-      has_whole_chunks(offset, outer, inner.size)) {
+      has_whole_steps(offset, outer, inner.size)) {
     return {data_ + offset, outer.stride, step, ahead};
   }
-  const bool broadcast = inner.stride == 0 && (inner.size >= kChunk || outer.size == 1);
-  if (broadcast) inner.size = kChunk;
+  const bool broadcast = inner.stride == 0 && (inner.size >= kStepElements || outer.size == 1);
+  if (broadcast) inner.size = kStepElements;
   const int64 pitch = outer.size == 1 ? 0 : inner.size * lane_bytes_;
   if (dense) inner.size *= std::exchange(outer.size, 1);
   convert(offset, outer, inner, ahead, tile, pitch);
   return {tile, pitch, broadcast ? 0 : step, 0};
 }
 
-Parts Source::parts_of(const Plane& re, int64 gap) const {
+Parts InputReader::parts_of(const Plane& re, int64 gap) const {
   return {re, {re.data + (parts_ - 1) * gap, re.position_stride, re.lane_stride}};
 }
 
 // Converts outer.size rows of inner.size elements.
-void Source::convert(int64 offset, Walk::Axis outer, Walk::Axis inner, int64 ahead, std::byte* to,
-                     int64 pitch) const {
+void InputReader::convert(int64 offset, Walk::Axis outer, Walk::Axis inner, int64 ahead,
+                          std::byte* to, int64 pitch) const {
   if (operand_.is_index) {
     primitives_of(schedule_.target)
         .ramp({offset, outer.size, outer.stride, inner.size, inner.stride, to, pitch});
@@ -293,7 +294,7 @@ void Source::convert(int64 offset, Walk::Axis outer, Walk::Axis inner, int64 ahe
 // Lanes that are sequences, a rectangle at a time. Each line of `to` is a lane, for rows, or a
 // position, for columns.
 template <Pattern kPattern>
-void Source::copy_runs(const Patch& patch, int64 part, std::byte* to, int64 pitch) const {
+void InputReader::copy_runs(const Patch& patch, int64 part, std::byte* to, int64 pitch) const {
   const int64 ahead = kPattern == Pattern::rows ? ahead_by_rows(patch) : ahead_by_columns();
   Walk::Axis lanes = operand_.kept.inner();
   Walk::Axis positions = operand_.reduced.inner();
@@ -313,8 +314,8 @@ void Source::copy_runs(const Patch& patch, int64 part, std::byte* to, int64 pitc
   }
 }
 
-void Source::copy_rows(const Patch& patch, bool regular, int64 part, std::byte* to,
-                       int64 pitch) const {
+void InputReader::copy_rows(const Patch& patch, bool regular, int64 part, std::byte* to,
+                            int64 pitch) const {
   if (regular) {
     const Corner plane = corner(patch);
     convert(plane.offset + part * part_bytes_, {patch.lanes, plane.lane_stride},
@@ -329,15 +330,16 @@ void Source::copy_rows(const Patch& patch, bool regular, int64 part, std::byte* 
   }
 }
 
-void Source::copy_transposed(const Patch& patch, bool regular, int64 part, std::byte* buffer,
-                             std::byte* to, int64 pitch) const {
+void InputReader::copy_transposed(const Patch& patch, bool regular, int64 part, std::byte* buffer,
+                                  std::byte* to, int64 pitch) const {
   const Plane rows{buffer, lane_bytes_, (schedule_.tile_positions + vector_lanes_) * lane_bytes_};
   copy_rows(patch, regular, part, buffer, rows.lane_stride);
   copiers_.transpose(rows, patch.lanes, patch.positions, 0, to, pitch);
 }
 
 // Consecutive positions of one sequence. Short runs go several to a call.
-void Source::copy_line(int64 output, int64 position, int64 count, int64 part, std::byte* to) const {
+void InputReader::copy_line(int64 output, int64 position, int64 count, int64 part,
+                            std::byte* to) const {
   const Walk& walk = operand_.reduced;
   const int64 sequence = part * part_bytes_ + operand_.kept.offset(output);
   for (const int64 end = position + count; position < end;) {

@@ -23,19 +23,20 @@ using Parts = std::array<Plane, 2>;
 Block block_of(const Parts& values, int64 lanes, int64 positions, const Lookahead& ahead = {});
 
 // `buffer` is the worker's row buffer.
-class Source {
+class InputReader {
  public:
-  Source(const Schedule& schedule, const Call& call, std::size_t input, const Intake& intake)
+  InputReader(const Schedule& schedule, const Call& call, std::size_t input,
+              const LaneConversion& conversion)
       : schedule_(schedule),
         operand_(schedule.problem.inputs[input]),
         data_(call.inputs[input]),
-        copiers_(intake.copiers),
-        stored_as_lanes_(intake.stored_as_lanes),
-        parts_(intake.parts),
-        element_bytes_(intake.element_bytes),
+        copiers_(conversion.copiers),
+        stored_as_lanes_(conversion.stored_as_lanes),
+        parts_(conversion.parts),
+        element_bytes_(conversion.element_bytes),
         part_bytes_(parts_ == 2 ? element_bytes_ / 2 : element_bytes_),
-        lane_bytes_(intake.lane_bytes),
-        vector_lanes_(intake.vector_lanes) {}
+        lane_bytes_(conversion.lane_bytes),
+        vector_lanes_(conversion.vector_lanes) {}
 
   // The input's own memory, for as many positions as the schedule's leaf can read there.
   [[nodiscard]] Block in_place(const Patch& patch) const;
@@ -69,7 +70,7 @@ class Source {
   [[nodiscard]] int64 readable_positions(const Corner& plane, int64 lanes, int64 positions) const;
   [[nodiscard]] bool lanes_are_nearer(const Corner& plane) const;
   [[nodiscard]] bool can_transpose(const Patch& patch, const Corner& plane) const;
-  [[nodiscard]] bool has_whole_chunks(int64 offset, Walk::Axis outer, int64 count) const;
+  [[nodiscard]] bool has_whole_steps(int64 offset, Walk::Axis outer, int64 count) const;
 
   [[nodiscard]] int64 prefetch_distance(int64 run_bytes, int64 together, int64 stride) const;
   [[nodiscard]] int64 ahead_by_rows(const Patch& patch) const;

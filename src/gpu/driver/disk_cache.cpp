@@ -49,11 +49,11 @@ class File {
 };
 
 // Empty if it cannot be read, or is another user's: its contents will be run.
-std::string read_own_file(const fs::path& path, std::uintmax_t most_bytes) {
+std::string read_own_file(const fs::path& path, std::uintmax_t max_bytes) {
   const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
   if (!file.is_open() || fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode) ||
-      status.st_uid != geteuid() || std::cmp_greater(status.st_size, most_bytes)) {
+      status.st_uid != geteuid() || std::cmp_greater(status.st_size, max_bytes)) {
     return {};
   }
   std::string bytes(static_cast<std::size_t>(status.st_size), '\0');

@@ -13,9 +13,9 @@ namespace axfold::detail::gpu {
 namespace {
 
 // A stream's end cannot be seen from here, so its memory is never taken back.
-constexpr std::size_t kMostStreams = 32;
-constexpr std::size_t kLeastBytes = 512 << 10;
-constexpr std::size_t kMostBytes = 4 << 20;
+constexpr std::size_t kMaxStreams = 32;
+constexpr std::size_t kMinBytes = 512 << 10;
+constexpr std::size_t kMaxBytes = 4 << 20;
 
 struct Kept {
   std::mutex turn;
@@ -31,7 +31,7 @@ Kept* kept_for(const Card& gpu, std::uint64_t stream_id, StreamScratch::Use use)
 
   const Key key{&gpu, stream_id};
   const std::scoped_lock lock(mutex);
-  if (by_stream->size() == kMostStreams && !by_stream->contains(key)) return nullptr;
+  if (by_stream->size() == kMaxStreams && !by_stream->contains(key)) return nullptr;
   return &(*by_stream)[key][static_cast<std::size_t>(use)];
 }
 
@@ -39,13 +39,13 @@ Kept* kept_for(const Card& gpu, std::uint64_t stream_id, StreamScratch::Use use)
 
 StreamScratch::StreamScratch(Device device, Stream stream, std::size_t bytes, Use use) {
   const DeviceScope scope(device);
-  if (bytes > kMostBytes || scope.driver().is_capturing(stream)) return;
+  if (bytes > kMaxBytes || scope.driver().is_capturing(stream)) return;
   const auto id = scope.driver().identify(stream);
   Kept* const kept = id ? kept_for(card(device), *id, use) : nullptr;
   if (kept == nullptr) return;
   turn_ = std::unique_lock(kept->turn);
   if (!kept->buffer || kept->bytes < bytes) {
-    const std::size_t room = std::bit_ceil(std::max(bytes, kLeastBytes));
+    const std::size_t room = std::bit_ceil(std::max(bytes, kMinBytes));
     auto larger = std::make_unique<Buffer>(device, kCounterBytes + room, stream);
     fill_with_zeros(device, larger->data(), kCounterBytes, stream);
     kept->buffer = std::move(larger);

@@ -251,15 +251,14 @@ Array Offsets::on_device() const {
 }
 
 Offsets random_offsets(std::int64_t length, bool may_be_empty, Random& random) {
-  const int most_bits = random.pick({1, 3, 5, 8, 11, 20});
+  const int max_bits = random.pick({1, 3, 5, 8, 11, 20});
   const bool mixed = random.one_in(2);
   const std::int64_t end = length - (random.one_in(4) ? random.below(length / 8 + 1) : 0);
   Offsets offsets{{random.one_in(4) ? random.below(end / 8 + 1) : 0},
                   random.pick({DType::int32, DType::int64}),
                   random.pick({1, 1, 1, 2, -1})};
   while (offsets.values.back() < end || (may_be_empty && random.one_in(2))) {
-    const std::int64_t power = std::int64_t{1}
-                               << (mixed ? random.between(0, most_bits) : most_bits);
+    const std::int64_t power = std::int64_t{1} << (mixed ? random.between(0, max_bits) : max_bits);
     const std::int64_t size =
         random.one_in(3) ? power + random.between(-1, 1) : random.below(power + 1);
     if (size > 0 || may_be_empty)

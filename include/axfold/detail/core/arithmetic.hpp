@@ -46,14 +46,14 @@ template <>
 struct FloatFormat<float> {
   static constexpr int kFractionBits = 23;
   static constexpr int32 kBias = 127;
-  static constexpr float kLeastNormal = 0x1p-126F;
+  static constexpr float kMinNormal = 0x1p-126F;
 };
 
 template <>
 struct FloatFormat<double> {
   static constexpr int kFractionBits = 52;
   static constexpr int64 kBias = 1023;
-  static constexpr double kLeastNormal = 0x1p-1022;
+  static constexpr double kMinNormal = 0x1p-1022;
 };
 
 // A float's representation as a signed integer, and back.

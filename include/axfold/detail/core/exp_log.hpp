@@ -121,7 +121,7 @@ AXFOLD_INLINE V log_of_scaled(const V& x, const V& power) {
   using Bits = decltype(to_bits(x));
   constexpr int kShift = Constants::kFractionBits;
   const V zero(T{0});
-  const auto subnormal = x < V(T{Constants::kLeastNormal});
+  const auto subnormal = x < V(T{Constants::kMinNormal});
   const Bits bits = to_bits(abs(select(subnormal, x * V(static_cast<T>(int64{1} << kShift)), x)));
   const Bits exponent =
       shift_right<kShift>(bits - to_bits(V(static_cast<T>(0x1.6a09e667f3bcdp-1))));

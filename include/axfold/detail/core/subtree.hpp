@@ -1,5 +1,5 @@
-// Unfinished states, as the host and kernels both see them. A shelf holds the state of one range of
-// positions for every output, in row-major order of the result.
+// Unfinished states, as the host and kernels both see them. A state buffer holds the state of one
+// range of positions for every output, in row-major order of the result.
 #pragma once
 
 #include "axfold/detail/core/basics.hpp"
@@ -10,19 +10,19 @@ namespace axfold::detail {
 struct Subtree {
   int64 first;
   int64 length;
-  char* shelf;
+  char* buffer;
 };
 
-// Shelves of neighbouring ranges. Each after the first is joined to one side of those before it.
+// Buffers of neighbouring ranges. Each after the first is joined to one side of those before it.
 struct Chain {
-  static constexpr int kMostLinks = 64;
+  static constexpr int kMaxLinks = 64;
 
   struct Link {
-    const char* shelf;
+    const char* buffer;
     int64 length;
   };
 
-  Link links[kMostLinks];
+  Link links[kMaxLinks];
   uint64 left_links;  // a bit for each
   int64 count;
 
@@ -31,8 +31,8 @@ struct Chain {
   }
 };
 
-// Each statistic or operand has an array of its own on a shelf.
-AXFOLD_INLINE constexpr int64 shelved_bytes(int64 outputs, int64 state_bytes) {
+// Each statistic or operand has an array of its own in a buffer.
+AXFOLD_INLINE constexpr int64 state_array_bytes(int64 outputs, int64 state_bytes) {
   return (outputs * state_bytes + 15) / 16 * 16;
 }
 

@@ -75,7 +75,7 @@ struct Unbounded {
   static constexpr int kShift = Format::kFractionBits;
 
   AXFOLD_INLINE static Unbounded of(const V& x) {
-    const auto is_subnormal = abs(x) < V(Format::kLeastNormal);
+    const auto is_subnormal = abs(x) < V(Format::kMinNormal);
     return normalized(x * select(is_subnormal, V(int64{1} << kShift), V(1)),
                       select(is_subnormal, Exponent(-kShift), Exponent(0)));
   }

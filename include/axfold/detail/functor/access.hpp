@@ -59,7 +59,7 @@ struct IteratorAccess {
 struct Unchanged {
   template <class T>
   AXFOLD_INLINE const T& operator()(const T& x) const {
-    return x;  // NOLINT(bugprone-return-const-ref-from-parameter): Source::read copies it
+    return x;  // NOLINT(bugprone-return-const-ref-from-parameter): MappedInputs copies it
   }
 };
 
@@ -69,11 +69,11 @@ struct Numbered {
 };
 
 template <class Function, class Indices, class... Accesses>
-struct Source;
+struct MappedInputs;
 
 // Any input: a function of one element from each operand.
 template <class Function, std::size_t... kIndex, class... Accesses>
-struct Source<Function, std::index_sequence<kIndex...>, Accesses...>
+struct MappedInputs<Function, std::index_sequence<kIndex...>, Accesses...>
     : Numbered<kIndex, Accesses>... {
   using Element = std::remove_cvref_t<
       std::invoke_result_t<const Function&, const typename Accesses::Element&...>>;
@@ -90,12 +90,12 @@ struct Source<Function, std::index_sequence<kIndex...>, Accesses...>
 };
 
 template <class Function, class... Accesses>
-using SourceOf = Source<Function, std::index_sequence_for<Accesses...>, Accesses...>;
+using MappedInputsOf = MappedInputs<Function, std::index_sequence_for<Accesses...>, Accesses...>;
 
-// The access of one of a source's operands.
+// The access of one of the operands of MappedInputs.
 template <std::size_t kIndex, class Access>
-AXFOLD_INLINE const Access& access_at(const Numbered<kIndex, Access>& source) {
-  return source.access;
+AXFOLD_INLINE const Access& access_at(const Numbered<kIndex, Access>& mapped) {
+  return mapped.access;
 }
 
 AXFOLD_END_NO_HOST_CALLS

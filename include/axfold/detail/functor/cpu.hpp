@@ -11,33 +11,33 @@ namespace axfold::detail::cpu {
 namespace {
 
 // The nodes of one sequence of a block: its elements, lifted.
-template <class Source, class Reducer, bool kUsesTable>
+template <class Inputs, class Reducer, bool kUsesTable>
 struct Elements {
-  const Source& source;
+  const Inputs& mapped;
   const Reducer& reducer;
   const int64* table;
   int64 first_position;
-  int64 offsets[Source::kOperands];
+  int64 offsets[Inputs::kOperands];
 
-  AXFOLD_INLINE Elements(const Source& source_, const Reducer& reducer_, const FoldBlock& block)
-      : source(source_),
+  AXFOLD_INLINE Elements(const Inputs& mapped_, const Reducer& reducer_, const FoldBlock& block)
+      : mapped(mapped_),
         reducer(reducer_),
         table(block.table),
         first_position(block.first_position) {
-    for (std::size_t i = 0; i < Source::kOperands; ++i) offsets[i] = block.offsets[i];
+    for (std::size_t i = 0; i < Inputs::kOperands; ++i) offsets[i] = block.offsets[i];
   }
 
   AXFOLD_INLINE void next_sequence(const FoldBlock& block) {
-    for (std::size_t i = 0; i < Source::kOperands; ++i) offsets[i] += block.strides[i];
+    for (std::size_t i = 0; i < Inputs::kOperands; ++i) offsets[i] += block.strides[i];
   }
 
   // The element that lies `steps` after this position's in memory.
   [[nodiscard]] AXFOLD_INLINE auto read(int64 position, int64 steps) const {
     if constexpr (kUsesTable) {
-      return source.read(offsets, table + position * int64{Source::kOperands}, steps);
+      return mapped.read(offsets, table + position * int64{Inputs::kOperands}, steps);
     } else {
-      const int64 none[Source::kOperands]{};
-      return source.read(offsets, none, position + steps);
+      const int64 none[Inputs::kOperands]{};
+      return mapped.read(offsets, none, position + steps);
     }
   }
 
@@ -71,14 +71,14 @@ AXFOLD_INLINE typename Reducer::State fold_exactly(const Reducer& reducer, const
   }
 }
 
-template <bool kVectorized, class Source, class Reducer, class Sink>
+template <bool kVectorized, class Inputs, class Reducer, class Sink>
 struct TypedLeaves {
   using State = typename Reducer::State;
   static constexpr bool kSimd = kVectorized && kHasVectors;
   // Enough independent joins to hide their latency; more of a large state would only spill.
   static constexpr int kBatch = sizeof(State) <= 16 ? 16 : 4;
 
-  const Source& source;
+  const Inputs& mapped;
   const Reducer& reducer;
   const Sink& sink;
 
@@ -93,7 +93,7 @@ struct TypedLeaves {
       if (block.positions < kLength) return short_rows<kLength - 1>(context, block, states);
     }
     const Reducer& reducer = from(context).reducer;
-    Elements<Source, Reducer, false> row(from(context).source, reducer, block);
+    Elements<Inputs, Reducer, false> row(from(context).mapped, reducer, block);
     for (int64 i = 0; i < block.sequences; ++i, row.next_sequence(block)) {
       static_cast<State*>(states)[i] = cpu::fold_exactly<kLength>(reducer, row);
     }
@@ -102,12 +102,12 @@ struct TypedLeaves {
   static void rows(const void* context, const FoldBlock& block, void* __restrict states) {
     if (block.positions <= kBatch / 2) return short_rows<kBatch / 2>(context, block, states);
     const Reducer& reducer = from(context).reducer;
-    Elements<Source, Reducer, false> row(from(context).source, reducer, block);
+    Elements<Inputs, Reducer, false> row(from(context).mapped, reducer, block);
     const int64 positions = block.positions;
     for (int64 i = 0; i < block.sequences; ++i, row.next_sequence(block)) {
       State& state = static_cast<State*>(states)[i];
       if constexpr (kSimd) {
-        state = Simd<Reducer, typename Source::Element>{reducer}.fold_row(row, positions);
+        state = Simd<Reducer, typename Inputs::Element>{reducer}.fold_row(row, positions);
       } else {
         state = detail::fold_many<kBatch, kLongestRowBits>(reducer, row, positions);
       }
@@ -116,10 +116,10 @@ struct TypedLeaves {
 
   static void columns(const void* context, const FoldBlock& block, void* __restrict states) {
     const Reducer& reducer = from(context).reducer;
-    const Elements<Source, Reducer, true> first(from(context).source, reducer, block);
+    const Elements<Inputs, Reducer, true> first(from(context).mapped, reducer, block);
     int64 i = 0;
     if constexpr (kSimd) {
-      i = Simd<Reducer, typename Source::Element>{reducer}.fold_columns(
+      i = Simd<Reducer, typename Inputs::Element>{reducer}.fold_columns(
           first, block.sequences, static_cast<State*>(states));
     }
     for (const int64 end = block.sequences; i < end; ++i) {
@@ -130,7 +130,7 @@ struct TypedLeaves {
 
   static void general(const void* context, const FoldBlock& block, void* __restrict states) {
     const Reducer& reducer = from(context).reducer;
-    Elements<Source, Reducer, true> sequence(from(context).source, reducer, block);
+    Elements<Inputs, Reducer, true> sequence(from(context).mapped, reducer, block);
     for (int64 i = 0; i < block.sequences; ++i, sequence.next_sequence(block)) {
       static_cast<State*>(states)[i] =
           detail::fold_many<kBatch / 2, kLongestTableBits>(reducer, sequence, block.positions);
@@ -147,7 +147,7 @@ struct TypedLeaves {
 
   static void finish(const void* context, const void* states, int64 count, int64 length,
                      int64 offset, int64 stride) {
-    const auto [source, reducer, shared_sink] = from(context);
+    const auto [mapped, reducer, shared_sink] = from(context);
     const Sink sink = shared_sink;  // which a write through it cannot change
     for (int64 i = 0; i < count; ++i, offset += stride) {
       if (length != 0) {
@@ -163,9 +163,9 @@ struct TypedLeaves {
   }
 };
 
-template <bool kVectorized, class Source, class Reducer, class Sink>
-void fold(const FoldPlan& plan, const Source& source, const Reducer& reducer, const Sink& sink) {
-  const TypedLeaves<kVectorized, Source, Reducer, Sink> leaves{source, reducer, sink};
+template <bool kVectorized, class Inputs, class Reducer, class Sink>
+void fold(const FoldPlan& plan, const Inputs& mapped, const Reducer& reducer, const Sink& sink) {
+  const TypedLeaves<kVectorized, Inputs, Reducer, Sink> leaves{mapped, reducer, sink};
   run_fold(plan, leaves.erased());
 }
 

@@ -7,15 +7,15 @@ namespace axfold::detail::cpu {
 namespace {
 
 // A call of other leaves for each segment would take longer than a short segment does.
-template <class Leaves, class Source, class Reducer>
+template <class Leaves, class Inputs, class Reducer>
 void fold_short_segments(const void* context, const SegmentBlock& block) {
   const Reducer& reducer = Leaves::from(context).reducer;
   const auto sink = Leaves::from(context).sink;  // which a write through it cannot change
-  const Elements<Source, Reducer, false> row(Leaves::from(context).source, reducer, block.sequence);
+  const Elements<Inputs, Reducer, false> row(Leaves::from(context).mapped, reducer, block.sequence);
   for (int64 i = 0, offset = block.offset; i < block.count; ++i, offset += block.stride) {
     const int64 start = block.bounds[i];
     const int64 length = block.bounds[i + 1] - start;
-    const Column<Elements<Source, Reducer, false>> element{row, start};
+    const Column<Elements<Inputs, Reducer, false>> element{row, start};
     if (length != 0) {
       const auto state =
           detail::fold_many<Leaves::kBatch / 2, kLongestTableBits>(reducer, element, length);
@@ -26,12 +26,12 @@ void fold_short_segments(const void* context, const SegmentBlock& block) {
   }
 }
 
-template <bool kVectorized, class Source, class Reducer, class Sink>
-void segment_fold(const FoldPlan& plan, const Source& source, const Reducer& reducer,
+template <bool kVectorized, class Inputs, class Reducer, class Sink>
+void segment_fold(const FoldPlan& plan, const Inputs& mapped, const Reducer& reducer,
                   const Sink& sink) {
-  using Leaves = TypedLeaves<kVectorized, Source, Reducer, Sink>;
-  const Leaves leaves{source, reducer, sink};
-  run_segment_fold(plan, {leaves.erased(), fold_short_segments<Leaves, Source, Reducer>});
+  using Leaves = TypedLeaves<kVectorized, Inputs, Reducer, Sink>;
+  const Leaves leaves{mapped, reducer, sink};
+  run_segment_fold(plan, {leaves.erased(), fold_short_segments<Leaves, Inputs, Reducer>});
 }
 
 }  // namespace

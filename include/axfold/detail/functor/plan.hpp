@@ -69,10 +69,10 @@ class AXFOLD_API FoldPlan {
   Walk result;
 
   // For an accumulator. The walks are a chunk's, whose positions count from `origin`; the plan is
-  // for the part of it that starts at `first`. On the CPU, states go to `shelf` unfinished.
+  // for the part of it that starts at `first`. On the CPU, states go to `buffer` unfinished.
   std::int64_t origin = 0;
   std::int64_t first = 0;
-  char* shelf = nullptr;
+  char* buffer = nullptr;
 
   // Those of segment_fold: `segments` + 1 of int32 or int64, at any stride, and aligned on a GPU,
   // where they are not checked. They cut every sequence, and each `reduced` walk has one axis.

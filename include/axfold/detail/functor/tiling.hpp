@@ -46,7 +46,7 @@ AXFOLD_API std::size_t fold_workspace_bytes(const FoldPlan& plan, std::size_t st
 // Rethrows an exception from a leaf, once no thread is at work.
 AXFOLD_API void run_fold(const FoldPlan& plan, const FoldLeaves& leaves);
 
-// Fills the shelves of subtrees that cover a chunk. The plan is bound to one of them.
+// Fills the buffers of subtrees that cover a chunk. The plan is bound to one of them.
 AXFOLD_API void fold_subtrees(const FoldPlan& plan, const FoldLeaves& leaves,
                               std::span<const Subtree> subtrees);
 

@@ -15,12 +15,12 @@ namespace axfold::detail::gpu {
 
 class Chooser : Tiler {
  public:
-  AXFOLD_INLINE Chooser(const Demand& given, const Hardware& card, const Tuning& numbers)
+  AXFOLD_INLINE Chooser(const ProblemTraits& given, const Hardware& card, const Tuning& numbers)
       : Tiler{given, card, numbers} {}
 
   [[nodiscard]] AXFOLD_INLINE Launch choose() const {
-    if (demand.length == 0) return empty();
-    for (int depth = tuning.transposed.depth; demand.line != 0 && depth <= 4; ++depth) {
+    if (traits.length == 0) return empty();
+    for (int depth = tuning.transposed.depth; traits.line != 0 && depth <= 4; ++depth) {
       const Launch launch = transposed(depth);
       if (scratch_is_small(launch) && launch.node_shared_bytes <= kSharedBytes) return launch;
     }
@@ -34,67 +34,67 @@ class Chooser : Tiler {
   // The tiling for a kernel that is already compiled: rows or columns, of no compiled length. Its
   // vector must fit in the length or the run, and a team narrower than a warp cover the length.
   [[nodiscard]] AXFOLD_INLINE Launch choose_for(const KernelShape& shape) const {
-    if (demand.length == 0) return empty();
+    if (traits.length == 0) return empty();
     Chooser fixed = *this;
     fixed.compiled_ = shape;
-    fixed.demand.prefers_columns = shape.kind == KernelKind::columns;
+    fixed.traits.prefers_columns = shape.kind == KernelKind::columns;
     return fixed.rows_or_columns();
   }
 
  private:
   // Elements for one load, of `available` neighbours.
   [[nodiscard]] AXFOLD_INLINE int vector_of(int64 available) const {
-    return fit(kLoadBytes / demand.step_bytes, 1, available);
+    return fit(kLoadBytes / traits.step_bytes, 1, available);
   }
 
   [[nodiscard]] AXFOLD_INLINE bool scratch_is_small(const Launch& launch) const {
-    const int64 allowed = demand.outputs * demand.length / 25 * demand.input_bytes + (512 << 10);
+    const int64 allowed = traits.outputs * traits.length / 25 * traits.input_bytes + (512 << 10);
     return launch.scratch_state_bytes + launch.scratch_node_bytes + 4 * launch.counters <= allowed;
   }
 
-  // Chunks grow until their states are a small part of the input.
+  // Splits grow until their states are a small part of the input.
   [[nodiscard]] AXFOLD_INLINE Launch rows_or_columns() const {
-    for (int64 least_chunk = 1;; least_chunk *= 2) {
-      const Launch launch = demand.prefers_columns ? columns(least_chunk) : rows(least_chunk);
-      if (scratch_is_small(launch) || launch.tiling.chunk < least_chunk) return launch;
+    for (int64 least_split = 1;; least_split *= 2) {
+      const Launch launch = traits.prefers_columns ? columns(least_split) : rows(least_split);
+      if (scratch_is_small(launch) || launch.tiling.split < least_split) return launch;
     }
   }
 
   [[nodiscard]] AXFOLD_INLINE Launch empty() const {
     Launch launch = start(KernelKind::empty, 1, 0);
-    launch.threads = whole_warps(demand.outputs);
-    launch.blocks = ceil_div<int64>(demand.outputs, launch.threads);
+    launch.threads = whole_warps(traits.outputs);
+    launch.blocks = ceil_div<int64>(traits.outputs, launch.threads);
     return launch;
   }
 
-  [[nodiscard]] AXFOLD_INLINE Launch rows(int64 least_chunk) const {
+  [[nodiscard]] AXFOLD_INLINE Launch rows(int64 least_split) const {
     const RowTuning& tuned = tuning.rows;
     Launch launch = start(KernelKind::rows, tuned.resident, tuned.persistent);
     KernelShape& shape = launch.shape;
-    shape.vector = vector_of(demand.length);
+    shape.vector = vector_of(traits.length);
     // A short sequence is one node, about as many lanes wide as it is loads deep.
-    const int64 vectors = power_of_two_ceil(ceil_div<int64>(demand.length, shape.vector));
-    const int most_loads = fit(kRegisterBytes / slot_bytes(), 1, tuned.loads);
-    while (shape.loads < most_loads && 4 * shape.loads * shape.loads <= vectors) shape.loads *= 2;
+    const int64 vectors = power_of_two_ceil(ceil_div<int64>(traits.length, shape.vector));
+    const int max_loads = fit(kRegisterBytes / slot_bytes(), 1, tuned.loads);
+    while (shape.loads < max_loads && 4 * shape.loads * shape.loads <= vectors) shape.loads *= 2;
     shape.team = fit(vectors / shape.loads, 1, hardware.warp_size);
     if (compiled_.kind == shape.kind) shape = compiled_;
     launch.tiling.node = shape.vector * shape.loads * shape.team;
 
-    const int64 row_nodes = ceil_div<int64>(demand.length, launch.tiling.node);
+    const int64 row_nodes = ceil_div<int64>(traits.length, launch.tiling.node);
     const int teams = tuning.threads / shape.team;
-    const int rounds = fit(demand.outputs * row_nodes / (teams * blocks_wanted()), 1, tuned.nodes);
-    const int64 block_nodes = fit(greater<int64>(teams * rounds, least_chunk / launch.tiling.node),
+    const int rounds = fit(traits.outputs * row_nodes / (teams * blocks_wanted()), 1, tuned.nodes);
+    const int64 block_nodes = fit(greater<int64>(teams * rounds, least_split / launch.tiling.node),
                                   1, kSharedBytes / (2 * slot_bytes()));
     // A sequence a little over a block's share is not worth a merge.
-    const int64 chunk_nodes = row_nodes < 2 * block_nodes ? row_nodes : block_nodes;
-    const int64 group = greater<int64>(1, lesser(block_nodes / chunk_nodes, demand.outputs));
-    launch.tiling.chunk_nodes = Divisor(chunk_nodes);
-    launch.threads = whole_warps(group * chunk_nodes * shape.team);
-    divide(launch, ceil_div(demand.outputs, group), group, chunk_nodes * launch.tiling.node);
+    const int64 split_nodes = row_nodes < 2 * block_nodes ? row_nodes : block_nodes;
+    const int64 group = greater<int64>(1, lesser(block_nodes / split_nodes, traits.outputs));
+    launch.tiling.split_nodes = Divisor(split_nodes);
+    launch.threads = whole_warps(group * split_nodes * shape.team);
+    divide(launch, ceil_div(traits.outputs, group), group, split_nodes * launch.tiling.node);
     return launch;
   }
 
-  [[nodiscard]] AXFOLD_INLINE Launch columns(int64 least_chunk) const {
+  [[nodiscard]] AXFOLD_INLINE Launch columns(int64 least_split) const {
     const ColumnTuning& tuned = tuning.columns;
     // A short sequence needs no stack, which leaves registers for a wider vector and more blocks.
     const int length = compiled_length();
@@ -105,18 +105,18 @@ class Chooser : Tiler {
     Tiling& tiling = launch.tiling;
     shape.length = length;
     const int state_room = length == 0 ? tuned.state_bytes : kRegisterBytes;
-    shape.vector = fit(state_room / slot_bytes(), 1, vector_of(demand.run));
+    shape.vector = fit(state_room / slot_bytes(), 1, vector_of(traits.run));
     if (length == 0) {
       // Narrow loads come in greater numbers, to keep as many bytes in flight.
-      const bool narrow = shape.vector * demand.step_bytes < kLoadBytes && has_small_states();
+      const bool narrow = shape.vector * traits.step_bytes < kLoadBytes && has_small_states();
       shape.loads = tuned.loads * (narrow ? 2 : 1);
       shape.depth = lesser(greater(tuned.stack_bytes / (shape.vector * slot_bytes()), 2), 4);
     }
     if (compiled_.kind == shape.kind) shape = compiled_;
-    tiling.run = Divisor(demand.run);
-    tiling.run_vectors = Divisor(ceil_div<int64>(demand.run, shape.vector));
+    tiling.run = Divisor(traits.run);
+    tiling.run_vectors = Divisor(ceil_div<int64>(traits.run, shape.vector));
 
-    const int64 vectors = demand.outputs / demand.run * tiling.run_vectors.value();
+    const int64 vectors = traits.outputs / traits.run * tiling.run_vectors.value();
     const int slot = shape.length == 0 ? merged_slot_bytes() : slot_bytes();
     const int threads = fit(kSharedBytes / (2 * shape.vector * slot) * 2, 2, tuning.threads);
     const int longest_node = shape.loads << shape.depth;
@@ -126,11 +126,11 @@ class Chooser : Tiler {
     int64 depth = 1;
     tiling.node = kLongestCompiledLength;
     if (shape.length == 0) {
-      const int64 even_share = vectors * demand.length / (threads * blocks_wanted());
-      tiling.node = fit(greater(lesser<int64>(even_share, tuned.node), least_chunk / deepest),
+      const int64 even_share = vectors * traits.length / (threads * blocks_wanted());
+      tiling.node = fit(greater(lesser<int64>(even_share, tuned.node), least_split / deepest),
                         shape.loads, longest_node);
-      deepest = fit(greater<int64>(deepest, least_chunk / tiling.node), 2, threads);
-      depth = lesser(deepest, ceil_div<int64>(demand.length, tiling.node));
+      deepest = fit(greater<int64>(deepest, least_split / tiling.node), 2, threads);
+      depth = lesser(deepest, ceil_div<int64>(traits.length, tiling.node));
     }
     const int64 width = lesser<int64>(vectors, threads / power_of_two_ceil(depth));
     tiling.width = Divisor(width);
@@ -148,25 +148,25 @@ class Chooser : Tiler {
     launch.threads = whole_warps(fit(kSharedBytes / (2 * slot_bytes()), 1, tuning.threads));
     tiling.node = launch.shape.vector << launch.shape.depth;
 
-    // A thread reads up to a node past its segment, so segments are long. Their number fills whole
+    // A thread reads up to a node past its piece, so pieces are long. Their number fills whole
     // waves of threads.
-    const int64 lines = demand.length / demand.line;
-    const int64 line_nodes = ceil_div<int64>(demand.line, tiling.node);
-    const int64 most_nodes =
+    const int64 lines = traits.length / traits.line;
+    const int64 line_nodes = ceil_div<int64>(traits.line, tiling.node);
+    const int64 max_nodes =
         greater(lesser(tuned.nodes, kSharedBytes / (launch.threads * slot_bytes())), 1);
-    const int64 wave = int64{hardware.multiprocessors} * launch.resident_blocks * kMostThreads;
-    const int64 all_lines = demand.outputs * lines;
-    const int64 waves = ceil_div(all_lines * ceil_div(line_nodes, most_nodes), wave);
-    tiling.line = demand.line;
-    tiling.segment = ceil_div(line_nodes, waves * wave / all_lines) * tiling.node;
+    const int64 wave = int64{hardware.multiprocessors} * launch.resident_blocks * kMaxBlockThreads;
+    const int64 all_lines = traits.outputs * lines;
+    const int64 waves = ceil_div(all_lines * ceil_div(line_nodes, max_nodes), wave);
+    tiling.line = traits.line;
+    tiling.piece = ceil_div(line_nodes, waves * wave / all_lines) * tiling.node;
     tiling.lines = Divisor(lines);
-    tiling.segments = Divisor(ceil_div(demand.line, tiling.segment));
-    tiling.sequence_nodes = round_up<int64>(ceil_div<int64>(demand.length, tiling.node), 4);
-    launch.node_blocks = ceil_div<int64>(all_lines * tiling.segments.value(), launch.threads);
+    tiling.pieces = Divisor(ceil_div(traits.line, tiling.piece));
+    tiling.sequence_nodes = round_up<int64>(ceil_div<int64>(traits.length, tiling.node), 4);
+    launch.node_blocks = ceil_div<int64>(all_lines * tiling.pieces.value(), launch.threads);
     launch.node_shared_bytes =
-        static_cast<int>(tiling.segment / tiling.node) * launch.threads * slot_bytes();
-    launch.scratch_node_bytes = demand.outputs * tiling.sequence_nodes * slot_bytes();
-    divide(launch, demand.outputs, 1,
+        static_cast<int>(tiling.piece / tiling.node) * launch.threads * slot_bytes();
+    launch.scratch_node_bytes = traits.outputs * tiling.sequence_nodes * slot_bytes();
+    divide(launch, traits.outputs, 1,
            fit(tuning.merge_bytes / slot_bytes(), 4, 8192) * int64{tiling.node});
     return launch;
   }

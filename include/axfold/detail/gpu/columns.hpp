@@ -19,14 +19,14 @@ AXFOLD_DEVICE void reduce_columns(const Job& job) {
   };
 
   // Neighbouring blocks take neighbouring groups, which are next to each other in memory. But where
-  // chunks are few they take those, or the short last ones would all wait until the end.
-  const bool has_few_chunks = tiling.chunks.value() <= 16;
+  // splits are few they take those, or the short last ones would all wait until the end.
+  const bool has_few_splits = tiling.splits.value() <= 16;
   const auto [slow, fast] =
-      (has_few_chunks ? tiling.chunks : tiling.groups).divide(job.patch_index);
-  const int chunk = has_few_chunks ? fast : slow;
-  const int group = has_few_chunks ? slow : fast;
+      (has_few_splits ? tiling.splits : tiling.groups).divide(job.patch_index);
+  const int split = has_few_splits ? fast : slow;
+  const int group = has_few_splits ? slow : fast;
   const int64 first_vector = group * tiling.width.value();
-  const Patch patch = Patch::of(tiling, group, chunk, first_output_of(first_vector),
+  const Patch patch = Patch::of(tiling, group, split, first_output_of(first_vector),
                                 first_output_of(first_vector + tiling.width.value()));
 
   const auto [node, across] = tiling.width.divide(thread_index());

@@ -41,7 +41,7 @@ AXFOLD_DEVICE void finish_outputs(const Job& job, const Patch& patch) {
   }
 }
 
-// Where a sequence has several chunks, each block publishes its state, and the last of a family of
+// Where a sequence has several splits, each block publishes its state, and the last of a family of
 // neighbours to do so takes all of theirs as its nodes and goes round again, one level up. Which
 // block that is depends on timing; what it computes does not.
 template <class Job>
@@ -53,9 +53,9 @@ AXFOLD_DEVICE void merge_nodes(const Job& job, const Patch& patch, int nodes, in
   auto* const node_words = shared_memory<uint32>(0);
 
   Scratch level = job.scratch;
-  int peers = static_cast<int>(tiling.chunks.value());  // states for each output at this level
-  int peer = patch.chunk;
-  int64 peer_span = tiling.chunk;
+  int peers = static_cast<int>(tiling.splits.value());  // states for each output at this level
+  int peer = patch.split;
+  int64 peer_span = tiling.split;
   while (true) {
     const int64 positions = lesser(peer_span, tiling.length - peer * peer_span);
     fold_nodes(job, patch.outputs, nodes, static_cast<Index>(node_span),
@@ -94,7 +94,7 @@ AXFOLD_DEVICE void merge_and_finish(const Job& job, const Patch& patch) {
   const int nodes = ceil_div_by_power(patch.positions, tiling.node);
   if constexpr (CanRefold<typename Job::Reducer>) {
     fold_nodes(job, patch.outputs, nodes, tiling.node, patch.positions);
-    const bool is_whole = tiling.chunks.value() == 1;
+    const bool is_whole = tiling.splits.value() == 1;
     // With outputs enough for the threads, each refolds its own as it finishes them.
     const bool is_out_of_range =
         !(is_whole && tiling.refold_nodes == 1) && any_output(patch, [&](int output) {

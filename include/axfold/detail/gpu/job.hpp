@@ -14,12 +14,12 @@ struct Slot {
   alignas(greater<int>(alignof(State), 4)) State state;
 };
 
-// IndexType holds any position, with room to spare for a chunk past the end.
-template <class IndexType, class LoaderType, class ReducerType, class Storer>
+// IndexType holds any position, with room to spare for a split past the end.
+template <class IndexType, class LoaderType, class AnyReducer, class Storer>
 struct Job {
   using Index = IndexType;
   using Loader = LoaderType;
-  using Reducer = ReducerType;
+  using Reducer = AnyReducer;
   using State = typename Reducer::State;
   using Element = typename Loader::Element;
 
@@ -55,27 +55,27 @@ AXFOLD_DEVICE int ceil_div_by_power(int dividend, int power_of_two) {
 // One block's share of a job.
 struct Patch {
   int group;
-  int chunk;
+  int split;
   int64 first_output;
   int outputs;
   int64 first_position;
   int positions;
 
-  AXFOLD_DEVICE static Patch of(const Tiling& tiling, int group, int chunk, int64 first_output,
+  AXFOLD_DEVICE static Patch of(const Tiling& tiling, int group, int split, int64 first_output,
                                 int64 end_output) {
-    const int64 first_position = chunk * tiling.chunk;
-    return {group,          chunk,
+    const int64 first_position = split * tiling.split;
+    return {group,          split,
             first_output,   static_cast<int>(lesser(end_output, tiling.outputs) - first_output),
-            first_position, static_cast<int>(lesser(tiling.chunk, tiling.length - first_position))};
+            first_position, static_cast<int>(lesser(tiling.split, tiling.length - first_position))};
   }
 
-  // For groups of equal size, with neighbouring blocks on neighbouring chunks.
+  // For groups of equal size, with neighbouring blocks on neighbouring splits.
   template <class Job>
   AXFOLD_DEVICE static Patch along_rows(const Job& job) {
     const Tiling& tiling = job.tiling;
-    const auto [group, chunk] = tiling.chunks.divide(job.patch_index);
+    const auto [group, split] = tiling.splits.divide(job.patch_index);
     const int64 first_output = group * tiling.group.value();
-    return of(tiling, group, chunk, first_output, first_output + tiling.group.value());
+    return of(tiling, group, split, first_output, first_output + tiling.group.value());
   }
 };
 

@@ -15,7 +15,7 @@ struct Dense {
 };
 
 // Addresses are not part of it, so the workspace's size does not depend on them.
-struct Demand {
+struct ProblemTraits {
   int64 outputs;
   int64 length;
   bool prefers_columns;

@@ -36,7 +36,7 @@ AXFOLD_DEVICE void reduce(const Tiling& tiling, const Scratch& scratch, const Lo
                           const Reducer& reducer, const Storer& storer) {
   Job<Index, Loader, Reducer, Storer> job{tiling, scratch, loader, reducer, storer, block_index()};
   if constexpr (kShape.is_persistent) {
-    const auto patches = static_cast<int>(tiling.groups.value() * tiling.chunks.value());
+    const auto patches = static_cast<int>(tiling.groups.value() * tiling.splits.value());
     for (; job.patch_index < patches; job.patch_index += grid_blocks()) {
       reduce_patch<kShape>(job);
       sync_block();

@@ -1,6 +1,6 @@
 // Keeps results in range; see reducers/range.hpp. A kernel folds with the plain reducers, and looks
 // at the state that a thread, a warp or a block ends with. Only where that is out of range does it
-// read those positions again, one by one, with the range-safe reducers. Those also merge chunks.
+// read those positions again, one by one, with the range-safe reducers. Those also merge splits.
 #pragma once
 
 #include "axfold/detail/gpu/portability.hpp"

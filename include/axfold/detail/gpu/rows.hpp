@@ -61,12 +61,12 @@ AXFOLD_DEVICE void reduce_rows(const Job& job) {
   const Patch patch = Patch::along_rows(job);
   const int lane = thread_index() % kTeam;
   const int team_in_warp = thread_index() / kTeam % kWarpTeams;
-  // Only a group of one output has chunks that are not whole.
+  // Only a group of one output has splits that are not whole.
   const int items = patch.outputs * ceil_div(patch.positions, kNode);
 
   for (int item = thread_index() / kTeam; item - team_in_warp < items;
        item += block_threads() / kTeam) {
-    const auto [output, node] = job.tiling.chunk_nodes.divide(lesser(item, items - 1));
+    const auto [output, node] = job.tiling.split_nodes.divide(lesser(item, items - 1));
     const auto cursor = job.loader.sequence(patch.first_output + output);
     const auto first = static_cast<typename Job::Index>(patch.first_position) + node * kNode;
     const int positions = patch.positions - node * kNode;

@@ -37,7 +37,7 @@ AXFOLD_DEVICE typename Reducer::State fold_shared_batch(const Reducer& reducer,
 // A position as a line and a place in its run.
 template <KernelShape kShape, class Index>
 AXFOLD_DEVICE Divisor::Division<Index> locate(const SlabTiling& tiling, Index position) {
-  if constexpr (kShape.weave == Weave::runs) return tiling.run.divide(position);
+  if constexpr (kShape.interleaving == Interleaving::runs) return tiling.run.divide(position);
   return {position, 0};
 }
 
@@ -55,7 +55,7 @@ AXFOLD_DEVICE typename Reducer::State fold_slab_node(const Job& job, const Reduc
                                                      int end) {
   using Element = typename Job::Element;
   constexpr int kSize = sizeof(Element);
-  constexpr Weave kWeave = kShape.weave;
+  constexpr Interleaving kWeave = kShape.interleaving;
   constexpr int kTogether = kShape.read_together();
   constexpr int kStep =
       (Skewed<typename Job::Loader> ? 1 : lesser(kShape.alignment, kTogether)) * kSize;
@@ -68,9 +68,9 @@ AXFOLD_DEVICE typename Reducer::State fold_slab_node(const Job& job, const Reduc
                         offset_of_line(tiling, where.quotient, slab.lines_before);
     const int base = tiling.offset + element * kSize;
     const auto place_of = [&](int i) -> SharedPlace {
-      if constexpr (kWeave == Weave::columns) {
+      if constexpr (kWeave == Interleaving::columns) {
         return {base + i * (tiling.line_pitch * kSize), 0};
-      } else if constexpr (kWeave == Weave::runs) {
+      } else if constexpr (kWeave == Interleaving::runs) {
         const int jump = (tiling.line_pitch - static_cast<int>(tiling.run.value())) * kSize;
         const int scaled_runs = where.remainder * tiling.run_reciprocal + i * tiling.run_reciprocal;
         return {(scaled_runs >> kReciprocalBits) * jump + base, i * kSize};
@@ -95,9 +95,10 @@ AXFOLD_DEVICE void fold_slab(const Job& job, const Patch& patch, int64 first_ele
                              int positions) {
   using Element = typename Job::Element;
   const SlabTiling& tiling = job.tiling.slab;
-  const int run = kShape.weave == Weave::runs ? static_cast<int>(tiling.run.value()) : 1;
+  const int run =
+      kShape.interleaving == Interleaving::runs ? static_cast<int>(tiling.run.value()) : 1;
   const auto start_of = [&](int output) {
-    if constexpr (kShape.weave == Weave::rows) return output * tiling.unit_pitch;
+    if constexpr (kShape.interleaving == Interleaving::rows) return output * tiling.unit_pitch;
     const auto [unit, column] = tiling.width.divide(output);
     return unit * tiling.unit_pitch + column * run;
   };
@@ -106,7 +107,7 @@ AXFOLD_DEVICE void fold_slab(const Job& job, const Patch& patch, int64 first_ele
       locate<kShape>(tiling, static_cast<typename Job::Index>(patch.first_position + done));
   const auto lead = static_cast<int>(from.remainder);
   const int lines_before =
-      kShape.weave == Weave::runs
+      kShape.interleaving == Interleaving::runs
           ? static_cast<int>(tiling.strip_lines.divide(from.quotient).remainder)
           : 0;
   const int last_line = locate<kShape>(tiling, lead + positions - 1).quotient;
@@ -119,7 +120,7 @@ AXFOLD_DEVICE void fold_slab(const Job& job, const Patch& patch, int64 first_ele
   const int nodes = kShape.length != 0 ? 1 : ceil_div_by_power(positions, span);
   const int nodes_done = ceil_div_by_power(done, span);
   const auto first_of = [&](int node) { return lead + lesser(node * span, positions); };
-  if constexpr (kShape.weave == Weave::pixels) {
+  if constexpr (kShape.interleaving == Interleaving::pixels) {
     // Read one by one, such small elements would take longer than copying the slab did.
     const SideBySide<typename Job::Reducer, kShape.channels> reducer{job.reducer};
     AXFOLD_KEEP_LOOP
@@ -158,12 +159,12 @@ AXFOLD_DEVICE void reduce_slab(const Job& job) {
   const SlabTiling& slab = tiling.slab;
   // Neighbouring blocks take neighbouring memory.
   const auto [rest, window] = slab.windows.divide(job.patch_index);
-  const auto [stack, chunk] = tiling.chunks.divide(rest);
+  const auto [stack, split] = tiling.splits.divide(rest);
   const int64 stack_outputs = slab.units * slab.columns;
   const int64 column = window * slab.width.value();
   const int64 first_output = stack * stack_outputs + column;
   const Patch patch = Patch::of(
-      tiling, stack * static_cast<int>(slab.windows.value()) + window, chunk, first_output,
+      tiling, stack * static_cast<int>(slab.windows.value()) + window, split, first_output,
       lesser(first_output + tiling.group.value(), (stack + 1) * stack_outputs));
   const int64 first_element = stack * stack_outputs * tiling.length + column * slab.run.value();
 

@@ -14,7 +14,7 @@ struct SlabCut {
   int64 units;
   int64 width;  // columns
   int64 positions;
-  int64 chunk;
+  int64 split;
   int node;
 
   [[nodiscard]] AXFOLD_INLINE int64 line() const { return array.columns * array.run; }
@@ -120,7 +120,8 @@ class SlabLayout {
 
   // The most different words that the first warp reads from one bank.
   [[nodiscard]] AXFOLD_INLINE int turns(const KernelShape& shape, int element_bytes) const {
-    const auto width = static_cast<int>(shape.weave == Weave::pixels ? 1 : cut_.width);
+    const auto width =
+        static_cast<int>(shape.interleaving == Interleaving::pixels ? 1 : cut_.width);
     const auto run = static_cast<int>(cut_.array.run);
     int words[kBanks] = {};
     int most = 0;

@@ -29,15 +29,15 @@ struct Tiler {
   // The states that one thread holds side by side, before they spill from its registers.
   static constexpr int kRegisterBytes = 128;
 
-  Demand demand;
+  ProblemTraits traits;
   Hardware hardware;
   Tuning tuning;
 
-  [[nodiscard]] AXFOLD_INLINE int slot_bytes() const { return 4 * state_words(demand.state_bytes); }
+  [[nodiscard]] AXFOLD_INLINE int slot_bytes() const { return 4 * state_words(traits.state_bytes); }
 
   // Of the states that blocks pass to each other.
   [[nodiscard]] AXFOLD_INLINE int merged_slot_bytes() const {
-    return 4 * state_words(greater(demand.state_bytes, demand.safe_state_bytes));
+    return 4 * state_words(greater(traits.state_bytes, traits.safe_state_bytes));
   }
 
   [[nodiscard]] AXFOLD_INLINE bool has_small_states() const { return slot_bytes() <= 16; }
@@ -52,7 +52,7 @@ struct Tiler {
   }
 
   [[nodiscard]] AXFOLD_INLINE int compiled_length() const {
-    return demand.length <= kLongestCompiledLength ? static_cast<int>(demand.length) : 0;
+    return traits.length <= kLongestCompiledLength ? static_cast<int>(traits.length) : 0;
   }
 
   [[nodiscard]] AXFOLD_INLINE Launch start(KernelKind kind, int resident, int persistent) const {
@@ -61,20 +61,20 @@ struct Tiler {
     launch.shape.warp_size = hardware.warp_size;
     launch.shape.is_persistent = persistent != 0;
     launch.resident_blocks = has_small_states() ? resident : lesser(resident, 2);
-    launch.tiling.outputs = demand.outputs;
-    launch.tiling.length = demand.length;
+    launch.tiling.outputs = traits.outputs;
+    launch.tiling.length = traits.length;
     return launch;
   }
 
   // Sets the grid, the merge and the nodes' shared memory, once the kernel's own part is known.
-  AXFOLD_INLINE void divide(Launch& launch, int64 groups, int64 group, int64 chunk) const {
+  AXFOLD_INLINE void divide(Launch& launch, int64 groups, int64 group, int64 split) const {
     Tiling& tiling = launch.tiling;
-    tiling.chunk = lesser(chunk, demand.length);
-    const int64 chunks = ceil_div(demand.length, tiling.chunk);
+    tiling.split = lesser(split, traits.length);
+    const int64 splits = ceil_div(traits.length, tiling.split);
     tiling.groups = Divisor(groups);
     tiling.group = Divisor(group);
-    tiling.chunks = Divisor(chunks);
-    launch.blocks = groups * chunks;
+    tiling.splits = Divisor(splits);
+    launch.blocks = groups * splits;
     // A persistent block counts patches in an int, and goes past the last.
     if (launch.blocks >= int64{1} << 30) launch.shape.is_persistent = false;
     if (launch.shape.is_persistent) {
@@ -82,13 +82,13 @@ struct Tiler {
     }
 
     const int64 row_bytes = group * merged_slot_bytes();
-    int64 shared_bytes = ceil_div<int64>(tiling.chunk, tiling.node) * group * slot_bytes();
-    if (chunks > 1) {
+    int64 shared_bytes = ceil_div<int64>(tiling.split, tiling.node) * group * slot_bytes();
+    if (splits > 1) {
       const int64 fan_in = fit(greater<int64>(shared_bytes, tuning.merge_bytes) / row_bytes, 2,
-                               power_of_two_ceil(chunks));
+                               power_of_two_ceil(splits));
       while (int64{1} << tiling.fan_in_bits < fan_in) ++tiling.fan_in_bits;
       shared_bytes = greater(shared_bytes, fan_in * row_bytes);
-      for (int64 peers = chunks; peers > 1; ++launch.merge_levels) {
+      for (int64 peers = splits; peers > 1; ++launch.merge_levels) {
         const int64 family_bytes =
             4 * int64{family_words(static_cast<int>(lesser(peers, fan_in)), tiling.fan_in_bits,
                                    static_cast<int>(row_bytes / 4))};
@@ -97,10 +97,10 @@ struct Tiler {
         launch.counters += groups * peers;
       }
     }
-    if (demand.safe_state_bytes != 0) {
+    if (traits.safe_state_bytes != 0) {
       tiling.refold_nodes = fit(launch.threads / group, 1, kSharedBytes / row_bytes);
       tiling.refold_span =
-          static_cast<int>(power_of_two_ceil(ceil_div<int64>(tiling.chunk, tiling.refold_nodes)));
+          static_cast<int>(power_of_two_ceil(ceil_div<int64>(tiling.split, tiling.refold_nodes)));
       if (tiling.refold_nodes > 1)
         shared_bytes = greater(shared_bytes, tiling.refold_nodes * row_bytes);
     }

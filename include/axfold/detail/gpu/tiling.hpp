@@ -1,8 +1,8 @@
 // How a launch divides the work. The host chooses it (choose.hpp) and the kernels follow it.
 //
-// A block folds one chunk of positions for one group of neighbouring outputs. Its threads first
+// A block folds one split of positions for one group of neighbouring outputs. Its threads first
 // fold subtrees, the nodes, into shared memory, in a way that depends on the kernel; the rest is
-// common (block.hpp, grid.hpp). Nodes and chunks are powers of two, so no choice changes a bit.
+// common (block.hpp, grid.hpp). Nodes and splits are powers of two, so no choice changes a bit.
 #pragma once
 
 #include "axfold/detail/gpu/index_map.hpp"
@@ -12,7 +12,7 @@ namespace axfold::detail::gpu {
 enum class KernelKind { empty, rows, columns, slab, transposed, segments };
 
 // How the sequences of a slab lie among each other.
-enum class Weave {
+enum class Interleaving {
   rows,     // each after the last
   columns,  // an element of each in turn
   pixels,   // the same, for so few and so small that a thread folds all of them
@@ -37,7 +37,7 @@ struct KernelShape {
   bool is_persistent = false;
 
   // The rest is for the slab.
-  Weave weave = Weave::rows;
+  Interleaving interleaving = Interleaving::rows;
   // Positions that a thread folds in straight-line code; in segments too.
   int batch = 0;
   // Batches and runs start at indices that are multiples of this.
@@ -48,8 +48,8 @@ struct KernelShape {
 
   // Positions of a slab that a thread reads at once.
   [[nodiscard]] AXFOLD_INLINE constexpr int read_together() const {
-    if (weave == Weave::columns) return 1;
-    return lesser(weave == Weave::runs ? alignment : vector, batch);
+    if (interleaving == Interleaving::columns) return 1;
+    return lesser(interleaving == Interleaving::runs ? alignment : vector, batch);
   }
 
   friend bool operator==(const KernelShape&, const KernelShape&) = default;
@@ -101,14 +101,14 @@ struct Tiling {
   Divisor groups;
   // Outputs in a group at most, and the pitch of the nodes in shared memory.
   Divisor group;
-  Divisor chunks;
-  // Positions in a chunk; not a power of two only if it is the whole sequence.
-  int64 chunk = 0;
+  Divisor splits;
+  // Positions in a split; not a power of two only if it is the whole sequence.
+  int64 split = 0;
   // Positions in a node.
   int node = 1;
-  // log2 of the number of chunks' states that one block merges.
+  // log2 of the number of splits' states that one block merges.
   int fan_in_bits = 0;
-  // A chunk that is out of range is refolded as up to so many nodes of so many positions.
+  // A split that is out of range is refolded as up to so many nodes of so many positions.
   int refold_nodes = 0;
   int refold_span = 0;
 
@@ -119,14 +119,14 @@ struct Tiling {
   // columns: vectors that cover a run, and threads side by side.
   Divisor run_vectors;
   Divisor width;
-  // rows: nodes in a whole chunk.
-  Divisor chunk_nodes;
+  // rows: nodes in a whole split.
+  Divisor split_nodes;
 
-  // transposed: a sequence is `lines` lines of `line` positions, each in `segments` of `segment`.
+  // transposed: a sequence is `lines` lines of `line` positions, each in `pieces` of `piece`.
   Divisor lines;
-  Divisor segments;
+  Divisor pieces;
   int64 line = 0;
-  int64 segment = 0;
+  int64 piece = 0;
   // transposed: the pitch of the sequences' nodes in scratch memory.
   int64 sequence_nodes = 0;
 };

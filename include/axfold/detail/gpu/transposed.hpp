@@ -61,7 +61,7 @@ struct Realigner<State, 1> {
   }
 };
 
-// A thread writes the nodes that start in one segment of one line.
+// A thread writes the nodes that start in one piece of one line.
 template <KernelShape kShape, class Job>
 AXFOLD_DEVICE void write_line_nodes(const Job& job) {
   using Index = typename Job::Index;
@@ -71,12 +71,12 @@ AXFOLD_DEVICE void write_line_nodes(const Job& job) {
   const Tiling& tiling = job.tiling;
   const auto [rest, line] =
       tiling.lines.divide(int64{block_index()} * block_threads() + thread_index());
-  const auto [output, segment] = tiling.segments.divide(rest);
+  const auto [output, piece] = tiling.pieces.divide(rest);
   if (output >= tiling.outputs) return;
 
   const auto length = static_cast<Index>(tiling.length);
-  const auto start = static_cast<Index>(line * tiling.line + segment * tiling.segment);
-  const auto end = static_cast<Index>(lesser(start + tiling.segment, (line + 1) * tiling.line));
+  const auto start = static_cast<Index>(line * tiling.line + piece * tiling.piece);
+  const auto end = static_cast<Index>(lesser(start + tiling.piece, (line + 1) * tiling.line));
   const auto cursor = job.loader.sequence(output);
   const auto load = [&](Index position) {
     return job.loader.template along<kBatch>(cursor, position);

@@ -9,7 +9,7 @@
 namespace axfold::detail::gpu {
 
 // What every kernel is compiled for.
-inline constexpr int kMostThreads = 256;
+inline constexpr int kMaxBlockThreads = 256;
 
 // In each pattern, `loads` are those that a thread has in flight, and `resident` is the number of
 // blocks that must fit on a multiprocessor, which caps a thread's registers. With `persistent`,
@@ -44,7 +44,7 @@ struct SlabTuning {
   int bytes = 32768;
   int nodes = 128;
   int threads = 128;
-  // The slabs of a chunk at most, and shared memory for their nodes.
+  // The slabs of a split at most, and shared memory for their nodes.
   int rounds = 2;
   int node_bytes = 6144;
   // How much of each line it takes, where whole lines are too wide.

@@ -37,20 +37,20 @@ struct AXFOLD_API ChunkForm {
 class AXFOLD_API Joiner {
  public:
   virtual ~Joiner() = default;
-  [[nodiscard]] virtual std::int64_t shelf_bytes() const = 0;
-  // `to` is none of the chain's shelves.
+  [[nodiscard]] virtual std::int64_t buffer_bytes() const = 0;
+  // `to` is none of the chain's buffers.
   virtual void join(const Chain& chain, char* to, Place place) const = 0;
 };
 
 // The lengths of the subtrees from `first` to `end`, in order.
 std::vector<std::int64_t> subtree_lengths(std::int64_t first, std::int64_t end);
 
-class ShelfPool;
+class StateBufferPool;
 
-// A call that throws changes nothing. Copies share shelves, which are written only once.
+// A call that throws changes nothing. Copies share buffers, which are written only once.
 class AXFOLD_API Subtrees {
  public:
-  // Fills the shelves. Positions count from the chunk's first, which is `origin` in the whole.
+  // Fills the buffers. Positions count from the chunk's first, which is `origin` in the whole.
   using Fill = std::function<void(std::span<const Subtree> subtrees, std::int64_t origin)>;
   // Gives the start of a chunk of so many rows.
   using Locate = std::function<std::int64_t(std::int64_t rows)>;
@@ -80,9 +80,9 @@ class AXFOLD_API Subtrees {
   // Waits, unless the states are there already.
   void move_to(Place place);
 
-  // Calls use(shelf) with the states of all positions, which is null if there are none or no
+  // Calls use(buffer) with the states of all positions, which is null if there are none or no
   // outputs.
-  void use_whole(const std::function<void(const char* shelf)>& use) const;
+  void use_whole(const std::function<void(const char* buffer)>& use) const;
 
   // Calls read(subtree) for each in order, on the CPU.
   void read_each(const std::function<void(const Subtree&)>& read) const;
@@ -91,19 +91,19 @@ class AXFOLD_API Subtrees {
   [[nodiscard]] Subtrees over(std::int64_t start, std::int64_t stop, const Fill& fill) const;
 
  private:
-  using Shelf = std::shared_ptr<char>;
+  using StateBuffer = std::shared_ptr<char>;
 
   struct Node {
     std::int64_t first;
     std::int64_t length;
-    Shelf shelf;
+    StateBuffer buffer;
   };
 
   void check_form(const ChunkForm& given, const char* role) const;
   void add_rows(std::int64_t rows, const Fill& fill);
   void join_around(std::size_t boundary);
   [[nodiscard]] Node joined(const Chain& chain, std::int64_t first) const;
-  [[nodiscard]] Shelf copied(const Shelf& shelf, Place from) const;
+  [[nodiscard]] StateBuffer copied(const StateBuffer& buffer, Place from) const;
 
   std::string settings_;
   Axes axes_;
@@ -113,7 +113,7 @@ class AXFOLD_API Subtrees {
   std::shared_ptr<const ChunkForm> form_;
   std::shared_ptr<const Joiner> joiner_;
   Place place_;
-  std::shared_ptr<ShelfPool> pool_;
+  std::shared_ptr<StateBufferPool> pool_;
   std::vector<Node> nodes_;
 };
 

@@ -85,7 +85,7 @@ struct KeyArguments {
 };
 
 template <class Shape, class Arguments>
-__global__ void __launch_bounds__(kMostThreads, Shape::kResidentBlocks)
+__global__ void __launch_bounds__(kMaxBlockThreads, Shape::kResidentBlocks)
     by_key_kernel(AXFOLD_GRID_CONSTANT Arguments arguments) {
   const auto& operation = arguments.operation;
   gpu::reduce_tile_by_key<kWarpSize, Shape::kRows>(
@@ -108,10 +108,10 @@ AXFOLD_LAUNCHER GpuStatus reduce_by_key(void* storage, std::size_t& bytes, Keys 
   GpuStatus status = find_hardware(hardware);
   if (status != kSuccess) return status;
 
-  // The storage has the segments' scratch, two counts and the ledger, and the open runs.
+  // The storage has the segments' scratch, two counts and the prefix counts, and the open runs.
   const SegmentLaunch launch = OpenShape::launch(hardware, 1, tiles, length);
   const auto words_offset = round_up<int64>(launch.bytes(), kLoadBytes);
-  const int64 word_bytes = 8 * (2 + RunLedger::words_for(tiles));
+  const int64 word_bytes = 8 * (2 + RunPrefixCounts::words_for(tiles));
   const int64 list_offset = words_offset + word_bytes;
   if (!claim_storage(storage, bytes, list_offset + tiles * int64{sizeof(OpenRun)}, status)) {
     return status;
@@ -128,7 +128,7 @@ AXFOLD_LAUNCHER GpuStatus reduce_by_key(void* storage, std::size_t& bytes, Keys 
       {{input}, reducer, {unique_out, {out}, runs_out}}};
   status = AXFOLD_VENDOR(MemsetAsync)(words, 0, static_cast<std::size_t>(word_bytes), stream);
   if (status != kSuccess) return status;
-  status = gpu::start_kernel(by_key_kernel<Shape, decltype(arguments)>, tiles, kMostThreads,
+  status = gpu::start_kernel(by_key_kernel<Shape, decltype(arguments)>, tiles, kMaxBlockThreads,
                              sizeof(typename Shape::Tile), arguments, stream);
   if (status != kSuccess) return status;
 

@@ -29,9 +29,9 @@ struct InChunk {
   AXFOLD_DEVICE static State finish(const State& state, int64 /*count*/) { return state; }
 };
 
-// Turns a walk over a shelf, which counts bytes, into one that counts states.
+// Turns a walk over a buffer, which counts bytes, into one that counts states.
 template <class State>
-struct ShelfOrder {
+struct StateBufferOrder {
   AnyMap bytes;
 
   [[nodiscard]] AXFOLD_DEVICE int64 offset(int64 output) const {
@@ -44,11 +44,11 @@ struct SubtreeArguments {
   ChunkCut cut;
   Loader loader;
   Reducer reducer;
-  ShelfOrder<typename Reducer::State> order;
+  StateBufferOrder<typename Reducer::State> order;
 };
 
 template <class Loader, class Reducer>
-__global__ void __launch_bounds__(kMostThreads)
+__global__ void __launch_bounds__(kMaxBlockThreads)
     subtree_kernel(AXFOLD_GRID_CONSTANT SubtreeArguments<Loader, Reducer> arguments) {
   gpu::fold_subtrees<Boxed<typename Reducer::State>>(
       arguments.cut, arguments.loader, Boxing<Reducer>{arguments.reducer}, arguments.order);
@@ -61,13 +61,13 @@ struct ChainArguments {
 };
 
 template <class Adapted>
-__global__ void __launch_bounds__(kMostThreads)
+__global__ void __launch_bounds__(kMaxBlockThreads)
     chain_kernel(AXFOLD_GRID_CONSTANT ChainArguments<Adapted> arguments) {
   using Stored = Boxed<typename Adapted::State>;
   const ChainJob& job = arguments.job;
   gpu::fold_chain<Stored>(job, Boxing<Adapted>{arguments.reducer},
                           [&](int64 output, const Stored& state) {
-                            Shelf<Stored>{job.to, job.outputs}.put(output, state);
+                            StateBuffer<Stored>{job.to, job.outputs}.put(output, state);
                           });
 }
 
@@ -90,8 +90,8 @@ void launch_chain(const Chain& chain, int64 outputs, char* to, const Adapted& re
                    job.threads, static_cast<std::size_t>(job.threads * kStateBytes), place.stream);
 }
 
-template <class AnySource, class Reducer>
-void launch_blocks(const FoldPlan& plan, const AnySource& source, const Reducer& reducer,
+template <class Inputs, class Reducer>
+void launch_blocks(const FoldPlan& plan, const Inputs& mapped, const Reducer& reducer,
                    const ChunkCut& cut) {
   using State = typename Reducer::State;
   FoldPlan blocks = plan;
@@ -104,17 +104,18 @@ void launch_blocks(const FoldPlan& plan, const AnySource& source, const Reducer&
   const auto in_windows = [&]<class Loader>(const Loader& loader) {
     return WindowLoader<Loader, int64>{loader, blocks.first, blocks.length, Divisor(plan.outputs)};
   };
-  gpu::launch_fold(blocks, source, reducer, MemoryAccess<State>{cut.block_shelf}, in_windows);
+  gpu::launch_fold(blocks, mapped, reducer, MemoryAccess<State>{cut.block_buffer}, in_windows);
 }
 
-// The plan is bound to a shelf.
+// The plan is bound to a buffer.
 template <class Function, class Indices, class... Accesses, class Adapted>
-void launch_subtrees(const FoldPlan& plan, const Source<Function, Indices, Accesses...>& source,
+void launch_subtrees(const FoldPlan& plan,
+                     const MappedInputs<Function, Indices, Accesses...>& mapped,
                      const Adapted& adapted, std::span<const Subtree> subtrees) {
   using Loader = FusedLoader<Indices, ElementReader<Accesses>...>;
   using Reducer = Fusing<Function, Indices, InChunk<Adapted>>;
   constexpr int64 kStateBytes = sizeof(typename Adapted::State);
-  if (plan.length > ChunkCut::kMostPositions) {
+  if (plan.length > ChunkCut::kMaxPositions) {
     throw Error(Error::Kind::value, "the chunk has sequences of " + std::to_string(plan.length) +
                                         "; expected at most 2^40 on a GPU");
   }
@@ -122,12 +123,12 @@ void launch_subtrees(const FoldPlan& plan, const Source<Function, Indices, Acces
   const InChunk<Adapted> reducer{adapted, plan.origin};
   ChunkCut cut(subtrees.data(), static_cast<int>(subtrees.size()), plan.outputs, kStateBytes,
                (sizeof(Loaded<Accesses>) + ...));
-  const Array block_shelf({cut.blocks, plan.outputs, kStateBytes}, DType::uint8, plan.device,
-                          plan.options.stream);
-  cut.block_shelf = static_cast<char*>(block_shelf.mutable_data());
-  if (cut.blocks > 0) gpu::launch_blocks(plan, source, reducer, cut);
+  const Array block_buffer({cut.blocks, plan.outputs, kStateBytes}, DType::uint8, plan.device,
+                           plan.options.stream);
+  cut.block_buffer = static_cast<char*>(block_buffer.mutable_data());
+  if (cut.blocks > 0) gpu::launch_blocks(plan, mapped, reducer, cut);
   const SubtreeArguments<Loader, Reducer> arguments{
-      cut, Loader::of(plan, source, false), {source.function, reducer}, {AnyMap(plan.result)}};
+      cut, Loader::of(plan, mapped, false), {mapped.function, reducer}, {AnyMap(plan.result)}};
   gpu::start_small(&subtree_kernel<Loader, Reducer>, arguments, cut.grid_blocks(), cut.threads,
                    static_cast<std::size_t>(cut.threads * kStateBytes), plan.options.stream);
 }

@@ -72,12 +72,12 @@ enum class Route {
   columns_of_elements
 };
 
-template <class AnySource, class Adapted>
+template <class Inputs, class Adapted>
 class FoldLauncher;
 
 template <class Function, class Indices, class... Accesses, class Adapted>
-class FoldLauncher<Source<Function, Indices, Accesses...>, Adapted> {
-  using AnySource = Source<Function, Indices, Accesses...>;
+class FoldLauncher<MappedInputs<Function, Indices, Accesses...>, Adapted> {
+  using Inputs = MappedInputs<Function, Indices, Accesses...>;
   using Reducer = Fusing<Function, Indices, Adapted>;
 
   static constexpr int kSlot = kSlotBytes<Reducer>;
@@ -98,8 +98,8 @@ class FoldLauncher<Source<Function, Indices, Accesses...>, Adapted> {
   using ElementLoader = FusedLoader<Indices, ElementReader<Accesses>...>;
 
  public:
-  FoldLauncher(const FoldPlan& plan, const AnySource& source, const Hardware& hardware)
-      : plan_(plan), source_(source), route_(choose_route()), launch_(choose_launch(hardware)) {
+  FoldLauncher(const FoldPlan& plan, const Inputs& mapped, const Hardware& hardware)
+      : plan_(plan), mapped_(mapped), route_(choose_route()), launch_(choose_launch(hardware)) {
     require_a_grid(launch_.blocks);
   }
 
@@ -115,10 +115,10 @@ class FoldLauncher<Source<Function, Indices, Accesses...>, Adapted> {
     const auto operation_of = [&](const auto& loader) {
       using Loader = std::remove_cvref_t<decltype(wrap(loader))>;
       return Operation<Loader, Reducer, Storer>{
-          wrap(loader), {source_.function, adapted}, {sink, plan_.result}};
+          wrap(loader), {mapped_.function, adapted}, {sink, plan_.result}};
     };
     const auto start = [&]<class Shape, class Loader>() {
-      auto operation = operation_of(Loader::of(plan_, source_, columns));
+      auto operation = operation_of(Loader::of(plan_, mapped_, columns));
       return gpu::enqueue(&reduce_kernel<Shape, decltype(operation)>, launch_, operation, workspace,
                           stream);
     };
@@ -133,7 +133,7 @@ class FoldLauncher<Source<Function, Indices, Accesses...>, Adapted> {
         return start.template operator()<ColumnsOfElements, ElementLoader>();
       case Route::empty: break;
     }
-    auto operation = operation_of(ElementLoader::of(plan_, source_, columns));
+    auto operation = operation_of(ElementLoader::of(plan_, mapped_, columns));
     return gpu::enqueue(&reduce_few_kernel<1, decltype(operation)>, launch_, operation, workspace,
                         stream);
   }
@@ -143,20 +143,20 @@ class FoldLauncher<Source<Function, Indices, Accesses...>, Adapted> {
   [[nodiscard]] Route choose_route() const {
     if (plan_.length == 0) return Route::empty;
     if (plan_.prefers_columns) {
-      return VectorLoader<kColumnVector>::suits(plan_, source_, true) ? Route::columns_of_vectors
+      return VectorLoader<kColumnVector>::suits(plan_, mapped_, true) ? Route::columns_of_vectors
                                                                       : Route::columns_of_elements;
     }
     if (4 * plan_.length < RowsOfElements::kNode) return Route::columns_of_elements;
     const bool is_long = 2 * plan_.length > RowsOfVectors::kNode;
     return is_long && plan_.first % kRowVector == 0 &&
-                   VectorLoader<kRowVector>::suits(plan_, source_, false)
+                   VectorLoader<kRowVector>::suits(plan_, mapped_, false)
                ? Route::rows_of_vectors
                : Route::rows_of_elements;
   }
 
   [[nodiscard]] Launch choose_launch(const Hardware& hardware) const {
     // Every operand has whole vectors throughout, so all the outputs count as one run.
-    const Chooser chooser(demand_for_compiled(plan_.outputs, plan_.length, kElementBytes, kSlot),
+    const Chooser chooser(traits_for_compiled(plan_.outputs, plan_.length, kElementBytes, kSlot),
                           hardware, {});
     switch (route_) {
       case Route::rows_of_vectors: return chooser.choose_for(RowsOfVectors::shape());
@@ -168,7 +168,7 @@ class FoldLauncher<Source<Function, Indices, Accesses...>, Adapted> {
   }
 
   const FoldPlan& plan_;
-  const AnySource& source_;
+  const Inputs& mapped_;
   Route route_;
   Launch launch_;
 };
@@ -180,11 +180,11 @@ inline Hardware hardware_of(Device device) {
   return hardware;
 }
 
-template <class AnySource, class Adapted>
-std::size_t fold_workspace_bytes(const FoldPlan& plan, const AnySource& source,
+template <class Inputs, class Adapted>
+std::size_t fold_workspace_bytes(const FoldPlan& plan, const Inputs& mapped,
                                  const Adapted& /*reducer*/) {
   return workspace_bytes(
-      FoldLauncher<AnySource, Adapted>(plan, source, hardware_of(plan.device)).launch());
+      FoldLauncher<Inputs, Adapted>(plan, mapped, hardware_of(plan.device)).launch());
 }
 
 // Calls run(workspace, stream) on the plan's device, with the caller's workspace or a pooled one.
@@ -201,10 +201,10 @@ void with_workspace(const FoldPlan& plan, std::size_t bytes, const Run& run) {
 }
 
 // The plan is checked, bound to the sink, and has at least one output.
-template <class AnySource, class Adapted, class Sink, class Wrap = Unchanged>
-void launch_fold(const FoldPlan& plan, const AnySource& source, const Adapted& reducer,
+template <class Inputs, class Adapted, class Sink, class Wrap = Unchanged>
+void launch_fold(const FoldPlan& plan, const Inputs& mapped, const Adapted& reducer,
                  const Sink& sink, const Wrap& wrap = {}) {
-  const FoldLauncher<AnySource, Adapted> launcher(plan, source, hardware_of(plan.device));
+  const FoldLauncher<Inputs, Adapted> launcher(plan, mapped, hardware_of(plan.device));
   with_workspace(plan, workspace_bytes(launcher.launch()), [&](void* workspace, GpuStream stream) {
     return launcher.run(reducer, sink, wrap, workspace, stream);
   });

@@ -58,14 +58,14 @@ using ColumnsFor =
             lesser(greater(Tuning{}.columns.stack_bytes / (kVector * kSlot), 2), 4)>;
 
 // What Chooser::choose_for needs. Columns take all the outputs as one run.
-AXFOLD_INLINE Demand demand_for_compiled(int64 outputs, int64 length, int element_bytes,
-                                         int state_bytes) {
-  Demand demand{};
-  demand.outputs = demand.run = outputs;
-  demand.length = length;
-  demand.step_bytes = demand.element_bytes = demand.input_bytes = element_bytes;
-  demand.state_bytes = state_bytes;
-  return demand;
+AXFOLD_INLINE ProblemTraits traits_for_compiled(int64 outputs, int64 length, int element_bytes,
+                                                int state_bytes) {
+  ProblemTraits traits{};
+  traits.outputs = traits.run = outputs;
+  traits.length = length;
+  traits.step_bytes = traits.element_bytes = traits.input_bytes = element_bytes;
+  traits.state_bytes = state_bytes;
+  return traits;
 }
 
 template <class Loader, class Reducer, class Storer>
@@ -86,7 +86,7 @@ struct KernelArguments {
 };
 
 template <class Shape, class AnyOperation>
-__global__ void __launch_bounds__(kMostThreads, Shape::kResidentBlocks)
+__global__ void __launch_bounds__(kMaxBlockThreads, Shape::kResidentBlocks)
     reduce_kernel(AXFOLD_GRID_CONSTANT KernelArguments<AnyOperation> arguments) {
   const AnyOperation& operation = arguments.operation;
   gpu::reduce<Shape::shape(), int64>(arguments.tiling, arguments.scratch, operation.loader,
@@ -96,7 +96,7 @@ __global__ void __launch_bounds__(kMostThreads, Shape::kResidentBlocks)
 
 // A thread for each sequence of fewer than kBound elements, where a vector may not fit.
 template <int kBound, class AnyOperation>
-__global__ void __launch_bounds__(kMostThreads)
+__global__ void __launch_bounds__(kMaxBlockThreads)
     reduce_few_kernel(AXFOLD_GRID_CONSTANT KernelArguments<AnyOperation> arguments) {
   const AnyOperation& operation = arguments.operation;
   const auto length = static_cast<int>(arguments.tiling.length);
@@ -125,8 +125,8 @@ AXFOLD_INLINE Launch launch_for_few(int64 outputs, int64 length) {
   launch.tiling.outputs = outputs;
   launch.tiling.length = length;
   launch.threads =
-      static_cast<int>(round_up<int64>(lesser<int64>(outputs, kMostThreads), kWarpSize));
-  launch.blocks = ceil_div<int64>(outputs, kMostThreads);
+      static_cast<int>(round_up<int64>(lesser<int64>(outputs, kMaxBlockThreads), kWarpSize));
+  launch.blocks = ceil_div<int64>(outputs, kMaxBlockThreads);
   return launch;
 }
 

@@ -32,7 +32,7 @@ struct SegmentArguments {
 };
 
 template <class Shape, class Arguments>
-__global__ void __launch_bounds__(kMostThreads, Shape::kResidentBlocks)
+__global__ void __launch_bounds__(kMaxBlockThreads, Shape::kResidentBlocks)
     segments_kernel(AXFOLD_GRID_CONSTANT Arguments arguments) {
   const auto& operation = arguments.operation;
   gpu::reduce_segments<Shape::shape(), int64>(
@@ -47,8 +47,8 @@ AXFOLD_LAUNCHER GpuStatus enqueue_segments(const SegmentLaunch& launch, const Cu
                                            GpuStream stream) {
   SegmentArguments<Cuts, AnyOperation> arguments{launch.in(scratch), cuts, operation};
   const auto start = [&](int64 blocks) {
-    return gpu::start_kernel(segments_kernel<Shape, decltype(arguments)>, blocks, kMostThreads, 0,
-                             arguments, stream);
+    return gpu::start_kernel(segments_kernel<Shape, decltype(arguments)>, blocks, kMaxBlockThreads,
+                             0, arguments, stream);
   };
   if (launch.first_blocks == 0) return kSuccess;
   if (launch.second_blocks == 0) return start(launch.first_blocks);

@@ -58,11 +58,11 @@ struct WithEmptySegments : Reducer {
   }
 };
 
-template <class AnySource, class Adapted>
+template <class Inputs, class Adapted>
 class SegmentFoldLauncher;
 
 template <class Function, class Indices, class... Accesses, class Adapted>
-class SegmentFoldLauncher<Source<Function, Indices, Accesses...>, Adapted> {
+class SegmentFoldLauncher<MappedInputs<Function, Indices, Accesses...>, Adapted> {
   using Reducer = WithEmptySegments<Fusing<Function, Indices, Adapted>>;
   using Elements = FusedLoader<Indices, ElementReader<Accesses>...>;
   template <int kGroup>
@@ -78,15 +78,15 @@ class SegmentFoldLauncher<Source<Function, Indices, Accesses...>, Adapted> {
   [[nodiscard]] std::size_t workspace_bytes() const { return launch_.workspace_bytes(); }
 
   template <class Sink>
-  GpuStatus run(const Source<Function, Indices, Accesses...>& source, const Adapted& adapted,
+  GpuStatus run(const MappedInputs<Function, Indices, Accesses...>& mapped, const Adapted& adapted,
                 const Sink& sink, void* workspace, GpuStream stream) const {
     const View& offsets = *plan_.offsets;
     const ClampedOffsets<int64> cuts{{static_cast<const char*>(offsets.data()),
                                       offsets.byte_strides()[0], plan_.segments, plan_.length,
                                       offsets.dtype() == DType::int64}};
     const Operation<FromSegmentStart<Elements>, Reducer, SinkStorer<Sink>> operation{
-        {Elements::of(plan_, source, false)},
-        {{source.function, adapted}},
+        {Elements::of(plan_, mapped, false)},
+        {{mapped.function, adapted}},
         {sink, repeated(plan_.result, {plan_.segments, plan_.segment_stride})}};
     char* const scratch = aligned_scratch(workspace);
     return is_wide_ ? enqueue_segments<Shape<kWarpSize>>(launch_, cuts, operation, scratch, stream)
@@ -100,19 +100,19 @@ class SegmentFoldLauncher<Source<Function, Indices, Accesses...>, Adapted> {
 };
 
 // The plan has offsets, at least one segment and at least one output.
-template <class AnySource, class Adapted>
-std::size_t segment_fold_workspace_bytes(const FoldPlan& plan, const AnySource& /*source*/,
+template <class Inputs, class Adapted>
+std::size_t segment_fold_workspace_bytes(const FoldPlan& plan, const Inputs& /*mapped*/,
                                          const Adapted& /*reducer*/) {
-  return SegmentFoldLauncher<AnySource, Adapted>(plan).workspace_bytes();
+  return SegmentFoldLauncher<Inputs, Adapted>(plan).workspace_bytes();
 }
 
 // The plan is also bound to the sink.
-template <class AnySource, class Adapted, class Sink>
-void launch_segment_fold(const FoldPlan& plan, const AnySource& source, const Adapted& reducer,
+template <class Inputs, class Adapted, class Sink>
+void launch_segment_fold(const FoldPlan& plan, const Inputs& mapped, const Adapted& reducer,
                          const Sink& sink) {
-  const SegmentFoldLauncher<AnySource, Adapted> launcher(plan);
+  const SegmentFoldLauncher<Inputs, Adapted> launcher(plan);
   with_workspace(plan, launcher.workspace_bytes(), [&](void* workspace, GpuStream stream) {
-    return launcher.run(source, reducer, sink, workspace, stream);
+    return launcher.run(mapped, reducer, sink, workspace, stream);
   });
 }
 

@@ -100,17 +100,17 @@ struct SequenceTiler {
 
   [[nodiscard]] AXFOLD_INLINE Launch launch(int64 length, const Tuning& tuning = {}) const {
     if (length < kVector) return launch_for_few(1, length);
-    const Demand demand = demand_for_compiled(1, length, sizeof(T), kSlotBytes<Reducer>);
-    return Chooser(demand, hardware, tuning).choose_for(Shape::shape());
+    const ProblemTraits traits = traits_for_compiled(1, length, sizeof(T), kSlotBytes<Reducer>);
+    return Chooser(traits, hardware, tuning).choose_for(Shape::shape());
   }
 
-  // Callers keep storage for shorter sequences, whose smaller chunks can be greater in number. It
+  // Callers keep storage for shorter sequences, whose smaller splits can be greater in number. It
   // is never 0 bytes, for which an allocator may give the null pointer that means a query.
   [[nodiscard]] AXFOLD_INLINE std::size_t storage_bytes(const Launch& chosen) const {
-    constexpr Tuning kSmallChunks{.rows = {.nodes = 1}};
-    constexpr int64 kChunk = kSmallChunks.threads / kWarpSize * Shape::kNode;
-    const int64 busiest = 2 * kChunk * kSmallChunks.fill_blocks * hardware.multiprocessors;
-    const Launch shorter = launch(lesser(chosen.tiling.length, busiest), kSmallChunks);
+    constexpr Tuning kSmallSplits{.rows = {.nodes = 1}};
+    constexpr int64 kSplit = kSmallSplits.threads / kWarpSize * Shape::kNode;
+    const int64 busiest = 2 * kSplit * kSmallSplits.fill_blocks * hardware.multiprocessors;
+    const Launch shorter = launch(lesser(chosen.tiling.length, busiest), kSmallSplits);
     return greater<std::size_t>(greater(workspace_bytes(chosen), workspace_bytes(shorter)), 1);
   }
 };

@@ -178,14 +178,14 @@ struct FusedLoader<std::index_sequence<kIndex...>, Readers...> {
 
   Bundle<Indices, Readers...> readers;
 
-  template <class AnySource>
-  static bool suits(const FoldPlan& plan, const AnySource& source, bool columns) {
-    return (Readers::suits(access_at<kIndex>(source), plan.inputs[kIndex], columns) && ...);
+  template <class Inputs>
+  static bool suits(const FoldPlan& plan, const Inputs& mapped, bool columns) {
+    return (Readers::suits(access_at<kIndex>(mapped), plan.inputs[kIndex], columns) && ...);
   }
 
-  template <class AnySource>
-  static FusedLoader of(const FoldPlan& plan, const AnySource& source, bool columns) {
-    return {{{Readers(access_at<kIndex>(source), plan.inputs[kIndex], columns)}...}};
+  template <class Inputs>
+  static FusedLoader of(const FoldPlan& plan, const Inputs& mapped, bool columns) {
+    return {{{Readers(access_at<kIndex>(mapped), plan.inputs[kIndex], columns)}...}};
   }
 
   [[nodiscard]] AXFOLD_DEVICE Cursor sequence(int64 output) const {

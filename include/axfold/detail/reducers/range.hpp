@@ -35,7 +35,7 @@ concept ShowsRange = requires(const typename Reducer::State& state) { Reducer::i
 // under a rounding error.
 template <class V>
 AXFOLD_INLINE auto outweighs_underflow(const V& magnitude) {
-  return magnitude >= V(FloatFormat<LaneOf<V>>::kLeastNormal * 0x1p36) && magnitude < infinity<V>();
+  return magnitude >= V(FloatFormat<LaneOf<V>>::kMinNormal * 0x1p36) && magnitude < infinity<V>();
 }
 
 // For a sum of squared_magnitude.

@@ -96,7 +96,7 @@ struct Variance {
     const Real quotient = m2 / divisor;
     if constexpr (kSame<Real, Result>) {
       const auto is_lost =
-          quotient <= Real(FloatFormat<LaneOf<Real>>::kLeastNormal) || quotient == infinity<Real>();
+          quotient <= Real(FloatFormat<LaneOf<Real>>::kMinNormal) || quotient == infinity<Real>();
       if (!all_lanes(!is_lost || is_zero(m2))) {
         return bounded(sqrt(Unbounded<Real>(m2) / Unbounded<Real>(divisor)));
       }

@@ -11,19 +11,19 @@ namespace axfold::detail::gpu {
 
 // The block size of a kernel whose threads each have a state in shared memory.
 AXFOLD_INLINE int threads_for(int64 state_bytes) {
-  int count = kMostThreads;
+  int count = kMaxBlockThreads;
   while (count * state_bytes > kSharedBytes) count /= 2;
   return count;
 }
 
 // The small kernel's argument. Positions count from the chunk's first.
 struct ChunkCut {
-  static constexpr int kMostSubtrees = 80;  // of a chunk of up to 2^40 positions
-  static constexpr int64 kMostPositions = int64{1} << kMostSubtrees / 2;
+  static constexpr int kMaxSubtrees = 80;  // of a chunk of up to 2^40 positions
+  static constexpr int64 kMaxPositions = int64{1} << kMaxSubtrees / 2;
 
   struct Target {
     int64 first;
-    char* shelf;
+    char* buffer;
   };
 
   // `state_bytes` and `element_bytes` are of all statistics and inputs together.
@@ -33,7 +33,7 @@ struct ChunkCut {
     const int64 length = subtrees[count - 1].first + subtrees[count - 1].length;
     int64 shortest = length;
     for (int i = 0; i < count; ++i) {
-      targets[i] = {subtrees[i].first, subtrees[i].shelf};
+      targets[i] = {subtrees[i].first, subtrees[i].buffer};
       shortest = lesser(shortest, subtrees[i].length);
     }
     targets[count].first = length;
@@ -41,10 +41,10 @@ struct ChunkCut {
     // The small kernel then reads about as many bytes of states as of elements.
     const int64 area = length * ceil_div(state_bytes, element_bytes);
     while (block_length() < greater(shortest, area >> block_bits)) ++block_bits;
-    int64 most_leaves = 1;
+    int64 max_leaves = 1;
     for (int i = count - 1; i >= 0; --i) {
       const int64 whole_blocks = subtrees[i].length >> block_bits;
-      most_leaves = greater(most_leaves, whole_blocks > 0 ? whole_blocks : subtrees[i].length);
+      max_leaves = greater(max_leaves, whole_blocks > 0 ? whole_blocks : subtrees[i].length);
       if (whole_blocks > 0) first_in_blocks = subtrees[i].first;
       blocks += whole_blocks;
     }
@@ -53,7 +53,7 @@ struct ChunkCut {
     // take neighbouring outputs only as far as they then have few leaves, or blocks are plenty.
     constexpr int64 kFewLeaves = 16;
     constexpr int64 kEnoughGroups = 128;
-    const int64 widest = greater(kFewLeaves * threads / most_leaves, outputs / kEnoughGroups);
+    const int64 widest = greater(kFewLeaves * threads / max_leaves, outputs / kEnoughGroups);
     while (1 << width_bits < outputs && 2 << width_bits <= lesser<int64>(widest, threads)) {
       ++width_bits;
     }
@@ -67,15 +67,15 @@ struct ChunkCut {
   int64 groups = 0;
   int64 first_in_blocks = 0;
   int64 blocks = 0;
-  char* block_shelf = nullptr;  // has blocks * outputs states
+  char* block_buffer = nullptr;  // has blocks * outputs states
   int subtree_count;
   int threads;
   int width_bits = 0;
   int block_bits = 5;
-  Target targets[kMostSubtrees + 1] = {};
+  Target targets[kMaxSubtrees + 1] = {};
 };
 
-// The argument of the kernel that joins a chain, and then shelves its states or finishes them.
+// The argument of the kernel that joins a chain, and then stores its states or finishes them.
 struct ChainJob {
   AXFOLD_INLINE ChainJob(const Chain& links, int64 chain_outputs, int64 state_bytes)
       : chain(links), outputs(chain_outputs), threads(threads_for(state_bytes)) {

@@ -60,7 +60,7 @@ AXFOLD_DEVICE void fold_subtrees(const ChunkCut& cut, const Loader& loader, cons
     const auto element = [&](int64 position) { return reducer.lift(loader.one(cursor, position)); };
     state = gpu::fold_leaves(reducer, element, first + int64{part} * leaves, leaves, 1);
   } else if (is_at_work) {
-    const Shelf<Stored> blocks{cut.block_shelf, cut.blocks * cut.outputs};
+    const StateBuffer<Stored> blocks{cut.block_buffer, cut.blocks * cut.outputs};
     const auto block = [&](int64 i) { return blocks.template get<State>(i * cut.outputs + place); };
     const int64 first_block = (first - cut.first_in_blocks) >> span_bits;
     state = gpu::fold_leaves(reducer, block, first_block + int64{part} * leaves, leaves,
@@ -80,7 +80,7 @@ AXFOLD_DEVICE void fold_subtrees(const ChunkCut& cut, const Loader& loader, cons
     }
   }
   if (is_at_work && part == 0)
-    Shelf<Stored>{cut.targets[subtree].shelf, cut.outputs}.put(place, state);
+    StateBuffer<Stored>{cut.targets[subtree].buffer, cut.outputs}.put(place, state);
 }
 
 // Calls use(output, state) with each output's joined state. A block's threads lie [link][output]:
@@ -104,8 +104,9 @@ AXFOLD_DEVICE void fold_chain(const ChainJob& job, const Reducer& reducer, const
   for (int first = 0; first < links; first += rows) {
     if (first > 0) sync_block();
     if (first + row < links && output < job.outputs) {
-      const Shelf<Stored> shelf{const_cast<char*>(chain.links[first + row].shelf), job.outputs};
-      *loaded = shelf.template get<State>(output);
+      const StateBuffer<Stored> buffer{const_cast<char*>(chain.links[first + row].buffer),
+                                       job.outputs};
+      *loaded = buffer.template get<State>(output);
     }
     sync_block();
     if (!is_joining) continue;
@@ -142,7 +143,7 @@ AXFOLD_DEVICE void join_or_finish(const ChainJob& job, const Reducer& reducer,
                                   const Storer& storer) {
   gpu::fold_chain<Stored>(job, reducer, [&](int64 output, const typename Reducer::State& state) {
     if (job.chain.count == 0) return storer.put(output, reducer.empty());
-    if (job.to != nullptr) return Shelf<Stored>{job.to, job.outputs}.put(output, state);
+    if (job.to != nullptr) return StateBuffer<Stored>{job.to, job.outputs}.put(output, state);
     storer.put(output, reducer.finish(gpu::shift_each(reducer, state, job.origin),
                                       job.chain.links[0].length));
   });

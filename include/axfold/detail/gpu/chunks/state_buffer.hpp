@@ -16,7 +16,7 @@ inline constexpr bool kIsPair<Pair<First, Second>> = true;
 
 // Stored is a state, or nested Pairs of those that each have an array.
 template <class Stored>
-struct Shelf {
+struct StateBuffer {
   char* data;
   int64 outputs;
 
@@ -44,27 +44,27 @@ struct Shelf {
     if constexpr (kIsPair<Stored>) {
       return second().end();
     } else {
-      return data + shelved_bytes(outputs, sizeof(Stored));
+      return data + state_array_bytes(outputs, sizeof(Stored));
     }
   }
 
  private:
   [[nodiscard]] AXFOLD_DEVICE auto first() const {
-    return Shelf<decltype(Stored::first)>{data, outputs};
+    return StateBuffer<decltype(Stored::first)>{data, outputs};
   }
   [[nodiscard]] AXFOLD_DEVICE auto second() const {
-    return Shelf<decltype(Stored::second)>{first().end(), outputs};
+    return StateBuffer<decltype(Stored::second)>{first().end(), outputs};
   }
 };
 
 template <class Stored, int kRank>
-struct ShelfStorer {
-  Shelf<Stored> shelf;
+struct StateBufferStorer {
+  StateBuffer<Stored> buffer;
   IndexMap<kRank> order;  // counts states
 
   template <class State>
   AXFOLD_DEVICE void put(int64 output, const State& state) const {
-    shelf.put(order.offset(output), state);
+    buffer.put(order.offset(output), state);
   }
 };
 

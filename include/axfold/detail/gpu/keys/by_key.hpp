@@ -27,25 +27,25 @@ struct KeyTiling {
   int64 length;
   // Starts at zero.
   uint64* started_blocks;
-  RunLedger ledger;
+  RunPrefixCounts prefix_counts;
   OpenRuns open;
 };
 
 // A block's shared memory.
 template <int kRows, class State>
 struct KeyTile {
-  static constexpr int kSize = kMostThreads * kRows;
+  static constexpr int kSize = kMaxBlockThreads * kRows;
   // A larger element is a good load for one thread, and a tile of them might not fit.
   static constexpr bool kIsStaged = sizeof(State) <= 64;
 
   // Without gaps, threads that are a window apart would meet in two banks.
   AXFOLD_INLINE static constexpr int place_of(int position) { return position + (position >> 5); }
 
-  RunCount earlier[RunLedger::kLevels];
-  int warp_sums[kMostThreads / 32];
+  RunCount earlier[RunPrefixCounts::kLevels];
+  int warp_sums[kMaxBlockThreads / 32];
   int number;
   TileRuns<kSize> runs;
-  State pieces[kPyramidPieces<kSize>];
+  State pieces[kTilePieces<kSize>];
   State leaves[kIsStaged ? kSize + kSize / 32 : 1];
 };
 
@@ -79,7 +79,7 @@ AXFOLD_DEVICE void reduce_tile_by_key(const KeyTiling& tiling, const Keys& keys,
 
   const auto marks = Rows::mark(keys, tile_start, tiling.length);
   const auto [before_row, count] = sum_over_block<kWarpSize>(count_bits(marks), shared.warp_sums);
-  tiling.ledger.enter(tile, count);
+  tiling.prefix_counts.enter(tile, count);
   if (count == 0 && !is_last_tile) return;
   gpu::list_runs<kWarpSize, kRows>(marks, before_row, shared.runs);
   sync_block();
@@ -94,7 +94,7 @@ AXFOLD_DEVICE void reduce_tile_by_key(const KeyTiling& tiling, const Keys& keys,
                           first_start < Rows::start() + kRows * kWarpSize;
   Vector<State, kRows> values;
   if (has_values) values = Rows::load_rows(lifted, tile_start, first_start, last_start, State{});
-  tiling.ledger.count_before(tile, shared.earlier);
+  tiling.prefix_counts.count_before(tile, shared.earlier);
   if (has_values) {
     auto* const own = shared.leaves + Tile::place_of(Rows::start() + Rows::lane());
     AXFOLD_UNROLL
@@ -110,23 +110,24 @@ AXFOLD_DEVICE void reduce_tile_by_key(const KeyTiling& tiling, const Keys& keys,
       return lifted(tile_start + first + i);
     }
   };
-  const RunPyramid<Tile::kSize, Reducer, decltype(leaf)> pyramid{reducer, leaf, shared.pieces};
-  if (count > 1) pyramid.build(shared.runs, count);
+  const TileRunFolder<Tile::kSize, Reducer, decltype(leaf)> tile_folder{reducer, leaf,
+                                                                        shared.pieces};
+  if (count > 1) tile_folder.build(shared.runs, count);
 
   RunCount earlier{};
   for (const RunCount& part : shared.earlier) earlier += part;
   AXFOLD_KEEP_LOOP
-  for (int run = thread_index(); run < count; run += kMostThreads) {
+  for (int run = thread_index(); run < count; run += kMaxBlockThreads) {
     const int start = starts[run];
     const auto key = keys.at(tile_start + start);
     if (run < count - 1) {
       const int length = starts[run + 1] - start;
-      sink.result(earlier.runs + run, reducer.finish(pyramid.fold_run(start, length), length));
+      sink.result(earlier.runs + run, reducer.finish(tile_folder.fold_run(start, length), length));
     }
     sink.key(earlier.runs + run, key);
   }
 
-  if (thread_index() != kMostThreads - 1) return;
+  if (thread_index() != kMaxBlockThreads - 1) return;
   OpenRun* const open = tiling.open.list + earlier.tiles;
   if (count > 0) {
     if (earlier.tiles > 0) open[-1].end = tile_start + first_start;

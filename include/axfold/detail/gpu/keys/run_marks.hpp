@@ -41,7 +41,8 @@ struct Stretch {
   template <class Keys>
   AXFOLD_DEVICE static RowMarks<kWarpSize> mark(const Keys& keys, int64 tile_start, int64 length) {
     using Marks = RowMarks<kWarpSize>;
-    const auto size = static_cast<int>(lesser<int64>(length - tile_start, kMostThreads * kRows));
+    const auto size =
+        static_cast<int>(lesser<int64>(length - tile_start, kMaxBlockThreads * kRows));
     if (start() >= size) return 0;
     auto above = keys.at(greater<int64>(tile_start + start() - 1, 0));
     const auto held = load_rows([&](int64 i) { return keys.at(i); }, tile_start, 0, size, above);
@@ -86,7 +87,7 @@ AXFOLD_DEVICE BlockSum<T> sum_over_block(T own, T* warp_sums) {
   sync_block();
   BlockSum<T> sum{through - own, 0};
   AXFOLD_UNROLL
-  for (int other = 0; other < kMostThreads / kWarpSize; ++other) {
+  for (int other = 0; other < kMaxBlockThreads / kWarpSize; ++other) {
     if (other < warp) sum.before_thread += warp_sums[other];
     sum.all += warp_sums[other];
   }

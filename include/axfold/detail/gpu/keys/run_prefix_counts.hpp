@@ -20,7 +20,7 @@ struct RunCount {
   }
 };
 
-class RunLedger {
+class RunPrefixCounts {
  public:
   static constexpr int kLevels = 4;
 
@@ -29,7 +29,7 @@ class RunLedger {
     return tiles + (kLevels - 1) * (tiles / kFamily + 1);
   }
 
-  AXFOLD_INLINE RunLedger(uint64* words, int64 tiles)
+  AXFOLD_INLINE RunPrefixCounts(uint64* words, int64 tiles)
       : words_(words), tiles_(tiles), pitch_(tiles / kFamily + 1) {}
 
   // The whole block calls these two. A tile has at most 2^16 runs.

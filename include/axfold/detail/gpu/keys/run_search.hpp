@@ -12,12 +12,12 @@ AXFOLD_INLINE constexpr int keys_for_each_thread(int key_bytes) {
   return greater(lesser(128 / key_bytes, 32), 1);
 }
 
-// A block takes a tile of keys, and a band is kMostThreads tiles.
+// A block takes a tile of keys, and a band is kMaxBlockThreads tiles.
 class RunSearch {
  public:
   AXFOLD_INLINE RunSearch(int64 keys, int key_bytes)
       : length(keys),
-        tile_keys(int64{kMostThreads} * keys_for_each_thread(key_bytes)),
+        tile_keys(int64{kMaxBlockThreads} * keys_for_each_thread(key_bytes)),
         tiles(greater<int64>(ceil_div(keys, tile_keys), 1)) {}
 
   // Of scratch memory, which is aligned to 8 bytes. The first zero_bytes() must be zero.
@@ -43,7 +43,7 @@ class RunSearch {
     return marks<uint32>() + tiles * tile_keys / 32;
   }
 
-  static constexpr int kSumBytes = 2 * 8 * kMostThreads / 32;
+  static constexpr int kSumBytes = 2 * 8 * kMaxBlockThreads / 32;
 
   int64 length;
   int64 tile_keys;
@@ -52,7 +52,9 @@ class RunSearch {
   bool is_second_launch = false;
 
  private:
-  [[nodiscard]] AXFOLD_INLINE int64 bands() const { return ceil_div<int64>(tiles, kMostThreads); }
+  [[nodiscard]] AXFOLD_INLINE int64 bands() const {
+    return ceil_div<int64>(tiles, kMaxBlockThreads);
+  }
 };
 
 }  // namespace axfold::detail::gpu

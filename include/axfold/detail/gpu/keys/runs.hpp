@@ -12,7 +12,7 @@ template <int kWarpSize, class Keys>
 AXFOLD_DEVICE void mark_run_starts(const RunSearch& search, const Keys& keys) {
   constexpr int kEach = keys_for_each_thread(sizeof(typename Keys::Key));
   using Rows = Stretch<kWarpSize, kEach>;
-  const int64 tile_start = int64{block_index()} * kMostThreads * kEach;
+  const int64 tile_start = int64{block_index()} * kMaxBlockThreads * kEach;
   const auto marks = Rows::mark(keys, tile_start, search.length);
   if (Rows::lane() < kEach) {
     search.marks<RowMarks<kWarpSize>>()[(tile_start + Rows::row_start()) / kWarpSize] = marks;
@@ -22,7 +22,7 @@ AXFOLD_DEVICE void mark_run_starts(const RunSearch& search, const Keys& keys) {
   if (thread_index() != 0) return;
   search.tile_counts()[block_index()] = static_cast<uint32>(count);
   if (count == 0) return;
-  add_at_once(search.band_counts() + block_index() / kMostThreads, static_cast<uint64>(count));
+  add_at_once(search.band_counts() + block_index() / kMaxBlockThreads, static_cast<uint64>(count));
   add_at_once(search.total(), static_cast<uint64>(count));
 }
 
@@ -30,7 +30,7 @@ template <int kWarpSize, class Keys, class Sink>
 AXFOLD_DEVICE void write_run_starts(const RunSearch& search, const Keys& keys, const Sink& sink) {
   using Key = typename Keys::Key;
   constexpr int kEach = keys_for_each_thread(sizeof(Key));
-  constexpr int kTile = kMostThreads * kEach;
+  constexpr int kTile = kMaxBlockThreads * kEach;
   const int tile = block_index();
   const int64 tile_start = int64{tile} * kTile;
   if (tile == 0 && thread_index() == 0)
@@ -40,10 +40,10 @@ AXFOLD_DEVICE void write_run_starts(const RunSearch& search, const Keys& keys, c
 
   const uint32 marks =
       thread_index() < kTile / 32 ? search.marks<uint32>()[tile_start / 32 + thread_index()] : 0;
-  const int band = tile / kMostThreads;
-  const int neighbour = band * kMostThreads + thread_index();
+  const int band = tile / kMaxBlockThreads;
+  const int neighbour = band * kMaxBlockThreads + thread_index();
   uint64 earlier = neighbour < tile ? search.tile_counts()[neighbour] : 0;
-  for (int other = thread_index(); other < band; other += kMostThreads) {
+  for (int other = thread_index(); other < band; other += kMaxBlockThreads) {
     earlier += search.band_counts()[other];
   }
 
@@ -56,16 +56,16 @@ AXFOLD_DEVICE void write_run_starts(const RunSearch& search, const Keys& keys, c
 
   constexpr int kLoads = lesser(kEach, 8);
   AXFOLD_KEEP_LOOP
-  for (int next = thread_index(); next < count; next += kLoads * kMostThreads) {
+  for (int next = thread_index(); next < count; next += kLoads * kMaxBlockThreads) {
     Vector<Key, kLoads> firsts{};
     AXFOLD_UNROLL
     for (int i = 0; i < kLoads; ++i) {
-      const int run = next + i * kMostThreads;
+      const int run = next + i * kMaxBlockThreads;
       if (run < count) firsts[i] = keys.at(tile_start + starts[run]);
     }
     AXFOLD_UNROLL
     for (int i = 0; i < kLoads; ++i) {
-      const int run = next + i * kMostThreads;
+      const int run = next + i * kMaxBlockThreads;
       if (run < count) sink.start(first_run + run, tile_start + starts[run], firsts[i]);
     }
   }

@@ -21,9 +21,9 @@ struct TileRuns {
 };
 
 // leaf(first, i) is the state of the element at first + i, where i is a constant below a window.
-// `pieces` is shared memory for kPyramidPieces states.
+// `pieces` is shared memory for kTilePieces states.
 template <int kTile, class Reducer, class Leaf>
-struct RunPyramid {
+struct TileRunFolder {
   using State = typename Reducer::State;
   static constexpr int kBits = TileRuns<kTile>::kWindowBits;
   static constexpr int kFan = 1 << kBits;
@@ -38,7 +38,7 @@ struct RunPyramid {
     constexpr int kSpan = span_of(kLevel);
     if constexpr (kSpan < kTile) {
       AXFOLD_KEEP_LOOP
-      for (int window = thread_index(); window < kTile / kSpan; window += kMostThreads) {
+      for (int window = thread_index(); window < kTile / kSpan; window += kMaxBlockThreads) {
         const int next = runs.starts_before_window[window * (kSpan / kFan)];
         if (next == 0 || next == count) continue;
         const int first = window * kSpan + runs.starts[next - 1] % kSpan;
@@ -92,6 +92,6 @@ struct RunPyramid {
 };
 
 template <int kTile>
-inline constexpr int kPyramidPieces = kTile / (TileRuns<kTile>::kWindow - 1);
+inline constexpr int kTilePieces = kTile / (TileRuns<kTile>::kWindow - 1);
 
 }  // namespace axfold::detail::gpu

@@ -17,11 +17,11 @@ struct Segment {
 // Cuts has count(), and at(segment), which gives a Segment<Index>. A loader whose elements know
 // their positions has segment(sequence, begin) in place of sequence. A reducer needs empty() only
 // if segments can be empty.
-template <KernelShape kShapeOf, class IndexType, class Cuts, class Loader, class ReducerType,
+template <KernelShape kShapeOf, class IndexType, class Cuts, class Loader, class AnyReducer,
           class Storer>
 struct SegmentJob {
   using Index = IndexType;
-  using Reducer = ReducerType;
+  using Reducer = AnyReducer;
   using State = typename Reducer::State;
   using Element = typename Loader::Element;
   static constexpr KernelShape kShape = kShapeOf;

@@ -212,7 +212,7 @@ template <KernelShape kShape, class Index, class Cuts, class Loader, class Reduc
 AXFOLD_DEVICE void reduce_segments(const SegmentTiling& tiling, const Cuts& cuts,
                                    const Loader& loader, const Reducer& reducer,
                                    const Storer& storer) {
-  constexpr int kWarps = kMostThreads / kShape.warp_size;
+  constexpr int kWarps = kMaxBlockThreads / kShape.warp_size;
   const SegmentJob<kShape, Index, Cuts, Loader, Reducer, Storer> job{tiling, cuts, loader, reducer,
                                                                      storer};
   const int64 warp = int64{block_index()} * kWarps + thread_index() / kShape.warp_size;

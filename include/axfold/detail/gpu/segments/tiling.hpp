@@ -93,7 +93,7 @@ class SegmentLaunch {
       : resident_blocks(resident_blocks_for(slot_bytes)) {
     const int group = shape.warp_size / shape.team;
     const int64 groups = ceil_div<int64>(sequences, group);
-    const int block_warps = kMostThreads / shape.warp_size;
+    const int block_warps = kMaxBlockThreads / shape.warp_size;
     const int64 resident = int64{hardware.multiprocessors} * resident_blocks;
     const auto in_all_groups = [&](int64 each, int64 most) {
       return each > most / groups ? most : each * groups;
@@ -103,12 +103,12 @@ class SegmentLaunch {
     tiling.sequences = sequences;
     tiling.groups = Divisor(groups);
     const int64 long_segments = lesser(segments, positions / (longest_unlisted(shape) + 1));
-    tiling.capacity = in_all_groups(long_segments, kMostListed);
+    tiling.capacity = in_all_groups(long_segments, kMaxListed);
     if (tiling.capacity == 0) return;
     state_bytes_ = 2 * int64{group} * greater(slot_bytes, safe_slot_bytes);
-    const int64 most_tiles =
-        lesser(kWaves * resident * block_warps, kMostStateBytes / state_bytes_);
-    const int64 tiles = in_all_groups(ceil_div(positions, 2 * int64{node_of(shape)}), most_tiles);
+    const int64 max_tiles =
+        lesser(kWaves * resident * block_warps, kMaxPieceStateBytes / state_bytes_);
+    const int64 tiles = in_all_groups(ceil_div(positions, 2 * int64{node_of(shape)}), max_tiles);
     second_blocks = ceil_div<int64>(greater<int64>(tiles, 1), block_warps);
     tiling.tiles = second_blocks * block_warps;
   }
@@ -150,8 +150,8 @@ class SegmentLaunch {
 
  private:
   static constexpr int64 kTallyBytes = sizeof(Tally);
-  static constexpr int64 kMostListed = 1 << 20;
-  static constexpr int64 kMostStateBytes = 16 << 20;
+  static constexpr int64 kMaxListed = 1 << 20;
+  static constexpr int64 kMaxPieceStateBytes = 16 << 20;
   // Tiles for each warp that the GPU holds at once.
   static constexpr int64 kWaves = 8;
 
