@@ -84,8 +84,8 @@ TEST_P(Schedules, WorkersAndSegmentsShareNoCacheLine) {
   for (const Job& job : large_jobs()) {
     const Problem problem = problem_of(job);
     const Schedule schedule(problem, target(), kThreads);
-    for (const int64 offset :
-         {schedule.worker_bytes, schedule.partials, schedule.segment_bytes, schedule.witnesses}) {
+    for (const int64 offset : {schedule.scratch.worker_bytes, schedule.scratch.partials,
+                               schedule.segment_bytes, schedule.scratch.witnesses}) {
       EXPECT_EQ(offset % kCacheLine, 0) << text(job.sizes) << schedule.describe();
     }
   }
@@ -107,8 +107,8 @@ TEST_P(Schedules, ScratchIsASmallPartOfInputsOfAnySize) {
       const Problem problem = problem_of(job);
       const Schedule schedule(problem, target(), kThreads);
       const int64 input_bytes = problem.outputs * problem.length * schedule.element_bytes;
-      EXPECT_LE(schedule.worker_bytes, 1 << 19) << text(job.sizes) << schedule.describe();
-      EXPECT_LE(schedule.scratch_bytes - kThreads * schedule.worker_bytes, input_bytes / 20)
+      EXPECT_LE(schedule.scratch.worker_bytes, 1 << 19) << text(job.sizes) << schedule.describe();
+      EXPECT_LE(schedule.scratch.bytes - kThreads * schedule.scratch.worker_bytes, input_bytes / 20)
           << text(job.sizes) << schedule.describe();
     }
   }

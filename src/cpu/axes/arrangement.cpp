@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "cpu/axes/schedule.hpp"
-#include "cpu/kernels/bits.hpp"
+#include "cpu/kernels/subtree_stack.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
@@ -56,16 +56,17 @@ void Schedule::arrange_rows() {
   if (problem.outputs <= ceil_div<int64>(vector_lanes, 2)) {
     if (!interleaved || !short_runs) return go_along(1);
     if (reading == Reading::fused) return go_along(problem.outputs);
-  } else if (problem.length >= kLongRow && (stops_early || (!fills_vectors && !interleaved))) {
+  } else if (problem.length >= kLongRow &&
+             (kernels.stops_early || (!fills_vectors && !interleaved))) {
     return go_along(1);
   }
 
   // Strips that keep to one run of the kept axes are regular, which is worth some idle lanes.
-  band = fills_vectors ? neighbours : problem.outputs;
+  strips.band = fills_vectors ? neighbours : problem.outputs;
   strip_unit = vector_lanes;
-  if (!gathers && !(differences && should_spread())) {
-    const int64 positions = bit_ceil(std::min(problem.length, tile_elements));
-    set_strip_width(tile_elements / std::max<int64>(positions, kColumnBatch));
+  if (!gathers && !(kernels.differences && should_spread())) {
+    const int64 positions = bit_ceil(std::min(problem.length, tiles.max_elements));
+    set_strip_width(tiles.max_elements / std::max<int64>(positions, kColumnBatch));
   } else if (reading == Reading::condensed && !has_gaps) {
     set_strip_width(std::min(8 * kStreamBytes / run_bytes, 2 * kMaxShortSequences));
   } else if (has_gaps) {
@@ -75,9 +76,9 @@ void Schedule::arrange_rows() {
     // that no lane reads past the input.
     arrangement = Arrangement::spread;
     spread = ((problem.outputs - 1) / vector_lanes - 1) | 1;
-    band = spread * vector_lanes;
-    const DType word = folds[0].scalar.result_bytes == 4 ? DType::int32 : DType::int64;
-    result_copiers = target.copiers(word, word);
+    strips.band = spread * vector_lanes;
+    const DType word = kernels.folds[0].scalar.result_bytes == 4 ? DType::int32 : DType::int64;
+    result_copiers = tiles.target.copiers(word, word);
     set_strip_width(vector_lanes * std::clamp<int64>(kStreamBytes / run_bytes, 2, kMaxSpreadRows));
   } else {
     set_strip_width(std::min(kStripBytes / run_bytes, kMaxShortSequences));
@@ -90,8 +91,8 @@ bool Schedule::should_spread() const {
   const int64 row_bytes = std::min(problem.length, kStreamBytes) * element_bytes;
   const bool nearly_dense =
       leader.kept.rank() == 1 && stride >= row_bytes && stride <= row_bytes + 4 * kCacheLine;
-  return nearly_dense && !problem.gives_states && lane_state_bytes <= element_bytes &&
-         folds[0].scalar.result_bytes <= 8 && row_bytes >= kShortestSpreadBytes &&
+  return nearly_dense && !problem.gives_states && kernels.lane_state_bytes <= element_bytes &&
+         kernels.folds[0].scalar.result_bytes <= 8 && row_bytes >= kShortestSpreadBytes &&
          row_bytes < kStreamBytes &&
          problem.outputs * stride > threads * vector_lanes * 2 * kStreamBytes;
 }
@@ -105,11 +106,12 @@ void Schedule::arrange_columns() {
   const bool narrow = 2 * neighbours <= vector_lanes;
   // A copy to fill the vectors costs more than idle lanes do, unless it moves single words.
   const bool packs =
-      gathers && narrow && 4 * neighbours * element_bytes <= vector_lanes * lane_bytes;
+      gathers && narrow && 4 * neighbours * element_bytes <= vector_lanes * kernels.lane_bytes;
   if (problem.length >= kLongRow) {
-    if (join && problem.outputs < kMinJoinedColumns) return go_along(1);
+    if (kernels.join && problem.outputs < kMinJoinedColumns) return go_along(1);
     const bool few = 2 * problem.outputs <= neighbours * vector_lanes;
-    if (packs && !stops_early && !has_gaps && (few || problem.length >= vector_lanes * kLongRow)) {
+    if (packs && !kernels.stops_early && !has_gaps &&
+        (few || problem.length >= vector_lanes * kLongRow)) {
       short_runs = true;
       return go_along(neighbours);
     }
@@ -117,24 +119,26 @@ void Schedule::arrange_columns() {
 
   const int64 table = neighbours * std::min(problem.length, kStripBytes);
   const int64 tables = std::min(kStripBytes / element_bytes / table, kMaxTableColumns / neighbours);
-  const int64 tables_in_tile = std::min(tables, tile_elements / table);
+  const int64 tables_in_tile = std::min(tables, tiles.max_elements / table);
   const bool several = leader.kept.rank() > 1 && stride == element_bytes && vector_lanes > 1;
-  const bool in_place = several && gathers && !packs && folds[0].vector.takes_tables && !has_gaps &&
-                        !stops_early && leader.kept[leader.kept.rank() - 2].stride > 0;
-  const bool can_gather = gathers || (reading == Reading::staged && !values && value_parts == 1);
+  const bool in_place = several && gathers && !packs && kernels.folds[0].vector.takes_tables &&
+                        !has_gaps && !kernels.stops_early &&
+                        leader.kept[leader.kept.rank() - 2].stride > 0;
+  const bool can_gather =
+      gathers || (reading == Reading::staged && !kernels.values && tiles.parts == 1);
   if (in_place && tables > 1) {
     arrangement = Arrangement::tables;
-    band = neighbours * leader.kept[leader.kept.rank() - 2].size;
+    strips.band = neighbours * leader.kept[leader.kept.rank() - 2].size;
     strip_unit = neighbours;
     set_strip_width(tables * neighbours);
   } else if (several && !in_place && can_gather && (tables_in_tile > 1 || narrow)) {
-    band = problem.outputs;
+    strips.band = problem.outputs;
     strip_unit = neighbours;
     short_runs = true;
     const int64 filling = round_up(std::max<int64>(tables_in_tile, 1), vector_lanes);
     set_strip_width((narrow ? filling : tables_in_tile) * neighbours);
   } else {
-    band = !narrow || problem.length >= kMaxTilePositions ? neighbours : problem.outputs;
+    strips.band = !narrow || problem.length >= kMaxTilePositions ? neighbours : problem.outputs;
     strip_unit = vector_lanes;
     set_strip_width(kStripBytes / element_bytes);
   }
@@ -143,77 +147,76 @@ void Schedule::arrange_columns() {
 // Lanes are subtrees of so many neighbouring outputs.
 void Schedule::go_along(int64 outputs) {
   arrangement = Arrangement::along;
-  strip_width = outputs;
-  band = problem.outputs;
-  strips = strips_per_band = problem.outputs / outputs;
-  stack_lanes = tile_lanes = vector_lanes * outputs;
+  strips = {problem.outputs, problem.outputs, outputs};
+  stack_lanes = tiles.lanes = vector_lanes * outputs;
   const int64 lane_share = std::max<int64>(problem.length / vector_lanes, kRowBatch);
-  tile_positions = std::clamp<int64>(bit_floor(std::min(tile_elements / tile_lanes, lane_share)),
-                                     gathers ? kRowBatch : 1, max_positions());
+  tiles.positions =
+      std::clamp<int64>(bit_floor(std::min(tiles.max_elements / tiles.lanes, lane_share)),
+                        gathers ? kRowBatch : 1, max_positions());
   if (!short_runs || !gathers) {
     // Subtrees are streams, but bound a read past a witness.
-    longest_subtree = (stops_early ? 1 : 4) * kStreamBytes / element_bytes;
+    longest_subtree = (kernels.stops_early ? 1 : 4) * kStreamBytes / element_bytes;
   } else if (problem.pattern == Pattern::columns) {
-    longest_subtree = std::max(tile_positions, bit_floor(kStreamBytes / outputs / element_bytes));
+    longest_subtree = std::max(tiles.positions, bit_floor(kStreamBytes / outputs / element_bytes));
   } else {
-    longest_subtree = tile_positions;  // One tile, which is copied and prefetched in one piece.
+    longest_subtree = tiles.positions;  // One tile, which is copied and prefetched in one piece.
   }
 }
 
 // Strips come out equal, in whole units, and no wider than `width` or than their stack may be.
 void Schedule::set_strip_width(int64 width) {
   const int64 levels = levels_for(std::min(problem.length, kMaxLaneLength));
-  width = std::min(width, kMaxStackBytes / (levels * lane_state_bytes + kMaxResultBytes));
+  width = std::min(width, kMaxStackBytes / (levels * kernels.lane_state_bytes + kMaxResultBytes));
   width = std::max<int64>(width / strip_unit, 1) * strip_unit;
-  strip_width = round_up(ceil_div(band, ceil_div(band, width)), strip_unit);
-  strips_per_band = ceil_div(band, strip_width);
-  strips = problem.outputs / band * strips_per_band;
-  stack_lanes = round_up(strip_width, vector_lanes);
+  const int64 band = strips.band;
+  strips = {problem.outputs, band, round_up(ceil_div(band, ceil_div(band, width)), strip_unit)};
+  stack_lanes = round_up(strips.width, vector_lanes);
   if (arrangement == Arrangement::spread) {
-    strips = strips_per_band + 1;
-    stack_lanes = std::max(stack_lanes, problem.outputs - band + vector_lanes - 1) & -vector_lanes;
+    strips.count = strips.per_band + 1;
+    stack_lanes =
+        std::max(stack_lanes, problem.outputs - strips.band + vector_lanes - 1) & -vector_lanes;
   } else if (arrangement == Arrangement::tables) {
-    stack_lanes = strip_width / strip_unit * round_up(strip_unit, vector_lanes);
+    stack_lanes = strips.width / strip_unit * round_up(strip_unit, vector_lanes);
   }
   shape_tile();
 }
 
 void Schedule::shape_tile() {
   const bool rows = problem.pattern == Pattern::rows;
-  if (gathers && !rows && short_runs && problem.length <= tile_elements / strip_width) {
-    tile_lanes = stack_lanes;
-    tile_positions = problem.length;
+  if (gathers && !rows && short_runs && problem.length <= tiles.max_elements / strips.width) {
+    tiles.lanes = stack_lanes;
+    tiles.positions = problem.length;
     return;
   }
-  const int64 length = std::min(problem.length, tile_elements);
+  const int64 length = std::min(problem.length, tiles.max_elements);
   const int64 batch = rows && gathers ? kRowBatch : kColumnBatch;
   // A tile of rows takes a few whole runs, so that it reads memory nearly in order.
   const int64 runs = std::min(4 * std::min(leader.reduced.inner().size, length), length);
   const int64 fewest = rows && gathers ? std::clamp(bit_ceil(runs), batch, max_positions()) : batch;
-  tile_lanes = std::clamp(tile_elements / fewest & -vector_lanes, vector_lanes, stack_lanes);
-  tile_positions =
-      std::min({bit_floor(tile_elements / tile_lanes), max_positions(), round_up(length, batch)});
+  tiles.lanes = std::clamp(tiles.max_elements / fewest & -vector_lanes, vector_lanes, stack_lanes);
+  tiles.positions = std::min(
+      {bit_floor(tiles.max_elements / tiles.lanes), max_positions(), round_up(length, batch)});
 }
 
 int64 Schedule::max_positions() const {
   if (gathers) return kLongRunBytes / element_bytes;
-  return values ? kMaxExpressionPositions : kMaxTilePositions;
+  return kernels.values ? kMaxExpressionPositions : kMaxTilePositions;
 }
 
 void Schedule::split_for_threads() {
   const bool may_split = arrangement == Arrangement::across || along();
   int64 wanted = problem.length;
-  if (threads > 1 && may_split && strips < threads * kTasksPerThread) {
+  if (threads > 1 && may_split && strips.count < threads * kTasksPerThread) {
     const int64 shortest = std::max(along() ? vector_lanes * kLongRow : kShortestSplit,
-                                    kReadPerStateByte * scalar_state_bytes / element_bytes);
-    const int64 even = problem.length / ceil_div(threads * kTasksPerThread, strips);
+                                    kReadPerStateByte * kernels.scalar_state_bytes / element_bytes);
+    const int64 even = problem.length / ceil_div(threads * kTasksPerThread, strips.count);
     wanted = std::max(shortest, bit_floor(even < kCheapSplit ? 2 * even : even));
   }
   split_length = bit_ceil(std::min(wanted, longest_lane(problem)));
   splits = ceil_div(problem.length, split_length);
-  while (threads > 1 && !along() && strips * splits < threads * kTasksPerThread / 4 &&
-         strip_width >= 2 * std::max(kNarrowestSharedStrip, strip_unit)) {
-    set_strip_width(strip_width / 2);
+  while (threads > 1 && !along() && strips.count * splits < threads * kTasksPerThread / 4 &&
+         strips.width >= 2 * std::max(kNarrowestSharedStrip, strip_unit)) {
+    set_strip_width(strips.width / 2);
   }
 }
 
@@ -222,33 +225,33 @@ void Schedule::split_for_threads() {
 int64 Schedule::reach_of_reads() const {
   const bool rows = problem.pattern == Pattern::rows;
   const int64 neighbours = leader.kept.inner().size;
-  const int64 tile_bytes = tile_lanes * tile_positions * element_bytes;
+  const int64 tile_bytes = tiles.lanes * tiles.positions * element_bytes;
   if (along()) {
-    const bool one_tile = short_runs && gathers && longest_subtree == tile_positions;
-    return one_tile && (!rows || strips == 1) ? tile_bytes : 0;
+    const bool one_tile = short_runs && gathers && longest_subtree == tiles.positions;
+    return one_tile && (!rows || strips.count == 1) ? tile_bytes : 0;
   }
 
   const auto [run, step] = leader.reduced.inner();
-  if (rows ? run == problem.length : strip_width > neighbours && strip_unit == neighbours) {
-    return strip_width * problem.length * element_bytes;
+  if (rows ? run == problem.length : strips.width > neighbours && strip_unit == neighbours) {
+    return strips.width * problem.length * element_bytes;
   }
   // The strip goes through its positions, and all of its outputs at each.
   const int64 slab_bytes = rows ? neighbours * run * step : step;
-  if (strip_width < neighbours || slab_bytes > kShortestLead) return 0;
+  if (strips.width < neighbours || slab_bytes > kShortestLead) return 0;
   if (reading == Reading::fused && !short_runs) return kColumnBatch * slab_bytes;
-  return std::max(tile_bytes, tile_positions * neighbours * element_bytes) + slab_bytes;
+  return std::max(tile_bytes, tiles.positions * neighbours * element_bytes) + slab_bytes;
 }
 
 void Schedule::choose_prefetch_lead() {
   const bool dense =
       leader.extent.begin == 0 && leader.extent.end % element_bytes == 0 &&
       leader.extent.end / element_bytes == problem.outputs * positions_in(leader.reduced);
-  if (!prefetches || !dense || join || vector_lanes == 1 || reading == Reading::condensed ||
-      arrangement == Arrangement::spread) {
+  if (!tiles.prefetches || !dense || kernels.join || vector_lanes == 1 ||
+      reading == Reading::condensed || arrangement == Arrangement::spread) {
     return;
   }
   const int64 reach = reach_of_reads();
-  if (reach > 0 && reach <= kLongestLead) prefetch_lead = std::max(reach, kShortestLead);
+  if (reach > 0 && reach <= kLongestLead) tiles.prefetch_lead = std::max(reach, kShortestLead);
 }
 
 }  // namespace axfold::detail::cpu

@@ -32,17 +32,12 @@ class AxesBackend final : public Backend {
       : schedule_(problem, target_for(problem), threads) {}
 
   void run(const Call& call) const override {
-    if (schedule_.scratch_bytes <= kInlineScratchBytes) {
-      alignas(kCacheLine) std::byte scratch[kInlineScratchBytes];
-      run_with(call, scratch);
-      return;
-    }
-    run_with(call, AlignedScratch(call.workspace, workspace_bytes(), kCacheLine).data());
+    with_scratch<kCacheLine>(call.workspace, schedule_.scratch.bytes, "",
+                             [&](std::byte* scratch) { run_with(call, scratch); });
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override {
-    const int64 bytes = schedule_.scratch_bytes;
-    return static_cast<std::size_t>(bytes <= kInlineScratchBytes ? 0 : bytes + kCacheLine);
+    return workspace_for(schedule_.scratch.bytes, kCacheLine);
   }
 
   [[nodiscard]] std::string describe() const override { return schedule_.describe(); }
@@ -57,11 +52,11 @@ class AxesBackend final : public Backend {
   // Lanes past a tile's last are folded too, and junk there could raise the flags that ask for a
   // second fold. That is worth preventing where the job dwarfs its tiles.
   void clear_tiles(std::byte* scratch) const {
-    const int64 bytes = schedule_.folds[0].stack;  // all that comes before it
+    const int64 bytes = schedule_.kernels.folds[0].stack;  // all that comes before it
     if (schedule_.problem.outputs * schedule_.problem.length < 32 * bytes * schedule_.threads)
       return;
     for (int number = 0; number < schedule_.threads; ++number) {
-      std::fill_n(scratch + number * schedule_.worker_bytes, bytes, std::byte{0});
+      std::fill_n(scratch + number * schedule_.scratch.worker_bytes, bytes, std::byte{0});
     }
   }
 
@@ -74,7 +69,7 @@ class AxesBackend final : public Backend {
     }
     if (schedule_.problem.length == 0) {
       Worker(schedule_, call, scratch, 0).finish_empty();
-    } else if (schedule_.strips == 1 && schedule_.splits == 1) {
+    } else if (schedule_.strips.count == 1 && schedule_.splits == 1) {
       Worker(schedule_, call, scratch, 0).fold_unit(0, 0);
     } else {
       fold_units(call, scratch);
@@ -85,12 +80,12 @@ class AxesBackend final : public Backend {
   void fold_units(const Call& call, std::byte* scratch) const {
     const int64 splits = schedule_.splits;
     std::span<int64> witnesses;
-    if (schedule_.stops_early && splits > 1) {
-      witnesses = {reinterpret_cast<int64*>(scratch + schedule_.witnesses),
-                   static_cast<std::size_t>(schedule_.strips)};
+    if (schedule_.kernels.stops_early && splits > 1) {
+      witnesses = {reinterpret_cast<int64*>(scratch + schedule_.scratch.witnesses),
+                   static_cast<std::size_t>(schedule_.strips.count)};
       std::ranges::fill(witnesses, kNoWitness);
     }
-    const int64 units = schedule_.strips * splits;
+    const int64 units = schedule_.strips.count * splits;
     const auto first_unit = [&](int64 task) {
       return units / schedule_.tasks * task + std::min(task, units % schedule_.tasks);
     };
@@ -101,7 +96,7 @@ class AxesBackend final : public Backend {
       }
     };
     int64 done = 0;
-    if (schedule_.stops_early && schedule_.threads > 1) {
+    if (schedule_.kernels.stops_early && schedule_.threads > 1) {
       using Clock = std::chrono::steady_clock;
       const auto deadline = Clock::now() + kSearchAlone;
       while (done < schedule_.tasks && Clock::now() < deadline) {
@@ -117,7 +112,7 @@ class AxesBackend final : public Backend {
   void merge_splits(const Call& call, std::byte* scratch) const {
     const int64 outputs = schedule_.problem.outputs;
     // Every state is a whole number of 32-bit words, but those of a join need not be.
-    const int64 share = outputs_per_merge(schedule_.splits, schedule_.join ? 1 : 4);
+    const int64 share = outputs_per_merge(schedule_.splits, schedule_.kernels.join ? 1 : 4);
     const int64 tasks = ceil_div(outputs, share);
     parallel_for(call.executor, threads_for(tasks), tasks, [&](int number, int64 task) {
       const int64 first = task * share;

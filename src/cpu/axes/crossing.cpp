@@ -4,8 +4,9 @@
 #include <cstring>
 
 #include "base/interruption.hpp"
-#include "cpu/kernels/bits.hpp"
+#include "cpu/axes/schedule.hpp"
 #include "cpu/kernels/range_watch.hpp"
+#include "cpu/kernels/subtree_stack.hpp"
 #include "cpu/kernels/value.hpp"
 #include "cpu/tiles/gather.hpp"
 #include "cpu/tiles/input_reader.hpp"
@@ -135,7 +136,7 @@ std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_task
   const Problem& problem = schedule.problem;
   const Walk& walk = problem.inputs[0].reduced;
   const int64 size = schedule.element_bytes;
-  if (problem.values || problem.inputs.size() > 1 || schedule.stops_early ||
+  if (problem.values || problem.inputs.size() > 1 || schedule.kernels.stops_early ||
       problem.inputs[0].is_windowed || schedule.vector_lanes == 1 || walk[0].stride != size ||
       walk[0].size < kMinLines || std::abs(walk.inner().stride) < kMinLines * size) {
     return std::nullopt;
@@ -144,18 +145,18 @@ std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_task
   crossing.lines = walk[0].size - 1;
   const int64 length = crossing.line_length = problem.length / walk[0].size;
   const int64 node = crossing.node_length =
-      std::max({bit_ceil(ceil_div(kReadPerNodeByte * schedule.scalar_state_bytes, size)),
+      std::max({bit_ceil(ceil_div(kReadPerNodeByte * schedule.kernels.scalar_state_bytes, size)),
                 std::min<int64>(bit_floor(length / kNodesPerPiece), 256), int64{kRowBatch}});
   if (length < 4 * node || node > 1 << kMaxLevels) return std::nullopt;
   crossing.covered = round_up(crossing.lines * length, node);
 
   int64 state_bytes = 0;
-  for (const FoldKernels& kernels : schedule.folds) {
+  for (const FoldKernels& kernels : schedule.kernels.folds) {
     state_bytes = std::max(state_bytes, kernels.scalar.state_bytes);
   }
   const int64 max_pieces = std::max<int64>(length / (kNodesPerPiece * node), 1);
   const auto bands_of = [&](int64 width) { return ceil_div(crossing.lines, width); };
-  int64 width = kBandBytes / schedule.lane_bytes / schedule.value_parts;
+  int64 width = kBandBytes / schedule.kernels.lane_bytes / schedule.tiles.parts;
   while (width > kNarrowestBand && problem.outputs * bands_of(width) * max_pieces < wanted_tasks) {
     width /= 2;
   }
@@ -171,10 +172,10 @@ std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_task
   const auto room_for = [&](int64 lane_bytes) {
     return (ceil_div(crossing.band_width * lane_bytes, kCacheLine) | 1) * kCacheLine;
   };
-  crossing.pitch = room_for(schedule.lane_bytes);
-  crossing.level_bytes = room_for(std::max(state_bytes, schedule.lane_bytes));
+  crossing.pitch = room_for(schedule.kernels.lane_bytes);
+  crossing.level_bytes = room_for(std::max(state_bytes, schedule.kernels.lane_bytes));
   crossing.tile_bytes = std::max(
-      (kSkewedRows + kColumnBatch * schedule.value_parts) * crossing.pitch, crossing.level_bytes);
+      (kSkewedRows + kColumnBatch * schedule.tiles.parts) * crossing.pitch, crossing.level_bytes);
   crossing.worker_bytes =
       crossing.tile_bytes + 2 * levels_for(node / kColumnBatch) * crossing.level_bytes;
   return crossing;
@@ -192,10 +193,10 @@ void write_nodes(const Schedule& schedule, const Call& call, std::byte* shared, 
   const int64 lanes = std::min(crossing.band_width, crossing.lines - line);
   const int64 length = std::min(crossing.piece_length, crossing.line_length - skipped);
   const auto start_of = [&](int64 lane) { return (line + lane) * crossing.line_length + skipped; };
-  std::byte* buffer = shared + worker * schedule.worker_bytes + crossing.scratch;
+  std::byte* buffer = shared + worker * schedule.scratch.worker_bytes + crossing.scratch;
 
-  for (std::size_t fold = 0; fold < schedule.folds.size(); ++fold) {
-    const FoldKernels& kernels = schedule.folds[fold];
+  for (std::size_t fold = 0; fold < schedule.kernels.folds.size(); ++fold) {
+    const FoldKernels& kernels = schedule.kernels.folds[fold];
     const Parameters& parameters = call.outputs[fold].parameters;
     const int64 state_bytes = kernels.scalar.state_bytes;
     Realigner realigner(crossing, kernels, parameters, lanes, buffer + crossing.tile_bytes);

@@ -5,46 +5,24 @@
 #include <cstring>
 
 #include "base/interruption.hpp"
-#include "cpu/kernels/bits.hpp"
-#include "cpu/kernels/value.hpp"
+#include "cpu/kernels/subtree_stack.hpp"
+#include "cpu/tiles/gather.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
 
 int64 level_of(int64 size) { return std::countr_zero(static_cast<uint64>(size)); }
 
-// Writes one part of a strip's results.
-void store(const Problem& problem, const Call& call, const JoinKernels::Part& part,
-           const Lines& states, Strip strip) {
-  const Destination& destination = call.outputs[part.operand];
-  const DType type = real_part_of(problem.folds[part.operand].result);
-  visit_dtype(type, [&]<class To>(std::type_identity<To>) {
-    if constexpr (!kIsComplex<To> && (!NarrowFloat<To> || sizeof(To) == 2)) {
-      const auto [size, stride] = destination.walk.inner();
-      const int64 step = states.step / kStepElements;
-      const std::byte* from = states.data;
-      for (int64 output = strip.first, end = output + strip.count; output < end;) {
-        const int64 count = std::min(end - output, size - output % size);
-        std::byte* to = destination.data + destination.walk.offset(output) + part.part * part.bytes;
-        for (int64 i = 0; i < count; ++i, from += step) {
-          write(to + i * stride, to_result<To>(read<Held<To>>(from)));
-        }
-        output += count;
-      }
-    }
-  });
-}
-
 }  // namespace
 
 JoinWorker::JoinWorker(const Schedule& schedule, const Call& call, std::byte* scratch, int number)
     : schedule_(schedule),
-      kernels_(*schedule.join),
+      kernels_(*schedule.kernels.join),
       call_(call),
       shared_(scratch),
-      own_(scratch + number * schedule.worker_bytes),
+      own_(scratch + number * schedule.scratch.worker_bytes),
       parts_(kernels_.parts.size()),
-      evaluator_(schedule, *schedule.values, call, own_),
+      evaluator_(schedule.tiles, *schedule.kernels.values, call, own_),
       states_(kernels_, call, own_) {}
 
 void JoinWorker::fold_unit(int64 strip, int64 split) {
@@ -54,8 +32,8 @@ void JoinWorker::fold_unit(int64 strip, int64 split) {
   const Patch patch{first, call_.first_position + position, count, length, 0};
   schedule_.along() ? fold_along(patch) : fold_lanes(patch);
 
-  for (int64 lane = 0; lane < count; lane += schedule_.tile_lanes) {
-    const Strip piece{first + lane, std::min(schedule_.tile_lanes, count - lane)};
+  for (int64 lane = 0; lane < count; lane += schedule_.tiles.lanes) {
+    const Strip piece{first + lane, std::min(schedule_.tiles.lanes, count - lane)};
     if (!schedule_.along()) close(stack(lane), piece.count, length);
     schedule_.splits > 1 ? put(partials(piece.first), split, piece.count) : finish(piece);
   }
@@ -63,13 +41,13 @@ void JoinWorker::fold_unit(int64 strip, int64 split) {
 
 // The partial states are the lines of one more tree.
 void JoinWorker::merge_splits(Strip strip) {
-  for (int64 lane = 0; lane < strip.count; lane += schedule_.tile_lanes) {
-    const Strip piece{strip.first + lane, std::min(schedule_.tile_lanes, strip.count - lane)};
+  for (int64 lane = 0; lane < strip.count; lane += schedule_.tiles.lanes) {
+    const Strip piece{strip.first + lane, std::min(schedule_.tiles.lanes, strip.count - lane)};
     const StateSlots slots = partials(piece.first);
-    for (int64 done = 0; done < schedule_.splits; done += schedule_.tile_positions) {
+    for (int64 done = 0; done < schedule_.splits; done += schedule_.tiles.positions) {
       LinesOfParts tile;
       for (std::size_t part = 0; part < parts_; ++part) tile[part] = lines_on(slots, done, part);
-      const int64 lines = std::min(schedule_.tile_positions, schedule_.splits - done);
+      const int64 lines = std::min(schedule_.tiles.positions, schedule_.splits - done);
       fold_lines(tile, lines, piece.count, 1, done, stack(0));
     }
     close(stack(0), piece.count, schedule_.splits);
@@ -77,19 +55,12 @@ void JoinWorker::merge_splits(Strip strip) {
   }
 }
 
-void JoinWorker::finish_empty() const {
-  for (const JoinKernels::Part& part : kernels_.parts) {
-    const Lines initial = initial_of(schedule_.problem, call_, part, own_ + kernels_.initial);
-    store(schedule_.problem, call_, part, initial, {0, schedule_.problem.outputs});
-  }
-}
-
 // Fills the stack, from empty, with all of the patch.
 void JoinWorker::fold_lanes(const Patch& patch) {
-  for (int64 done = 0; done < patch.positions; done += schedule_.tile_positions) {
-    const int64 lines = std::min(schedule_.tile_positions, patch.positions - done);
-    for (int64 lane = 0; lane < patch.lanes; lane += schedule_.tile_lanes) {
-      const int64 lanes = std::min(schedule_.tile_lanes, patch.lanes - lane);
+  for (int64 done = 0; done < patch.positions; done += schedule_.tiles.positions) {
+    const int64 lines = std::min(schedule_.tiles.positions, patch.positions - done);
+    for (int64 lane = 0; lane < patch.lanes; lane += schedule_.tiles.lanes) {
+      const int64 lanes = std::min(schedule_.tiles.lanes, patch.lanes - lane);
       evaluator_.evaluate(
           {patch.output + lane, patch.position + done, lanes, lines, patch.spacing});
       LinesOfParts tile;
@@ -151,16 +122,15 @@ void JoinWorker::close(const StateSlots& stack, int64 lanes, int64 length) {
 }
 
 void JoinWorker::finish(Strip strip) {
-  if (call_.outputs[0].parameters.has_initial) {
-    LinesOfParts initial;
-    std::byte* to = own_ + kernels_.initial;
-    for (std::size_t part = 0; part < parts_; ++part, to += kMaxStepBytes) {
-      initial[part] = initial_of(schedule_.problem, call_, kernels_.parts[part], to);
+  states_.add_initial(strip.count, schedule_.problem.length == 0);
+  for (std::size_t i = 0; i < parts_; ++i) {
+    const JoinKernels::Part& part = kernels_.parts[i];
+    const Walk& walk = call_.outputs[part.operand].walk;
+    std::byte* const data = call_.outputs[part.operand].data + part.part * part.result_bytes;
+    for (int64 lane = 0, count = 0; lane < strip.count; lane += count) {
+      count = std::min(strip.count - lane, run_from(walk, strip.first + lane));
+      states_.store(i, lane, count, data + walk.offset(strip.first + lane), walk.inner().stride);
     }
-    states_.join_after([&](std::size_t part) { return initial[part]; }, strip.count);
-  }
-  for (std::size_t part = 0; part < parts_; ++part) {
-    store(schedule_.problem, call_, kernels_.parts[part], states_[part], strip);
   }
 }
 
@@ -198,8 +168,8 @@ JoinWorker::StateSlots JoinWorker::stack(int64 first_lane) const {
 }
 
 JoinWorker::StateSlots JoinWorker::partials(int64 first_output) const {
-  return {shared_ + schedule_.partials, schedule_.problem.outputs, schedule_.split_bytes,
-          first_output};
+  return {shared_ + schedule_.scratch.partials, schedule_.problem.outputs,
+          schedule_.scratch.split_bytes, first_output};
 }
 
 }  // namespace axfold::detail::cpu

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/float_environment.hpp"
+#include "cpu/axes/schedule.hpp"
 #include "cpu/kernels/join_states.hpp"
 #include "cpu/tiles/evaluator.hpp"
 
@@ -17,7 +18,7 @@ class JoinWorker {
 
   void fold_unit(int64 strip, int64 split);
   void merge_splits(Strip strip);
-  void finish_empty() const;
+  void finish_empty() { finish({0, schedule_.problem.outputs}); }
 
  private:
   // An array for each part, in each level of a stack or for each split.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/interruption.hpp"
-#include "cpu/kernels/bits.hpp"
+#include "cpu/kernels/subtree_stack.hpp"
 #include "cpu/kernels/value.hpp"
 
 namespace axfold::detail::cpu {
@@ -14,19 +14,19 @@ int64 Lanes::fold(const Patch& patch, int64 done, int64 end, int64 taken, int64 
             patch.spacing};
     if (std::optional<Block> block = loader_.in_place(rest)) {
       rest.positions = block->positions;
-      if (schedule_.prefetch_lead != 0) block->ahead = lookahead(patch, rest);
+      if (schedule_.tiles.prefetch_lead != 0) block->ahead = lookahead(patch, rest);
       taken = take(*block, taken, first_lane);
       rest.positions = block->positions;
       continue;
     }
     // Tiles end where batches do, so that the fused leaf can take over again.
-    const int64 batch = schedule_.tile_positions % kRowBatch == 0 ? kRowBatch : kColumnBatch;
-    const int64 misfit = schedule_.tile_positions > batch ? done % batch : 0;
-    rest.positions = std::min(rest.positions, schedule_.tile_positions - misfit);
+    const int64 batch = schedule_.tiles.positions % kRowBatch == 0 ? kRowBatch : kColumnBatch;
+    const int64 misfit = schedule_.tiles.positions > batch ? done % batch : 0;
+    rest.positions = std::min(rest.positions, schedule_.tiles.positions - misfit);
     const int64 before = taken;
-    for (int64 lane = 0; lane < patch.lanes; lane += schedule_.tile_lanes) {
+    for (int64 lane = 0; lane < patch.lanes; lane += schedule_.tiles.lanes) {
       rest.output = patch.output + lane;
-      rest.lanes = std::min(schedule_.tile_lanes, patch.lanes - lane);
+      rest.lanes = std::min(schedule_.tiles.lanes, patch.lanes - lane);
       taken = fold_tile(rest, lookahead(patch, rest), before, first_lane + lane);
     }
   }
@@ -44,9 +44,9 @@ int64 Lanes::fold_tile(const Patch& patch, const Lookahead& ahead, int64 taken,
   const auto folds = std::ssize(folds_);
   const int64 share = patch.lanes * schedule_.element_bytes / folds;
   const std::byte* next = ahead.data;
-  DType staged = schedule_.problem.folds[schedule_.staging_order[0]].accumulator;
-  Block block = loader_.tile(patch, folds_[schedule_.staging_order[0]]);
-  for (const std::size_t fold : schedule_.staging_order) {
+  DType staged = schedule_.problem.folds[schedule_.kernels.staging_order[0]].accumulator;
+  Block block = loader_.tile(patch, folds_[schedule_.kernels.staging_order[0]]);
+  for (const std::size_t fold : schedule_.kernels.staging_order) {
     const FoldKernels& kernels = folds_[fold];
     const DType accumulator = schedule_.problem.folds[fold].accumulator;
     if (staged != accumulator) block = loader_.tile(patch, kernels);
@@ -65,7 +65,7 @@ int64 Lanes::fold_tile(const Patch& patch, const Lookahead& ahead, int64 taken,
 int64 Lanes::take(Block& block, int64 taken, int64 first_lane) const {
   checkpoint(block.lanes * block.positions);
   if (schedule_.reading == Reading::fused) {
-    const FoldLeaf leaf = block.im.data != nullptr && schedule_.differences
+    const FoldLeaf leaf = block.im.data != nullptr && schedule_.kernels.differences
                               ? folds_[0].vector.fused_differences
                               : schedule_.fused;
     leaf(parameters(0), block, taken, stack(0, first_lane));
@@ -87,13 +87,13 @@ int64 Lanes::condense(Block& block, int64 taken, int64 first_lane) const {
   Block wide = block;
   wide.lanes *= merged;
   wide.re.position_stride *= merged;
-  wide.positions = std::min(block.positions / merged, schedule_.condenser.max_positions);
+  wide.positions = std::min(block.positions / merged, schedule_.condensing.kernel.max_positions);
   block.positions = wide.positions * merged;
 
-  const LaneConversion& conversion = schedule_.condensed;
-  std::byte* numbers = own_ + schedule_.condensate;
-  std::byte* converted = own_ + schedule_.condensate_as_lanes;
-  schedule_.condenser.condense(wide, numbers);
+  const LaneConversion& conversion = schedule_.condensing.conversion;
+  std::byte* numbers = own_ + schedule_.condensing.numbers;
+  std::byte* converted = own_ + schedule_.condensing.lanes;
+  schedule_.condensing.kernel.condense(wide, numbers);
   conversion.copiers.convert(
       {numbers, 1, 0, wide.lanes, conversion.element_bytes, converted, 0, converted, 0});
   const Plane plane{converted, lanes * conversion.lane_bytes, conversion.lane_bytes};
@@ -103,30 +103,19 @@ int64 Lanes::condense(Block& block, int64 taken, int64 first_lane) const {
 }
 
 Lookahead Lanes::lookahead(const Patch& whole, const Patch& part) const {
-  if (schedule_.prefetch_lead == 0) return {};
+  if (schedule_.tiles.prefetch_lead == 0) return {};
   const int64 size = schedule_.element_bytes;
-  const int64 outputs = schedule_.along() ? schedule_.strip_width : whole.lanes;
+  const int64 outputs = schedule_.along() ? schedule_.strips.width : whole.lanes;
   const int64 read = part.position * outputs + (part.output - whole.output) * part.positions;
   const int64 offset =
-      schedule_.leader.kept.offset(whole.output) + read * size + schedule_.prefetch_lead;
+      schedule_.leader.kept.offset(whole.output) + read * size + schedule_.tiles.prefetch_lead;
   const bool rows = schedule_.problem.pattern == Pattern::rows;
   return {displaced(call_.inputs[schedule_.problem.leader], offset),
           (rows ? part.positions : part.lanes) * size, schedule_.vector_lanes * size};
 }
 
 std::byte* Lanes::close(std::size_t fold, int64 lanes, int64 taken) const {
-  const Stack levels = stack(fold);
-  const auto level_of = [&](int64 size) {
-    return levels.data + (levels_for(size) - 1) * levels.level_stride;
-  };
-  int64 covered = taken & -taken;
-  while (covered != taken) {
-    const int64 left = (taken - covered) & (covered - taken);
-    folds_[fold].vector.join(parameters(fold), level_of(left), level_of(covered), lanes, left,
-                             covered);
-    covered += left;
-  }
-  return level_of(taken);
+  return folds_[fold].close(parameters(fold), stack(fold), lanes, taken);
 }
 
 Stack Lanes::stack(std::size_t fold, int64 first_lane) const {

@@ -13,7 +13,7 @@ class Lanes {
   // `scratch` is the worker's own.
   Lanes(const Schedule& schedule, const Call& call, std::byte* scratch)
       : schedule_(schedule),
-        folds_(schedule.folds),
+        folds_(schedule.kernels.folds),
         call_(call),
         own_(scratch),
         loader_(schedule, call, scratch) {}

@@ -1,13 +1,11 @@
 #include "cpu/axes/schedule.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
-#include "cpu/kernels/bits.hpp"
-#include "cpu/kernels/squares.hpp"
-#include "cpu/kernels/target.hpp"
+#include "cpu/kernels/subtree_stack.hpp"
+#include "cpu/tasks/aligned_scratch.hpp"
 #include "plan/reducer_table.hpp"
 
 namespace axfold::detail::cpu {
@@ -33,15 +31,20 @@ constexpr int64 kSmallestCondensedTable = 2048;
 }  // namespace
 
 Schedule::Schedule(const Problem& problem, const Target& target, int threads)
-    : problem(problem), target(target), leader(problem.inputs[problem.leader]), threads(threads) {
-  find_kernels();
+    : problem(problem),
+      leader(problem.inputs[problem.leader]),
+      element_bytes(static_cast<int64>(size_of(leader.dtype))),
+      kernels(problem, target),
+      tiles{target, problem.inputs, leader, problem.pattern,
+            !problem.join && is_complex(kernels.stored) ? 2 : 1},
+      threads(threads) {
   if (problem.length == 0) {
-    if (values) lay_out_scratch();
+    if (kernels.values) lay_out_scratch();
     return;
   }
   const int64 elements = problem.outputs * problem.length;
   // A piece of a chunk is no likelier to be cached than the chunk is.
-  prefetches = elements > kCachedBytes / element_bytes || problem.gives_states;
+  tiles.prefetches = elements > kCachedBytes / element_bytes || problem.gives_states;
   crossing = Crossing::of(*this, threads == 1 ? 1 : threads * kTasksPerThread);
   if (!crossing) choose_reading();
   size_tiles();
@@ -53,69 +56,26 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   split_for_threads();
   lay_out_scratch();
   // A small job would rather take narrow strips than allocate.
-  while (elements < kSmallJob && scratch_bytes > kInlineScratchBytes && !along() &&
-         strip_width >= 2 * strip_unit) {
-    set_strip_width(strip_width / 2);
+  while (elements < kSmallJob && scratch.bytes > kInlineScratchBytes && !along() &&
+         strips.width >= 2 * strip_unit) {
+    set_strip_width(strips.width / 2);
     lay_out_scratch();
   }
   choose_prefetch_lead();
-  tasks = threads == 1 ? 1 : std::min(strips * splits, threads * kTasksPerThread);
-}
-
-void Schedule::find_kernels() {
-  stored = leader.dtype;
-  element_bytes = static_cast<int64>(size_of(stored));
-  const std::optional<Program> roots = without_last_square(problem);
-  if (problem.values) values.emplace(problem, roots ? *roots : *problem.values, target);
-  if (problem.join) {
-    join.emplace(problem, target);
-    vector_lanes = kStepElements;
-    lane_state_bytes = scalar_state_bytes = join->state_bytes;
-    stops_early = false;
-    return;
-  }
-  if (problem.values) stored = held_as(problem.values->results[0].dtype);
-  value_parts = is_complex(stored) ? 2 : 1;
-  folds.reserve(problem.folds.size());
-  for (const Fold& fold : problem.folds) {
-    const DType lane = real_part_of(fold.accumulator);
-    FoldKernels& kernels = folds.emplace_back();
-    kernels.vector = target.leaves(fold, problem.wrapping, stored);
-    kernels.scalar = scalar_leaves(fold, problem.wrapping);
-    if (fold.accumulator == DType::float32) kernels.narrow = target.narrower(fold.result);
-    kernels.finishes_in_place =
-        !is_complex(fold.result) &&
-        static_cast<int64>(size_of(fold.result)) == kernels.scalar.result_bytes;
-    if (roots) square_on_loading(target, fold, kernels);
-    kernels.values = LaneConversion(target, values ? real_part_of(stored) : stored, lane);
-    for (std::size_t i = problem.value_inputs(); i < problem.inputs.size(); ++i) {
-      kernels.others[i - problem.value_inputs()] =
-          LaneConversion(target, problem.inputs[i].dtype, problem.option_type(fold, i));
-    }
-    vector_lanes = std::max(vector_lanes, kernels.values.vector_lanes);
-    lane_bytes = std::max(lane_bytes, kernels.values.lane_bytes);
-    lane_state_bytes += kernels.vector.state_bytes;
-    scalar_state_bytes += kernels.scalar.state_bytes;
-    stops_early = stops_early && kernels.scalar.settled != nullptr;
-  }
-  differences = values && folds.size() == 1 && folds[0].vector.fused_differences != nullptr &&
-                leader.reduced.inner().stride == element_bytes &&
-                problem.pattern == Pattern::rows &&
-                is_plain_difference(problem, roots ? *roots : *problem.values);
-  staging_order.resize(folds.size());
-  std::iota(staging_order.begin(), staging_order.end(), 0);
-  std::ranges::sort(staging_order, {}, [&](std::size_t i) { return problem.folds[i].accumulator; });
+  tiles.strip_width = strips.width;
+  tiles.lanes_are_subtrees = along();
+  tasks = threads == 1 ? 1 : std::min(strips.count * splits, threads * kTasksPerThread);
 }
 
 void Schedule::choose_reading() {
-  if (folds.size() != 1 || problem.inputs.size() != problem.value_inputs()) return;
+  if (kernels.folds.size() != 1 || problem.inputs.size() != problem.value_inputs()) return;
   const bool rows = problem.pattern == Pattern::rows;
-  const FoldKernels& kernels = folds[0];
-  if (values) {
-    if (!rows || value_parts == 2) return;
-  } else if (vector_lanes == 1 && kernels.values.stored_as_lanes && value_parts == 1) {
+  const FoldKernels& fold = kernels.folds[0];
+  if (kernels.values) {
+    if (!rows || tiles.parts == 2) return;
+  } else if (vector_lanes == 1 && fold.values.stored_as_lanes && tiles.parts == 1) {
     reading = Reading::fused;  // with one lane, any strides will do
-    fused = kernels.vector.fold;
+    fused = fold.vector.fold;
     return;
   } else if ((rows ? leader.reduced : leader.kept).inner().stride != element_bytes) {
     return;
@@ -123,14 +83,14 @@ void Schedule::choose_reading() {
 
   if (choose_condenser()) {
     reading = Reading::condensed;
-    granule = std::max<int64>(target.lanes_of_32_bits * 4 / element_bytes, 1);
+    tiles.granule = std::max<int64>(tiles.target.lanes_of_32_bits * 4 / element_bytes, 1);
   } else {
-    fused = rows ? kernels.vector.fused_rows : kernels.in_place_columns();
+    fused = rows ? fold.vector.fused_rows : fold.in_place_columns();
     if (fused == nullptr) return;
     reading = Reading::fused;
-    granule = rows ? kTransposedBytes / element_bytes : 1;
+    tiles.granule = rows ? kTransposedBytes / element_bytes : 1;
   }
-  gathers = !values && (rows || reading == Reading::fused);
+  gathers = !kernels.values && (rows || reading == Reading::fused);
 }
 
 bool Schedule::choose_condenser() {
@@ -140,67 +100,67 @@ bool Schedule::choose_condenser() {
   if (problem.wrapping != Wrapping::plain || rounds) return false;
 
   const int64 run = leader.reduced.inner().size;
-  const Condenser found = target.condenser(stat, stored);
+  const Condenser found = tiles.target.condenser(stat, kernels.stored);
   if (problem.pattern == Pattern::rows) {
-    if (problem.length >= kShortestCondensedRow) condenser = found.rows;
+    if (problem.length >= kShortestCondensedRow) condensing.kernel = found.rows;
   } else if (run >= kColumnBatch && run * leader.kept.inner().size >= kSmallestCondensedTable) {
-    condenser = found.columns;
+    condensing.kernel = found.columns;
   }
-  if (condenser.condense == nullptr) return false;
-  condensed = LaneConversion(target, condenser.yields, fold.accumulator);
+  if (condensing.kernel.condense == nullptr) return false;
+  condensing.conversion = LaneConversion(tiles.target, condensing.kernel.yields, fold.accumulator);
   return true;
 }
 
 void Schedule::size_tiles() {
-  tile_elements = join ? kExpressionElements : kTileBytes / lane_bytes / value_parts;
+  tiles.max_elements =
+      kernels.join ? kExpressionElements : kTileBytes / kernels.lane_bytes / tiles.parts;
   if (gathers) {
     // It is the only plane, and a tile of rows takes more calls to fill.
-    tile_elements = (problem.pattern == Pattern::rows ? 2 : 1) * kTileBytes / element_bytes;
+    tiles.max_elements = (problem.pattern == Pattern::rows ? 2 : 1) * kTileBytes / element_bytes;
   }
+  const auto& values = kernels.values;
+  const auto& join = kernels.join;
   if (!values) return;
   // An input's buffer has room for padding, which is at most twice its elements.
   int64 bytes =
       (values->program.buffers + 3 * std::ssize(values->inputs)) * values->program.widest_bytes;
   if (join) bytes += join->program.buffers * join->program.widest_bytes / 2;
-  tile_elements = std::clamp(bit_floor(kMaxExpressionBytes / bytes), kMinElements, tile_elements);
+  tiles.max_elements =
+      std::clamp(bit_floor(kMaxExpressionBytes / bytes), kMinElements, tiles.max_elements);
 }
 
 Strip Schedule::strip(int64 index) const {
   if (arrangement == Arrangement::spread) {
-    const int64 rows = strip_width / vector_lanes;
-    if (index == strips_per_band) return {band, problem.outputs - band};
+    const int64 rows = strips.width / vector_lanes;
+    if (index == strips.per_band) return {strips.band, problem.outputs - strips.band};
     return {index * rows, std::min(rows, spread - index * rows)};
   }
-  const int64 in_band = index % strips_per_band * strip_width;
-  return {index / strips_per_band * band + in_band, std::min(strip_width, band - in_band)};
-}
-
-int64 Schedule::strip_of(int64 output) const {
-  return output / band * strips_per_band + output % band / strip_width;
+  return strips[index];
 }
 
 std::string Schedule::describe() const {
-  if (problem.length == 0) return text("path: empty, 1 thread\ntarget: ", target.name, '\n');
-  const bool scalar = along() && !join && problem.length < vector_lanes * kRowBatch;
-  const bool rows = problem.pattern == Pattern::rows || (along() && strip_width == 1);
+  if (problem.length == 0) return text("path: empty, 1 thread\ntarget: ", tiles.target.name, '\n');
+  const bool scalar = along() && !kernels.join && problem.length < vector_lanes * kRowBatch;
+  const bool rows = problem.pattern == Pattern::rows || (along() && strips.width == 1);
   std::string lanes = text(along() ? "long " : "", rows ? "rows" : "columns");
   if (arrangement == Arrangement::spread) lanes = "spread rows";
   if (arrangement == Arrangement::tables) lanes = "tables";
   if (crossing) lanes = "crossing lines";
   const char* how = gathers && short_runs ? ", gathered" : ", fused";
   if (reading != Reading::fused) how = reading == Reading::staged ? ", staged" : ", condensed";
-  std::string tiles;
-  if (values) {
-    how = join ? ", joined" : (differences ? ", subtracted" : ", evaluated");
-    tiles = text("tiles: ", tile_lanes, " lanes by ", tile_positions,
-                 " positions; the values take ", values->program.operations.size(), " steps",
-                 join ? text(", the join ", join->program.operations.size()) : "", '\n');
+  std::string steps;
+  if (kernels.values) {
+    how = kernels.join ? ", joined" : (kernels.differences ? ", subtracted" : ", evaluated");
+    steps = text(
+        "tiles: ", tiles.lanes, " lanes by ", tiles.positions, " positions; the values take ",
+        kernels.values->program.operations.size(), " steps",
+        kernels.join ? text(", the join ", kernels.join->program.operations.size()) : "", '\n');
   }
   return text("path: ", scalar ? "scalar" : lanes + how, splits > 1 ? ", split, " : ", whole, ",
-              threads, threads == 1 ? " thread" : " threads", stops_early ? ", stops early" : "",
-              "\ntarget: ", target.name, "\nwork: ", strips, " strips of ", strip_width, " by ",
-              splits, " splits of ", std::min(split_length, problem.length), ", in ", tasks,
-              " tasks\n", tiles);
+              threads, threads == 1 ? " thread" : " threads",
+              kernels.stops_early ? ", stops early" : "", "\ntarget: ", tiles.target.name,
+              "\nwork: ", strips.count, " strips of ", strips.width, " by ", splits, " splits of ",
+              std::min(split_length, problem.length), ", in ", tasks, " tasks\n", steps);
 }
 
 }  // namespace axfold::detail::cpu

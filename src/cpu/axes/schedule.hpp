@@ -11,24 +11,13 @@
 #include <vector>
 
 #include "cpu/axes/crossing.hpp"
-#include "cpu/kernels/kernels.hpp"
+#include "cpu/tasks/strips.hpp"
+#include "cpu/tiles/tile_spec.hpp"
 
 namespace axfold::detail::cpu {
 
-// Scratch memory up to this size is on the caller's stack.
-inline constexpr int64 kInlineScratchBytes = 40 << 10;
-
-// Each thread should have this many tasks, so that none waits long for the last.
-inline constexpr int64 kTasksPerThread = 16;
-
 // Narrow columns are condensed as if their rows were this long.
 inline constexpr int64 kCondensedRowBytes = 512;
-
-// Consecutive outputs.
-struct Strip {
-  int64 first;
-  int64 count;
-};
 
 // What the lanes of vectors are.
 enum class Arrangement {
@@ -45,6 +34,28 @@ enum class Reading {
   condensed,  // likewise, but to a condenser
 };
 
+// A condenser, and where in a worker's scratch its numbers go: as they are, and then as lanes.
+struct Condensing {
+  Condenser::Kernel kernel{};
+  LaneConversion conversion;
+  int64 numbers = 0;
+  int64 lanes = 0;
+};
+
+// Offsets and sizes in a call's scratch, beside those of the tiles and the kernels.
+struct ScratchLayout {
+  // In each worker's own part.
+  int64 results = 0;
+  int64 ordered_results = 0;
+  int64 worker_bytes = 0;
+  // After those and any nodes, if there are several splits: their states, then for each strip the
+  // split that settled it.
+  int64 partials = 0;
+  int64 split_bytes = 0;
+  int64 witnesses = 0;
+  int64 bytes = 0;
+};
+
 struct Schedule {
   Schedule(const Problem& problem, const Target& target, int threads);
 
@@ -52,76 +63,37 @@ struct Schedule {
   // Of spread rows, the outputs of each vector's first lane; a last, plain strip has those left
   // over.
   [[nodiscard]] Strip strip(int64 index) const;
-  [[nodiscard]] int64 strip_of(int64 output) const;
   [[nodiscard]] std::string describe() const;
 
   const Problem& problem;
-  const Target& target;
   const Operand& leader;
-  std::optional<ValueKernels> values;
-  std::optional<JoinKernels> join;
-  std::vector<FoldKernels> folds;          // none if there is a join
-  std::vector<std::size_t> staging_order;  // folds that can share a tile are neighbours
-  DType stored{};                          // of the values
-  int64 element_bytes = 0;                 // of the leading input
-  int64 value_parts = 1;                   // 2 if complex
-  int64 vector_lanes = 1;                  // the most of any fold
-  int64 lane_bytes = 0;                    // the same
-  int64 lane_state_bytes = 0;              // of all folds together
-  int64 scalar_state_bytes = 0;
-  int64 tile_elements = 0;  // the most in a plane
-  bool stops_early = true;
+  const int64 element_bytes;  // of that input
+  ProblemKernels kernels;
+  const int64 vector_lanes = kernels.vector_lanes;
 
   Reading reading = Reading::staged;
   FoldLeaf fused = nullptr;
-  Condenser::Kernel condenser{};
-  LaneConversion condensed;  // of what the condenser yields
-  int64 granule = 1;         // the leaf reads this many adjacent elements at a time
-  bool gathers = false;      // whether the leaf's input can be gathered, and so is never staged
-  bool differences = false;  // whether what is read in place is one input less the other
-  bool short_runs = false;   // too short to be worth a call of the leaf each
-  std::optional<Crossing> crossing;
+  Condensing condensing;
+  bool gathers = false;     // whether the leaf's input can be gathered, and so is never staged
+  bool short_runs = false;  // too short to be worth a call of the leaf each
+  TileSpec tiles;
 
   Arrangement arrangement = Arrangement::across;
+  std::optional<Crossing> crossing;
   int64 longest_subtree = 0;  // the most positions for one lane, when going along
   int64 spread = 0;           // outputs from lane to lane
   Copiers result_copiers{};   // bring the results of spread lanes into order
-  int64 prefetch_lead = 0;    // how far ahead the leaves prefetch a dense input in order; 0 for not
-  bool prefetches = false;    // whether the input is too large to be in the caches
+  int64 stack_lanes = 1;
 
-  int64 strip_width = 1;
-  int64 strip_unit = 1;  // the width is a multiple of this
-  int64 band = 1;        // no strip crosses a multiple of this many outputs
-  int64 strips_per_band = 1;
-  int64 strips = 1;
+  Strips strips{1, 1, 1};
+  int64 strip_unit = 1;  // their width is a multiple of this
   int64 split_length = 1;
   int64 splits = 1;
   int threads;
   int64 tasks = 1;
-
-  int64 stack_lanes = 1;
-  int64 tile_lanes = 1;
-  int64 tile_positions = 1;
-
-  // Offsets and sizes in a worker's scratch.
-  int64 plane_bytes = 0;  // the tiles come first: the values, then each other input
-  int64 row_buffer = 0;   // also takes what is gathered
-  int64 gathered_pitch = 0;
-  int64 condensate = 0;
-  int64 condensate_as_lanes = 0;
-  int64 results = 0;
-  int64 ordered_results = 0;
-  int64 worker_bytes = 0;
-
-  // After all workers' scratch and any nodes, if there are several splits: their states, then for
-  // each strip the split that settled it.
-  int64 partials = 0;
-  int64 split_bytes = 0;
-  int64 witnesses = 0;
-  int64 scratch_bytes = 0;
+  ScratchLayout scratch;
 
  private:
-  void find_kernels();
   void choose_reading();
   [[nodiscard]] bool choose_condenser();
   void size_tiles();

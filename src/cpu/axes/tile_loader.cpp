@@ -11,10 +11,10 @@ void add_other_inputs(const Schedule& schedule, const Call& call, const FoldKern
   const std::size_t first = problem.value_inputs();
   for (std::size_t input = first; input < problem.inputs.size(); ++input) {
     const bool is_mask = problem.has_mask && input + 1 == problem.inputs.size();
-    const int64 planes_before = schedule.value_parts + static_cast<int64>(input - first);
-    const InputReader reader(schedule, call, input, kernels.others[input - first]);
+    const int64 planes_before = schedule.tiles.parts + static_cast<int64>(input - first);
+    const InputReader reader(schedule.tiles, call, input, kernels.others[input - first]);
     (is_mask ? block.keep : block.weight) =
-        stage(reader, tiles + planes_before * schedule.plane_bytes)[0];
+        stage(reader, tiles + planes_before * schedule.tiles.plane_bytes)[0];
   }
 }
 
@@ -22,24 +22,27 @@ void add_other_inputs(const Schedule& schedule, const Call& call, const FoldKern
 
 TileLoader::TileLoader(const Schedule& schedule, const Call& call, std::byte* scratch)
     : schedule_(schedule), call_(call), scratch_(scratch) {
-  if (schedule.values) evaluator_.emplace(schedule, *schedule.values, call, scratch);
+  if (schedule.kernels.values)
+    evaluator_.emplace(schedule.tiles, *schedule.kernels.values, call, scratch);
 }
 
 std::optional<Block> TileLoader::in_place(const Patch& patch) const {
   if (schedule_.reading == Reading::staged || schedule_.short_runs ||
-      (evaluator_ && !schedule_.differences)) {
+      (evaluator_ && !schedule_.kernels.differences)) {
     return std::nullopt;
   }
-  Block block = InputReader(schedule_, call_, 0, schedule_.folds[0].values).in_place(patch);
+  Block block =
+      InputReader(schedule_.tiles, call_, 0, schedule_.kernels.folds[0].values).in_place(patch);
   if (block.positions == 0) return std::nullopt;
-  if (schedule_.differences) block.im.data = call_.inputs[1] + (block.re.data - call_.inputs[0]);
+  if (schedule_.kernels.differences)
+    block.im.data = call_.inputs[1] + (block.re.data - call_.inputs[0]);
   return block;
 }
 
 std::optional<Block> TileLoader::prepare(const Patch& patch) const {
   if (schedule_.gathers) {
-    const InputReader reader(schedule_, call_, 0, schedule_.folds[0].values);
-    return reader.gathered(patch, scratch_ + schedule_.row_buffer);
+    const InputReader reader(schedule_.tiles, call_, 0, schedule_.kernels.folds[0].values);
+    return reader.gathered(patch, scratch_ + schedule_.tiles.row_buffer);
   }
   if (!evaluator_) return std::nullopt;
   evaluator_->evaluate(patch);
@@ -55,10 +58,10 @@ std::optional<Block> TileLoader::prepare(const Patch& patch) const {
 Block TileLoader::tile(const Patch& patch, const FoldKernels& kernels) const {
   Lookahead ahead{};
   const auto stage = [&](const InputReader& reader, std::byte* tile) {
-    return reader.tile(patch, tile, scratch_ + schedule_.row_buffer, ahead);
+    return reader.tile(patch, tile, scratch_ + schedule_.tiles.row_buffer, ahead);
   };
   const Parts values = evaluator_ ? evaluator_->tile(patch, kernels.values)
-                                  : stage({schedule_, call_, 0, kernels.values}, scratch_);
+                                  : stage({schedule_.tiles, call_, 0, kernels.values}, scratch_);
   Block block = block_of(values, patch.lanes, patch.positions, ahead);
   add_other_inputs(schedule_, call_, kernels, scratch_, block, stage);
   return block;
@@ -69,7 +72,7 @@ Block TileLoader::line(const Patch& patch, const FoldKernels& kernels) const {
     return reader.line(patch, tile);
   };
   const Parts values = evaluator_ ? evaluator_->line(patch, kernels.values)
-                                  : stage({schedule_, call_, 0, kernels.values}, scratch_);
+                                  : stage({schedule_.tiles, call_, 0, kernels.values}, scratch_);
   Block block = block_of(values, 1, patch.positions);
   add_other_inputs(schedule_, call_, kernels, scratch_, block, stage);
   return block;

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "cpu/axes/schedule.hpp"
 #include "cpu/tiles/evaluator.hpp"
 
 namespace axfold::detail::cpu {

@@ -6,7 +6,7 @@
 
 #include "base/interruption.hpp"
 #include "cpu/axes/lane_cursors.hpp"
-#include "cpu/kernels/bits.hpp"
+#include "cpu/kernels/subtree_stack.hpp"
 #include "cpu/tiles/gather.hpp"
 
 namespace axfold::detail::cpu {
@@ -22,7 +22,7 @@ int64 up_to_subtree(int64 position, int64 count) {
 
 template <class Predicate>
 bool holds_for_each_fold(const Schedule& schedule, const Predicate& predicate) {
-  for (std::size_t fold = 0; fold < schedule.folds.size(); ++fold) {
+  for (std::size_t fold = 0; fold < schedule.kernels.folds.size(); ++fold) {
     if (!predicate(fold)) return false;
   }
   return true;
@@ -33,15 +33,15 @@ bool holds_for_each_fold(const Schedule& schedule, const Predicate& predicate) {
 Worker::Worker(const Schedule& schedule, const Call& call, std::byte* scratch, int number)
     : range_(call),
       schedule_(schedule),
-      folds_(schedule.folds),
+      folds_(schedule.kernels.folds),
       call_(call),
       shared_(scratch),
-      own_(scratch + number * schedule.worker_bytes),
+      own_(scratch + number * schedule.scratch.worker_bytes),
       lanes_(schedule, call, own_) {}
 
 void Worker::fold_unit(int64 strip, int64 split) const {
   if (settled_elsewhere(strip)) return;
-  if (schedule_.arrangement == Arrangement::spread && strip < schedule_.strips_per_band) {
+  if (schedule_.arrangement == Arrangement::spread && strip < schedule_.strips.per_band) {
     return fold_spread(schedule_.strip(strip));
   }
   if (schedule_.arrangement == Arrangement::tables) return fold_tables(schedule_.strip(strip));
@@ -58,7 +58,7 @@ bool Worker::fold_across(int64 strip, int64 split, Patch patch) const {
   bool settled = false;
   int64 taken = 0;
   for (int64 done = 0; done < patch.positions && !settled;) {
-    const int64 end = schedule_.stops_early
+    const int64 end = schedule_.kernels.stops_early
                           ? std::min(std::max(2 * done, kFirstLook), patch.positions)
                           : patch.positions;
     if (settled_elsewhere(strip)) return false;
@@ -66,7 +66,7 @@ bool Worker::fold_across(int64 strip, int64 split, Patch patch) const {
     done = end;
     // Closing leaves the lower levels as they were, but a witness may well be counted twice.
     settled =
-        schedule_.stops_early && holds_for_each_fold(schedule_, [&](std::size_t fold) {
+        schedule_.kernels.stops_early && holds_for_each_fold(schedule_, [&](std::size_t fold) {
           return folds_[fold].vector.settled(lanes_.close(fold, patch.lanes, taken), patch.lanes);
         });
   }
@@ -93,18 +93,18 @@ void Worker::fold_spread(Strip rows) const {
   for (int64 row = 0; row < rows.count; ++row) {
     const int64 offset = (rows.first + row) * stride;
     block.re.data = call_.inputs[0] + offset;
-    if (schedule_.differences) block.im.data = call_.inputs[1] + offset;
+    if (schedule_.kernels.differences) block.im.data = call_.inputs[1] + offset;
     lanes_.take(block, 0, row * width);
   }
 
   const int64 lanes = rows.count * width;
-  std::byte* results = own_ + schedule_.results;
+  std::byte* results = own_ + schedule_.scratch.results;
   const std::byte* states = lanes_.close(0, lanes, length);
   folds_[0].vector.finish(parameters(0), states, lanes, length, results);
   range_.check(folds_[0].vector, states, lanes);
   const int64 size = folds_[0].scalar.result_bytes;
-  const int64 pitch = round_up(rows.count, schedule_.target.lanes_of_32_bits) * size;
-  std::byte* by_lane = own_ + schedule_.ordered_results;
+  const int64 pitch = round_up(rows.count, schedule_.tiles.target.lanes_of_32_bits) * size;
+  std::byte* by_lane = own_ + schedule_.scratch.ordered_results;
   schedule_.result_copiers.transpose({results, size, width * size}, rows.count, width, 0, by_lane,
                                      pitch);
   for (int64 lane = 0; lane < width; ++lane) {
@@ -147,19 +147,18 @@ void Worker::fold_tables(Strip strip) const {
     return;
   }
   const int64 size = folds_[0].scalar.result_bytes;
-  std::byte* results = own_ + schedule_.results;
-  std::byte* ordered = own_ + schedule_.ordered_results;
+  std::byte* results = own_ + schedule_.scratch.results;
+  std::byte* ordered = own_ + schedule_.scratch.ordered_results;
   folds_[0].vector.finish(parameters(0), states, tables * padded, length, results);
   range_.check(folds_[0].vector, states, width, tables, padded);
-  schedule_.target.copy_runs(
+  schedule_.tiles.target.copy_runs(
       {results, ordered + kRunSlack, width * size, tables, padded * size, 1, 0, 0, ordered, 0});
   store_results(0, strip, ordered);
 }
 
 // The pieces' states wait on a second binary counter, of scalars.
 bool Worker::fold_along(int64 strip, int64 split, const Patch& patch) const {
-  int64 sizes[std::bit_width(uint64{kMaxLaneLength})];
-  int64 depth = 0;
+  SubtreeStack waiting;
   bool settled = false;
   const auto for_each_state = [&](const auto& visit) {
     for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
@@ -169,26 +168,25 @@ bool Worker::fold_along(int64 strip, int64 split, const Patch& patch) const {
   for (Patch rest = patch; rest.positions > 0 && !settled;) {
     if (settled_elsewhere(strip)) return false;
     const bool in_nodes = schedule_.crossing && rest.position < schedule_.crossing->covered;
-    int64 size = in_nodes ? fold_nodes(rest, depth) : fold_piece(rest, depth);
+    const int64 size =
+        in_nodes ? fold_nodes(rest, waiting.depth()) : fold_piece(rest, waiting.depth());
     rest.position += size;
     rest.positions -= size;
-    while (depth > 0 && (sizes[depth - 1] == size || rest.positions == 0)) {
-      const int64 left = sizes[--depth];
-      size += left;
+    waiting.push(size, rest.positions == 0, [&](int64 level, int64 left, int64 right) {
       for_each_state([&](std::size_t fold, int64 i, int64 bytes) {
-        folds_[fold].scalar.merge(parameters(fold), state(fold, depth) + i * bytes,
-                                  patch.lanes * bytes, left, size);
+        folds_[fold].scalar.merge(parameters(fold), state(fold, level) + i * bytes,
+                                  patch.lanes * bytes, left, left + right);
       });
-    }
-    settled = schedule_.stops_early && holds_for_each_fold(schedule_, [&](std::size_t fold) {
-                return folds_[fold].scalar.settled(state(fold, depth));
-              });
-    sizes[depth++] = size;
+    });
+    settled =
+        schedule_.kernels.stops_early && holds_for_each_fold(schedule_, [&](std::size_t fold) {
+          return folds_[fold].scalar.settled(state(fold, waiting.depth() - 1));
+        });
   }
 
   // The last states cover all positions, or are settled and so stand for them.
   for_each_state([&](std::size_t fold, int64 i, int64 bytes) {
-    const std::byte* last = state(fold, depth - 1) + i * bytes;
+    const std::byte* last = state(fold, waiting.depth() - 1) + i * bytes;
     if (schedule_.splits > 1) {
       std::memcpy(partial(fold, split, patch.output + i), last, static_cast<std::size_t>(bytes));
     } else {
@@ -207,7 +205,7 @@ int64 Worker::fold_piece(Patch rest, int64 depth) const {
   if (most < subtrees * kRowBatch) {
     for (int64 i = 0; i < outputs; ++i) {
       const Patch line{rest.output + i, rest.position, 1, most, 0};
-      if (schedule_.values) lanes_.loader().prepare(line);
+      if (schedule_.kernels.values) lanes_.loader().prepare(line);
       for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
         const ScalarLeaves& leaves = folds_[fold].scalar;
         leaves.fold(parameters(fold), lanes_.loader().line(line, folds_[fold]),
@@ -262,12 +260,14 @@ void Worker::merge_splits(Strip strip) const {
 }
 
 void Worker::merge_output(int64 output) const {
-  const int64 settling =
-      schedule_.stops_early ? witness(schedule_.strip_of(output)).load() : kNoWitness;
+  const int64 settling = schedule_.kernels.stops_early
+                             ? witness(schedule_.strips.index_of(output)).load()
+                             : kNoWitness;
   for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
     if (settling == kNoWitness) {
-      folds_[fold].scalar.merge(parameters(fold), partial(fold, 0, output), schedule_.split_bytes,
-                                schedule_.split_length, schedule_.problem.length);
+      folds_[fold].scalar.merge(parameters(fold), partial(fold, 0, output),
+                                schedule_.scratch.split_bytes, schedule_.split_length,
+                                schedule_.problem.length);
     }
     finish_state(fold, partial(fold, settling == kNoWitness ? 0 : settling, output), output);
   }
@@ -309,7 +309,7 @@ void Worker::finish_lanes(std::size_t fold, const std::byte* states, Strip strip
                           destination.data + destination.walk.offset(strip.first));
   }
   if (done < strip.count) {
-    std::byte* results = own_ + schedule_.results;
+    std::byte* results = own_ + schedule_.scratch.results;
     kernels.vector.finish(parameters(fold), states + done * kernels.vector.state_bytes,
                           strip.count - done, length, results);
     store_results(fold, {strip.first + done, strip.count - done}, results);
@@ -337,12 +337,12 @@ void Worker::store_results(std::size_t fold, Strip strip, const std::byte* resul
 }
 
 bool Worker::settled_elsewhere(int64 strip) const {
-  return schedule_.stops_early && schedule_.splits > 1 &&
+  return schedule_.kernels.stops_early && schedule_.splits > 1 &&
          witness(strip).load(std::memory_order_relaxed) != kNoWitness;
 }
 
 std::atomic_ref<int64> Worker::witness(int64 strip) const {
-  return std::atomic_ref(reinterpret_cast<int64*>(shared_ + schedule_.witnesses)[strip]);
+  return std::atomic_ref(reinterpret_cast<int64*>(shared_ + schedule_.scratch.witnesses)[strip]);
 }
 
 const Parameters& Worker::parameters(std::size_t fold) const {
@@ -351,7 +351,7 @@ const Parameters& Worker::parameters(std::size_t fold) const {
 
 std::byte* Worker::state(std::size_t fold, int64 depth) const {
   return own_ + folds_[fold].states +
-         depth * schedule_.strip_width * folds_[fold].scalar.state_bytes;
+         depth * schedule_.strips.width * folds_[fold].scalar.state_bytes;
 }
 
 std::byte* Worker::given_state(std::size_t fold, int64 output) const {
@@ -359,8 +359,8 @@ std::byte* Worker::given_state(std::size_t fold, int64 output) const {
 }
 
 std::byte* Worker::partial(std::size_t fold, int64 split, int64 output) const {
-  return shared_ + schedule_.partials + split * schedule_.split_bytes + folds_[fold].partials +
-         output * folds_[fold].scalar.state_bytes;
+  return shared_ + schedule_.scratch.partials + split * schedule_.scratch.split_bytes +
+         folds_[fold].partials + output * folds_[fold].scalar.state_bytes;
 }
 
 }  // namespace axfold::detail::cpu

@@ -23,18 +23,14 @@ FoldReading::FoldReading(const FoldPlan& plan) : band(plan.outputs), run(plan.le
   if (across) table_length = kColumnPositions;
 }
 
-// On the stack, two subtrees of one size become one.
 void RangeFolder::fold(Strip strip, int64 origin, int64 first, int64 end) {
-  std::array<int64, 64> sizes;
-  std::size_t depth = 0;
+  SubtreeStack waiting;
   for (int64 position = first; position < end;) {
-    sizes[depth] = fold_block(strip, origin, position, end, slot(depth));
-    position += sizes[depth++];
-    while (depth > 1 && (position == end || sizes[depth - 2] == sizes[depth - 1])) {
-      --depth;
-      leaves_.join(leaves_.context, slot(depth - 1), slot(depth), strip.count);
-      sizes[depth - 1] += sizes[depth];
-    }
+    const int64 size = fold_block(strip, origin, position, end, slot(waiting.depth()));
+    position += size;
+    waiting.push(size, position == end, [&](int64 level, int64, int64) {
+      leaves_.join(leaves_.context, slot(level), slot(level + 1), strip.count);
+    });
   }
 }
 
@@ -55,9 +51,7 @@ int64 RangeFolder::fold_block(Strip strip, int64 origin, int64 position, int64 e
   const int64 subtree = std::min(alignment, end - position);
   const int64 in_run = reading_.run - (origin + position) % reading_.run;
   if (reading_.uses_rows && in_run >= std::min(subtree, kLongestTable)) {
-    block.positions = subtree <= in_run
-                          ? subtree
-                          : static_cast<int64>(std::bit_floor(static_cast<uint64>(in_run)));
+    block.positions = subtree <= in_run ? subtree : bit_floor(in_run);
     leaves_.rows(leaves_.context, block, states);
     return block.positions;
   }

@@ -6,9 +6,11 @@
 
 #include "axfold/detail/functor/tiling.hpp"
 #include "base/float_environment.hpp"
-#include "cpu/axes/schedule.hpp"
+#include "cpu/kernels/leaves.hpp"
+#include "cpu/kernels/subtree_stack.hpp"
 #include "cpu/tasks/aligned_scratch.hpp"
 #include "cpu/tasks/executor.hpp"
+#include "cpu/tasks/strips.hpp"
 
 namespace axfold::detail::cpu {
 
@@ -49,9 +51,7 @@ class RangeFolder {
   void finish(Strip strip, const std::byte* states, int64 length, int64 offset) const;
 
  private:
-  [[nodiscard]] std::byte* slot(std::size_t level) const {
-    return stack_ + static_cast<int64>(level) * slot_bytes_;
-  }
+  [[nodiscard]] std::byte* slot(int64 level) const { return stack_ + level * slot_bytes_; }
 
   int64 fold_block(Strip strip, int64 origin, int64 position, int64 end, std::byte* states);
   void fill_table(int64 first, int64 count);
@@ -65,22 +65,5 @@ class RangeFolder {
   std::array<int64, kLongestTable * kMaxFusedViews> table_;
   int64 even_entries_ = 0;  // so many of the table's entries serve any block within a run
 };
-
-inline std::size_t fold_workspace_for(int64 scratch_bytes) {
-  if (scratch_bytes <= kInlineScratchBytes) return 0;
-  return static_cast<std::size_t>(scratch_bytes) + kStateAlignment;
-}
-
-// Calls body(scratch).
-template <class Body>
-void with_fold_scratch(const FoldPlan& plan, int64 scratch_bytes, const Body& body) {
-  const std::size_t room = fold_workspace_for(scratch_bytes);
-  if (room == 0) {
-    alignas(kStateAlignment) std::byte scratch[kInlineScratchBytes];
-    return body(scratch);
-  }
-  // A workspace was checked for the threads that the process had then, which may have been fewer.
-  body(AlignedScratch(plan.options.workspace, room, kStateAlignment, "fold: ").data());
-}
 
 }  // namespace axfold::detail::cpu

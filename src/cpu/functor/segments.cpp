@@ -20,7 +20,7 @@ struct SegmentTiling {
             reading.across ? std::max<int64>(kStripBytes / state_bytes, 1) : kMinStrip,
             choose_threads(plan.outputs * (plan.length + Division::kSegmentCost * plan.segments),
                            plan.options.threads)),
-        slot_bytes(round_up<int64>(division.width * state_bytes, kCacheLine)) {
+        slot_bytes(round_up<int64>(division.strips.width * state_bytes, kCacheLine)) {
     worker_bytes =
         (levels_for(std::min(plan.length, division.span) / reading.table_length) + 1) * slot_bytes;
   }
@@ -111,21 +111,24 @@ class SegmentFoldWorker {
 }  // namespace
 
 std::size_t segment_fold_workspace_bytes(const FoldPlan& plan, std::size_t state_bytes) {
-  return fold_workspace_for(SegmentTiling(plan, static_cast<int64>(state_bytes)).scratch_bytes());
+  return workspace_for(SegmentTiling(plan, static_cast<int64>(state_bytes)).scratch_bytes(),
+                       kStateAlignment);
 }
 
 void run_segment_fold(const FoldPlan& plan, const SegmentLeaves& leaves) {
   const SegmentTiling tiling(plan, static_cast<int64>(leaves.fold.state_bytes));
-  with_fold_scratch(plan, tiling.scratch_bytes(), [&](std::byte* scratch) {
-    const Division& division = tiling.division;
-    const Portions portions(division, static_cast<const std::byte*>(plan.offsets.value().data()),
-                            scratch + tiling.state_bytes());
-    parallel_for(
-        plan.options.executor, division.threads, division.tasks, [&](int number, int64 task) {
-          SegmentFoldWorker(plan, leaves, tiling, portions, scratch, number).fold_task(task);
-        });
-    SegmentFoldWorker(plan, leaves, tiling, portions, scratch, 0).finish_cut_segments();
-  });
+  with_scratch<kStateAlignment>(
+      plan.options.workspace, tiling.scratch_bytes(), "fold: ", [&](std::byte* scratch) {
+        const Division& division = tiling.division;
+        const Portions portions(division,
+                                static_cast<const std::byte*>(plan.offsets.value().data()),
+                                scratch + tiling.state_bytes());
+        parallel_for(
+            plan.options.executor, division.threads, division.tasks, [&](int number, int64 task) {
+              SegmentFoldWorker(plan, leaves, tiling, portions, scratch, number).fold_task(task);
+            });
+        SegmentFoldWorker(plan, leaves, tiling, portions, scratch, 0).finish_cut_segments();
+      });
 }
 
 }  // namespace axfold::detail::cpu

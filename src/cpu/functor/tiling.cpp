@@ -22,26 +22,18 @@ struct FoldTiling : FoldReading {
       : FoldReading(plan),
         state_bytes(static_cast<int64>(state_size)),
         threads(
-            choose_threads(plan.outputs * std::max<int64>(plan.length, 1), plan.options.threads)) {
-    cut_outputs(plan);
+            choose_threads(plan.outputs * std::max<int64>(plan.length, 1), plan.options.threads)),
+        strips(plan.outputs, band, width_for(plan)) {
     cut_positions(plan.length);
-    slot_bytes = round_up<int64>(strip_width * state_bytes, kCacheLine);
-    const auto blocks = static_cast<uint64>(split_length / table_length);
-    worker_bytes = (static_cast<int64>(std::bit_width(blocks)) + 1) * slot_bytes;
-    scratch_bytes = threads * worker_bytes + (splits > 1 ? strips * splits * slot_bytes : 0);
-  }
-
-  [[nodiscard]] Strip strip(int64 index) const {
-    const int64 start = index % strips_per_band * strip_width;
-    return {index / strips_per_band * band + start, std::min(strip_width, band - start)};
+    slot_bytes = round_up<int64>(strips.width * state_bytes, kCacheLine);
+    worker_bytes = (levels_for(split_length / table_length) + 1) * slot_bytes;
+    scratch_bytes = threads * worker_bytes + (splits > 1 ? strips.count * splits * slot_bytes : 0);
   }
 
   int64 state_bytes;
   int threads;
 
-  int64 strip_width = 1;
-  int64 strips_per_band = 1;
-  int64 strips = 1;
+  Strips strips;
   int64 split_length = 1;
   int64 splits = 1;
 
@@ -51,20 +43,18 @@ struct FoldTiling : FoldReading {
   int64 scratch_bytes = 0;
 
  private:
-  void cut_outputs(const FoldPlan& plan) {
+  [[nodiscard]] int64 width_for(const FoldPlan& plan) const {
     int64 width = kStripBytes / state_bytes;
     if (!across) {
       const int64 least = uses_rows && run >= 4 * kLongestTable ? 1 : kMinStrip;
       width = std::clamp(kLongestRow / std::max<int64>(plan.length, 1), least, width);
     }
-    strip_width = std::min(width, band);
-    strips_per_band = ceil_div(band, strip_width);
-    strips = plan.outputs / band * strips_per_band;
+    return std::min(width, band);
   }
 
   void cut_positions(int64 length) {
-    split_length = static_cast<int64>(std::bit_ceil(static_cast<uint64>(length)));
-    while (threads > 1 && strips * splits < threads * kUnitsPerThread &&
+    split_length = bit_ceil(length);
+    while (threads > 1 && strips.count * splits < threads * kUnitsPerThread &&
            split_length > 8 * table_length) {
       split_length /= 2;
       splits = ceil_div(length, split_length);
@@ -84,7 +74,7 @@ class FoldWorker {
         partials_(scratch + tiling.threads * tiling.worker_bytes) {}
 
   void fold_unit(int64 unit) {
-    const Strip strip = tiling_.strip(unit / tiling_.splits);
+    const Strip strip = tiling_.strips[unit / tiling_.splits];
     const int64 first = unit % tiling_.splits * tiling_.split_length;
     folder_.fold(strip, plan_.first, first, std::min(first + tiling_.split_length, plan_.length));
     if (tiling_.splits == 1) return folder_.finish(strip, stack_, plan_.length, 0);
@@ -93,7 +83,7 @@ class FoldWorker {
 
   // For up to `count` outputs of a strip, after its first `skipped`.
   void merge_splits(int64 strip_index, int64 skipped, int64 count) const {
-    const Strip strip = tiling_.strip(strip_index);
+    const Strip strip = tiling_.strips[strip_index];
     if (skipped >= strip.count) return;
     const Strip part{strip.first + skipped, std::min(count, strip.count - skipped)};
     std::byte* const states = partial(strip_index * tiling_.splits) + skipped * tiling_.state_bytes;
@@ -115,7 +105,7 @@ class FoldWorker {
 
 void run_with(const FoldPlan& plan, const FoldLeaves& leaves, const FoldTiling& tiling,
               std::byte* scratch) {
-  const int64 units = tiling.strips * tiling.splits;
+  const int64 units = tiling.strips.count * tiling.splits;
   const int64 share = ceil_div(units, 2 * kUnitsPerThread * tiling.threads);
   for_each_task(plan.options.executor, tiling.threads, ceil_div(units, share),
                 [&](int number, int64 task, const std::atomic<bool>& failed) {
@@ -127,9 +117,9 @@ void run_with(const FoldPlan& plan, const FoldLeaves& leaves, const FoldTiling& 
 
   if (tiling.splits == 1) return;
   const int64 width = outputs_per_merge(tiling.splits, tiling.state_bytes);
-  const int64 parts = ceil_div(tiling.strip_width, width);
+  const int64 parts = ceil_div(tiling.strips.width, width);
   const int threads = plan.outputs > width ? tiling.threads : 1;
-  for_each_task(plan.options.executor, threads, tiling.strips * parts,
+  for_each_task(plan.options.executor, threads, tiling.strips.count * parts,
                 [&](int number, int64 task, const std::atomic<bool>& /*failed*/) {
                   FoldWorker(plan, leaves, tiling, scratch, number)
                       .merge_splits(task / parts, task % parts * width, width);
@@ -139,13 +129,14 @@ void run_with(const FoldPlan& plan, const FoldLeaves& leaves, const FoldTiling& 
 }  // namespace
 
 std::size_t fold_workspace_bytes(const FoldPlan& plan, std::size_t state_bytes) {
-  return fold_workspace_for(FoldTiling(plan, state_bytes).scratch_bytes);
+  return workspace_for(FoldTiling(plan, state_bytes).scratch_bytes, kStateAlignment);
 }
 
 void run_fold(const FoldPlan& plan, const FoldLeaves& leaves) {
   const FoldTiling tiling(plan, leaves.state_bytes);
-  with_fold_scratch(plan, tiling.scratch_bytes,
-                    [&](std::byte* scratch) { run_with(plan, leaves, tiling, scratch); });
+  with_scratch<kStateAlignment>(
+      plan.options.workspace, tiling.scratch_bytes,
+      "fold: ", [&](std::byte* scratch) { run_with(plan, leaves, tiling, scratch); });
 }
 
 void fold_subtrees(const FoldPlan& plan, const FoldLeaves& leaves,

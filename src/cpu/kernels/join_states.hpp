@@ -3,7 +3,6 @@
 
 #include <array>
 
-#include "base/dtypes.hpp"
 #include "cpu/kernels/kernels.hpp"
 
 namespace axfold::detail::cpu {
@@ -16,6 +15,8 @@ class JoinStates {
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the first step sets the states
   JoinStates(const JoinKernels& kernels, const Call& call, std::byte* scratch)
       : kernels_(kernels),
+        call_(call),
+        initial_(scratch + kernels.initial),
         interpreter_(kernels.program, call.join_scalars, scratch + kernels.interpreter,
                      kernels.elements) {}
 
@@ -37,6 +38,27 @@ class JoinStates {
     join(earlier, [&](std::size_t part) { return states_[part]; }, 1, lanes);
   }
 
+  // Joins the call's initial values, if it has any, to the current states, or takes them for empty
+  // ones.
+  void add_initial(int64 lanes, bool are_empty) {
+    if (!call_.outputs[0].parameters.has_initial) return;
+    LinesOfParts initial;
+    std::byte* to = initial_;
+    for (std::size_t i = 0; i < kernels_.parts.size(); ++i, to += kMaxStepBytes) {
+      const JoinKernels::Part& part = kernels_.parts[i];
+      const Parameters& parameters = call_.outputs[part.operand].parameters;
+      initial[i] = spread(parameters.initial + part.part * part.bytes, part.type, to);
+      if (are_empty) states_[i] = initial[i];
+    }
+    if (!are_empty) join_after([&](std::size_t part) { return initial[part]; }, lanes);
+  }
+
+  // Writes one part of `count` lanes as results.
+  void store(std::size_t part, int64 lane, int64 count, std::byte* to, int64 stride) const {
+    const int64 step = states_[part].step / kStepElements;
+    kernels_.parts[part].store(states_[part].data + lane * step, step, count, to, stride);
+  }
+
  private:
   static Lines every_other(const Lines& lines, int64 first) {
     return {lines.data + first * lines.pitch, 2 * lines.pitch, lines.step, lines.ahead};
@@ -56,16 +78,11 @@ class JoinStates {
   }
 
   const JoinKernels& kernels_;
+  const Call& call_;
+  std::byte* initial_;
   Interpreter interpreter_;
   LinesOfParts states_;
   bool into_twins_ = false;
 };
-
-// One part of an initial value, spread over `step`.
-inline Lines initial_of(const Problem& problem, const Call& call, const JoinKernels::Part& part,
-                        std::byte* to) {
-  const DType type = real_part_of(problem.folds[part.operand].accumulator);
-  return spread(call.outputs[part.operand].parameters.initial + part.part * part.bytes, type, to);
-}
 
 }  // namespace axfold::detail::cpu

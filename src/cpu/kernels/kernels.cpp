@@ -1,7 +1,13 @@
 #include "cpu/kernels/kernels.hpp"
 
+#include <algorithm>
+#include <numeric>
+
 #include "base/dtypes.hpp"
+#include "cpu/kernels/squares.hpp"
+#include "cpu/kernels/subtree_stack.hpp"
 #include "cpu/kernels/target.hpp"
+#include "cpu/kernels/value.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
@@ -16,6 +22,18 @@ bool has_same_bits(DType stored, DType lane) {
 // The copiers' lanes for numbers that a tile holds as `held`.
 DType lane_for(DType held) { return held == DType::uint32 ? DType::int32 : held; }
 
+auto join_store(DType result) {
+  return visit_dtype(result, []<class To>(std::type_identity<To>) {
+    return +[](const std::byte* states, int64 step, int64 count, std::byte* to, int64 stride) {
+      for (int64 i = 0; i < count; ++i, states += step, to += stride) {
+        if constexpr (!kIsComplex<To> && (!NarrowFloat<To> || sizeof(To) == 2)) {
+          write(to, to_result<To>(read<Held<To>>(states)));
+        }
+      }
+    };
+  });
+}
+
 }  // namespace
 
 LaneConversion::LaneConversion(const Target& target, DType stored, DType lane)
@@ -26,12 +44,40 @@ LaneConversion::LaneConversion(const Target& target, DType stored, DType lane)
       lane_bytes(bytes_of(lane)),
       vector_lanes(lane_bytes == 4 ? target.lanes_of_32_bits : target.lanes_of_64_bits) {}
 
-ValueKernels::ValueKernels(const Problem& problem, const Program& expression, const Target& target)
+FoldKernels::FoldKernels(const Problem& problem, const Fold& fold, const Target& target,
+                         DType stored)
+    : vector(target.leaves(fold, problem.wrapping, stored)),
+      scalar(scalar_leaves(fold, problem.wrapping)),
+      finishes_in_place(!is_complex(fold.result) && bytes_of(fold.result) == scalar.result_bytes),
+      values(target, problem.values ? real_part_of(stored) : stored,
+             real_part_of(fold.accumulator)) {
+  if (fold.accumulator == DType::float32) narrow = target.narrower(fold.result);
+  for (std::size_t i = problem.value_inputs(); i < problem.inputs.size(); ++i) {
+    others[i - problem.value_inputs()] = {target, problem.inputs[i].dtype,
+                                          problem.option_type(fold, i)};
+  }
+}
+
+std::byte* FoldKernels::close(const Parameters& parameters, Stack levels, int64 lanes,
+                              int64 length) const {
+  const auto level_of = [&](int64 size) {
+    return levels.data + (levels_for(size) - 1) * levels.level_stride;
+  };
+  for (int64 covered = length & -length; covered != length;) {
+    const int64 left = (length - covered) & (covered - length);
+    vector.join(parameters, level_of(left), level_of(covered), lanes, left, covered);
+    covered += left;
+  }
+  return level_of(length);
+}
+
+ValueKernels::ValueKernels(std::span<const Operand> operands, const Program& expression,
+                           const Target& target, Pattern pattern, bool feeds_a_join)
     : program(expression, primitives_of(target),
-              problem.join ? TileProgram::Results::anywhere : TileProgram::Results::in_buffers),
-      lines_are(problem.join ? Pattern::columns : problem.pattern) {
+              feeds_a_join ? TileProgram::Results::anywhere : TileProgram::Results::in_buffers),
+      lines_are(feeds_a_join ? Pattern::columns : pattern) {
   for (const auto& [instruction, slot] : program.inputs) {
-    const Operand& operand = problem.inputs[instruction.arguments[0]];
+    const Operand& operand = operands[instruction.arguments[0]];
     LaneConversion conversion(target, operand.dtype, lane_for(held_as(instruction.type)));
     conversion.stored_as_lanes = conversion.stored_as_lanes && !operand.is_index;
     inputs.push_back({conversion});
@@ -44,15 +90,49 @@ JoinKernels::JoinKernels(const Problem& problem, const Target& target)
   std::vector<std::size_t> first_parts;
   for (std::size_t operand = 0; operand < problem.folds.size(); ++operand) {
     const DType type = problem.folds[operand].accumulator;
+    const DType result = real_part_of(problem.folds[operand].result);
     first_parts.push_back(parts.size());
     for (int64 part = 0; part < (is_complex(type) ? 2 : 1); ++part) {
-      parts.push_back({operand, part, bytes_of(held_as(real_part_of(type))), state_bytes});
+      parts.push_back({operand, part, bytes_of(held_as(real_part_of(type))), state_bytes,
+                       real_part_of(type), bytes_of(result), join_store(result)});
       state_bytes += parts.back().bytes;
     }
   }
   for (const auto& [instruction, slot] : program.inputs) {
     input_parts.push_back(first_parts[instruction.arguments[0]] + instruction.arguments[1]);
   }
+}
+
+ProblemKernels::ProblemKernels(const Problem& problem, const Target& target)
+    : stored(problem.inputs[problem.leader].dtype) {
+  const std::optional<Program> roots = without_last_square(problem);
+  if (problem.values) {
+    values.emplace(problem.inputs, roots ? *roots : *problem.values, target, problem.pattern,
+                   problem.join.has_value());
+    stored = held_as(problem.values->results[0].dtype);
+  }
+  if (problem.join) {
+    vector_lanes = kStepElements;
+    lane_state_bytes = scalar_state_bytes = join.emplace(problem, target).state_bytes;
+    stops_early = false;
+    return;
+  }
+
+  folds.reserve(problem.folds.size());
+  for (const Fold& fold : problem.folds) {
+    FoldKernels& kernels = folds.emplace_back(problem, fold, target, stored);
+    if (roots) square_on_loading(target, fold, kernels);
+    vector_lanes = std::max(vector_lanes, kernels.values.vector_lanes);
+    lane_bytes = std::max(lane_bytes, kernels.values.lane_bytes);
+    lane_state_bytes += kernels.vector.state_bytes;
+    scalar_state_bytes += kernels.scalar.state_bytes;
+    stops_early = stops_early && kernels.scalar.settled != nullptr;
+  }
+  differences = values && folds.size() == 1 && folds[0].vector.fused_differences != nullptr &&
+                is_plain_difference(problem, roots ? *roots : *problem.values);
+  staging_order.resize(folds.size());
+  std::iota(staging_order.begin(), staging_order.end(), 0);
+  std::ranges::sort(staging_order, {}, [&](std::size_t i) { return problem.folds[i].accumulator; });
 }
 
 }  // namespace axfold::detail::cpu

@@ -1,6 +1,7 @@
 // The compiled code that runs a problem, and where in the scratch memory each part of it works.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -32,6 +33,12 @@ struct LaneConversion {
 
 // All that runs one fold.
 struct FoldKernels {
+  // `stored` is the type of the values.
+  FoldKernels(const Problem& problem, const Fold& fold, const Target& target, DType stored);
+
+  // Joins all that waits on a stack which has taken `length` positions, and returns that level.
+  std::byte* close(const Parameters& parameters, Stack levels, int64 lanes, int64 length) const;
+
   // The leaf that reads adjacent lanes of the input where they are, if there is one.
   [[nodiscard]] FoldLeaf in_place_columns() const {
     return values.stored_as_lanes && values.parts == 1 ? vector.fold : vector.fused_columns;
@@ -39,15 +46,15 @@ struct FoldKernels {
 
   VectorLeaves vector;
   ScalarLeaves scalar;
-  bool finishes_in_place;  // whether results need no conversion
-  Narrower narrow;         // stores adjacent results faster than the scalar leaf; may be null
-  LaneConversion values;   // of the input, or of a part of the expression's result
+  bool finishes_in_place;     // whether results need no conversion
+  Narrower narrow = nullptr;  // stores adjacent results faster than the scalar leaf; may be null
+  LaneConversion values;      // of the input, or of a part of the expression's result
   std::array<LaneConversion, 2> others;  // of the inputs after those of the values
 
-  int64 stack;     // offset in a worker's scratch of the lanes' stack
-  int64 states;    // offset in a worker's scratch of scalar states, when going along
-  int64 partials;  // offset among one split's partial states
-  int64 nodes;     // offset in the call's scratch, if the sequences cross memory
+  int64 stack = 0;     // offset in a worker's scratch of the lanes' stack
+  int64 states = 0;    // offset in a worker's scratch of scalar states, when going along
+  int64 partials = 0;  // offset among one split's partial states
+  int64 nodes = 0;     // offset in the call's scratch, if the sequences cross memory
 };
 
 // All that computes the values of an expression.
@@ -57,7 +64,8 @@ struct ValueKernels {
     int64 buffer = 0;  // offset in a worker's scratch, for what cannot be read in place
   };
 
-  ValueKernels(const Problem& problem, const Program& expression, const Target& target);
+  ValueKernels(std::span<const Operand> operands, const Program& expression, const Target& target,
+               Pattern pattern, bool feeds_a_join);
 
   TileProgram program;
   std::vector<Input> inputs;  // for each of the program's inputs
@@ -74,6 +82,10 @@ struct JoinKernels {
     int64 part;    // 1 if imaginary
     int64 bytes;   // for each lane
     int64 before;  // the bytes of the parts before it
+    DType type;
+    int64 result_bytes;
+    // Converts states `step` bytes apart to results.
+    void (*store)(const std::byte* states, int64 step, int64 count, std::byte* to, int64 stride);
   };
 
   JoinKernels(const Problem& problem, const Target& target);
@@ -89,6 +101,23 @@ struct JoinKernels {
   int64 stack = 0;
   int64 row_stack = 0;  // of one lane, when going along
   int64 elements = 0;
+};
+
+// All that runs a problem, and what its folds need together.
+struct ProblemKernels {
+  ProblemKernels(const Problem& problem, const Target& target);
+
+  std::optional<ValueKernels> values;
+  std::optional<JoinKernels> join;
+  std::vector<FoldKernels> folds;          // none if there is a join
+  std::vector<std::size_t> staging_order;  // folds that can share a tile are neighbours
+  DType stored;                            // of the values
+  int64 vector_lanes = 1;                  // the most of any fold
+  int64 lane_bytes = 0;                    // the same
+  int64 lane_state_bytes = 0;              // of all folds together
+  int64 scalar_state_bytes = 0;
+  bool stops_early = true;
+  bool differences = false;  // whether what is read in place is one input less the other
 };
 
 }  // namespace axfold::detail::cpu

@@ -48,7 +48,8 @@ bool is_plain_difference(const Problem& problem, const Program& program) {
   const auto same = [](const Walk& a, const Walk& b) {
     return a.rank() == 1 && b.rank() == 1 && a.inner().stride == b.inner().stride;
   };
-  return code[0].op == Op::input && code[1].op == Op::input &&
+  return code[0].op == Op::input && code[1].op == Op::input && problem.pattern == Pattern::rows &&
+         first.reduced.inner().stride == static_cast<int64>(size_of(first.dtype)) &&
          std::ranges::all_of(problem.inputs, [&](const Operand& input) {
            return input.dtype == problem.folds[0].accumulator && same(input.kept, first.kept) &&
                   same(input.reduced, first.reduced);

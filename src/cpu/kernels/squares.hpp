@@ -14,8 +14,8 @@ std::optional<Program> without_last_square(const Problem& problem);
 // Makes the fold's leaves square each value that they take.
 void square_on_loading(const Target& target, const Fold& fold, FoldKernels& kernels);
 
-// Whether the program subtracts one input from the other, and both are evenly spaced alike and of
-// the accumulator's type. The leaves can then subtract too, in either order, since they square.
+// Whether the program subtracts one input from the other, and both are dense rows, spaced alike and
+// of the accumulator's type. The leaves can then subtract too, in either order, since they square.
 bool is_plain_difference(const Problem& problem, const Program& program);
 
 }  // namespace axfold::detail::cpu

@@ -55,8 +55,8 @@ class SegmentedBackend final : public Backend {
     const Division& division = schedule_.division;
     return text("path: segments ", schedule_.wide ? "one by one" : "in batches", ", ",
                 division.threads, division.threads == 1 ? " thread" : " threads",
-                "\ntarget: ", target_.name, "\nwork: ", division.strips, " strips of ",
-                division.width, ", in ", division.tasks, " tasks; no task has more than ",
+                "\ntarget: ", target_.name, "\nwork: ", division.strips.count, " strips of ",
+                division.strips.width, ", in ", division.tasks, " tasks; no task has more than ",
                 division.span, " positions of a segment at once\n");
   }
 

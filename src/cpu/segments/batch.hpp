@@ -12,6 +12,7 @@
 #include <span>
 #include <utility>
 
+#include "cpu/kernels/kernels.hpp"
 #include "cpu/kernels/value.hpp"
 #include "cpu/segments/division.hpp"
 

@@ -7,15 +7,12 @@ Division::Division(const Segments& segments, int64 outputs, int64 length, int64 
     : segments(segments),
       length(length),
       threads(threads),
-      band(band),
-      width(std::min(band, max_width)),
-      strips_per_band(ceil_div(band, width)),
-      strips(outputs / band * strips_per_band),
+      strips(outputs, band, std::min(band, max_width)),
       span(longest_span) {
   if (threads > 1) {
     const int64 wanted = threads * kTasksPerThread;
-    shares = ceil_div(wanted, strips);
-    tasks = std::min(strips, wanted) * shares;
+    shares = ceil_div(wanted, strips.count);
+    tasks = std::min(strips.count, wanted) * shares;
   }
   if (shares > 1) span = std::clamp(bit_floor(length / shares), kShortestSpan, span);
   if (length > span) slots_per_strip = 2 * (length / span + 1);

@@ -8,8 +8,10 @@
 
 #include <algorithm>
 
-#include "cpu/axes/schedule.hpp"
-#include "cpu/kernels/bits.hpp"
+#include "cpu/kernels/leaves.hpp"
+#include "cpu/kernels/subtree_stack.hpp"
+#include "cpu/tasks/strips.hpp"
+#include "plan/segments.hpp"
 
 namespace axfold::detail::cpu {
 
@@ -23,20 +25,12 @@ struct Division {
   Division(const Segments& segments, int64 outputs, int64 length, int64 band, int64 max_width,
            int threads, int64 longest_span = kMaxLaneLength);
 
-  [[nodiscard]] Strip strip(int64 index) const {
-    const int64 start = index % strips_per_band * width;
-    return {index / strips_per_band * band + start, std::min(width, band - start)};
-  }
-
-  [[nodiscard]] int64 slots() const { return strips * slots_per_strip; }
+  [[nodiscard]] int64 slots() const { return strips.count * slots_per_strip; }
 
   Segments segments;
   int64 length;
   int threads;
-  int64 band;
-  int64 width;
-  int64 strips_per_band;
-  int64 strips;
+  Strips strips;
   int64 shares = 1;  // of each strip's segments
   int64 tasks = 1;
   int64 span;

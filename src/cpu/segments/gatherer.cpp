@@ -68,28 +68,29 @@ void copy_adjacent(const TileRuns& runs, const std::byte* data, int64 end, int64
 
 }  // namespace
 
-TileLayout::TileLayout(const Problem& problem, const Target& target, const Division& division,
+BatchTiles::BatchTiles(const Problem& problem, const Target& target, const Division& division,
                        ScratchArena& arena)
     : problem(problem),
-      by_rows(division.width == 1),
-      max_ranges(std::clamp<int64>(kMaxNarrowLanes / division.width, 1, kMaxRanges)),
-      max_lanes(round_up(max_ranges * division.width, kStepElements)),
+      by_rows(division.strips.width == 1),
+      max_ranges(std::clamp<int64>(kMaxNarrowLanes / division.strips.width, 1, kMaxRanges)),
+      max_lanes(round_up(max_ranges * division.strips.width, kStepElements)),
       elements(std::max(kTileElements, max_lanes * kColumnBatch)),
       raw(take_tile(arena, sizeof(Complex<double>))),
       converted(take_tile(arena, sizeof(double))) {
   const Operand& leader = problem.inputs[problem.leader];
-  dense =
-      !leader.is_index && leader.kept.inner().stride >= 0 &&
-      leader.reduced.inner().stride == division.width * static_cast<int64>(size_of(leader.dtype));
+  dense = !leader.is_index && leader.kept.inner().stride >= 0 &&
+          leader.reduced.inner().stride ==
+              division.strips.width * static_cast<int64>(size_of(leader.dtype));
   if (!problem.values) return;
-  values.emplace(problem, *problem.values, target);
+  values.emplace(problem.inputs, *problem.values, target, problem.pattern,
+                 problem.join.has_value());
   for (auto& [conversion, buffer] : values->inputs)
     buffer = take_tile(arena, conversion.lane_bytes);
   values->elements = elements;
   values->interpreter = arena.take(values->program.scratch_bytes(elements));
 }
 
-Gatherer::Gatherer(const TileLayout& layout, const Call& call, std::byte* scratch)
+Gatherer::Gatherer(const BatchTiles& layout, const Call& call, std::byte* scratch)
     : layout_(layout), call_(call), scratch_(scratch) {
   if (const auto& values = layout.values) {
     interpreter_.emplace(values->program, call.scalars, scratch + values->interpreter,

@@ -8,8 +8,8 @@
 namespace axfold::detail::cpu {
 
 // The sizes of a plan's batches and tiles, and where the gatherer works.
-struct TileLayout {
-  TileLayout(const Problem& problem, const Target& target, const Division& division,
+struct BatchTiles {
+  BatchTiles(const Problem& problem, const Target& target, const Division& division,
              ScratchArena& arena);
 
   // Room for a tile of numbers of `bytes` each.
@@ -36,7 +36,7 @@ struct Numbers {
 
 class Gatherer {
  public:
-  Gatherer(const TileLayout& layout, const Call& call, std::byte* scratch);
+  Gatherer(const BatchTiles& layout, const Call& call, std::byte* scratch);
 
   // Moves to the tile that starts `done` positions into the batch, and computes any expression's
   // values. Returns how many positions it has: all that are left, or a power of two.
@@ -67,7 +67,7 @@ class Gatherer {
   void gather(std::size_t input, std::byte* to) const;
   void convert(Numbers numbers, int64 part, const LaneConversion& conversion, std::byte* to) const;
 
-  const TileLayout& layout_;
+  const BatchTiles& layout_;
   const Call& call_;
   std::byte* scratch_;
   std::optional<Interpreter> interpreter_;

@@ -10,21 +10,9 @@ namespace {
 // Two levels also hold the sides of the joins of slots.
 constexpr int64 kMinLevels = 2;
 
-// Writes one line of held numbers as adjacent results, and returns the size of one.
-int64 to_results(const Lines& line, int64 count, DType type, std::byte* to) {
-  visit_dtype(type, [&]<class To>(std::type_identity<To>) {
-    if constexpr (!kIsComplex<To> && (!NarrowFloat<To> || sizeof(To) == 2)) {
-      for (int64 i = 0, step = line.step / kStepElements; i < count; ++i, to += sizeof(To)) {
-        write(to, to_result<To>(read<Held<To>>(line.data + i * step)));
-      }
-    }
-  });
-  return static_cast<int64>(size_of(type));
-}
-
 }  // namespace
 
-JoinFolder::Kernels::Kernels(const TileLayout& tiles, const Target& target, int64 levels,
+JoinFolder::Kernels::Kernels(const BatchTiles& tiles, const Target& target, int64 levels,
                              ScratchArena& arena)
     : join(tiles.problem, target) {
   for (const JoinKernels::Part& part : join.parts) {
@@ -41,10 +29,9 @@ JoinFolder::Kernels::Kernels(const TileLayout& tiles, const Target& target, int6
   stack_levels = std::max(levels, kMinLevels);
 }
 
-JoinFolder::JoinFolder(const TileLayout& tiles, const Kernels& kernels, const Call& call,
+JoinFolder::JoinFolder(const BatchTiles& tiles, const Kernels& kernels, const Call& call,
                        std::byte* scratch)
     : kernels_(kernels),
-      problem_(tiles.problem),
       call_(call),
       scratch_(scratch),
       parts_(kernels.parts.size()),
@@ -52,11 +39,9 @@ JoinFolder::JoinFolder(const TileLayout& tiles, const Kernels& kernels, const Ca
       gatherer_(tiles, call, scratch),
       states_(kernels.join, call, scratch) {}
 
-// Subtrees wait on the stack, on which two of one size become one.
 void JoinFolder::fold(const Batch& batch) {
   const int64 lanes = round_up(batch.lanes(), kStepElements);
-  int64 sizes[std::bit_width(uint64{kMaxLaneLength})];
-  int64 depth = 0;
+  SubtreeStack waiting;
   LinesOfParts tile;
   for (int64 done = 0; done < batch.length;) {
     const int64 positions = gatherer_.move_to(batch, done);
@@ -66,20 +51,16 @@ void JoinFolder::fold(const Batch& batch) {
       tile[part] = {plane.data, plane.position_stride, kStepElements * plane.lane_stride, 0};
     }
     for (const int64 end = done + positions; done < end;) {
-      auto size = bit_floor(end - done);
+      const int64 size = bit_floor(end - done);
       for (std::size_t part = 0; part < parts_; ++part) {
         states_[part] = tile[part];
         tile[part].data += size * tile[part].pitch;
       }
       states_.fold(size, lanes);
       done += size;
-      while (depth > 0 && (sizes[depth - 1] == size || done == batch.length)) {
-        size += sizes[--depth];
-        join_after(depth, lanes);
-      }
-      if (done == batch.length) return;
-      put(depth, lanes);
-      sizes[depth++] = size;
+      waiting.push(size, done == batch.length,
+                   [&](int64 level, int64, int64) { join_after(level, lanes); });
+      if (done < batch.length) put(waiting.depth() - 1, lanes);
     }
   }
 }
@@ -151,23 +132,14 @@ void JoinFolder::fetch(std::span<const Owner> owners, int64 Owner::* slot, int64
 template <class Owner>
 void JoinFolder::deliver(std::span<const Owner> owners, int64 width, bool is_empty) {
   const int64 lanes = std::ssize(owners) * width;
-  if (call_.outputs[0].parameters.has_initial) {
-    LinesOfParts initial;
-    std::byte* to = scratch_ + kernels_.join.initial;
-    for (std::size_t i = 0; i < parts_; ++i, to += kMaxStepBytes) {
-      initial[i] = initial_of(problem_, call_, kernels_.join.parts[i], to);
-      if (is_empty) states_[i] = initial[i];
-    }
-    if (!is_empty) states_.join_after([&](std::size_t part) { return initial[part]; }, lanes);
-  } else if (is_empty) {
-    refuse_changed("offsets");
-  }
+  if (is_empty && !call_.outputs[0].parameters.has_initial) refuse_changed("offsets");
+  states_.add_initial(lanes, is_empty);
   std::byte* const stored = scratch_ + kernels_.stored;
   for (std::size_t i = 0; i < parts_; ++i) {
     const JoinKernels::Part& part = kernels_.join.parts[i];
     const Destination& destination = call_.outputs[part.operand];
-    const DType type = real_part_of(problem_.folds[part.operand].result);
-    const int64 bytes = to_results(states_[i], lanes, type, stored);
+    const int64 bytes = part.result_bytes;
+    states_.store(i, 0, lanes, stored, bytes);
     scatter(owners, width, stored, bytes, destination, destination.data + part.part * bytes);
   }
 }

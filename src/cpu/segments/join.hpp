@@ -11,7 +11,7 @@ namespace axfold::detail::cpu {
 class JoinFolder {
  public:
   struct Kernels {
-    Kernels(const TileLayout& tiles, const Target& target, int64 levels, ScratchArena& arena);
+    Kernels(const BatchTiles& tiles, const Target& target, int64 levels, ScratchArena& arena);
 
     JoinKernels join;
     std::vector<StatePart> parts;
@@ -23,7 +23,7 @@ class JoinFolder {
     int64 stack_levels = 0;
   };
 
-  JoinFolder(const TileLayout& tiles, const Kernels& kernels, const Call& call, std::byte* scratch);
+  JoinFolder(const BatchTiles& tiles, const Kernels& kernels, const Call& call, std::byte* scratch);
 
   void fold(const Batch& batch);
   void finish(const Batch& batch);
@@ -45,7 +45,6 @@ class JoinFolder {
   [[nodiscard]] Lines lines_on(int64 level, std::size_t part) const;
 
   const Kernels& kernels_;
-  const Problem& problem_;
   const Call& call_;
   std::byte* scratch_;
   std::size_t parts_;

@@ -43,9 +43,9 @@ class Portions {
     const Point end = agreed_start(share + 1);
     const int64 groups = division_.tasks / division_.shares;
     const int64 group = task / division_.shares;
-    const int64 last = even_cut(division_.strips, groups, group + 1);
-    for (int64 index = even_cut(division_.strips, groups, group); index < last; ++index) {
-      const Strip outputs = division_.strip(index);
+    const int64 last = even_cut(division_.strips.count, groups, group + 1);
+    for (int64 index = even_cut(division_.strips.count, groups, group); index < last; ++index) {
+      const Strip outputs = division_.strips[index];
       const int64 past = end.segment + (end.skipped > 0 ? 1 : 0);
       for (int64 segment = begin.segment; segment < past;) {
         const int64 start = offset(segment);
@@ -77,8 +77,8 @@ class Portions {
         continue;
       }
       const int64 spans = count_spans(slot);
-      cut(division_.strip(slot / division_.slots_per_strip), Portion{segment, start, start, length},
-          slot);
+      cut(division_.strips[slot / division_.slots_per_strip],
+          Portion{segment, start, start, length}, slot);
       slot += spans;
     }
   }

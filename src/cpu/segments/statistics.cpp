@@ -5,7 +5,7 @@
 
 namespace axfold::detail::cpu {
 
-StatisticsFolder::Kernels::Kernels(const TileLayout& tiles, const Target& target, int64 levels,
+StatisticsFolder::Kernels::Kernels(const BatchTiles& tiles, const Target& target, int64 levels,
                                    ScratchArena& arena) {
   const Problem& problem = tiles.problem;
   const DType stored =
@@ -14,16 +14,7 @@ StatisticsFolder::Kernels::Kernels(const TileLayout& tiles, const Target& target
   alone = !problem.values && problem.inputs.size() == 1 && problem.folds.size() == 1;
   int64 widest = kMaxResultBytes;
   for (const Fold& fold : problem.folds) {
-    const DType lane = real_part_of(fold.accumulator);
-    OfFold& own = folds.emplace_back();
-    own.vector = target.leaves(fold, problem.wrapping, stored);
-    own.scalar = scalar_leaves(fold, problem.wrapping);
-    own.values = LaneConversion(target, problem.values ? real_part_of(stored) : stored, lane);
-    for (std::size_t i = problem.value_inputs(); i < problem.inputs.size(); ++i) {
-      own.others[i - problem.value_inputs()] =
-          LaneConversion(target, problem.inputs[i].dtype, problem.option_type(fold, i));
-    }
-    own.result_bytes = static_cast<int64>(size_of(fold.result));
+    FoldKernels& own = folds.emplace_back(problem, fold, target, stored);
     own.stack = arena.take(levels * tiles.max_lanes * own.vector.state_bytes);
     parts.push_back(
         {own.scalar.state_bytes, parts.empty() ? 0 : parts.back().before + parts.back().bytes});
@@ -35,7 +26,7 @@ StatisticsFolder::Kernels::Kernels(const TileLayout& tiles, const Target& target
   this->stored = arena.take(tiles.max_lanes * kMaxResultBytes);
 }
 
-StatisticsFolder::StatisticsFolder(const TileLayout& tiles, const Kernels& kernels,
+StatisticsFolder::StatisticsFolder(const BatchTiles& tiles, const Kernels& kernels,
                                    const Call& call, std::byte* scratch)
     : tiles_(tiles),
       kernels_(kernels),
@@ -63,7 +54,7 @@ void StatisticsFolder::fold(const Batch& batch) {
 // Each lane of the leaf has an address of its own.
 bool StatisticsFolder::fold_rows_in_place(const Batch& batch, int64 done) {
   const Operand& input = tiles_.problem.inputs[0];
-  const Kernels::OfFold& fold = kernels_.folds[0];
+  const FoldKernels& fold = kernels_.folds[0];
   const int64 bytes = fold.values.element_bytes;
   if (fold.vector.fused_rows == nullptr || input.reduced.inner().stride != bytes) return false;
 
@@ -97,9 +88,9 @@ bool StatisticsFolder::fold_rows_in_place(const Batch& batch, int64 done) {
 
 bool StatisticsFolder::fold_columns_in_place(const Batch& batch, int64 done) const {
   const Operand& input = tiles_.problem.inputs[0];
-  const Kernels::OfFold& fold = kernels_.folds[0];
+  const FoldKernels& fold = kernels_.folds[0];
   const int64 bytes = fold.values.element_bytes;
-  const FoldLeaf leaf = fold.values.stored_as_lanes ? fold.vector.fold : fold.vector.fused_columns;
+  const FoldLeaf leaf = fold.in_place_columns();
   if (leaf == nullptr || kernels_.complex || batch.ranges.size() != 1 ||
       input.kept.inner().stride != bytes)
     return false;
@@ -132,7 +123,7 @@ void StatisticsFolder::fold_tile(int64 lanes, int64 positions, int64 done) const
 }
 
 // Sets the planes of each input, in the fold's accumulator.
-void StatisticsFolder::stage(const Kernels::OfFold& fold, Block& block) const {
+void StatisticsFolder::stage(const FoldKernels& fold, Block& block) const {
   const Problem& problem = tiles_.problem;
   const auto plane = [&](std::size_t index) { return scratch_ + kernels_.planes[index]; };
   if (problem.values) {
@@ -155,23 +146,13 @@ void StatisticsFolder::stage(const Kernels::OfFold& fold, Block& block) const {
 
 // Joins what waits on a fold's stack, and returns the level that then has all positions.
 const std::byte* StatisticsFolder::close(std::size_t fold, const Batch& batch) const {
-  const Stack levels = stack(fold);
-  const auto level_of = [&](int64 size) {
-    return levels.data + (levels_for(size) - 1) * levels.level_stride;
-  };
-  for (int64 covered = batch.length & -batch.length; covered != batch.length;) {
-    const int64 left = (batch.length - covered) & (covered - batch.length);
-    kernels_.folds[fold].vector.join(parameters(fold), level_of(left), level_of(covered),
-                                     batch.lanes(), left, covered);
-    covered += left;
-  }
-  return level_of(batch.length);
+  return kernels_.folds[fold].close(parameters(fold), stack(fold), batch.lanes(), batch.length);
 }
 
 void StatisticsFolder::finish(const Batch& batch) const {
   std::byte* const results = scratch_ + kernels_.unpacked;
   for (std::size_t i = 0; i < kernels_.folds.size(); ++i) {
-    const Kernels::OfFold& fold = kernels_.folds[i];
+    const FoldKernels& fold = kernels_.folds[i];
     if (batch.length > 0) {
       const std::byte* states = close(i, batch);
       fold.vector.finish(parameters(i), states, batch.lanes(), batch.length, results);
@@ -227,7 +208,7 @@ void StatisticsFolder::finish(std::span<const Total> totals, int64 width,
 // Converts the finished values, and writes them to the destination.
 template <class Owner>
 void StatisticsFolder::deliver(std::size_t fold, std::span<const Owner> owners, int64 width) const {
-  const int64 bytes = kernels_.folds[fold].result_bytes;
+  const int64 bytes = static_cast<int64>(size_of(tiles_.problem.folds[fold].result));
   std::byte* const stored = scratch_ + kernels_.stored;
   kernels_.folds[fold].scalar.store(scratch_ + kernels_.unpacked, std::ssize(owners) * width,
                                     stored, bytes);
@@ -235,7 +216,7 @@ void StatisticsFolder::deliver(std::size_t fold, std::span<const Owner> owners, 
 }
 
 Stack StatisticsFolder::stack(std::size_t fold) const {
-  const Kernels::OfFold& own = kernels_.folds[fold];
+  const FoldKernels& own = kernels_.folds[fold];
   return {scratch_ + own.stack, tiles_.max_lanes * own.vector.state_bytes};
 }
 

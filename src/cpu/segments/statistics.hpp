@@ -11,18 +11,9 @@ namespace axfold::detail::cpu {
 class StatisticsFolder {
  public:
   struct Kernels {
-    struct OfFold {
-      VectorLeaves vector;
-      ScalarLeaves scalar;
-      LaneConversion values;
-      std::array<LaneConversion, 2> others;
-      int64 result_bytes;
-      int64 stack;
-    };
+    Kernels(const BatchTiles& tiles, const Target& target, int64 levels, ScratchArena& arena);
 
-    Kernels(const TileLayout& tiles, const Target& target, int64 levels, ScratchArena& arena);
-
-    std::vector<OfFold> folds;
+    std::vector<FoldKernels> folds;
     std::vector<StatePart> parts;  // one for each fold
     bool complex = false;          // whether the values are
     bool alone = false;  // whether one fold reads one array, and so needs no tile of lanes
@@ -33,7 +24,7 @@ class StatisticsFolder {
     int64 stored = 0;
   };
 
-  StatisticsFolder(const TileLayout& tiles, const Kernels& kernels, const Call& call,
+  StatisticsFolder(const BatchTiles& tiles, const Kernels& kernels, const Call& call,
                    std::byte* scratch);
 
   void fold(const Batch& batch);
@@ -48,7 +39,7 @@ class StatisticsFolder {
   [[nodiscard]] bool fold_rows_in_place(const Batch& batch, int64 done);
   [[nodiscard]] bool fold_columns_in_place(const Batch& batch, int64 done) const;
   void fold_tile(int64 lanes, int64 positions, int64 done) const;
-  void stage(const Kernels::OfFold& fold, Block& block) const;
+  void stage(const FoldKernels& fold, Block& block) const;
   [[nodiscard]] const std::byte* close(std::size_t fold, const Batch& batch) const;
   template <class Owner>
   void deliver(std::size_t fold, std::span<const Owner> owners, int64 width) const;
@@ -58,7 +49,7 @@ class StatisticsFolder {
     return call_.outputs[fold].parameters;
   }
 
-  const TileLayout& tiles_;
+  const BatchTiles& tiles_;
   const Kernels& kernels_;
   const Call& call_;
   std::byte* scratch_;

@@ -39,23 +39,24 @@ struct SegmentSchedule {
         tiles(problem, target, division, arena),
         kernels(tiles, target, levels_for(std::min(problem.length, division.span)), arena),
         state_bytes(kernels.parts.back().before + kernels.parts.back().bytes),
-        wide(division.width >= kWideStrip),
-        sum(division.width == 1 ? find_range_sum(problem) : nullptr),
+        wide(division.strips.width >= kWideStrip),
+        sum(division.strips.width == 1 ? find_range_sum(problem) : nullptr),
         slots(wide ? 1
-                   : std::max(kWaitingBytes / (state_bytes * division.width), 2 * kSlotsPerSpan)),
-        states(arena.take(slots * division.width * state_bytes)),
+                   : std::max(kWaitingBytes / (state_bytes * division.strips.width),
+                              2 * kSlotsPerSpan)),
+        states(arena.take(slots * division.strips.width * state_bytes)),
         bins(arena.take(2 * Bins::kBytes)),
         merges(arena.take(slots * int64{sizeof(Merge)})),
         totals(arena.take(slots * int64{sizeof(Total)})) {}
 
   // The spans' slots come after every worker's own scratch.
   [[nodiscard]] int64 scratch_bytes() const {
-    return division.threads * arena.bytes + division.slots() * division.width * state_bytes;
+    return division.threads * arena.bytes + division.slots() * division.strips.width * state_bytes;
   }
 
   Division division;
   ScratchArena arena;
-  TileLayout tiles;
+  BatchTiles tiles;
   typename Folder::Kernels kernels;
   int64 state_bytes;
   bool wide;
@@ -81,12 +82,12 @@ class SegmentWorker {
         portions_(portions),
         own_(scratch + number * schedule.arena.bytes),
         folder_(schedule.tiles, schedule.kernels, call, own_),
-        slots_{own_ + schedule.states, schedule.slots, division_.width},
+        slots_{own_ + schedule.states, schedule.slots, division_.strips.width},
         spans_{scratch + division_.threads * schedule.arena.bytes, division_.slots(),
-               division_.width},
+               division_.strips.width},
         max_ranges_(schedule.tiles.max_ranges),
-        segments_(own_ + schedule.bins, max_ranges_, division_.width),
-        nodes_(own_ + schedule.bins + Bins::kBytes, max_ranges_, division_.width),
+        segments_(own_ + schedule.bins, max_ranges_, division_.strips.width),
+        nodes_(own_ + schedule.bins + Bins::kBytes, max_ranges_, division_.strips.width),
         merges_(reinterpret_cast<Merge*>(own_ + schedule.merges)),
         totals_(reinterpret_cast<Total*>(own_ + schedule.totals)) {}
 
@@ -181,18 +182,18 @@ class SegmentWorker {
     const int64 span = length / kSubtrees;
     Range ranges[kSubtrees];
     for (int64 i = 0; i < kSubtrees; ++i) ranges[i] = {output, position + i * span, slot + i};
-    save({ranges, division_.width, span}, slots_);
+    save({ranges, division_.strips.width, span}, slots_);
     const Merge merge{slot, span, length};
-    folder_.merge({&merge, 1}, division_.width, slots_);
+    folder_.merge({&merge, 1}, division_.strips.width, slots_);
   }
 
   // Frees every slot, but leaves the states in them.
   void finish_waiting() {
     for (int64 length = 1; length <= kNodeLength; ++length) save(nodes_.take(length), slots_);
-    folder_.merge({merges_, std::exchange(merge_count_, 0)}, division_.width, slots_);
+    folder_.merge({merges_, std::exchange(merge_count_, 0)}, division_.strips.width, slots_);
     for (std::span<const Total> rest(totals_, std::exchange(total_count_, 0)); !rest.empty();) {
       const std::size_t count = std::min(rest.size(), static_cast<std::size_t>(max_ranges_));
-      folder_.finish(rest.first(count), division_.width, slots_);
+      folder_.finish(rest.first(count), division_.strips.width, slots_);
       rest = rest.subspan(count);
     }
     checkpoint(std::exchange(used_slots_, 0) * kNodeLength);

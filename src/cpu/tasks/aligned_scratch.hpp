@@ -1,4 +1,4 @@
-// A run's scratch memory: in the caller's workspace, or else allocated.
+// A run's scratch memory: on the stack, in the caller's workspace, or else allocated.
 #pragma once
 
 #include <cstddef>
@@ -32,5 +32,22 @@ class AlignedScratch {
   std::unique_ptr<std::byte[]> allocated_;
   std::byte* data_;
 };
+
+// Scratch memory up to this size is on the caller's stack.
+inline constexpr std::int64_t kInlineScratchBytes = 40 << 10;
+
+inline std::size_t workspace_for(std::int64_t bytes, std::size_t alignment) {
+  return bytes <= kInlineScratchBytes ? 0 : static_cast<std::size_t>(bytes) + alignment;
+}
+
+// Calls body(scratch).
+template <std::size_t kAlignment, class Body>
+void with_scratch(Workspace workspace, std::int64_t bytes, std::string_view prefix,
+                  const Body& body) {
+  const std::size_t room = workspace_for(bytes, kAlignment);
+  if (room > 0) return body(AlignedScratch(workspace, room, kAlignment, prefix).data());
+  alignas(kAlignment) std::byte scratch[kInlineScratchBytes];
+  body(scratch);
+}
 
 }  // namespace axfold::detail::cpu

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "axfold/reducer.hpp"
-#include "cpu/kernels/bits.hpp"
+#include "cpu/kernels/subtree_stack.hpp"
 #include "cpu/tasks/executor.hpp"
 
 namespace axfold::detail::cpu {
@@ -62,16 +62,14 @@ void SubtreeTasks::run(Executor* executor, const FoldPiece& fold, const JoinPiec
   parallel_for(executor, threads_, std::ssize(pieces_),
                [&](int /*worker*/, int64 task) { fold(pieces_[static_cast<std::size_t>(task)]); });
   auto next = pieces_.begin();
-  std::vector<Subtree> stack;
   for (const Subtree& subtree : subtrees_) {
-    stack = {*next++};
-    while (stack[0].length < subtree.length) {
-      Subtree right = *next++;
-      for (; !stack.empty() && stack.back().length == right.length; stack.pop_back()) {
-        join(stack.back().buffer, right.buffer, right.length);
-        right = {stack.back().first, 2 * right.length, stack.back().buffer};
-      }
-      stack.push_back(right);
+    SubtreeStack waiting;
+    char* buffers[64];
+    for (int64 done = 0; done < subtree.length; done += next++->length) {
+      buffers[waiting.depth()] = next->buffer;
+      waiting.push(next->length, false, [&](int64 level, int64 length, int64) {
+        join(buffers[level], buffers[level + 1], length);
+      });
     }
   }
 }

@@ -23,9 +23,9 @@ Plane converted(const Lines& from, int64 lines, int64 count, const LaneConversio
 
 }  // namespace
 
-Evaluator::Evaluator(const Schedule& schedule, const ValueKernels& kernels, const Call& call,
+Evaluator::Evaluator(const TileSpec& spec, const ValueKernels& kernels, const Call& call,
                      std::byte* scratch)
-    : schedule_(schedule),
+    : spec_(spec),
       kernels_(kernels),
       call_(call),
       scratch_(scratch),
@@ -36,9 +36,9 @@ void Evaluator::evaluate(const Patch& patch) const {
   for (std::size_t i = 0; i < kernels_.inputs.size(); ++i) {
     const TileProgram::Input& input = kernels_.program.inputs[i];
     const auto& [conversion, buffer] = kernels_.inputs[i];
-    const InputReader reader(schedule_, call_, input.instruction.arguments[0], conversion);
+    const InputReader reader(spec_, call_, input.instruction.arguments[0], conversion);
     interpreter_[input] = reader.lines(patch, kernels_.lines_are, input.instruction.arguments[1],
-                                       scratch_ + buffer, scratch_ + schedule_.row_buffer);
+                                       scratch_ + buffer, scratch_ + spec_.row_buffer);
   }
   kernels_.lines_are == Pattern::rows ? interpreter_.run(patch.lanes, patch.positions)
                                       : interpreter_.run(patch.positions, patch.lanes);
@@ -48,8 +48,7 @@ void Evaluator::evaluate(const Patch& patch) const {
 template <class Present>
 Parts Evaluator::each_part(const Present& present) const {
   const Plane re = present(result(0), scratch_);
-  return {re,
-          schedule_.value_parts == 1 ? re : present(result(1), scratch_ + schedule_.plane_bytes)};
+  return {re, spec_.parts == 1 ? re : present(result(1), scratch_ + spec_.plane_bytes)};
 }
 
 Parts Evaluator::tile(const Patch& patch, const LaneConversion& conversion) const {
@@ -59,7 +58,7 @@ Parts Evaluator::tile(const Patch& patch, const LaneConversion& conversion) cons
       return {lanes.data, lanes.lane_stride, lanes.position_stride};
     }
     const Plane rows = converted(lines, patch.lanes, patch.positions, conversion,
-                                 scratch_ + schedule_.row_buffer, true);
+                                 scratch_ + spec_.row_buffer, true);
     const int64 pitch = round_up(patch.lanes, conversion.vector_lanes) * conversion.lane_bytes;
     conversion.copiers.transpose(rows, patch.lanes, patch.positions, 0, tile, pitch);
     return {tile, pitch, conversion.lane_bytes};

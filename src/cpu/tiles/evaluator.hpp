@@ -8,7 +8,7 @@ namespace axfold::detail::cpu {
 class Evaluator {
  public:
   // `scratch` is the worker's own.
-  Evaluator(const Schedule& schedule, const ValueKernels& kernels, const Call& call,
+  Evaluator(const TileSpec& spec, const ValueKernels& kernels, const Call& call,
             std::byte* scratch);
 
   // The patch must fit a tile, or be a line for the scalar leaves. All below is about the last one.
@@ -25,7 +25,7 @@ class Evaluator {
   template <class Present>
   Parts each_part(const Present& present) const;
 
-  const Schedule& schedule_;
+  const TileSpec& spec_;
   const ValueKernels& kernels_;
   const Call& call_;
   std::byte* scratch_;

@@ -87,8 +87,8 @@ bool InputReader::has_whole_steps(int64 offset, Walk::Axis outer, int64 count) c
 
 // For reading `together` runs of `run_bytes` side by side, and then the next such group.
 int64 InputReader::prefetch_distance(int64 run_bytes, int64 together, int64 stride) const {
-  const bool is_led = schedule_.prefetch_lead != 0 && &operand_ == &schedule_.leader;
-  if (!schedule_.prefetches || is_led || run_bytes >= kUnaidedRunBytes || stride == 0) return 0;
+  const bool is_led = spec_.prefetch_lead != 0 && &operand_ == &spec_.leader;
+  if (!spec_.prefetches || is_led || run_bytes >= kUnaidedRunBytes || stride == 0) return 0;
   const int64 group = together * stride;
   return std::abs(group) >= kAheadOverRuns ? group
                                            : ceil_div(kAheadOverRuns, std::abs(group)) * group;
@@ -102,20 +102,20 @@ int64 InputReader::ahead_by_rows(const Patch& patch) const {
 }
 
 int64 InputReader::ahead_by_columns() const {
-  const int64 run_bytes = schedule_.strip_width * std::abs(operand_.kept.inner().stride);
+  const int64 run_bytes = spec_.strip_width * std::abs(operand_.kept.inner().stride);
   return prefetch_distance(run_bytes, kColumnBatch, operand_.reduced.inner().stride);
 }
 
 int64 InputReader::ahead_by_pattern(const Patch& patch) const {
-  const bool rows = schedule_.problem.pattern == Pattern::rows || schedule_.along();
+  const bool rows = spec_.pattern == Pattern::rows || spec_.lanes_are_subtrees;
   return rows ? ahead_by_rows(patch) : ahead_by_columns();
 }
 
 Block InputReader::in_place(const Patch& patch) const {
   const Corner start = corner(patch);
   const Plane plane = plane_at(start);
-  const bool rows = schedule_.problem.pattern == Pattern::rows && vector_lanes_ > 1;
-  const int64 granule = schedule_.granule;
+  const bool rows = spec_.pattern == Pattern::rows && vector_lanes_ > 1;
+  const int64 granule = spec_.granule;
   int64 positions = regular_positions(patch);
   if (rows) {
     const int64 padded =
@@ -134,28 +134,28 @@ Block InputReader::in_place(const Patch& patch) const {
 }
 
 Block InputReader::gathered(const Patch& patch, std::byte* buffer) const {
-  const int64 pitch = schedule_.gathered_pitch;
-  const int64 count = patch.spacing == 0 ? patch.lanes : schedule_.strip_width;
+  const int64 pitch = spec_.gathered_pitch;
+  const int64 count = patch.spacing == 0 ? patch.lanes : spec_.strip_width;
   const int64 subtrees = patch.lanes / count;
   const Walk& walk = operand_.reduced;
   const Stretch outputs{operand_.kept, patch.output, count};
   Stretch positions{walk, patch.position, patch.positions};
   Gathering where{data_, data_ + operand_.extent.end, 0, buffer, pitch};
 
-  if (schedule_.problem.pattern == Pattern::columns) {
+  if (spec_.pattern == Pattern::columns) {
     Walk side_by_side;
     if (subtrees > 1) {
       side_by_side.append({subtrees, patch.spacing * walk.inner().stride});
       side_by_side.append({count, element_bytes_});
       where.data += operand_.kept.offset(patch.output);
     }
-    gather(schedule_.target, where, positions,
+    gather(spec_.target, where, positions,
            subtrees > 1 ? Stretch{side_by_side, 0, patch.lanes} : outputs);
     return block_of({Plane{buffer, pitch, element_bytes_}}, patch.lanes, patch.positions);
   }
 
   // Where the leaf does not prefetch, the copy does, for the next tile.
-  if (schedule_.prefetches && schedule_.prefetch_lead == 0 && walk.rank() > 1) {
+  if (spec_.prefetches && spec_.prefetch_lead == 0 && walk.rank() > 1) {
     const int64 next =
         patch.spacing == patch.positions ? subtrees * patch.positions : patch.positions;
     where.ahead = ceil_div(next, walk.inner().size) * walk[walk.rank() - 2].stride;
@@ -166,12 +166,12 @@ Block InputReader::gathered(const Patch& patch, std::byte* buffer) const {
     where.pitch *= subtrees;
     block.re.lane_stride = patch.positions * element_bytes_;
     block.vector_gap = where.pitch - positions.count * element_bytes_;
-    gather(schedule_.target, where, outputs, positions);
+    gather(spec_.target, where, outputs, positions);
     return block;
   }
   for (int64 lane = 0; lane < subtrees;
        ++lane, positions.first += patch.spacing, where.to += pitch) {
-    gather(schedule_.target, where, outputs, positions);
+    gather(spec_.target, where, outputs, positions);
   }
   return block;
 }
@@ -193,7 +193,7 @@ Parts InputReader::tile(const Patch& patch, std::byte* tile, std::byte* buffer,
     const int64 line = patch.lanes * element_bytes_ + kRunSlack;
     if (!regular && !operand_.is_index && plane.lane_stride == element_bytes_ && parts_ == 1 &&
         element_bytes_ <= lane_bytes_) {
-      gather(schedule_.target, {data_, data_ + operand_.extent.end, 0, buffer, line},
+      gather(spec_.target, {data_, data_ + operand_.extent.end, 0, buffer, line},
              {operand_.reduced, patch.position, patch.positions},
              {operand_.kept, patch.output, patch.lanes});
       copiers_.convert({buffer, patch.positions, line, patch.lanes, element_bytes_,
@@ -223,10 +223,9 @@ Parts InputReader::line(const Patch& patch, std::byte* tile) const {
     return parts_of(plane_at(corner(patch)), part_bytes_);
   }
   for (int64 part = 0; part < parts_; ++part) {
-    copy_line(patch.output, patch.position, patch.positions, part,
-              tile + part * schedule_.plane_bytes);
+    copy_line(patch.output, patch.position, patch.positions, part, tile + part * spec_.plane_bytes);
   }
-  return parts_of({tile, lane_bytes_, 0}, schedule_.plane_bytes);
+  return parts_of({tile, lane_bytes_, 0}, spec_.plane_bytes);
 }
 
 Lines InputReader::lines(const Patch& patch, Pattern pattern, int64 part, std::byte* tile,
@@ -283,7 +282,7 @@ Parts InputReader::parts_of(const Plane& re, int64 gap) const {
 void InputReader::convert(int64 offset, Walk::Axis outer, Walk::Axis inner, int64 ahead,
                           std::byte* to, int64 pitch) const {
   if (operand_.is_index) {
-    primitives_of(schedule_.target)
+    primitives_of(spec_.target)
         .ramp({offset, outer.size, outer.stride, inner.size, inner.stride, to, pitch});
     return;
   }
@@ -332,7 +331,7 @@ void InputReader::copy_rows(const Patch& patch, bool regular, int64 part, std::b
 
 void InputReader::copy_transposed(const Patch& patch, bool regular, int64 part, std::byte* buffer,
                                   std::byte* to, int64 pitch) const {
-  const Plane rows{buffer, lane_bytes_, (schedule_.tile_positions + vector_lanes_) * lane_bytes_};
+  const Plane rows{buffer, lane_bytes_, (spec_.positions + vector_lanes_) * lane_bytes_};
   copy_rows(patch, regular, part, buffer, rows.lane_stride);
   copiers_.transpose(rows, patch.lanes, patch.positions, 0, to, pitch);
 }

@@ -1,7 +1,7 @@
 // One input on its way to lanes: in place where it can be, else copied into a tile.
 #pragma once
 
-#include "cpu/axes/schedule.hpp"
+#include "cpu/tiles/tile_spec.hpp"
 
 namespace axfold::detail::cpu {
 
@@ -25,10 +25,10 @@ Block block_of(const Parts& values, int64 lanes, int64 positions, const Lookahea
 // `buffer` is the worker's row buffer.
 class InputReader {
  public:
-  InputReader(const Schedule& schedule, const Call& call, std::size_t input,
+  InputReader(const TileSpec& spec, const Call& call, std::size_t input,
               const LaneConversion& conversion)
-      : schedule_(schedule),
-        operand_(schedule.problem.inputs[input]),
+      : spec_(spec),
+        operand_(spec.inputs[input]),
         data_(call.inputs[input]),
         copiers_(conversion.copiers),
         stored_as_lanes_(conversion.stored_as_lanes),
@@ -38,7 +38,7 @@ class InputReader {
         lane_bytes_(conversion.lane_bytes),
         vector_lanes_(conversion.vector_lanes) {}
 
-  // The input's own memory, for as many positions as the schedule's leaf can read there.
+  // The input's own memory, for as many positions as the fused leaf can read there.
   [[nodiscard]] Block in_place(const Patch& patch) const;
 
   // A copy that the same leaf can read. The patch must fit a tile.
@@ -86,7 +86,7 @@ class InputReader {
                        std::byte* to, int64 pitch) const;
   void copy_line(int64 output, int64 position, int64 count, int64 part, std::byte* to) const;
 
-  const Schedule& schedule_;
+  const TileSpec& spec_;
   const Operand& operand_;
   const std::byte* data_;
   const Copiers& copiers_;
