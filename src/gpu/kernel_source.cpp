@@ -7,6 +7,7 @@
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
 #include "expr/codegen.hpp"
+#include "gpu/driver/embedded_headers.hpp"
 #include "gpu/problem_traits.hpp"
 #include "plan/reducer_type.hpp"
 
@@ -189,35 +190,37 @@ std::string kernel_source(const KernelPlan& plan, const Variant& variant, const 
   for (std::size_t i = 0; i < problem.folds.size(); ++i)
     reducer += parameters_source(problem, i, variant);
   reducer += problem.join ? join_source(problem) : statistics_source(plan, body);
-  return text(
-      "#include \"axfold/detail/gpu/reduce.hpp\"\n"
-      "#include \"axfold/detail/reducers/builtin.hpp\"\n",
-      problem.values ? "#include \"axfold/detail/gpu/traced.hpp\"\n" : "",
-      body.header.empty() ? "" : text("#include \"", body.header, "\"\n"),
-      "namespace axfold::detail::gpu {\n",
-      body.uses_state_buffers ? text("using Stored = ", stored_source(problem), ";\n") : "",
-      "using Index = ", body.has_wide_index ? "int64" : index_source(problem.length), ";\n",
-      "using Loader = ", loader_source(plan, variant), ";\n",
-      "using Storer = ", storer_source(problem, variant), ";\n",
-      "struct Arguments {\n"
-      "  Tiling tiling; Scratch scratch; Loader loader; Storer storer;\n"
-      "  Parameters parameters[",
-      problem.folds.size(), "]; const void* initials[", problem.folds.size(), "];\n",
-      scalars_source(problem), body.job.empty() ? "" : text("  ", body.job, " job;\n"),
-      "};\n"
-      "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
-      "  ",
-      body.opening, ";\n", reducer, "  [[maybe_unused]] constexpr KernelShape kShape",
-      shape_source(plan.launch.shape), ";\n", "  ", body.call,
-      ";\n"
-      "}\n"
-      "}\n"
-      "extern \"C\" __global__ void __launch_bounds__(",
-      kMaxBlockThreads, ", ", plan.launch.resident_blocks,
-      ")\n"
-      "axfold_kernel(AXFOLD_GRID_CONSTANT axfold::detail::gpu::Arguments arguments) {\n"
-      "  axfold::detail::gpu::run(arguments);\n"
-      "}\n");
+  std::string includes = "#include \"axfold/detail/gpu/reduce.hpp\"\n";
+  for (const std::string_view header : embedded_headers().names) {
+    if (header.starts_with("axfold/detail/reducers/"))
+      includes += text("#include \"", header, "\"\n");
+  }
+  return text(includes, problem.values ? "#include \"axfold/detail/gpu/traced.hpp\"\n" : "",
+              body.header.empty() ? "" : text("#include \"", body.header, "\"\n"),
+              "namespace axfold::detail::gpu {\n",
+              body.uses_state_buffers ? text("using Stored = ", stored_source(problem), ";\n") : "",
+              "using Index = ", body.has_wide_index ? "int64" : index_source(problem.length), ";\n",
+              "using Loader = ", loader_source(plan, variant), ";\n",
+              "using Storer = ", storer_source(problem, variant), ";\n",
+              "struct Arguments {\n"
+              "  Tiling tiling; Scratch scratch; Loader loader; Storer storer;\n"
+              "  Parameters parameters[",
+              problem.folds.size(), "]; const void* initials[", problem.folds.size(), "];\n",
+              scalars_source(problem), body.job.empty() ? "" : text("  ", body.job, " job;\n"),
+              "};\n"
+              "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
+              "  ",
+              body.opening, ";\n", reducer, "  [[maybe_unused]] constexpr KernelShape kShape",
+              shape_source(plan.launch.shape), ";\n", "  ", body.call,
+              ";\n"
+              "}\n"
+              "}\n"
+              "extern \"C\" __global__ void __launch_bounds__(",
+              kMaxBlockThreads, ", ", plan.launch.resident_blocks,
+              ")\n"
+              "axfold_kernel(AXFOLD_GRID_CONSTANT axfold::detail::gpu::Arguments arguments) {\n"
+              "  axfold::detail::gpu::run(arguments);\n"
+              "}\n");
 }
 
 KernelBody usual_body(const Problem& problem) {

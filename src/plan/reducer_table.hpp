@@ -6,7 +6,16 @@
 #include <string_view>
 #include <tuple>
 
-#include "axfold/detail/reducers/builtin.hpp"
+#include "axfold/detail/reducers/any_all.hpp"
+#include "axfold/detail/reducers/arg.hpp"
+#include "axfold/detail/reducers/count.hpp"
+#include "axfold/detail/reducers/logsumexp.hpp"
+#include "axfold/detail/reducers/mean.hpp"
+#include "axfold/detail/reducers/min_max.hpp"
+#include "axfold/detail/reducers/norm.hpp"
+#include "axfold/detail/reducers/prod.hpp"
+#include "axfold/detail/reducers/sum.hpp"
+#include "axfold/detail/reducers/variance.hpp"
 #include "axfold/stat.hpp"
 
 namespace axfold::detail {
@@ -44,6 +53,7 @@ enum Feature : unsigned {
 struct ReducerRules {
   std::string_view source_name;
   Stat stat;
+  std::string_view name;  // of the statistic
   IntegersAs integers;
   Yields yields;
   unsigned features = 0;
@@ -70,25 +80,27 @@ consteval auto make_reducer_table() {
   constexpr unsigned kTally = kTakesComplex | kIgnoresOrder;
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   return std::tuple{
-      ReducerRow<Sum>{{"Sum", Stat::sum, wrapping, value, kTotal}},
-      ReducerRow<Prod>{{"Prod", Stat::prod, wrapping, value, kTotal | kMayLeaveRange}},
-      ReducerRow<Min>{{"Min", Stat::min, exact, value, kExtreme}},
-      ReducerRow<Max>{{"Max", Stat::max, exact, value, kExtreme}},
-      ReducerRow<Argmin>{{"Argmin", Stat::argmin, exact, position, kNeedsElements}},
-      ReducerRow<Argmax>{{"Argmax", Stat::argmax, exact, position, kNeedsElements}},
-      ReducerRow<Any>{{"Any", Stat::any, exact, truth, kTally}},
-      ReducerRow<All>{{"All", Stat::all, exact, truth, kTally}},
-      ReducerRow<Count>{{"Count", Stat::count, exact, count, kTally}},
-      ReducerRow<CountNonzero>{{"CountNonzero", Stat::count_nonzero, exact, count, kTally}},
-      ReducerRow<Mean>{{"Mean", Stat::mean, floating, value, kMoment}},
-      ReducerRow<Var>{{"Var", Stat::var, floating, magnitude, kSpread}},
-      ReducerRow<Std>{{"Std", Stat::std, floating, magnitude, kSpread}},
-      ReducerRow<Norm1>{
-          {"Norm1", Stat::vector_norm, floating, magnitude, kNorm | kRealsStayInRange, 1}},
-      ReducerRow<Norm2>{{"Norm2", Stat::vector_norm, floating, magnitude, kNorm, 2}},
-      ReducerRow<NormInf>{
-          {"NormInf", Stat::vector_norm, floating, magnitude, kTakesComplex, kInfinity}},
-      ReducerRow<Logsumexp>{{"Logsumexp", Stat::logsumexp, floating, value, kTakesWeights}},
+      ReducerRow<Sum>{{"Sum", Stat::sum, "sum", wrapping, value, kTotal}},
+      ReducerRow<Prod>{{"Prod", Stat::prod, "prod", wrapping, value, kTotal | kMayLeaveRange}},
+      ReducerRow<Min>{{"Min", Stat::min, "min", exact, value, kExtreme}},
+      ReducerRow<Max>{{"Max", Stat::max, "max", exact, value, kExtreme}},
+      ReducerRow<Argmin>{{"Argmin", Stat::argmin, "argmin", exact, position, kNeedsElements}},
+      ReducerRow<Argmax>{{"Argmax", Stat::argmax, "argmax", exact, position, kNeedsElements}},
+      ReducerRow<Any>{{"Any", Stat::any, "any", exact, truth, kTally}},
+      ReducerRow<All>{{"All", Stat::all, "all", exact, truth, kTally}},
+      ReducerRow<Count>{{"Count", Stat::count, "count", exact, count, kTally}},
+      ReducerRow<CountNonzero>{
+          {"CountNonzero", Stat::count_nonzero, "count_nonzero", exact, count, kTally}},
+      ReducerRow<Mean>{{"Mean", Stat::mean, "mean", floating, value, kMoment}},
+      ReducerRow<Var>{{"Var", Stat::var, "var", floating, magnitude, kSpread}},
+      ReducerRow<Std>{{"Std", Stat::std, "std", floating, magnitude, kSpread}},
+      ReducerRow<Norm1>{{"Norm1", Stat::vector_norm, "vector_norm", floating, magnitude,
+                         kNorm | kRealsStayInRange, 1}},
+      ReducerRow<Norm2>{{"Norm2", Stat::vector_norm, "vector_norm", floating, magnitude, kNorm, 2}},
+      ReducerRow<NormInf>{{"NormInf", Stat::vector_norm, "vector_norm", floating, magnitude,
+                           kTakesComplex, kInfinity}},
+      ReducerRow<Logsumexp>{
+          {"Logsumexp", Stat::logsumexp, "logsumexp", floating, value, kTakesWeights}},
   };
 }
 

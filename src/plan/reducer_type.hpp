@@ -6,6 +6,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "axfold/detail/reducers/initial.hpp"
+#include "axfold/detail/reducers/masked.hpp"
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
 #include "plan/fold.hpp"

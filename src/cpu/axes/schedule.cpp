@@ -4,9 +4,9 @@
 
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
+#include "cpu/kernels/statistics.hpp"
 #include "cpu/kernels/subtree_stack.hpp"
 #include "cpu/tasks/aligned_scratch.hpp"
-#include "plan/reducer_table.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
@@ -95,12 +95,12 @@ void Schedule::choose_reading() {
 
 bool Schedule::choose_condenser() {
   const Fold& fold = problem.folds[0];
-  const Stat stat = kReducerRules[fold.reducer].stat;
-  const bool rounds = stat == Stat::sum && !is_integral(fold.accumulator);
+  const Condensed goal = kCpuRules[fold.reducer].condensed;
+  const bool rounds = goal == Condensed::to_sum && !is_integral(fold.accumulator);
   if (problem.wrapping != Wrapping::plain || rounds) return false;
 
   const int64 run = leader.reduced.inner().size;
-  const Condenser found = tiles.target.condenser(stat, kernels.stored);
+  const Condenser found = tiles.target.condenser(goal, kernels.stored);
   if (problem.pattern == Pattern::rows) {
     if (problem.length >= kShortestCondensedRow) condensing.kernel = found.rows;
   } else if (run >= kColumnBatch && run * leader.kept.inner().size >= kSmallestCondensedTable) {

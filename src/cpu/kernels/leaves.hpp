@@ -11,7 +11,6 @@
 #include <cstddef>
 
 #include "axfold/detail/reducers/parameters.hpp"
-#include "axfold/stat.hpp"
 #include "plan/fold.hpp"
 
 namespace axfold::detail::cpu {
@@ -113,6 +112,8 @@ struct Condenser {
   Kernel columns;  // needs adjacent lanes
 };
 
+enum class Condensed { never, to_sum, to_min, to_max, to_min_bits, to_max_bits };
+
 // Rows of numbers to convert. Each is written in whole vectors, in order.
 struct RowsToConvert {
   const std::byte* from;
@@ -195,7 +196,7 @@ struct Target {
   VectorLeaves (*squaring_leaves)(DType lane);
   void (*copy_runs)(const RunsToCopy&);
   // These give null functions where there are none.
-  Condenser (*condenser)(Stat, DType stored);
+  Condenser (*condenser)(Condensed, DType stored);
   Narrower (*narrower)(DType result);
 };
 

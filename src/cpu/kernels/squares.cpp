@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/dtypes.hpp"
-#include "plan/reducer_table.hpp"
+#include "cpu/kernels/statistics.hpp"
 
 namespace axfold::detail::cpu {
 
@@ -13,11 +13,10 @@ std::optional<Program> without_last_square(const Problem& problem) {
     return std::nullopt;
   }
   const Fold& fold = problem.folds[0];
-  const Stat stat = kReducerRules[fold.reducer].stat;
   const Value& result = problem.values->results[0];
   const Instruction& last = problem.values->code.back();
   // A wider accumulator would square after widening, and so round differently.
-  if ((stat != Stat::sum && stat != Stat::mean) || result.dtype != fold.accumulator ||
+  if (!kCpuRules[fold.reducer].is_a_sum() || result.dtype != fold.accumulator ||
       category_of(result.dtype) != Category::floating ||
       result.re + std::size_t{1} != problem.values->code.size() || last.op != Op::multiply ||
       last.arguments[0] != last.arguments[1]) {

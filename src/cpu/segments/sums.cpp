@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "cpu/kernels/statistics.hpp"
 #include "cpu/kernels/value.hpp"
 
 namespace axfold::detail::cpu {
@@ -84,8 +85,8 @@ RangeSum find_range_sum(const Problem& problem) {
       problem.folds[0].is_range_safe)
     return nullptr;
   const Operand& input = problem.inputs[0];
-  const Stat stat = kReducerRules[problem.folds[0].reducer].stat;
-  if ((stat != Stat::sum && stat != Stat::mean) || problem.folds[0].accumulator != input.dtype ||
+  if (!kCpuRules[problem.folds[0].reducer].is_a_sum() ||
+      problem.folds[0].accumulator != input.dtype ||
       input.reduced.inner().stride != static_cast<int64>(size_of(input.dtype))) {
     return nullptr;
   }

@@ -8,7 +8,7 @@ namespace axfold::detail::cpu::AXFOLD_TARGET {
 
 #if HWY_TARGET == HWY_SCALAR
 
-Condenser find_condenser(Stat /*stat*/, DType /*stored*/) { return {}; }
+Condenser find_condenser(Condensed /*goal*/, DType /*stored*/) { return {}; }
 
 #else
 
@@ -246,17 +246,18 @@ Condenser extremes(bool largest, DType stored) {
 }
 
 template <class T>
-Condenser condenser_for(Stat stat, DType stored) {
+Condenser condenser_for(Condensed goal, DType stored) {
   constexpr bool kTruths = kSame<T, Boolean>;
-  const bool largest = stat == Stat::max || stat == Stat::any;
-  const bool compares = stat == Stat::min || stat == Stat::max;
+  const bool largest = goal == Condensed::to_max || goal == Condensed::to_max_bits;
+  const bool compares = goal == Condensed::to_min || goal == Condensed::to_max;
   if constexpr (Integer<T> || kTruths) {
     using Bits = Unsigned<sizeof(T)>;
     using Key = If<kTruths, Bits, T>;
     using Rule = Sums<If<sizeof(T) == 8, uint64, Key>, kTruths>;
     if (compares) return extremes<Key>(largest, stored);
-    if (stat == Stat::any || stat == Stat::all) return extremes<Bits>(largest, stored);
-    if (stat == Stat::sum)
+    if (goal == Condensed::to_max_bits || goal == Condensed::to_min_bits)
+      return extremes<Bits>(largest, stored);
+    if (goal == Condensed::to_sum)
       return condenser_of<Rule>(DType::uint64, dtype_of<typename Rule::Partial>);
   } else if constexpr (!kIsComplex<T> && sizeof(T) > 1) {
     using Key = std::make_signed_t<Unsigned<sizeof(T)> >;
@@ -270,9 +271,9 @@ Condenser condenser_for(Stat stat, DType stored) {
 
 }  // namespace
 
-Condenser find_condenser(Stat stat, DType stored) {
+Condenser find_condenser(Condensed goal, DType stored) {
   return visit_dtype(
-      stored, [&]<class T>(std::type_identity<T>) { return condenser_for<T>(stat, stored); });
+      stored, [&]<class T>(std::type_identity<T>) { return condenser_for<T>(goal, stored); });
 }
 
 #endif

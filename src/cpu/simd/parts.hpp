@@ -12,6 +12,6 @@ void find_leaves(const Fold& fold, Wrapping wrapping, DType stored, VectorLeaves
 
 VectorLeaves find_squaring_leaves(DType lane);
 
-Condenser find_condenser(Stat stat, DType stored);
+Condenser find_condenser(Condensed goal, DType stored);
 
 }  // namespace axfold::detail::cpu::AXFOLD_TARGET

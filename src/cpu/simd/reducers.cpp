@@ -1,4 +1,5 @@
 // Instantiates the leaves of the built-in reducers that belong to part AXFOLD_PART.
+#include "cpu/kernels/statistics.hpp"
 #include "cpu/simd/breadth_first.hpp"
 #include "cpu/simd/fold.hpp"
 #include "cpu/simd/parts.hpp"
@@ -6,34 +7,19 @@
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 namespace {
 
-// The first row of the table that lifts and joins as this one does, and so can lend it leaves.
-consteval std::size_t lending_row(std::size_t row, Wrapping wrapping, bool is_range_safe) {
-  Stat lender = kReducerRules[row].stat;
-  if (lender == Stat::std) {
-    lender = Stat::var;
-  } else if (lender == Stat::mean && wrapping != Wrapping::weighted && !is_range_safe) {
-    lender = Stat::sum;
-  } else {
-    return row;
-  }
-  while (kReducerRules[row].stat != lender) --row;
+// The row whose leaves fold for this one.
+consteval std::size_t folding_row(std::size_t row, bool has_own_state) {
+  const CpuRules& rules = kCpuRules[row];
+  if (!rules.folds_as || (rules.is_a_sum() && has_own_state)) return row;
+  while (kCpuRules[row].stat != *rules.folds_as) --row;
   return row;
 }
 
-// A fused load costs code for every stored type. It pays where the reducer is in common use and
-// a trip through a tile would show, and where no condenser serves it.
 template <class Accumulator>
-consteval bool deserves_fusing(const ReducerRules& rules) {
-  switch (rules.stat) {
-    case Stat::sum: return Floating<RealOf<Accumulator>>;
-    case Stat::logsumexp:
-    case Stat::var:
-    case Stat::argmin:
-    case Stat::argmax: return Floating<Accumulator>;
-    case Stat::vector_norm: return Floating<Accumulator> && rules.ord == 2;
-    case Stat::count_nonzero: return kSame<Accumulator, int32>;
-    default: return false;
-  }
+consteval bool serves(Fusing fusing) {
+  if (fusing == Fusing::bytes) return kSame<Accumulator, int32>;
+  if (fusing == Fusing::reals) return Floating<Accumulator>;
+  return fusing == Fusing::reals_and_complex && Floating<RealOf<Accumulator>>;
 }
 
 template <class Folder, bool kLongJoins>
@@ -63,16 +49,16 @@ void add_fused(DType stored, VectorLeaves& leaves) {
 template <std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kRangeSafe>
 void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, DType stored,
                 VectorLeaves& leaves) {
-  constexpr std::size_t kLender = lending_row(kRow, kWrapping, kRangeSafe);
-  if constexpr (kLender % AXFOLD_PARTS == AXFOLD_PART) {
+  constexpr std::size_t kFolding = folding_row(kRow, kWrapping == Wrapping::weighted || kRangeSafe);
+  if constexpr (kFolding % AXFOLD_PARTS == AXFOLD_PART) {
     using Own = ReducerType<kRow, Accumulator, kWrapping, kRangeSafe>;
     using Finisher = LaneFolder<Own>;
-    using Folder = LaneFolder<ReducerType<kLender, Accumulator, kWrapping, kRangeSafe>>;
+    using Folder = LaneFolder<ReducerType<kFolding, Accumulator, kWrapping, kRangeSafe>>;
     using Lane = typename Folder::Lane;
     static_assert(Finisher::kStateBytes == Folder::kStateBytes);
     leaves.state_bytes = Folder::kStateBytes;
     constexpr bool kPlainVectors = kWrapping == Wrapping::plain && !kRangeSafe && kLanes<Lane> > 1;
-    constexpr bool kLongJoins = kPlainVectors && kReducerRules[kRow].stat == Stat::logsumexp;
+    constexpr bool kLongJoins = kPlainVectors && kCpuRules[kRow].has_long_joins;
     using Reader = If<kLongJoins, BreadthFirst<Own>, Folder>;
     leaves.fold = Reader::template fold_columns<Lane>;
     leaves.takes_tables = Folder::kFoldsTails && !kLongJoins;
@@ -83,9 +69,9 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
       leaves.settled = Folder::settled;
     }
     if constexpr (Own::kCanLeaveRange) leaves.in_range = Finisher::in_range;
-    if constexpr (kPlainVectors && deserves_fusing<Accumulator>(kReducerRules[kLender])) {
+    if constexpr (kPlainVectors && serves<Accumulator>(kCpuRules[kFolding].fusing)) {
       add_fused<Reader, kLongJoins>(stored, leaves);
-      if constexpr (kReducerRules[kRow].stat == Stat::vector_norm) {
+      if constexpr (kCpuRules[kRow].reads_differences) {
         leaves.fused_differences = Folder::template fold_rows<Difference<Lane>>;
       }
     }

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cpu/kernels/leaves.hpp"
+#include "cpu/kernels/statistics.hpp"
 #include "cpu/tasks/processors.hpp"
-#include "plan/reducer_table.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
@@ -27,14 +26,8 @@ constexpr int64 kPerOperation = 2;
 int64 work_per_element(const Fold& fold) {
   const auto bytes = static_cast<int64>(size_of(fold.accumulator));
   if (fold.reducer == kNoReducer) return bytes;
-  switch (kReducerRules[fold.reducer].stat) {
-    case Stat::logsumexp: return 6 * bytes;
-    case Stat::var:
-    case Stat::std:
-    case Stat::argmin:
-    case Stat::argmax: return 3 * bytes / 2;
-    default: return 1;
-  }
+  const double work = kCpuRules[fold.reducer].work_per_byte * static_cast<double>(bytes);
+  return std::max<int64>(static_cast<int64>(work), 1);
 }
 
 int64 work_per_element(const Problem& problem) {

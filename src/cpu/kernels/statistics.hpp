@@ -1,0 +1,58 @@
+// What the CPU knows of each statistic. None of it changes a bit, and one without a row is right
+// with the defaults.
+#pragma once
+
+#include <optional>
+
+#include "cpu/kernels/leaves.hpp"
+#include "plan/reducer_table.hpp"
+
+namespace axfold::detail::cpu {
+
+// Which inputs get leaves that convert as they load. Those cost code for every stored type, and pay
+// where the statistic is common, a trip through a tile would show, and no condenser serves it.
+enum class Fusing { none, reals, reals_and_complex, bytes };
+
+struct CpuRules {
+  Stat stat{};
+  double ord = 0;
+  // Whose leaves lift and join as this one's would. A sum's serve only while its state is one.
+  std::optional<Stat> folds_as{};
+  Fusing fusing = Fusing::none;
+  Condensed condensed = Condensed::never;
+  double work_per_byte = 0;     // of the accumulator, where that is more than a sum's 1 an element
+  bool has_long_joins = false;  // so long that only many at once keep the processor busy
+  bool reads_differences = false;
+
+  [[nodiscard]] constexpr bool is_a_sum() const { return folds_as.value_or(stat) == Stat::sum; }
+};
+
+// For each row of kReducerRules.
+inline constexpr auto kCpuRules = [] {
+  using enum Fusing;
+  constexpr CpuRules kRows[] = {
+      {.stat = Stat::sum, .fusing = reals_and_complex, .condensed = Condensed::to_sum},
+      {.stat = Stat::min, .condensed = Condensed::to_min},
+      {.stat = Stat::max, .condensed = Condensed::to_max},
+      {.stat = Stat::argmin, .fusing = reals, .work_per_byte = 1.5},
+      {.stat = Stat::argmax, .fusing = reals, .work_per_byte = 1.5},
+      {.stat = Stat::any, .condensed = Condensed::to_max_bits},
+      {.stat = Stat::all, .condensed = Condensed::to_min_bits},
+      {.stat = Stat::count_nonzero, .fusing = bytes},
+      {.stat = Stat::mean, .folds_as = Stat::sum},
+      {.stat = Stat::var, .fusing = reals, .work_per_byte = 1.5},
+      {.stat = Stat::std, .folds_as = Stat::var, .work_per_byte = 1.5},
+      {.stat = Stat::vector_norm, .ord = 2, .fusing = reals, .reads_differences = true},
+      {.stat = Stat::logsumexp, .fusing = reals, .work_per_byte = 6, .has_long_joins = true},
+  };
+  std::array<CpuRules, kReducerRules.size()> rules;
+  for (std::size_t i = 0; i < rules.size(); ++i) {
+    rules[i].stat = kReducerRules[i].stat;
+    for (const CpuRules& row : kRows) {
+      if (row.stat == rules[i].stat && row.ord == kReducerRules[i].ord) rules[i] = row;
+    }
+  }
+  return rules;
+}();
+
+}  // namespace axfold::detail::cpu
