@@ -124,9 +124,7 @@ class Call : ReadOptions {
       const DType natural = detail::choose_fold(request, input_.dtype(), 1, typing).result;
       request.dtype = library_.result_dtype(request.stat, natural, input_.dtype(), weights);
     }
-    if (device() != Device::cpu()) offer_nvrtc_packages();
-    const ReleasedGil unlocked;  // it may compile a kernel
-    return {requests, input_, options_};
+    return make_plan_on<Plan>(device(), requests, input_, options_);
   }
 
   [[nodiscard]] Borrowed allocate(const Plan& plan, std::size_t request) const {
@@ -136,23 +134,12 @@ class Call : ReadOptions {
   void run(const Plan& plan, std::span<const View> outs) const {
     // Braces would clear a kilobyte, and so would copying views that are not there.
     RunOptions options;
-    options.stream = library_.current_stream(device());
     if (options_.where) options.where = options_.where;
     if (options_.weights) options.weights = options_.weights;
     if (options_.offsets) options.offsets = options_.offsets;
     options.initial = options_.initial;
-    nb::object workspace_owner;
-    if (!arguments_.workspace.is_none()) {
-      auto [memory, owner] =
-          borrow_workspace(library_, arguments_.workspace, device(), plan.workspace_bytes());
-      options.workspace = memory;
-      workspace_owner = std::move(owner);
-    }
-    const bool on_gpu = device() != Device::cpu();
-    std::optional<ReleasedGil> unlocked;
-    if (on_gpu || work() + outs[0].size() >= kElementsWorthTheGil) unlocked.emplace();
-    plan.run(input_, outs, options);
-    if (on_gpu && library_.must_wait()) synchronize(device(), options.stream);
+    run_plan(library_, plan, device(), arguments_.workspace, work() + outs[0].size(), options,
+             [&] { plan.run(input_, outs, options); });
   }
 
   Library& library_;

@@ -64,4 +64,28 @@ struct BorrowedWorkspace {
 BorrowedWorkspace borrow_workspace(const Library& library, nb::handle given, Device device,
                                    std::size_t needed_bytes);
 
+// Without the GIL, since planning may compile a kernel.
+template <class AnyPlan, class... Arguments>
+AnyPlan make_plan_on(Device device, const Arguments&... arguments) {
+  if (device != Device::cpu()) offer_nvrtc_packages();
+  const ReleasedGil unlocked;
+  return AnyPlan(arguments...);
+}
+
+// Sets the options' stream and workspace, calls run(), and waits for a GPU if the library must.
+template <class AnyPlan, class AnyOptions, class Run>
+void run_plan(const Library& library, const AnyPlan& plan, Device device, nb::handle workspace,
+              std::int64_t elements, AnyOptions& options, const Run& run) {
+  BorrowedWorkspace scratch;
+  if (!workspace.is_none())
+    scratch = borrow_workspace(library, workspace, device, plan.workspace_bytes());
+  options.workspace = scratch.memory;
+  options.stream = library.current_stream(device);
+  const bool on_gpu = device != Device::cpu();
+  std::optional<ReleasedGil> unlocked;
+  if (on_gpu || elements >= kElementsWorthTheGil) unlocked.emplace();
+  run();
+  if (on_gpu && library.must_wait()) synchronize(device, options.stream);
+}
+
 }  // namespace axfold::python

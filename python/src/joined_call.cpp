@@ -76,9 +76,7 @@ class JoinedCall {
     detail::append_key(operands_, key);
     detail::append_key(arguments_.join, key);
     return library_.plans().find_or_make<ReducePlan>(key, [&] {
-      if (on_gpu()) offer_nvrtc_packages();
-      const ReleasedGil unlocked;  // it may compile a kernel
-      return ReducePlan(operands_, arguments_.join, options_);
+      return make_plan_on<ReducePlan>(device_, operands_, arguments_.join, options_);
     });
   }
 
@@ -92,15 +90,17 @@ class JoinedCall {
       outs.push_back(result.view);
       allocated.push_back(std::move(result.owner));
     }
-    writing_to(library_, arguments_.outs, [&] { run(found, outs); });
+    ReduceRunOptions options{.initial = options_.initial, .offsets = options_.offsets};
+    writing_to(library_, arguments_.outs, [&] {
+      run_plan(library_, found, device_, arguments_.workspace, work_ + outs[0].size(), options,
+               [&] { found.run(operands_, arguments_.join, outs, options); });
+    });
     nb::list results(arguments_.outs);
     for (nb::object& array : allocated) results.append(library_.deliver(std::move(array)));
     return results;
   }
 
  private:
-  [[nodiscard]] bool on_gpu() const { return device_ != Device::cpu(); }
-
   void read_options() {
     options_.axes = parse_axes(arguments_.axis);
     options_.keepdims = parse_flag(arguments_.keepdims);
@@ -120,21 +120,6 @@ class JoinedCall {
       options_.offsets = keep(borrow_offsets(library_, arguments_.offsets, arguments_.like, device_,
                                              shape, options_.axes));
     }
-  }
-
-  void run(const ReducePlan& plan, std::span<const View> outs) const {
-    BorrowedWorkspace scratch;
-    if (!arguments_.workspace.is_none()) {
-      scratch = borrow_workspace(library_, arguments_.workspace, device_, plan.workspace_bytes());
-    }
-    const ReduceRunOptions options{.stream = library_.current_stream(device_),
-                                   .workspace = scratch.memory,
-                                   .initial = options_.initial,
-                                   .offsets = options_.offsets};
-    std::optional<ReleasedGil> unlocked;
-    if (on_gpu() || work_ + outs[0].size() >= kElementsWorthTheGil) unlocked.emplace();
-    plan.run(operands_, arguments_.join, outs, options);
-    if (on_gpu() && library_.must_wait()) synchronize(device_, options.stream);
   }
 
   Library& library_;

@@ -28,11 +28,11 @@ Extent memory_of(const ErasedView& view) {
 View leading_view(std::span<const ErasedView> views) {
   const auto rank_of = [](const ErasedView& view) { return view.bytes.rank(); };
   const int rank = rank_of(*std::ranges::max_element(views, {}, rank_of));
-  const View& largest = std::ranges::max_element(views, {}, [](const ErasedView& view) {
-                          return std::pair(view.bytes.size(), view.step);
-                        })->bytes;
+  const View& largest =
+      std::ranges::max_element(views, {}, [](const ErasedView& view) {
+        return std::pair(view.in_memory, distinct_elements(view.bytes) * view.step);
+      })->bytes;
   Dims shape;
-  Dims strides;
   for (int from_end = rank; from_end > 0; --from_end) {
     std::int64_t length = 1;
     for (const ErasedView& view : views) {
@@ -40,11 +40,9 @@ View leading_view(std::span<const ErasedView> views) {
       if (axis >= 0 && length == 1) length = view.bytes.shape()[axis];
     }
     shape.push_back(length);
-    const int axis = largest.rank() - from_end;
-    strides.push_back(axis >= 0 && largest.shape()[axis] != 1 ? largest.byte_strides()[axis] : 0);
   }
   // Where the shapes do not broadcast, Layout::operand says so.
-  return View::from_bytes(&kNeverRead, DType::uint8, shape, strides, largest.device());
+  return broadcast_model(largest, shape, largest.device());
 }
 
 }  // namespace
@@ -128,20 +126,17 @@ void FoldPlan::bind(const ErasedView& out, std::size_t workspace_bytes) {
       if (device.kind == Device::Kind::cpu || region.extent.begin == region.extent.end) return;
       gpu::check_accessible({device, options.stream}, region.data, region.role);
     };
+    const auto check_read = [&](const Region& read) {
+      check_apart(written, read);
+      check_apart(scratch, read);
+      check_accessible(read);
+    };
     check_apart(scratch, written);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const std::string role = role_of(i, inputs.size());
-      const Region read{role, inputs[i].view.bytes.data(), memory_of(inputs[i].view)};
-      check_apart(written, read);
-      check_apart(scratch, read);
-      check_accessible(read);
+      check_read(
+          {role_of(i, inputs.size()), inputs[i].view.bytes.data(), memory_of(inputs[i].view)});
     }
-    if (offsets) {
-      const Region read{"offsets", offsets->data(), extent_of(*offsets)};
-      check_apart(written, read);
-      check_apart(scratch, read);
-      check_accessible(read);
-    }
+    if (offsets) check_read({"offsets", offsets->data(), extent_of(*offsets)});
     check_accessible(written);
     check_accessible(scratch);
     result = {};

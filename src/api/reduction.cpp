@@ -12,14 +12,9 @@ namespace {
 
 using enum Error::Kind;
 
-// Elements that repeat, and those of an index, cost no traffic.
 std::int64_t bytes_in_memory(const Fusion::Input& input) {
-  const View& view = input.view;
-  auto bytes = static_cast<std::int64_t>(input.is_index ? 0 : size_of(view.dtype()));
-  for (int axis = 0; axis < view.rank(); ++axis) {
-    if (view.byte_strides()[axis] != 0) bytes *= view.shape()[axis];
-  }
-  return bytes;
+  if (input.is_index) return 0;
+  return distinct_elements(input.view) * static_cast<std::int64_t>(size_of(input.view.dtype()));
 }
 
 std::size_t leader_of(const Fusion& fusion) {
@@ -28,15 +23,8 @@ std::size_t leader_of(const Fusion& fusion) {
                                   inputs.begin());
 }
 
-// The leading input, broadcast to the whole shape. Only its layout is of use.
 View model_of(const Fusion& fusion) {
-  const View& leader = fusion.inputs()[leader_of(fusion)].view;
-  const int missing = fusion.shape().size() - leader.rank();
-  Dims strides;
-  for (int axis = -missing; axis < leader.rank(); ++axis) {
-    strides.push_back(axis < 0 || leader.shape()[axis] == 1 ? 0 : leader.byte_strides()[axis]);
-  }
-  return View::from_bytes(&fusion, leader.dtype(), fusion.shape(), strides, fusion.device());
+  return broadcast_model(fusion.inputs()[leader_of(fusion)].view, fusion.shape(), fusion.device());
 }
 
 bool ignores_order(const Fold& fold) {

@@ -11,6 +11,8 @@ namespace axfold::detail {
 struct Extent {
   std::int64_t begin = 0;
   std::int64_t end = 0;
+
+  bool operator==(const Extent&) const = default;
 };
 
 // Throws if the offsets do not fit in 63 bits.

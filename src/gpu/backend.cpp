@@ -12,8 +12,6 @@
 namespace axfold::detail::gpu {
 namespace {
 
-constexpr std::size_t kScratchAlignment = 16;
-
 KernelPlan make_kernel_plan(const Problem& problem) {
   const Card& gpu = card(problem.device);
   const ProblemTraits traits = traits_of(problem);
@@ -36,27 +34,27 @@ class GpuBackend final : public Backend {
     const DeviceScope scope(device_);
     check_addresses(plan_.problem, call, workspace_bytes() > 0);
     const Kernel& kernel = kernels_.for_call(call);
-    if (workspace_bytes() == 0) return start(kernel, call, {});
-
-    void* memory = call.workspace.data;
-    if (memory == nullptr && counter_bytes() <= StreamScratch::kCounterBytes) {
-      const StreamScratch kept(device_, call.stream, state_and_node_bytes(),
-                               StreamScratch::Use::within_a_kernel);
-      if (kept.data() != nullptr) {
-        return start(kernel, call, divide_scratch(kept.data(), StreamScratch::kCounterBytes));
-      }
+    const CallScratch memory({device_, call.stream}, call.workspace.data, counter_bytes(),
+                             state_and_node_bytes(), StreamScratch::Use::within_a_kernel);
+    const Launch& chosen = plan_.launch;
+    auto* const states = reinterpret_cast<uint32*>(memory.rest);
+    Scratch scratch{reinterpret_cast<uint32*>(memory.counters), states,
+                    states + chosen.scratch_state_bytes / 4};
+    const auto start_grid = [&](int64 blocks, int shared_bytes) {
+      launch(kernel, {static_cast<int>(blocks), chosen.threads, shared_bytes, true},
+             Arguments(plan_, call, scratch).bytes(), call.stream);
+    };
+    if (chosen.node_blocks > 0) {
+      start_grid(chosen.node_blocks, chosen.node_shared_bytes);
+      scratch.nodes_are_written = true;
     }
-    std::size_t room = workspace_bytes();
-    std::optional<Buffer> pooled;
-    if (memory == nullptr) memory = pooled.emplace(device_, room, call.stream).data();
-    std::align(kScratchAlignment, 0, memory, room);
-    fill_with_zeros(device_, memory, counter_bytes(), call.stream);
-    start(kernel, call, divide_scratch(memory, counter_bytes()));
+    start_grid(chosen.blocks, chosen.shared_bytes);
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override {
-    const std::size_t bytes = state_and_node_bytes();
-    return bytes == 0 ? 0 : kScratchAlignment + counter_bytes() + bytes;
+    const int64 bytes = state_and_node_bytes();
+    return static_cast<std::size_t>(bytes == 0 ? 0
+                                               : CallScratch::kAlignment + counter_bytes() + bytes);
   }
 
   [[nodiscard]] std::string describe() const override {
@@ -72,33 +70,12 @@ class GpuBackend final : public Backend {
   }
 
  private:
-  [[nodiscard]] std::size_t counter_bytes() const {
-    return round_up(static_cast<std::size_t>(plan_.launch.counters) * sizeof(uint32),
-                    kScratchAlignment);
+  [[nodiscard]] int64 counter_bytes() const {
+    return round_up<int64>(plan_.launch.counters * 4, CallScratch::kAlignment);
   }
 
-  [[nodiscard]] std::size_t state_and_node_bytes() const {
-    const Launch& chosen = plan_.launch;
-    return static_cast<std::size_t>(chosen.scratch_state_bytes + chosen.scratch_node_bytes);
-  }
-
-  [[nodiscard]] Scratch divide_scratch(void* memory, std::size_t bytes_before_states) const {
-    auto* const counters = static_cast<uint32*>(memory);
-    uint32* const states = counters + bytes_before_states / sizeof(uint32);
-    return {counters, states, states + plan_.launch.scratch_state_bytes / 4, false};
-  }
-
-  void start(const Kernel& kernel, const Call& call, Scratch scratch) const {
-    const Launch& chosen = plan_.launch;
-    const auto start_grid = [&](int64 blocks, int shared_bytes) {
-      launch(kernel, {static_cast<int>(blocks), chosen.threads, shared_bytes, true},
-             Arguments(plan_, call, scratch).bytes(), call.stream);
-    };
-    if (chosen.node_blocks > 0) {
-      start_grid(chosen.node_blocks, chosen.node_shared_bytes);
-      scratch.nodes_are_written = true;
-    }
-    start_grid(chosen.blocks, chosen.shared_bytes);
+  [[nodiscard]] int64 state_and_node_bytes() const {
+    return plan_.launch.scratch_state_bytes + plan_.launch.scratch_node_bytes;
   }
 
   KernelVariants kernels_;

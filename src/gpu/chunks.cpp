@@ -90,13 +90,9 @@ class GpuSubtrees final : public SubtreeBackend {
     int64 bytes = 0;
     for (const int64 each : layout_.state_bytes)
       bytes += state_array_bytes(cut.blocks * chunk.outputs, each);
-    const auto room = static_cast<std::size_t>(bytes);
-    const StreamScratch kept(chunk.device, call.stream, room, StreamScratch::Use::between_kernels);
-    std::optional<Buffer> pooled;
-    cut.block_buffer =
-        kept.data() != nullptr
-            ? static_cast<char*>(kept.data()) + StreamScratch::kCounterBytes
-            : static_cast<char*>(pooled.emplace(chunk.device, room, call.stream).data());
+    const CallScratch memory({chunk.device, call.stream}, nullptr, 0, bytes,
+                             StreamScratch::Use::between_kernels);
+    cut.block_buffer = memory.rest;
     fold_blocks(call, cut);
     subtrees_.start(call, cut);
   }
@@ -111,10 +107,8 @@ class GpuSubtrees final : public SubtreeBackend {
     const Problem& chunk = subtrees_.problem();
     std::vector destinations(call.outputs.begin(), call.outputs.end());
     for (Destination& destination : destinations) {
-      const Walk order = std::exchange(destination.walk, {});
       destination.data = reinterpret_cast<std::byte*>(cut.block_buffer);
-      destination.walk.append({cut.blocks, chunk.outputs});
-      for (int axis = 0; axis < order.rank(); ++axis) destination.walk.append(order[axis]);
+      destination.walk = repeated(destination.walk, {cut.blocks, chunk.outputs});
     }
     call.outputs = destinations;
     Blocks& blocks = blocks_[{cut.blocks, cut.block_length()}];

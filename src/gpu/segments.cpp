@@ -6,7 +6,6 @@
 #include <optional>
 
 #include "axfold/detail/gpu/segments/tiling.hpp"
-#include "axfold/detail/host/repeated.hpp"
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
 #include "gpu/kernel_variants.hpp"
@@ -95,14 +94,9 @@ class SegmentedBackend final : public Backend {
     const CallBySegment call(plan.problem, given, segments_.count);
     const Kernel& kernel = kernels_.for_call(call.get());
 
-    void* memory = given.workspace.data;
-    std::optional<Buffer> pooled;
-    if (std::size_t room = workspace_bytes(); room > 0) {
-      if (memory == nullptr) memory = pooled.emplace(device, room, given.stream).data();
-      std::align(kLoadBytes, 0, memory, room);
-      fill_with_zeros(device, memory, static_cast<std::size_t>(launch_.zero_bytes()), given.stream);
-    }
-    SegmentsOfArray job{launch_.in(static_cast<char*>(memory)),
+    const CallScratch memory({device, given.stream}, given.workspace.data, launch_.zero_bytes(),
+                             launch_.bytes() - launch_.zero_bytes());
+    SegmentsOfArray job{launch_.in(memory.counters),
                         {reinterpret_cast<const char*>(given.offsets), segments_.stride,
                          segments_.count, plan.problem.length, segments_.dtype == DType::int64}};
     for (const int64 blocks : {launch_.first_blocks, launch_.second_blocks}) {

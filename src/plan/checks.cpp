@@ -69,34 +69,25 @@ void check_disjoint(const Problem& problem, const Call& call, std::span<const Vi
   // A running total may be updated in place: a single result is written after the read.
   const bool has_one_result =
       problem.outputs == 1 && !problem.segments && (outs.size() == 1 || problem.join);
-  const auto check = [&](std::string_view role, const void* data, Extent extent,
-                         std::span<const View> other_outs) {
-    const auto refuse = [&](std::string_view other) {
-      fail(value, role, " overlaps ", other, "; expected separate memory");
-    };
+  const auto check = [&](const Region& written, std::span<const View> other_outs) {
     for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
-      if (overlap(data, extent, call.inputs[i], problem.inputs[i].extent))
-        refuse(problem.role_of(i));
+      check_apart(written, {problem.role_of(i), call.inputs[i], problem.inputs[i].extent});
     }
-    if (problem.segments && overlap(data, extent, call.offsets, problem.segments->extent))
-      refuse("offsets");
+    if (problem.segments) check_apart(written, {"offsets", call.offsets, problem.segments->extent});
     for (const Destination& destination : call.outputs) {
       const auto [initial, dtype] = destination.device_initial;
-      if (initial == nullptr || (role == "out" && has_one_result)) continue;
-      const Extent element{0, static_cast<std::int64_t>(size_of(dtype))};
-      if (overlap(data, extent, initial, element)) refuse("initial");
+      if (initial == nullptr || (written.role == "out" && has_one_result)) continue;
+      check_apart(written, {"initial", initial, {0, static_cast<std::int64_t>(size_of(dtype))}});
     }
-    for (const View& out : other_outs) {
-      if (overlap(data, extent, out.data(), extent_of(out))) refuse("an output");
-    }
+    for (const View& out : other_outs)
+      check_apart(written, {"an output", out.data(), extent_of(out)});
   };
   for (std::size_t i = 0; i < outs.size(); ++i) {
-    check("out", outs[i].data(), extent_of(outs[i]), outs.first(i));
+    check({"out", outs[i].data(), extent_of(outs[i])}, outs.first(i));
   }
-  if (call.workspace.data != nullptr) {
-    check("the workspace", call.workspace.data, {0, static_cast<std::int64_t>(workspace_bytes)},
-          outs);
-  }
+  if (call.workspace.data == nullptr) return;
+  check({"the workspace", call.workspace.data, {0, static_cast<std::int64_t>(workspace_bytes)}},
+        outs);
 }
 
 }  // namespace axfold::detail

@@ -15,6 +15,8 @@ struct Fold {
   DType accumulator;    // int32, int64, uint64, float32, float64, complex64 or complex128
   DType result;
   bool is_range_safe = false;  // whether the reducer is inside RangeSafe
+
+  bool operator==(const Fold&) const = default;
 };
 
 }  // namespace axfold::detail

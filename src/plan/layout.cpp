@@ -116,6 +116,23 @@ Walk in_memory_order(const Walk& walk) {
   return sorted;
 }
 
+std::int64_t distinct_elements(const View& view) {
+  std::int64_t elements = 1;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.byte_strides()[axis] != 0) elements *= view.shape()[axis];
+  }
+  return elements;
+}
+
+View broadcast_model(const View& leader, const Dims& shape, Device device) {
+  static constexpr std::byte kUnread{};
+  Dims strides;
+  for (int axis = leader.rank() - shape.size(); axis < leader.rank(); ++axis) {
+    strides.push_back(axis < 0 || leader.shape()[axis] == 1 ? 0 : leader.byte_strides()[axis]);
+  }
+  return View::from_bytes(&kUnread, leader.dtype(), shape, strides, device);
+}
+
 Pattern pattern_of(const Operand& values) {
   const bool columns = distance(values.kept.inner()) < distance(values.reduced.inner());
   return columns ? Pattern::columns : Pattern::rows;

@@ -46,6 +46,12 @@ class Layout {
   std::optional<Segments> segments_;
 };
 
+// Elements that repeat cost no traffic.
+std::int64_t distinct_elements(const View& view);
+
+// The layout of `leader`, broadcast to `shape`. Nothing may read it.
+View broadcast_model(const View& leader, const Dims& shape, Device device);
+
 // Throws if one is out of range or repeated.
 std::bitset<kMaxRank> reduced_axes(const Axes& axes, int rank);
 

@@ -43,6 +43,8 @@ struct Operand {
   bool is_index = false;
   // Its walks are a whole chunk's, of which the problem is a part; see Problem::blocks.
   bool is_windowed = false;
+
+  bool operator==(const Operand&) const = default;
 };
 
 inline std::int64_t positions_in(const Walk& walk) {
@@ -109,6 +111,8 @@ struct Problem {
     if (input < value_inputs()) return values ? "an input" : "the input";
     return has_mask && input + 1 == inputs.size() ? "where" : "weights";
   }
+
+  bool operator==(const Problem&) const = default;
 };
 
 // An initial value in GPU memory, which the kernel puts into the fold's parameters.

@@ -33,6 +33,8 @@ struct Segments {
     const std::byte* const at = offsets + index * stride;
     return dtype == DType::int64 ? read_offset<std::int64_t>(at) : read_offset<std::int32_t>(at);
   }
+
+  bool operator==(const Segments&) const = default;
 };
 
 // For offsets or keys that are no longer what they were when they were checked or counted.

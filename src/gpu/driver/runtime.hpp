@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -79,6 +80,23 @@ class StreamScratch {
  private:
   std::unique_lock<std::mutex> turn_;
   void* data_ = nullptr;
+};
+
+// A call's memory: counters that are zero, then `bytes` more. It is the caller's workspace, or else
+// the stream's for that use, if any, or else from the pool.
+class CallScratch {
+ public:
+  static constexpr int kAlignment = 16;
+
+  CallScratch(Place place, void* workspace, std::int64_t counter_bytes, std::int64_t bytes,
+              std::optional<StreamScratch::Use> use = {});
+
+  char* counters = nullptr;
+  char* rest = nullptr;
+
+ private:
+  std::optional<StreamScratch> kept_;
+  std::optional<Buffer> pooled_;
 };
 
 bool is_being_captured(Device device, Stream stream);

@@ -54,4 +54,23 @@ StreamScratch::StreamScratch(Device device, Stream stream, std::size_t bytes, Us
   data_ = kept->buffer->data();
 }
 
+CallScratch::CallScratch(Place place, void* workspace, std::int64_t counter_bytes,
+                         std::int64_t bytes, std::optional<StreamScratch::Use> use) {
+  const auto [device, stream] = place;
+  const auto zeros = static_cast<std::size_t>(counter_bytes);
+  const auto others = static_cast<std::size_t>(bytes);
+  if (zeros + others == 0) return;
+  if (workspace == nullptr && use && zeros <= StreamScratch::kCounterBytes &&
+      kept_.emplace(device, stream, others, *use).data() != nullptr) {
+    counters = static_cast<char*>(kept_->data());
+    rest = counters + StreamScratch::kCounterBytes;
+    return;
+  }
+  std::size_t room = kAlignment + zeros + others;
+  if (workspace == nullptr) workspace = pooled_.emplace(device, room, stream).data();
+  counters = static_cast<char*>(std::align(kAlignment, 0, workspace, room));
+  rest = counters + zeros;
+  if (zeros > 0) fill_with_zeros(device, counters, zeros, stream);
+}
+
 }  // namespace axfold::detail::gpu

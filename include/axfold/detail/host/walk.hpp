@@ -1,6 +1,7 @@
 // Strided axes, flattened.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <ostream>
@@ -16,6 +17,7 @@ class Walk {
   struct Axis {
     std::int64_t size;
     std::int64_t stride;
+    bool operator==(const Axis&) const = default;
   };
 
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): axes past the rank are never read
@@ -51,6 +53,11 @@ class Walk {
     return sum + index * axes_[0].stride;
   }
 
+  bool operator==(const Walk& other) const {
+    return rank_ == other.rank_ &&
+           std::equal(axes_.begin(), axes_.begin() + rank_, other.axes_.begin());
+  }
+
   friend std::ostream& operator<<(std::ostream& out, const Walk& walk) {
     for (int axis = 0; axis < walk.rank(); ++axis) {
       out << (axis > 0 ? " x " : "") << walk[axis].size << " (step " << walk[axis].stride << " B)";
@@ -62,5 +69,13 @@ class Walk {
   int rank_ = 1;
   std::array<Axis, kMaxRank> axes_;
 };
+
+// The walk, once at each place of an axis outside it.
+inline Walk repeated(const Walk& walk, Walk::Axis outer) {
+  Walk whole;
+  whole.append(outer);
+  for (int axis = 0; axis < walk.rank(); ++axis) whole.append(walk[axis]);
+  return whole;
+}
 
 }  // namespace axfold::detail

@@ -98,9 +98,7 @@ void launch_blocks(const FoldPlan& plan, const Inputs& mapped, const Reducer& re
   blocks.outputs *= cut.blocks;
   blocks.length = cut.block_length();
   blocks.first = cut.first_in_blocks;
-  blocks.result = {};
-  blocks.result.append({cut.blocks, plan.outputs * int64{sizeof(State)}});
-  for (int axis = 0; axis < plan.result.rank(); ++axis) blocks.result.append(plan.result[axis]);
+  blocks.result = repeated(plan.result, {cut.blocks, plan.outputs * int64{sizeof(State)}});
   const auto in_windows = [&]<class Loader>(const Loader& loader) {
     return WindowLoader<Loader, int64>{loader, blocks.first, blocks.length, Divisor(plan.outputs)};
   };

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "axfold/detail/core/arithmetic.hpp"
-#include "axfold/detail/host/repeated.hpp"
 #include "axfold/detail/nvcc/fold.cuh"
 #include "axfold/detail/nvcc/segmented.cuh"
 
