@@ -1,4 +1,4 @@
-# Installs the shared library, its headers and the files behind find_package(axfold).
+# Installs the shared library, its headers and the files behind find_package and pkg-config.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
@@ -10,3 +10,10 @@ install(EXPORT axfold NAMESPACE axfold:: FILE axfoldTargets.cmake DESTINATION ${
 write_basic_package_version_file(axfoldConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/axfoldConfigVersion.cmake cmake/axfoldConfig.cmake
               cmake/Mpi.cmake DESTINATION ${package_directory})
+
+# Its paths are relative, so that the installed tree can move.
+foreach(folder INCLUDEDIR LIBDIR)
+  file(RELATIVE_PATH ${folder} ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_${folder}})
+endforeach()
+configure_file(cmake/axfold.pc.in axfold.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/axfold.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -11,8 +11,10 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "axfold/detail/core/basics.hpp"
+
 // Marks a function that must run on a GPU too, where nvcc or hipcc compiles the file.
-#if defined(__CUDACC__) || defined(__HIP__)
+#if defined(AXFOLD_GPU_COMPILER)
 #define AXFOLD_HOST_DEVICE __host__ __device__
 #else
 #define AXFOLD_HOST_DEVICE

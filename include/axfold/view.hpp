@@ -1,8 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 #include "axfold/detail/host/export.hpp"
 #include "axfold/device.hpp"
@@ -10,6 +14,17 @@
 #include "axfold/dtype.hpp"
 
 namespace axfold {
+namespace detail {
+
+// Only these are known to be in the CPU's memory, and to own what they hold.
+template <class T>
+inline constexpr bool kIsStandardContainer = false;
+template <HasDType T, class Allocator>
+inline constexpr bool kIsStandardContainer<std::vector<T, Allocator>> = !std::same_as<T, bool>;
+template <HasDType T, std::size_t kSize>
+inline constexpr bool kIsStandardContainer<std::array<T, kSize>> = true;
+
+}  // namespace detail
 
 // A strided array in memory that the caller owns, or that it keeps alive if it was copied from an
 // Array. Strides may be negative or zero, and the data may have any alignment. All the memory from
@@ -26,6 +41,26 @@ class AXFOLD_API View {
   template <class T>
   View(T* data, const Dims& shape, const Dims& strides, Device device = Device::cpu())
       : View(from_bytes(data, dtype_of<T>, shape, in_bytes(strides, dtype_of<T>), device)) {}
+
+  // One axis, as in sum(values). A temporary vector or array is kept alive.
+  // NOLINTBEGIN(google-explicit-constructor)
+  template <class T, std::size_t kSize>
+    requires detail::HasDType<std::remove_const_t<T>>
+  View(std::span<T, kSize> values, Device device = Device::cpu())
+      : View(values.data(), {std::ssize(values)}, device) {}
+  template <class Container>
+    requires detail::kIsStandardContainer<std::remove_cvref_t<Container>>
+  View(Container&& values) : View(std::span(std::as_const(values))) {
+    if constexpr (std::is_reference_v<Container>) {
+      writable_ = !std::is_const_v<std::remove_reference_t<Container>>;
+    } else {
+      const auto kept =
+          std::make_shared<std::remove_const_t<Container>>(std::forward<Container>(values));
+      data_ = kept->data();
+      owner_ = kept;
+    }
+  }
+  // NOLINTEND(google-explicit-constructor)
 
   // For a type known at run time; contiguous, in row-major order.
   template <class T>

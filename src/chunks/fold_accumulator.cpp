@@ -1,6 +1,4 @@
-// The part of a FoldAccumulator that knows no types.
-#include "axfold/fold_accumulator.hpp"
-
+#include "axfold/detail/functor/chunks.hpp"
 #include "base/fail.hpp"
 #include "plan/checks.hpp"
 

@@ -63,6 +63,11 @@ TEST(Plans, TellTheirResults) {
   EXPECT_TRUE(plan.explain().starts_with("stats on " + name_of(device()))) << plan.explain();
 }
 
+TEST(Plans, ExplainNoSegmentsWhereThereAreNone) {
+  const std::string told = explain(Stat::sum, Array({1 << 22}, DType::float32, device()));
+  EXPECT_EQ(told.find("segment"), std::string::npos) << told;
+}
+
 TEST(Plans, RunAtOtherAddressesAndAlignments) {
   for (Geometry geometry : split_geometries()) {
     // The array that the plan is made for is gone before the first run.

@@ -105,6 +105,30 @@ TEST(HostView, OfConstDataIsReadOnly) {
   EXPECT_ERROR(value, "View: the data is read-only; expected", View(&data, {}).mutable_data());
 }
 
+TEST(HostView, ComesFromAVectorAnArrayOrASpan) {
+  std::vector values{1.0F, 2.0F, 4.0F};
+  const std::array mask{true, false, true};
+  EXPECT_EQ(sum(values, {.where = mask}).item<float>(), 5);
+  EXPECT_EQ(sum(std::span(values).subspan(1)).item<float>(), 6);
+  EXPECT_EQ(count(std::vector<double>()).item<std::int64_t>(), 0);
+  EXPECT_EQ(View(values).mutable_data(), values.data());
+  EXPECT_FALSE(View(std::as_const(values)).writable());
+  EXPECT_FALSE(View(std::span<const float>(values)).writable());
+  EXPECT_EQ(View(std::span(values), Device::cuda()).device(), Device::cuda());
+  static_assert(!std::is_constructible_v<View, std::vector<bool>>, "its bits are packed");
+  static_assert(!std::is_constructible_v<View, std::string>);
+}
+
+TEST(HostView, KeepsATemporaryContainerAlive) {
+  const std::vector values{1.0, 2.0, 4.0};
+  const Plan plan(Stat::mean, values,
+                  {.where = std::array{true, true, false}, .weights = std::vector{3.0, 1.0, 9.0}});
+  const std::vector<double> where_the_weights_were(3, 7.0);
+  double result = 0;
+  plan.run(values, View(&result, {}));
+  EXPECT_EQ(result, 1.25);
+}
+
 TEST(HostView, RefusesWhatCannotBeAnArray) {
   const double x = 0;
   constexpr std::int64_t kLowest = std::numeric_limits<std::int64_t>::min();

@@ -9,7 +9,8 @@ add_executable(axfold_cpu_tests
   processors_test.cpp
   resources_test.cpp
   rewriting_test.cpp
-  schedule_test.cpp)
+  schedule_test.cpp
+  tiles_test.cpp)
 target_link_libraries(axfold_cpu_tests PRIVATE axfold_core GTest::gtest_main)
 if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread" OR CMAKE_CROSSCOMPILING)
   target_compile_definitions(axfold_cpu_tests PRIVATE AXFOLD_CHILD_CANNOT_START_THREADS)

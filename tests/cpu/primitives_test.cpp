@@ -78,22 +78,24 @@ class Checker {
                      {op, type, {0, 1}}},
                     {{type, 3, 3}}};
     if (op == Op::select) program.code[3].arguments = {2, 0, 1};
-    const TileProgram program(program, primitives_of(target_), TileProgram::Results::in_buffers);
+    const TileProgram lowered(program, primitives_of(target_), TileProgram::Results::in_buffers);
     const int64 elements = count_ * std::max(count_, kStepElements);
-    const GuardedPages scratch(program.scratch_bytes(elements));
-    const Interpreter machine(program, {}, scratch.end() - program.scratch_bytes(elements),
-                              elements);
+    const GuardedPages scratch(lowered.scratch_bytes(elements));
+    const Interpreter interpreter(lowered, {}, scratch.end() - lowered.scratch_bytes(elements),
+                                  elements);
     constexpr int64 kStep = kStepElements * sizeof(Held<T>);
-    machine[program.inputs[0]] = {reinterpret_cast<const std::byte*>(along_.data()), 0, kStep, 0};
-    machine[program.inputs[1]] = {reinterpret_cast<const std::byte*>(across_.data()), kStep, 0, 0};
-    machine[program.inputs[2]] = {reinterpret_cast<const std::byte*>(flags_.data()), 0,
-                                  kStepElements * 4, 0};
-    machine.run(count_, count_);
+    interpreter[lowered.inputs[0]] = {reinterpret_cast<const std::byte*>(along_.data()), 0, kStep,
+                                      0};
+    interpreter[lowered.inputs[1]] = {reinterpret_cast<const std::byte*>(across_.data()), kStep, 0,
+                                      0};
+    interpreter[lowered.inputs[2]] = {reinterpret_cast<const std::byte*>(flags_.data()), 0,
+                                      kStepElements * 4, 0};
+    interpreter.run(count_, count_);
     for (int64 pair = 0; pair < count_ * count_; ++pair) {
       const auto line = static_cast<std::size_t>(pair / count_);
       const auto index = static_cast<std::size_t>(pair % count_);
       ASSERT_EQ(
-          bits_at(machine.result(0), type, pair / count_, pair % count_),
+          bits_at(interpreter.result(0), type, pair / count_, pair % count_),
           expected(static_cast<T>(along_[index]), static_cast<T>(along_[line]), flags_[index] != 0))
           << name_of(op) << " from " << name_of(dtype_of<T>) << " to " << name_of(type) << " of "
           << along_[index] << " and " << along_[line];

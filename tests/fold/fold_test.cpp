@@ -340,6 +340,18 @@ void expect_error(Error::Kind kind, const std::string& words, const std::functio
   }
 }
 
+TEST(Fold, ReadsInTheOrderOfTheInputWithTheMostDistinctElements) {
+  const std::vector<double> row(64);
+  const std::vector<float> table(64 * 64);
+  const auto input =
+      fuse(std::plus{}, TypedView(row.data(), {64, 64}, {1, 0}), TypedView(table.data(), {64, 64}));
+  const auto prefers_columns = [&](int axis) {
+    return detail::FoldPlan(input.views, {.axes = {axis}}, true, Device::Kind::cpu).prefers_columns;
+  };
+  EXPECT_TRUE(prefers_columns(0));
+  EXPECT_FALSE(prefers_columns(1));
+}
+
 TEST(Fold, RefusesBadArguments) {
   using enum Error::Kind;
   float data[8] = {};

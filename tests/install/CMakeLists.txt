@@ -30,10 +30,19 @@ add_test(NAME install.find_package
                     -DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS} -DEXPECTS_MPI=${MPI_CXX_FOUND}
     --test-command consumer)
 
+add_test(NAME install.pkg_config COMMAND sh -ec "
+  ${CMAKE_CXX_COMPILER} ${CMAKE_CXX_FLAGS} -std=c++20 ${CMAKE_CURRENT_SOURCE_DIR}/consumer/main.cpp \
+    $(pkg-config --cflags --libs axfold) -o pkg_config_consumer
+  ./pkg_config_consumer")
+set(libraries ${prefix}/${CMAKE_INSTALL_LIBDIR})
+set_tests_properties(install.pkg_config PROPERTIES
+  ENVIRONMENT "PKG_CONFIG_PATH=${libraries}/pkgconfig;LD_LIBRARY_PATH=${libraries}")
+
 set_tests_properties(install.clean PROPERTIES FIXTURES_SETUP cleaned)
 set_tests_properties(install.copy PROPERTIES FIXTURES_REQUIRED cleaned FIXTURES_SETUP installed)
-set_tests_properties(install.find_package PROPERTIES FIXTURES_REQUIRED installed)
-set_tests_properties(install.clean install.copy install.find_package PROPERTIES LABELS cpu)
+set_tests_properties(install.find_package install.pkg_config PROPERTIES FIXTURES_REQUIRED installed)
+set_tests_properties(install.clean install.copy install.find_package install.pkg_config
+  PROPERTIES LABELS cpu)
 
 # Never built here: this puts the consumer among the sources that clang-tidy checks.
 add_executable(axfold_consumer EXCLUDE_FROM_ALL consumer/main.cpp)

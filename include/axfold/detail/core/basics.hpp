@@ -2,6 +2,11 @@
 // one of those takes a run-time GPU compiler longer than a whole kernel does.
 #pragma once
 
+// Unlike #error, a missing file stops the compiler before hundreds of errors follow.
+#if __cplusplus <= 201703L
+#include "axfold needs C++20; compile with -std=c++20"
+#endif
+
 #if defined(__CUDACC__) || defined(__HIP__)
 #define AXFOLD_GPU_COMPILER
 #endif
