@@ -37,9 +37,22 @@ file(STRINGS ${PROJECT_SOURCE_DIR}/cmake/loopback.env loopback REGEX "^[^#]")
 add_test(NAME docs.examples COMMAND ${launcher} $<TARGET_FILE:axfold_docs_examples>)
 set_tests_properties(docs.examples PROPERTIES LABELS cpu TIMEOUT 300 ENVIRONMENT "${loopback}")
 
+function(axfold_add_guide language source label)
+  axfold_extract_examples(guide-${language} ${source})
+  add_executable(axfold_guide_${language} ${source})
+  target_link_libraries(axfold_guide_${language} PRIVATE axfold::axfold ${ARGN})
+  add_test(NAME docs.guide_${language} COMMAND axfold_guide_${language})
+  set_tests_properties(docs.guide_${language} PROPERTIES LABELS "${label}")
+endfunction()
+
+axfold_add_guide(cpp guide.cpp "cpu;gpu" axfold_flags)
+
 if(TARGET axfold_nvcc_flags)
   set(CMAKE_CUDA_FLAGS_RELEASE "")
   axfold_extract_examples(cuda examples.cu)
   add_library(axfold_docs_cuda_examples OBJECT examples.cu)
   target_link_libraries(axfold_docs_cuda_examples PRIVATE axfold_nvcc_flags)
+  axfold_add_guide(cuda guide.cu gpu axfold_nvcc_flags)
+  set_tests_properties(docs.guide_cuda PROPERTIES
+    SKIP_REGULAR_EXPRESSION "cudaErrorNoDevice;cudaErrorInsufficientDriver")
 endif()

@@ -89,7 +89,7 @@ def check_python_package(requirement, nvrtc_version, folder):
     run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
     python = folder / "venv/bin/python"
     run(*PIP, "--python", python, "install", "--no-compile", requirement, cwd=folder)
-    for example in blocks("README.md", "python"):
+    for example in (block for block in blocks("README.md", "python") if "torch" not in block):
         assert run(python, "-c", example, cwd=folder).splitlines() == promised_output(example)
 
     assert "usage: axfold" in run(folder / "venv/bin/axfold", "--help", cwd=folder)

@@ -1,8 +1,9 @@
 """The code blocks of the manual's pages.
 
-As a program it writes their C++ or CUDA as one source file:
+As a program it writes the reference pages' C++ or CUDA, or one guide's, as a source file:
 
     manual.py LANGUAGE OUTPUT [MISSING_LIBRARY...]
+    manual.py guide-LANGUAGE OUTPUT
 """
 
 import re
@@ -69,9 +70,12 @@ def as_namespace(name, blocks):
 
 
 def as_program(language, missing):
+    if language.startswith("guide-"):  # its blocks are a whole program already
+        blocks = examples_of(DOCS / f"{language}.md", language.removeprefix("guide-"))
+        return "\n".join(["#undef NDEBUG", *(block.code for block in blocks)])
     pages = {}
     for page in PAGES:
-        blocks = examples_of(page, language)
+        blocks = [] if page.stem.startswith("guide-") else examples_of(page, language)
         if blocks := [block for block in blocks if not any(map(block.uses, missing))]:
             pages["page_" + re.sub(r"\W", "_", page.stem)] = blocks
     code = "".join(block.code for blocks in pages.values() for block in blocks)

@@ -132,7 +132,15 @@ def test_no_block_escapes(page):
             assert not found[1] or f"\n  {found[1]} " in usage, place
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.name)
+def test_readme_prints_what_it_says():
+    pytest.importorskip("torch")
+    code = "".join(block.code for block in examples_of(ROOT / "README.md", "python"))
+    # In a process of its own, since it sets PyTorch's threads.
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed.splitlines() == re.findall(r"(?m)^print.*  # (.*)", code)
+
+
+@pytest.mark.parametrize("page", [*sorted(ROOT.glob("*.md")), *PAGES], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"`.*?`", "", FENCED.sub("", page.read_text()))
     for file, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", prose):
