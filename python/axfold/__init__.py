@@ -3,16 +3,16 @@
 A result is an array of the input's library, on its device, ordered on that library's current
 stream. The statistics share these options, each where it has a meaning:
 
-axis       None for all, an integer, or a tuple of them; the empty tuple reduces nothing
-keepdims   keep each reduced axis, with length 1
-dtype      the result's type; it can widen the accumulator, and never narrows the input
-out        where to write; it has the result's shape and type, and overlaps no input
-where      booleans that broadcast to the input; False leaves an element out
-weights    a scalar, or an array of the input's rank that broadcasts; 0 leaves an element out
-initial    a number, or an array of rank 0, joined once on the left at the end
-skipna     leave the input's NaNs out
-threads    the most CPU threads to use; None for all that the process may
-workspace  scratch memory on the input's device: contiguous, of rank 1, at least `workspace_bytes`
+- `axis`: None for all, an integer, or a tuple of them; the empty tuple reduces nothing
+- `keepdims`: keep each reduced axis, with length 1
+- `dtype`: the result's type; it can widen the accumulator, and never narrows the input
+- `out`: where to write; it has the result's shape and type, and overlaps no input
+- `where`: booleans that broadcast to the input; False leaves an element out
+- `weights`: a scalar, or an array of the input's rank that broadcasts; 0 leaves an element out
+- `initial`: a number, or an array of rank 0, joined once on the left at the end
+- `skipna`: leave the input's NaNs out
+- `threads`: the most CPU threads to use; None for all that the process may
+- `workspace`: scratch on the input's device: contiguous, of rank 1, at least `workspace_bytes`
 
 The input may be an expression, which `lazy` starts. `reduce` folds with a join of your own.
 """

@@ -87,6 +87,12 @@ class Accumulator:
     `stat` names one statistic, or several as for `stats`, or is a join as for `reduce`; the options
     are that call's. The first chunk begins at index `start` of that axis. A call that raises leaves
     the accumulator unchanged.
+
+    >>> acc = af.Accumulator("mean")
+    >>> for chunk in ([1, 2], [6]):
+    ...     acc.update(chunk)
+    >>> acc.result()
+    np.float64(3.0)
     """
 
     __module__ = "axfold"
@@ -135,13 +141,23 @@ class Accumulator:
 
     @property
     def start(self) -> int:
-        """The first index of the chunks so far."""
+        """The first index of the chunks so far.
+
+        >>> af.Accumulator("sum", start=100).start
+        100
+        """
         with self._lock:
             return self._core.start
 
     @property
     def stop(self) -> int:
-        """The index at which the next chunk begins."""
+        """The index at which the next chunk begins.
+
+        >>> acc = af.Accumulator("sum", start=100)
+        >>> acc.update([1, 2, 3])
+        >>> acc.stop
+        103
+        """
         with self._lock:
             return self._core.stop
 
@@ -151,6 +167,8 @@ class Accumulator:
         It may be empty, and of any library and device. Its type and its other axes are those of the
         first, and it has `where` and `weights` if that had. On a GPU the work is queued on the
         library's current stream.
+
+        >>> af.Accumulator("mean").update([1, 3], weights=[1, 3])
         """
         if self._join is not None:
             if where is not None or weights is not None:
@@ -176,7 +194,15 @@ class Accumulator:
             self._traced = traced
 
     def merge(self, later: "Accumulator") -> None:
-        """Takes over the chunks of one with the same options, which starts where this stops."""
+        """Takes over the chunks of one with the same options, which starts where this stops.
+
+        >>> first, later = af.Accumulator("sum"), af.Accumulator("sum", start=2)
+        >>> first.update([1, 2])
+        >>> later.update([4])
+        >>> first.merge(later)
+        >>> first.result()
+        np.int64(7)
+        """
         if not isinstance(later, Accumulator):
             raise TypeError(f"merge: later is a {class_name(type(later))}; expected an Accumulator")
         later = later.__copy__()
@@ -193,6 +219,11 @@ class Accumulator:
         """What one call on the chunks so far would give, if `where` left out those before `start`.
 
         It is of the latest chunk's library, on its device; after loading, of NumPy.
+
+        >>> acc = af.Accumulator("max")
+        >>> acc.update([3, 1, 4])
+        >>> acc.result()
+        np.int64(4)
         """
         with self._lock:
             results = self._core.results(library_of(self._core.like))
@@ -202,13 +233,21 @@ class Accumulator:
         return results[0] if isinstance(names, str) else make_result(names, results)
 
     def to_bytes(self) -> bytes:
-        """For statistics, not for a join. Any later axfold can read them, in C++ too."""
+        """Saves statistics, but not a join. Any later axfold can read the bytes, in C++ too.
+
+        >>> af.Accumulator("sum").to_bytes()[:8]
+        b'axfoldAC'
+        """
         with self._lock:
             return self._core.to_bytes()
 
     @classmethod
     def from_bytes(cls, data: bytes | bytearray | memoryview) -> "Accumulator":
-        """Raises ValueError if they are damaged."""
+        """Restores what `to_bytes` saved. Raises ValueError if the bytes are damaged.
+
+        >>> af.Accumulator.from_bytes(af.Accumulator("sum", start=5).to_bytes())
+        <axfold.Accumulator of 'sum' from 5 to 5>
+        """
         if not isinstance(data, bytes | bytearray | memoryview):
             raise TypeError(f"from_bytes: data is a {class_name(type(data))}; expected bytes")
         return object.__new__(cls)._own(_core.Accumulation.from_bytes(bytes(data)))

@@ -13,8 +13,11 @@ from axfold._types import Array
 def lazy(x: Array, /) -> Expr:
     """Starts an expression, which any statistic evaluates as it reads, with no temporary.
 
-    Floats narrower than float32 widen to it, and a Python number stops being weak. The expression
-    keeps its arrays alive.
+    Floats narrower than float32 widen to it, and a Python number takes a fixed type. The
+    expression keeps its arrays alive.
+
+    >>> af.sum((af.lazy([1, 2, 3]) - 2) ** 2)
+    np.int64(2)
     """
     expr = to_expr(x)
     dtype = expr._term.dtype
@@ -25,7 +28,11 @@ def lazy(x: Array, /) -> Expr:
 
 
 def index(x: Array, /, axis: SupportsIndex) -> Expr:
-    """Each element's index along an axis of `x`, with the shape of `x`. It reads no memory."""
+    """Each element's index along an axis of `x`, with the shape of `x`. It reads no memory.
+
+    >>> af.sum(af.index(np.empty((2, 3)), 1), axis=0)
+    array([0, 2, 4])
+    """
     like = to_expr(x)
     if isinstance(axis, bool) or not isinstance(axis, SupportsIndex):
         raise TypeError(f"index: axis is {axis!r}; expected an integer")
@@ -37,45 +44,81 @@ def index(x: Array, /, axis: SupportsIndex) -> Expr:
 
 
 def where(condition: Array, if_true: Array, if_false: Array, /) -> Expr:
-    """Chooses for each element. Both sides are evaluated."""
+    """Chooses for each element. Both sides are evaluated.
+
+    >>> af.sum(af.where([True, False], [1, 2], 10))
+    np.int64(11)
+    """
     return apply("where", condition, if_true, if_false)
 
 
 def minimum(a: Array, b: Array, /) -> Expr:
-    """The lesser of each pair. A NaN wins, and -0 is below +0."""
+    """The lesser of each pair. A NaN wins, and -0 is below +0.
+
+    >>> af.sum(af.minimum([1, 7], 5))
+    np.int64(6)
+    """
     return apply("minimum", a, b)
 
 
 def maximum(a: Array, b: Array, /) -> Expr:
-    """The greater of each pair. A NaN wins, and +0 is above -0."""
+    """The greater of each pair. A NaN wins, and +0 is above -0.
+
+    >>> af.sum(af.maximum([-1, 7], 0))
+    np.int64(7)
+    """
     return apply("maximum", a, b)
 
 
 def abs(x: Array, /) -> Expr:
-    """The magnitude."""
+    """The magnitude.
+
+    >>> af.max(af.abs([3, -4]))
+    np.int64(4)
+    """
     return apply("abs", x)
 
 
 def sqrt(x: Array, /) -> Expr:
-    """The square root, correctly rounded."""
+    """The square root, correctly rounded.
+
+    >>> af.sum(af.sqrt([9, 16]))
+    np.float64(7.0)
+    """
     return apply("sqrt", x)
 
 
 def exp(x: Array, /) -> Expr:
-    """The exponential, with the same bits on every device."""
+    """The exponential, with the same bits on every device.
+
+    >>> af.sum(af.exp([0, 1])).round(3)
+    np.float64(3.718)
+    """
     return apply("exp", x)
 
 
 def log(x: Array, /) -> Expr:
-    """The natural logarithm, with the same bits on every device."""
+    """The natural logarithm, with the same bits on every device.
+
+    >>> af.mean(af.log([1, 4])).round(3)
+    np.float64(0.693)
+    """
     return apply("log", x)
 
 
 def isnan(x: Array, /) -> Expr:
-    """Whether each element is NaN."""
+    """Whether each element is NaN.
+
+    >>> af.count_nonzero(af.isnan([1, np.nan, np.inf]))
+    np.int64(1)
+    """
     return apply("isnan", x)
 
 
 def isfinite(x: Array, /) -> Expr:
-    """Whether each element is neither infinite nor NaN."""
+    """Whether each element is neither infinite nor NaN.
+
+    >>> af.all(af.isfinite([1, np.inf]))
+    np.False_
+    """
     return apply("isfinite", x)

@@ -39,6 +39,9 @@ class Expr(Symbolic):
 
     Its operators take expressions, arrays and numbers on either side, and promote and broadcast
     as NumPy's do.
+
+    >>> isinstance(2 * af.lazy([1, 2]) + 1, af.Expr)
+    True
     """
 
     __module__ = "axfold"
@@ -54,30 +57,63 @@ class Expr(Symbolic):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape that its operands broadcast to.
+
+        >>> (af.lazy([[1], [2]]) + np.ones(3)).shape
+        (2, 3)
+        """
         return self._term.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes.
+
+        >>> af.lazy([[1], [2]]).ndim
+        2
+        """
         return len(self._term.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """NumPy's type, whatever the arrays' library."""
+        """NumPy's type, whatever the arrays' library.
+
+        >>> (af.lazy([1, 2]) / 2).dtype
+        dtype('float64')
+        """
         return _numpy.dtype_named(self._term.dtype)
 
     @property
     def real(self) -> "Expr":
+        """The real part.
+
+        >>> af.sum(af.lazy([1 + 2j, 3j]).real)
+        np.float64(1.0)
+        """
         return apply("real", self, form="{}.real")
 
     @property
     def imag(self) -> "Expr":
+        """The imaginary part.
+
+        >>> af.sum(af.lazy([1 + 2j, 3j]).imag)
+        np.float64(5.0)
+        """
         return apply("imag", self, form="{}.imag")
 
     def conj(self) -> "Expr":
+        """The complex conjugate.
+
+        >>> af.sum(af.lazy([1 + 2j, 3j]).conj())
+        np.complex128(1-5j)
+        """
         return apply("conj", self, form="{}.conj()")
 
     def astype(self, dtype: DType) -> "Expr":
-        """Integers wrap. A float becomes an integer by truncating and saturating, and NaN is 0."""
+        """Integers wrap. A float becomes an integer by truncating and saturating, and NaN is 0.
+
+        >>> af.max(af.lazy([1.9, 300.0]).astype("uint8"), axis=())
+        array([  1, 255], dtype=uint8)
+        """
         with naming("astype"):
             name = _numpy.dtype_name(portable_dtype(dtype))
         term = self._term.astype(name)

@@ -11,7 +11,11 @@ def nansum(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
     where: Array = None, initial: Array = None, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """`sum` with NaNs left out."""
+    """`sum` with NaNs left out.
+
+    >>> af.nansum([2, np.nan, 6])
+    np.float64(8.0)
+    """
     return routes[type(x)].reduce(
         "nansum", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         initial=initial, threads=threads, workspace=workspace,
@@ -22,7 +26,11 @@ def nanprod(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
     where: Array = None, initial: Array = None, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """`prod` with NaNs left out."""
+    """`prod` with NaNs left out.
+
+    >>> af.nanprod([2, np.nan, 6])
+    np.float64(12.0)
+    """
     return routes[type(x)].reduce(
         "nanprod", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         initial=initial, threads=threads, workspace=workspace,
@@ -33,7 +41,11 @@ def nanmin(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
     where: Array = None, initial: Array = None, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """`min` with NaNs left out."""
+    """`min` with NaNs left out.
+
+    >>> af.nanmin([2, np.nan, 6])
+    np.float64(2.0)
+    """
     return routes[type(x)].reduce(
         "nanmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         initial=initial, threads=threads, workspace=workspace,
@@ -44,7 +56,11 @@ def nanmax(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
     where: Array = None, initial: Array = None, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """`max` with NaNs left out."""
+    """`max` with NaNs left out.
+
+    >>> af.nanmax([2, np.nan, 6])
+    np.float64(6.0)
+    """
     return routes[type(x)].reduce(
         "nanmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         initial=initial, threads=threads, workspace=workspace,
@@ -55,7 +71,11 @@ def nanargmin(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
     where: Array = None, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """`argmin` with NaNs left out."""
+    """`argmin` with NaNs left out.
+
+    >>> af.nanargmin([2, np.nan, 6])
+    np.int64(0)
+    """
     return routes[type(x)].reduce(
         "nanargmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         threads=threads, workspace=workspace,
@@ -66,7 +86,11 @@ def nanargmax(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
     where: Array = None, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """`argmax` with NaNs left out."""
+    """`argmax` with NaNs left out.
+
+    >>> af.nanargmax([2, np.nan, 6])
+    np.int64(2)
+    """
     return routes[type(x)].reduce(
         "nanargmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         threads=threads, workspace=workspace,
@@ -77,7 +101,11 @@ def nanmean(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
     where: Array = None, weights: Array = None, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """`mean` with NaNs left out."""
+    """`mean` with NaNs left out.
+
+    >>> af.nanmean([2, np.nan, 6])
+    np.float64(4.0)
+    """
     return routes[type(x)].reduce(
         "nanmean", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         weights=weights, threads=threads, workspace=workspace,
@@ -89,7 +117,11 @@ def nanvar(
     where: Array = None, weights: Array = None, correction: float | None = None,
     ddof: float | None = None, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """`var` with NaNs left out."""
+    """`var` with NaNs left out.
+
+    >>> af.nanvar([2, np.nan, 6])
+    np.float64(4.0)
+    """
     return routes[type(x)].reduce(
         "nanvar", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         weights=weights, correction=correction, ddof=ddof, threads=threads, workspace=workspace,
@@ -101,7 +133,11 @@ def nanstd(
     where: Array = None, weights: Array = None, correction: float | None = None,
     ddof: float | None = None, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """`std` with NaNs left out."""
+    """`std` with NaNs left out.
+
+    >>> af.nanstd([2, np.nan, 6])
+    np.float64(2.0)
+    """
     return routes[type(x)].reduce(
         "nanstd", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         weights=weights, correction=correction, ddof=ddof, threads=threads, workspace=workspace,

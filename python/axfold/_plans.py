@@ -35,6 +35,9 @@ def explain(stat: Operation, x: Array, axis: Axis = None, **options: Any) -> str
 
     `stat` names one statistic, or several as for `stats`, or is a join as for `reduce`; `x` and the
     options are that call's, and `offsets` makes it `segment_reduce`.
+
+    >>> print(af.explain("sum", np.ones((1000, 8)), axis=0).splitlines()[0])
+    sum on cpu: 8 sequences of 1000
     """
     return _plan(stat, x, axis, options).explain()
 
@@ -43,5 +46,10 @@ def workspace_bytes(stat: Operation, x: Array, axis: Axis = None, **options: Any
     """The size that the `workspace` of a call needs, with the arguments of `explain`.
 
     It may be 0. Without a workspace a call allocates; on a GPU, from a stream-ordered pool.
+
+    >>> x = np.ones((1000, 2))
+    >>> scratch = np.empty(af.workspace_bytes("sum", x, axis=0), np.uint8)
+    >>> af.sum(x, axis=0, workspace=scratch)
+    array([1000., 1000.])
     """
     return _plan(stat, x, axis, options).workspace_bytes()

@@ -82,6 +82,9 @@ def reduce(
     returns values of their types. `left` is the earlier, so it need not commute. With a tuple of
     operands, `left`, `right`, what the join returns, `initial`, `out` and the result are all tuples
     of that length. `initial` is joined once, on the left; only an empty sequence needs it.
+
+    >>> af.reduce([0b110, 0b011], lambda left, right: left ^ right)
+    np.int64(5)
     """
     return reduce_joined(
         operands, join, axis=axis, initial=initial, keepdims=keepdims, out=out, threads=threads,

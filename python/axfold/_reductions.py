@@ -13,7 +13,11 @@ def sum(
     where: Array = None, initial: Array = None, skipna: bool = False, threads: int | None = None,
     workspace: Array = None,
 ) -> Array:
-    """The sum, whose rounding error grows with the logarithm of the length."""
+    """The sum, whose rounding error grows with the logarithm of the length.
+
+    >>> af.sum([[1, 2], [3, 4]], axis=0)
+    array([4, 6])
+    """
     return routes[type(x)].reduce(
         "sum", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, initial=initial,
         skipna=skipna, threads=threads, workspace=workspace,
@@ -25,7 +29,11 @@ def prod(
     where: Array = None, initial: Array = None, skipna: bool = False, threads: int | None = None,
     workspace: Array = None,
 ) -> Array:
-    """The product."""
+    """The product.
+
+    >>> af.prod([2, 3, 4])
+    np.int64(24)
+    """
     return routes[type(x)].reduce(
         "prod", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, initial=initial,
         skipna=skipna, threads=threads, workspace=workspace,
@@ -37,7 +45,11 @@ def min(
     where: Array = None, initial: Array = None, skipna: bool = False, threads: int | None = None,
     workspace: Array = None,
 ) -> Array:
-    """The least value, with -0 below +0. Integers need `initial` if `where` is given."""
+    """The least value, with -0 below +0. Integers need `initial` if `where` is given.
+
+    >>> af.min([3, 1, 4], where=[True, False, True], initial=9)
+    np.int64(3)
+    """
     return routes[type(x)].reduce(
         "min", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, initial=initial,
         skipna=skipna, threads=threads, workspace=workspace,
@@ -49,7 +61,11 @@ def max(
     where: Array = None, initial: Array = None, skipna: bool = False, threads: int | None = None,
     workspace: Array = None,
 ) -> Array:
-    """The greatest value, with +0 above -0. Integers need `initial` if `where` is given."""
+    """The greatest value, with +0 above -0. Integers need `initial` if `where` is given.
+
+    >>> af.max([[3, 1], [4, 5]], axis=1)
+    array([3, 5])
+    """
     return routes[type(x)].reduce(
         "max", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, initial=initial,
         skipna=skipna, threads=threads, workspace=workspace,
@@ -60,7 +76,11 @@ def argmin(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
     where: Array = None, skipna: bool = False, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """The row-major position of the first NaN, else the first least value; -1 if none remains."""
+    """The row-major position of the first NaN, else the first least value; -1 if none remains.
+
+    >>> af.argmin([3, 1, 4, 1])
+    np.int64(1)
+    """
     return routes[type(x)].reduce(
         "argmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, skipna=skipna,
         threads=threads, workspace=workspace,
@@ -71,7 +91,11 @@ def argmax(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
     where: Array = None, skipna: bool = False, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """The row-major position of the first NaN, else the first greatest; -1 if none remains."""
+    """The row-major position of the first NaN, else the first greatest; -1 if none remains.
+
+    >>> af.argmax([[1, 2], [9, 3]])
+    np.int64(2)
+    """
     return routes[type(x)].reduce(
         "argmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, skipna=skipna,
         threads=threads, workspace=workspace,
@@ -82,7 +106,11 @@ def any(
     x: Array, axis: Axis = None, *, keepdims: bool = False, out: Array = None, where: Array = None,
     skipna: bool = False, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """Whether some element is not zero."""
+    """Whether some element is not zero.
+
+    >>> af.any([[0, 0], [0, 7]], axis=1)
+    array([False,  True])
+    """
     return routes[type(x)].reduce(
         "any", x, axis=axis, keepdims=keepdims, out=out, where=where, skipna=skipna,
         threads=threads, workspace=workspace,
@@ -93,7 +121,11 @@ def all(
     x: Array, axis: Axis = None, *, keepdims: bool = False, out: Array = None, where: Array = None,
     skipna: bool = False, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """Whether no element is zero."""
+    """Whether no element is zero.
+
+    >>> af.all([[1, 2], [0, 7]], axis=1)
+    array([ True, False])
+    """
     return routes[type(x)].reduce(
         "all", x, axis=axis, keepdims=keepdims, out=out, where=where, skipna=skipna,
         threads=threads, workspace=workspace,
@@ -104,7 +136,11 @@ def count(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
     where: Array = None, skipna: bool = False, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """The number of elements that `where` and `skipna` do not leave out."""
+    """The number of elements that `where` and `skipna` do not leave out.
+
+    >>> af.count([1, np.nan, 0], skipna=True)
+    np.int64(2)
+    """
     return routes[type(x)].reduce(
         "count", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, skipna=skipna,
         threads=threads, workspace=workspace,
@@ -115,7 +151,11 @@ def count_nonzero(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
     where: Array = None, skipna: bool = False, threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """The number of elements that are not zero."""
+    """The number of elements that are not zero.
+
+    >>> af.count_nonzero([5, 0, 7])
+    np.int64(2)
+    """
     return routes[type(x)].reduce(
         "count_nonzero", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         skipna=skipna, threads=threads, workspace=workspace,
@@ -127,7 +167,11 @@ def mean(
     where: Array = None, weights: Array = None, skipna: bool = False, threads: int | None = None,
     workspace: Array = None,
 ) -> Array:
-    """The mean; with `weights`, sum(weights * x) / sum(weights)."""
+    """The mean; with `weights`, sum(weights * x) / sum(weights).
+
+    >>> af.mean([1, 3], weights=[1, 3])
+    np.float64(2.5)
+    """
     return routes[type(x)].reduce(
         "mean", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, weights=weights,
         skipna=skipna, threads=threads, workspace=workspace,
@@ -140,7 +184,11 @@ def var(
     ddof: float | None = None, skipna: bool = False, threads: int | None = None,
     workspace: Array = None,
 ) -> Array:
-    """The variance. Its divisor is the count, or the total weight, less `correction` or `ddof`."""
+    """The variance. Its divisor is the count, or the total weight, less `correction` or `ddof`.
+
+    >>> af.var([1, 3, 5], correction=1)
+    np.float64(4.0)
+    """
     return routes[type(x)].reduce(
         "var", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, weights=weights,
         correction=correction, ddof=ddof, skipna=skipna, threads=threads, workspace=workspace,
@@ -153,7 +201,11 @@ def std(
     ddof: float | None = None, skipna: bool = False, threads: int | None = None,
     workspace: Array = None,
 ) -> Array:
-    """The standard deviation: the square root of `var`."""
+    """The standard deviation: the square root of `var`.
+
+    >>> af.std([1, 3, 5], correction=1)
+    np.float64(2.0)
+    """
     return routes[type(x)].reduce(
         "std", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, weights=weights,
         correction=correction, ddof=ddof, skipna=skipna, threads=threads, workspace=workspace,
@@ -165,7 +217,11 @@ def vector_norm(
     where: Array = None, ord: float = 2, skipna: bool = False, threads: int | None = None,
     workspace: Array = None,
 ) -> Array:
-    """The norm of order 1, 2 or infinity."""
+    """The norm of order 1, 2 or infinity.
+
+    >>> af.vector_norm([3, -4])
+    np.float64(5.0)
+    """
     return routes[type(x)].reduce(
         "vector_norm", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, ord=ord,
         skipna=skipna, threads=threads, workspace=workspace,
@@ -177,7 +233,11 @@ def logsumexp(
     where: Array = None, weights: Array = None, skipna: bool = False, threads: int | None = None,
     workspace: Array = None,
 ) -> Array:
-    """log(sum(exp(x))), with no overflow on the way; with `weights`, log(sum(weights * exp(x)))."""
+    """log(sum(exp(x))), with no overflow on the way; with `weights`, log(sum(weights * exp(x))).
+
+    >>> af.logsumexp([1000.0, 1000.0]).round(3)
+    np.float64(1000.693)
+    """
     return routes[type(x)].reduce(
         "logsumexp", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         weights=weights, skipna=skipna, threads=threads, workspace=workspace,

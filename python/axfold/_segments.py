@@ -40,6 +40,9 @@ def segment_reduce(
     those on a GPU, so there each is clamped to the axis, and a segment that ends before it starts
     is empty. Without `initial`, an empty one then gives NaN or 0 for a join, and for an integer
     min or max the type's largest or lowest value.
+
+    >>> af.segment_reduce("sum", [3, 1, 4, 1, 5], [0, 2, 5])
+    array([ 4, 10])
     """
     if offsets is None:
         raise TypeError("segment_reduce: offsets is None; expected an array of integers")
@@ -65,6 +68,9 @@ def reduce_runs(
 
     There is a key for each position of the axis. A NaN equals nothing, and -0 equals +0. It waits
     for a GPU, to learn how many runs there are, so it raises under graph capture.
+
+    >>> af.reduce_runs("sum", [3, 1, 4], keys=[7, 7, 2])
+    (array([7, 2]), array([4, 4]))
     """
     library = library_of(keys)
     operands = x if isinstance(x, tuple | list) and callable(stat) else (x,)

@@ -61,9 +61,12 @@ def stats(
 ) -> Any:
     """A named tuple of statistics from one read of `x`, each with the bits of its own call.
 
-    Beside other statistics, positions, counts and truths ignore `dtype`. `out` holds one array
+    Beside other statistics, positions, counts and booleans ignore `dtype`. `out` holds one array
     for each name. `weights` must suit every statistic, and so must `initial`, unless it is a dict
     from names to their own initial values.
+
+    >>> af.stats([3, 1, 4], ("min", "argmax"))
+    Stats(min=np.int64(1), argmax=np.int64(2))
     """
     names = to_names(names)
     results = routes[type(x)].reduce(

@@ -122,6 +122,9 @@ def allreduce(
     """The result on every rank, of the library and on the device of its own share `x`.
 
     `stat` and the options are as for `Accumulator` and its `update`.
+
+    >>> af.mpi.allreduce("max", [3, 1, 4])  # after import axfold.mpi
+    np.int64(4)
     """
     return _reduce_shares(_Ranks("allreduce", comm), None, stat, x, axis, options)
 
@@ -135,7 +138,11 @@ def reduce(
     comm: Any = None,
     **options: Any,
 ) -> Any:
-    """As `allreduce`, but ranks other than `root` get None."""
+    """As `allreduce`, but ranks other than `root` get None.
+
+    >>> af.mpi.reduce("max", [3, 1, 4], root=0)  # on rank 0
+    np.int64(4)
+    """
     ranks = _Ranks("reduce", comm)
     try:
         number, refusal = _check_root(root, ranks.size), None
