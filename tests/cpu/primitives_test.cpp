@@ -171,8 +171,8 @@ TEST_P(TilePrograms, AChainTakesTurnsInTwoBuffers) {
   Program program{{{Op::input, DType::float32}}, {{DType::float32, 100, 100}}};
   for (Register last = 0; last < 100; ++last)
     program.code.push_back({Op::exp, DType::float32, {last}});
-  const TileProgram program(program, primitives_of(target()), TileProgram::Results::in_buffers);
-  EXPECT_EQ(program.buffers, 3);  // and the result's own
+  const TileProgram lowered(program, primitives_of(target()), TileProgram::Results::in_buffers);
+  EXPECT_EQ(lowered.buffers, 3);  // and the result's own
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ TEST_P(Schedules, WorkersAndSegmentsShareNoCacheLine) {
     const Problem problem = problem_of(job);
     const Schedule schedule(problem, target(), kThreads);
     for (const int64 offset : {schedule.scratch.worker_bytes, schedule.scratch.partials,
-                               schedule.segment_bytes, schedule.scratch.witnesses}) {
+                               schedule.scratch.split_bytes, schedule.scratch.witnesses}) {
       EXPECT_EQ(offset % kCacheLine, 0) << text(job.sizes) << schedule.describe();
     }
   }

@@ -85,8 +85,8 @@ TEST(Host, EachLayoutTakesItsKernel) {
     SCOPED_TRACE(number++);
     const auto input = as_fused(layout.view(words.data(), Device::cpu()));
     const FoldPlan plan(input.views, {.axes = layout.axes}, true, kCompiledFor);
-    const gpu::FoldLauncher<decltype(input.source), decltype(adapt<uint32_t>(kDigest))> launcher(
-        plan, input.source, {gpu::kWarpSize, 132});
+    const gpu::FoldLauncher<decltype(input.mapped), decltype(adapt<uint32_t>(kDigest))> launcher(
+        plan, input.mapped, {gpu::kWarpSize, 132});
     EXPECT_EQ(launcher.route(), layout.route);
     EXPECT_LE(launcher.launch().shared_bytes, gpu::kSharedBytes);
     const Walk& walk = plan.inputs[0].reduced;

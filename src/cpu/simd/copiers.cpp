@@ -184,7 +184,7 @@ AXFOLD_INLINE void for_each_run(const RunsToCopy& job, bool line_by_line, const 
 template <std::size_t kBytes>
 void move_words(const RunsToCopy& given) {
   constexpr int kStreams = 4;
-  Runs job = given;
+  RunsToCopy job = given;
   const auto move = [](std::byte* to, const std::byte* from)
                         AXFOLD_INLINE_LAMBDA { __builtin_memcpy(to, from, kBytes); };
   if (job.lines < kStreams || job.line_stride > job.stride) {
@@ -225,7 +225,7 @@ void copy_words(const RunsToCopy& job) {
 }
 
 void copy_runs(const RunsToCopy& given) {
-  const Runs job = given;
+  const RunsToCopy job = given;
   const int64 bytes = job.bytes;
   const int64 reach = greater<int64>((job.lines - 1) * job.line_stride, 0) +
                       greater<int64>((job.count - 1) * job.stride, 0);
