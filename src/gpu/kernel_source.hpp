@@ -1,4 +1,4 @@
-// The source of a kernel: its loader, reducer and storer, put into the templates of axfold/gpu.
+// The source of a kernel: its loader, reducer and storer, put into the templates of detail/gpu.
 #pragma once
 
 #include <string>
