@@ -111,10 +111,10 @@ class Accumulation::Chunk : public Reduction {
       problem_.folds = reducer.states.folds;
       problem_.gives_states = true;
       problem_.pattern = pattern_of(problem_.inputs[problem_.leader]);
-      Destination shelved{};
-      shelved.parameters.skipna = skipna;
-      layout().walk_result(View::from_bytes(this, DType::uint8, result_shape()), shelved.walk);
-      const std::vector destinations(problem_.folds.size(), shelved);
+      Destination buffered{};
+      buffered.parameters.skipna = skipna;
+      layout().walk_result(View::from_bytes(this, DType::uint8, result_shape()), buffered.walk);
+      const std::vector destinations(problem_.folds.size(), buffered);
       call_.outputs = destinations;
       call_.stream = options.stream;
       call_.executor = options.executor;

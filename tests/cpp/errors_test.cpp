@@ -132,7 +132,7 @@ TEST_F(BadInput, WhereAndWeights) {
 }
 
 TEST_F(BadInput, OptionsWithoutMeaning) {
-  EXPECT_ERROR(value, "sum: sum takes no weights; mean, var and std do",
+  EXPECT_ERROR(value, "sum: sum takes no weights; mean, var, std and logsumexp do",
                sum(rows, {.weights = rows}));
   EXPECT_ERROR(value, "stats: mean takes no initial value; sum, prod, min and max do",
                stats(rows, {Stat::sum, Stat::mean}, {.initial = 0}));

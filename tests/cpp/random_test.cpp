@@ -85,7 +85,7 @@ void add_options(Case& call, Random& random) {
 }
 
 bool is_valid(Stat stat, const Case& call) {
-  if (call.weights) return takes_weights(stat);
+  if (call.weights) return takes_weights(stat) && is_defined(stat, call.dtype);
   if (!is_defined(stat, call.dtype)) return false;
   if (call.initial) return takes_initial(stat);
   if (needs_elements(stat) && sequence_length(call.geometry) == 0) return false;

@@ -23,7 +23,7 @@ struct Extents {
   Dims strides = {};  // in elements; none for row-major
 };
 
-// Either side of a chunk, a batch, a tile, a strip, a long row and a segment.
+// Either side of a step, a batch, a tile, a strip, a long row and a split.
 std::vector<Extents> shapes() {
   std::vector<Extents> all{
       {{1, 1}, {1}},

@@ -230,7 +230,7 @@ TEST_P(Paths, SeveralFoldsAcrossThreads) {
   }
 }
 
-// Witnesses so rare that some sequences settle in a late segment, and some never.
+// Witnesses so rare that some sequences settle in a late split, and some never.
 TEST_P(Paths, RareWitnessesAcrossThreads) {
   for (const double share : {1.0, 1 - 3e-6, 1 - 1e-4, 1 - 1e-2}) {
     zero_share_ = share;

@@ -98,7 +98,7 @@ TEST_P(Resources, AnyAndAllStopBeforeMemoryThatFaults) {
   EXPECT_TRUE(any(flat, {.where = flat, .threads = 1}).item<bool>());
   EXPECT_EQ(any(table, {.axes = {0}, .threads = 1}).to_vector<bool>(), std::vector(32, true));
 
-  // Each thread finds a witness in its first segment, so none starts on a later one.
+  // Each thread finds a witness in its first split, so none starts on a later one.
   pages.protect(0, PROT_READ | PROT_WRITE);
   pages.protect(kBytes / 2, PROT_NONE);
   EXPECT_FALSE(all(flat).item<bool>());

@@ -80,7 +80,7 @@ TEST_P(Schedules, EveryPassHasSeveralTasksForEachThread) {
   }
 }
 
-TEST_P(Schedules, WorkersAndSegmentsShareNoCacheLine) {
+TEST_P(Schedules, WorkersAndSplitsShareNoCacheLine) {
   for (const Job& job : large_jobs()) {
     const Problem problem = problem_of(job);
     const Schedule schedule(problem, target(), kThreads);
@@ -91,7 +91,7 @@ TEST_P(Schedules, WorkersAndSegmentsShareNoCacheLine) {
   }
 }
 
-// One thread merges each output's segments. That is little beside its share of the first pass.
+// One thread merges each output's splits. That is little beside its share of the first pass.
 TEST_P(Schedules, MergesAreShort) {
   for (const Job& job : large_jobs()) {
     const Problem problem = problem_of(job);

@@ -102,14 +102,27 @@ def test_a_breach_is_found(path, include):
     assert len(breaches(path, f"#include {include}\n")) == 1
 
 
-@pytest.mark.parametrize("header", sorted(path.name for path in (ROOT / PUBLIC).glob("*.hpp")))
+HEADERS = sorted(path.name for path in (ROOT / PUBLIC).glob("*.hpp"))
+
+
+def compile_alone(header, *options):
+    command = ["c++", "-fsyntax-only", "-xc++", f"-I{ROOT}/include", *options, "-"]
+    source = f"#include <axfold/{header}>"
+    return subprocess.run(command, input=source, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("header", sorted({*HEADERS} - {"eigen.hpp", "mpi.hpp"}))
+def test_a_public_header_can_be_included_alone(header):
+    done = compile_alone(header, "-std=c++20")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("header", HEADERS)
 def test_cpp17_gets_one_error(header, tmp_path):
     # Stand-ins for the other projects' headers, which come first.
     for name in ("mpi.h", "Eigen/Core", "unsupported/Eigen/CXX11/ThreadPool"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    command = ["c++", "-std=c++17", "-fsyntax-only", "-xc++", f"-I{ROOT}/include", f"-I{tmp_path}"]
-    source = f"#include <axfold/{header}>"
-    done = subprocess.run([*command, "-"], input=source, capture_output=True, text=True)
+    done = compile_alone(header, "-std=c++17", f"-I{tmp_path}")
     (error,) = re.findall(r"error: .*", done.stderr)
     assert "axfold needs C++20" in error

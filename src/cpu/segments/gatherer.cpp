@@ -23,7 +23,7 @@ void prefetch(const std::byte* first, int64 bytes) {
 }
 
 // Each of a tile's runs is `count` elements, `stride` apart. They are written in order.
-struct TileRuns {
+struct SegmentRuns {
   std::span<const int64> starts;  // of each line's runs in the input
   int64 count;
   int64 stride;
@@ -35,7 +35,7 @@ struct TileRuns {
 
 // Calls copy(to, offset) for each run.
 template <class Copy>
-AXFOLD_INLINE void for_each_run(const TileRuns runs, int64 bytes, std::byte* tile,
+AXFOLD_INLINE void for_each_run(const SegmentRuns runs, int64 bytes, std::byte* tile,
                                 const Copy& copy) {
   for (int64 line = 0; line < runs.lines; ++line) {
     std::byte* to = tile + line * runs.line_pitch * bytes;
@@ -46,7 +46,7 @@ AXFOLD_INLINE void for_each_run(const TileRuns runs, int64 bytes, std::byte* til
   }
 }
 
-void copy_adjacent(const TileRuns& runs, const std::byte* data, int64 end, int64 bytes,
+void copy_adjacent(const SegmentRuns& runs, const std::byte* data, int64 end, int64 bytes,
                    std::byte* tile) {
   const int64 exact = runs.count * bytes;
   const auto in_moves = [&](int64 padded) AXFOLD_INLINE_LAMBDA {
@@ -205,9 +205,9 @@ void Gatherer::gather(std::size_t input, std::byte* to) const {
     return (flat ? range.output * across : operand.kept.offset(range.output)) +
            (range.position + done) * along;
   });
-  const TileRuns runs = layout_.by_rows ? TileRuns{starts, positions_, along, 1, 0, pitch_, 0}
-                                        : TileRuns{starts, batch_->width, across, positions_,
-                                                   along,  batch_->width, pitch_};
+  const SegmentRuns runs = layout_.by_rows ? SegmentRuns{starts, positions_, along, 1, 0, pitch_, 0}
+                                           : SegmentRuns{starts, batch_->width, across, positions_,
+                                                         along,  batch_->width, pitch_};
 
   const std::byte* const data = call_.inputs[input];
   if (operand.is_index) {

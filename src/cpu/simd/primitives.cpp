@@ -18,13 +18,13 @@ struct Cursor {
 
   AXFOLD_INLINE void start_line(int64 line) { at = lines.data + line * lines.pitch; }
 
-  AXFOLD_INLINE void prefetch_chunk() const {
+  AXFOLD_INLINE void prefetch_step() const {
     for (int64 line = 0; line < kStepElements * int64{sizeof(T)}; line += kCacheLine) {
       prefetch(at, lines.ahead + line);
     }
   }
 
-  AXFOLD_INLINE const std::byte* next_chunk() {
+  AXFOLD_INLINE const std::byte* next_step() {
     const std::byte* current = at;
     at += lines.step;
     return current;
@@ -39,7 +39,7 @@ using Output = Held<LaneOf<decltype(kFunction(In{}...))>>;
 
 // `In` are numbers, or Packs of one type.
 template <auto kFunction, class... In>
-AXFOLD_INLINE void map_chunk(std::byte* __restrict to, Address<In> __restrict... from) {
+AXFOLD_INLINE void map_step(std::byte* __restrict to, Address<In> __restrict... from) {
   using Out = Output<kFunction, In...>;
   if constexpr ((Number<In> && ...)) {
     for (uint64 i = 0; i < kStepElements; ++i) {
@@ -67,8 +67,8 @@ AXFOLD_INLINE void map_lines(OutputLines out, Cursor<LaneOf<In>>... from) {
     (from.start_line(line), ...);
     std::byte* to = out.to + line * out.pitch;
     for (int64 left = out.steps; left > 0; --left, to += step) {
-      if (prefetches) (from.prefetch_chunk(), ...);
-      map_chunk<kFunction, In...>(to, from.next_chunk()...);
+      if (prefetches) (from.prefetch_step(), ...);
+      map_step<kFunction, In...>(to, from.next_step()...);
     }
   }
 }

@@ -14,6 +14,10 @@
 // and, if its state holds a position, `shifted(state, by)`: positions count from the start of the
 // state's own range, so states do not depend on where that range lies.
 //
+// It may have `neutral()`, a state that changes no bit of another by joining it, and the members
+// that reducers/range.hpp asks of one that can overflow. The built-in ones are templates over V and
+// I: the accumulator and a count, as scalars or SIMD vectors.
+//
 // An aggregate Value or State declares kFields, by which SIMD code takes it apart.
 //
 // Calls are qualified, or a function of the same name beside a user's reducer could capture them.
