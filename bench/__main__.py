@@ -49,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
         "--sample",
         type=_positive,
         metavar="N",
-        help=f"points of the sweep, chosen at random; default: {sections.SWEEP_POINTS}",
+        help=f"default: {sections.SWEEP_POINTS} of the sweep, and {sections.RANDOM_CALLS} random",
     )
     add("--seed", type=int, default=0, help="of --sample")
     add("--json", type=Path, metavar="FILE", help="write every figure, and axfold's plans")

@@ -16,7 +16,7 @@ _TOLERANCES = {
 
 
 def tolerance(workload: Workload, library: str) -> float:
-    if workload.op in ("max", "argmax") or workload.result_dtype not in _TOLERANCES:
+    if set(workload.stats) <= {"min", "max"} or workload.result_dtype not in _TOLERANCES:
         return 0.0
     strict = _TOLERANCES[workload.result_dtype]
     # A peer that adds in a worse order is less accurate, but is not wrong.
@@ -24,13 +24,15 @@ def tolerance(workload: Workload, library: str) -> float:
 
 
 def error(workload: Workload, result: Array, reference: Array) -> float:
-    """The largest relative error; infinite if there is a NaN.
+    """The largest relative error; infinite if only one has a NaN.
 
     A sum of standard normal values can cancel to nearly nothing, so its error is taken relative
     to the usual size of such a sum as well.
     """
     if result.shape != reference.shape:
         return math.inf
-    usual = math.sqrt(workload.length) if workload.op == "sum" else 1 / math.sqrt(workload.length)
-    largest = float((abs(result - reference) / (abs(reference) + usual)).max())
+    usual = workload.length ** (0.5 if workload.stats == ("sum",) else -0.5)
+    errors = abs(result - reference) / (abs(reference) + usual)
+    errors[(result != result) & (reference != reference)] = 0  # nothing was left of a sequence
+    largest = float(errors.max())
     return math.inf if math.isnan(largest) else largest

@@ -111,8 +111,10 @@ class Cpu(Machine):
                 import torch
 
                 torch.set_num_threads(self._cores)
-                dtype = getattr(torch, workload.dtype)
-                tensors = (torch.from_numpy(x.view(np.uint8)).view(dtype) for x in operands)
+                tensors = (
+                    torch.from_numpy(x.view(np.uint8)).view(getattr(torch, x.dtype.name))
+                    for x in operands
+                )
                 return functools.partial(
                     formulas.for_torch(workload), *map(workload.viewed, tensors)
                 )
@@ -142,7 +144,8 @@ class Cpu(Machine):
 
     def reference(self, workload: Workload, operands: list[Array]) -> Array:
         def widen(x: Array) -> Array:
-            return x if x.dtype.kind in "biu" else self.widened(x).reshape(x.shape)
+            exact = x.dtype.kind in "biu" and workload.result_dtype != "float64"
+            return x if exact else self.widened(x).reshape(x.shape)
 
         formula = formulas.for_numpy_like(workload, np)
         return formula(*(workload.viewed(widen(x)) for x in operands))

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cupy
 import numpy as np
@@ -65,6 +66,10 @@ def _bytes_of(x: Array) -> Array:
     return x.contiguous().reshape(-1).view(torch.uint8)
 
 
+def _dtype_of(x: Array) -> np.dtype[Any]:
+    return numpy_dtype(str(x.dtype).removeprefix("torch."))
+
+
 class Gpu(Machine):
     device = "cuda"
     budget_seconds = 0.1
@@ -105,7 +110,7 @@ class Gpu(Machine):
             jax.devices()
 
         def first_call(library: str, workload: Workload) -> None:
-            operands = workload.operands_in(self.buffer(workload))
+            operands = self.operands(workload, self.buffer(workload))
             if library == "axfold":
                 formulas.for_axfold(workload)(*map(workload.viewed, operands))
             else:
@@ -171,9 +176,10 @@ class Gpu(Machine):
             case "torch.compile":
                 return functools.partial(inductor.compiled(workload), *views)
             case "cupy":
-                dtype = numpy_dtype(workload.dtype)
-                flat = (cupy.from_dlpack(_bytes_of(x)).view(dtype) for x in operands)
-                arrays = (workload.viewed(x.reshape(workload.shape)) for x in flat)
+                flat = (cupy.from_dlpack(_bytes_of(x)).view(_dtype_of(x)) for x in operands)
+                arrays = (
+                    workload.viewed(y.reshape(x.shape)) for x, y in zip(operands, flat, strict=True)
+                )
                 return functools.partial(formulas.for_numpy_like(workload, cupy), *arrays)
             case "jax":
                 import jax
@@ -208,7 +214,7 @@ class Gpu(Machine):
 
     def reference(self, workload: Workload, operands: list[Array]) -> Array:
         def widen(x: Array) -> Array:
-            exact = numpy_dtype(workload.dtype).kind in "biu"
+            exact = _dtype_of(x).kind in "biu" and workload.result_dtype != "float64"
             return x if exact else self.widened(x).reshape(x.shape)
 
         return formulas.for_torch(workload)(*(workload.viewed(widen(x)) for x in operands))
@@ -228,13 +234,13 @@ class Gpu(Machine):
     def has_cpu_bits(
         self, workload: Workload, operands: list[Array], results: tuple[Array, ...]
     ) -> bool:
-        dtype = numpy_dtype(workload.dtype)
-        source = _bytes_of(torch.stack(operands) if len(operands) > 1 else operands[0])
+        source = torch.cat([_bytes_of(x) for x in operands])
         if len(self._pinned) < len(source):
             capacity = 1 << len(source).bit_length()  # pinning is slow, so leave room
             self._pinned = torch.empty(capacity, dtype=torch.uint8, pin_memory=True)
         copy = self._pinned[: len(source)].copy_(source).numpy()
-        on_host = copy.view(dtype).reshape(len(operands), *workload.shape)
+        parts = zip(operands, np.split(copy, [operands[0].nbytes]), strict=False)
+        on_host = (part.view(_dtype_of(x)).reshape(x.shape) for x, part in parts)
         expected = formulas.for_axfold(workload)(*map(workload.viewed, on_host))
 
         def same(result: Array, wanted: Array) -> bool:

@@ -45,7 +45,10 @@ def _fill_disk_cache(workload: Workload, device: str) -> None:
     torch.cuda.empty_cache()
     dtype = getattr(torch, workload.dtype)
     buffer = torch.empty(workload.buffer_elements, dtype=dtype, device=device)
-    _compile(workload, compile_only)(*map(workload.viewed, workload.operands_in(buffer)))
+    operands = workload.operands_in(buffer)
+    if workload.option == "where":
+        operands[1] = torch.empty_like(operands[1], dtype=torch.bool)
+    _compile(workload, compile_only)(*map(workload.viewed, operands))
 
 
 def compile_in_background(workloads: Sequence[Workload], device: str) -> Iterator[Workload]:

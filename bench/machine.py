@@ -68,10 +68,16 @@ class Machine(ABC):
 
     def operands(self, workload: Workload, buffer: Array) -> list[Array]:
         """Contiguous; `workload.viewed` is still to be applied."""
-        operands = workload.operands_in(buffer)
-        if workload.op == "nanmean":
-            return [self.nan_above(x, 1.5) for x in operands]
-        return operands
+        x, *others = workload.operands_in(buffer)
+        if workload.op.startswith("nan"):
+            x = self.nan_above(x, 1.5)
+        elif workload.op == "entropy":
+            x = abs(x) / 1000 + 1e-6
+        elif workload.option == "where":
+            others = [others[0] > others[0].min() / 2 + others[0].max() / 2]
+        elif workload.option == "weights":
+            others = [abs(others[0]) + 1]
+        return [x, *others]
 
     def prepare(self, workloads: Sequence[Workload], peers: Sequence[str]) -> None:
         """Does ahead of time what is cheaper to do for all workloads at once."""

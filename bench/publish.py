@@ -10,10 +10,12 @@ from bench.results import Figures, Result, Run
 
 _HEADINGS = {
     "workloads": "Workloads",
+    "everyday": "Everyday calls",
     "1/64": "At 1/64 of the size",
     "1/4096": "At 1/4096 of the size",
     "l2": "One thread, with the data in L2",
     "sweep": "Other shapes",
+    "random": "Random calls",
 }
 
 
@@ -82,7 +84,7 @@ def markdown(run: Run) -> str:
     for series in filter(run.methods.__contains__, _HEADINGS):
         method, results = run.methods[series], run.series(series)
         blocks += [f"## {_HEADINGS[series]}", "\n".join(report.findings(run, series))]
-        if series != "sweep":
+        if series not in report.SWEEPS:
             blocks.append(_speeds(results, method["peers"], method["has_ceiling"]))
         blocks.append("\n".join(f"- {note}" for note in report.notes(results)))
     for title, figures in run.figures.items():

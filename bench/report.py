@@ -18,6 +18,9 @@ TITLES = {
     "eigen": "Eigen",
 }
 
+# Too many points to list.
+SWEEPS = ("sweep", "random")
+
 _WORST_POINTS = 20
 _WORST_NAMED = 4
 
@@ -137,7 +140,7 @@ def findings(run: Run, series: str) -> list[str]:
             f"{geometric_mean(shares):.1%} of the ceiling in geometric mean over {len(shares)}; "
             f"the lowest are {_lowest(results, lambda r: r.share, '.0%')}."
         )
-    if shares and series == "sweep":
+    if shares and series in SWEEPS:
         good = sweep.GOOD_SHARE[run.device]
         ranks = (f"p{p} {shares[(len(shares) - 1) * p // 100]:.0%}" for p in (0, 5, 25, 50, 75))
         lines.append(

@@ -24,6 +24,7 @@ from bench.workloads import Workload
 SECTIONS = {
     "cpu": (
         "workloads",
+        "everyday",
         "l2",
         "calls",
         "custom",
@@ -31,16 +32,30 @@ SECTIONS = {
         "streaming",
         "mpi",
         "sweep",
+        "random",
         "growth",
         "segments",
         "data",
     ),
-    "cuda": ("workloads", "smaller", "calls", "custom", "segments", "streaming", "sweep", "data"),
+    "cuda": (
+        "workloads",
+        "everyday",
+        "smaller",
+        "calls",
+        "custom",
+        "segments",
+        "streaming",
+        "sweep",
+        "random",
+        "data",
+    ),
 }
 HELP = """\
 sections:
   workloads  the workloads beside the ceiling and the peers (the default)
+  everyday   the same for calls with integers, views, masks, weights and expressions
   sweep      a sample from a grid of shapes, beside the ceiling
+  random     calls of a random statistic, type, layout and option, beside the ceiling and the peers
   calls      small calls from C++ and Python; on a GPU also first calls, and kernels compiled
   custom     a user's own C++ reducer, against Eigen or CUB
   streaming  an accumulator against the single call
@@ -54,6 +69,7 @@ sections:
   all        every section of the device
 """
 SWEEP_POINTS = 300
+RANDOM_CALLS = 100
 
 _SWEEP_BYTES = {"cpu": 64 << 20, "cuda": 256 << 20}
 _L2_DIVISOR = 1024
@@ -95,7 +111,10 @@ class Request:
 
     def steps(self, sections: Sequence[str]) -> list[Step]:
         steps = [step for section in sections for step in self._steps_of(section)]
-        known = [*workloads.load(), *(self._sweep_points() if "sweep" in sections else ())]
+        known = [
+            *workloads.load(),
+            *(w for s in steps if isinstance(s, Series) for w in s.workloads),
+        ]
         for part in self.name_parts:
             if not any(part in workload.name for workload in known):
                 raise ValueError(
@@ -110,8 +129,8 @@ class Request:
     def _sweep_points(self) -> list[Workload]:
         return sweep.points(_SWEEP_BYTES[self.device] // self.shrink)
 
-    def _workloads(self, divisor: int = 1) -> list[Workload]:
-        named = self._named(workloads.load())
+    def _workloads(self, divisor: int = 1, source: str = "workloads") -> list[Workload]:
+        named = self._named(workloads.load(source))
         sized = (w.quartered() if self.device == "cpu" else w for w in named)
         return [w.shrunk(self.shrink * divisor) for w in sized]
 
@@ -124,12 +143,16 @@ class Request:
 
     def _steps_of(self, section: str) -> list[Step]:
         match section, self.device:
-            case "workloads", "cpu":
-                return [self._series(section, self._workloads(), Method(self.peers, 9))]
-            case "workloads", _:
+            case "workloads" | "everyday", "cpu":
+                return [self._series(section, self._workloads(1, section), Method(self.peers, 9))]
+            case "workloads" | "everyday", _:
                 # A sample pays once for starting and waiting, which JAX is slow at.
                 method = Method(self.peers, 5, 25e-3 if "jax" in self.peers else 8e-3)
-                return [self._series(section, self._workloads(), method)]
+                return [self._series(section, self._workloads(1, section), method)]
+            case "random", _:
+                size = _SWEEP_BYTES[self.device] // self.shrink
+                calls = sweep.random_calls(size, self.sample or RANDOM_CALLS, self.seed)
+                return [self._series(section, self._named(calls), Method(self.peers, 3, 3e-3))]
             case "smaller", _:
                 method = Method(self.peers, 5, 5e-3, has_ceiling=False)
                 return [self._series(f"1/{n}", self._workloads(n), method) for n in (64, 4096)]

@@ -84,7 +84,7 @@ class Session:
         self._say(f"{series.name}: {len(series.workloads)} to run")
         self._run.methods[series.name] = asdict(series.method) | {"threads": series.threads}
         table = report.Table(series.method.peers, series.workloads, series.method.has_ceiling)
-        is_sweep = series.name == "sweep"
+        is_sweep = series.name in report.SWEEPS
         if not is_sweep:
             print(table.header(), flush=True)
         for workload in series.workloads:

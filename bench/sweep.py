@@ -1,4 +1,4 @@
-"""A grid of shapes in which to look for cliffs."""
+"""Where to look for cliffs: a grid of shapes, and random calls of every kind."""
 
 import functools
 import itertools
@@ -41,15 +41,46 @@ def _layouts(elements: int) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]
             yield filled(kept, run), (0, 2)
 
 
+def _spelled(shape: tuple[int, ...], axes: tuple[int, ...]) -> str:
+    return "x".join(f"[{n}]" if axis in axes else str(n) for axis, n in enumerate(shape))
+
+
 @functools.cache
 def points(least_bytes: int) -> list[Workload]:
     found = []
     for dtype, op, offset in itertools.product(DTYPES, OPERATIONS, (0, 1)):
         for shape, axes in _layouts(max(1, least_bytes // numpy_dtype(dtype).itemsize)):
-            lengths = (f"[{n}]" if axis in axes else str(n) for axis, n in enumerate(shape))
-            name = f"{op}:f{dtype[-2:]}:{'x'.join(lengths)}{'+1' if offset else ''}"
+            name = f"{op}:f{dtype[-2:]}:{_spelled(shape, axes)}{'+1' if offset else ''}"
             found.append(Workload(name, op, dtype, shape, axes, offset=offset))
     return list(dict.fromkeys(found))
+
+
+def random_calls(least_bytes: int, count: int, seed: int) -> list[Workload]:
+    """Each has a random statistic, type, layout and option."""
+    choose = random.Random(seed).choice
+    found = []
+    for _ in range(count):
+        dtype = choose(("float32", "float32", "float64", "float16", "bfloat16", "uint8", "int16"))
+        op = choose(("sum", "mean", "max", "argmax", "var", "norm", "logsumexp", "mean+std"))
+        options = [""] * 3
+        if op in ("sum", "mean", "var") and "int" not in dtype:
+            options += ["nan", "where", "weights" * (op != "sum")]
+        option = choose(options)
+        shape, axes = choose(list(_layouts(max(1, least_bytes // numpy_dtype(dtype).itemsize))))
+        layout = choose(("", "", "", "transposed", "sliced")) if not option else ""
+        point = Workload(
+            f"{op}:{dtype}:{_spelled(shape, axes)}:{option or layout}".rstrip(":"),
+            "nan" + op if option == "nan" else op,
+            dtype,
+            shape[::-1] if layout == "transposed" else shape,
+            axes,
+            view=":,1:,:" if layout == "sliced" and shape[1] > 2 else "",
+            permute=(2, 1, 0) if layout == "transposed" else (),
+            option=option.removeprefix("nan"),
+            broadcast=choose(((), tuple({0, 1, 2} - set(axes)))) if option else (),
+        )
+        found.append(point)
+    return found
 
 
 def sample(workloads: list[Workload], count: int, seed: int) -> list[Workload]:

@@ -14,6 +14,15 @@ import numpy as np
 Array: TypeAlias = Any
 
 DESCRIBE = ("min", "max", "mean", "var")
+# The statistic that each of these takes of an expression.
+EXPRESSIONS = {
+    "sqdiff": "sum",
+    "product": "sum",
+    "abserr": "mean",
+    "finite": "all",
+    "entropy": "sum",
+    "positive": "count_nonzero",
+}
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
@@ -23,6 +32,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 @dataclass(frozen=True)
 class Workload:
     name: str
+    # A statistic, which may start with "nan"; several, as "min+max"; or an expression.
     op: str
     dtype: str
     shape: tuple[int, ...]
@@ -34,6 +44,10 @@ class Workload:
     offset: int = 0
     # axfold runs it as a user's own join. It repeats another workload, so it is in no mean.
     traced: bool = False
+    # "where" or "weights", which is then the second operand.
+    option: str = ""
+    # The second operand has length 1 on these axes.
+    broadcast: tuple[int, ...] = ()
 
     @staticmethod
     def from_json(row: dict[str, Any]) -> "Workload":
@@ -44,7 +58,13 @@ class Workload:
 
     @property
     def operands(self) -> int:
-        return 2 if self.op == "sqdiff" else 1
+        return 2 if self.option or self.op in ("sqdiff", "product", "abserr") else 1
+
+    @property
+    def stats(self) -> tuple[str, ...]:
+        if self.op == "describe":
+            return DESCRIBE
+        return tuple(EXPRESSIONS.get(self.op, self.op.removeprefix("nan")).split("+"))
 
     @property
     def slices(self) -> tuple[slice, ...]:
@@ -63,18 +83,26 @@ class Workload:
 
     @property
     def result_dtype(self) -> str:
-        counts = self.op == "sum" and numpy_dtype(self.dtype).kind in "biu"
-        return "int64" if counts or self.op == "argmax" else self.dtype
+        (stat, *_), is_integer = self.stats, numpy_dtype(self.dtype).kind in "biu"
+        if stat in ("argmax", "count_nonzero") or (is_integer and stat == "sum"):
+            return "int64"
+        if stat == "all":
+            return "bool"
+        return "float64" if is_integer and stat not in ("min", "max") else self.dtype
 
     @property
     def input_bytes(self) -> int:
-        return self.operands * math.prod(self.viewed_shape) * numpy_dtype(self.dtype).itemsize
+        size = numpy_dtype(self.dtype).itemsize
+        other = math.prod(
+            n for axis, n in enumerate(self.viewed_shape) if axis not in self.broadcast
+        )
+        other_size = (self.operands - 1) * (1 if self.option == "where" else size)
+        return math.prod(self.viewed_shape) * size + other * other_size
 
     @property
     def output_bytes(self) -> int:
-        results = len(DESCRIBE) if self.op == "describe" else 1
         outputs = math.prod(self.viewed_shape) // self.length
-        return results * outputs * numpy_dtype(self.result_dtype).itemsize
+        return len(self.stats) * outputs * numpy_dtype(self.result_dtype).itemsize
 
     @property
     def buffer_elements(self) -> int:
@@ -86,8 +114,9 @@ class Workload:
 
     def operands_in(self, buffer: Array) -> list[Array]:
         """Contiguous operands, as views of a flat buffer."""
-        starts = (self.offset + i * self._pitch for i in range(self.operands))
-        return [buffer[at : at + math.prod(self.shape)].reshape(self.shape) for at in starts]
+        other = tuple(1 if axis in self.broadcast else n for axis, n in enumerate(self.shape))
+        places = [(self.offset, self.shape), (self.offset + self._pitch, other)][: self.operands]
+        return [buffer[at : at + math.prod(shape)].reshape(shape) for at, shape in places]
 
     def viewed(self, x: Array) -> Array:
         """An operand as the call sees it."""
@@ -100,7 +129,7 @@ class Workload:
     def as_three_axes(self) -> tuple[int, int, int] | None:
         """The contiguous shape (outer, reduced, inner) that does the same job, if one does."""
         first, last = self.axes[0], self.axes[-1]
-        if self.view or self.permute or last - first + 1 != len(self.axes):
+        if self.view or self.permute or self.option or last - first + 1 != len(self.axes):
             return None
         return math.prod(self.shape[:first]), self.length, math.prod(self.shape[last + 1 :])
 
@@ -127,6 +156,6 @@ class Workload:
         return replace(self, shape=tuple(shape))
 
 
-def load() -> list[Workload]:
-    rows = json.loads(Path(__file__).with_name("workloads.json").read_text())
+def load(name: str = "workloads") -> list[Workload]:
+    rows = json.loads(Path(__file__).with_name(f"{name}.json").read_text())
     return [Workload.from_json(row) for row in rows]

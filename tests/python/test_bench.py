@@ -141,6 +141,18 @@ def test_every_workload_is_right_at_a_small_size(tmp_path):
 
 
 @needs_ceiling
+@pytest.mark.parametrize("section", ["everyday", "random"])
+def test_other_calls_are_right_at_a_small_size(section, tmp_path):
+    path = tmp_path / "results.json"
+    options = ["--shrink", 2048, "--sample", 42, "--repeats", 1, "--threads", 1, "--peers", "numpy"]
+    run = run_bench(section, *options, "--json", path)
+    assert run.returncode == 0, run.stdout + run.stderr
+    results = Run.load(path).results
+    assert len(results) == 42
+    assert {result.peers["numpy"].status for result in results} <= {"ok", "wrong"}
+
+
+@needs_ceiling
 def test_sweep_records_each_plan(tmp_path):
     path = tmp_path / "sweep.json"
     run = run_bench("sweep", "--shrink", 256, "--sample", 6, "--repeats", 1, "--json", path)
