@@ -1,7 +1,5 @@
 #include "accumulator.hpp"
 
-#include <optional>
-
 #include "arguments.hpp"
 #include "base/fail.hpp"
 #include "call_parts.hpp"

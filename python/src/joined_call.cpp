@@ -2,8 +2,6 @@
 
 #include <nanobind/stl/string.h>
 
-#include <optional>
-#include <span>
 #include <string>
 #include <vector>
 

@@ -1,5 +1,7 @@
 #include "api/reduction.hpp"
 
+#include <algorithm>
+
 #include "base/dtypes.hpp"
 #include "cpu/backend.hpp"
 #include "gpu/backend.hpp"

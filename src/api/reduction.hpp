@@ -2,7 +2,6 @@
 // end.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>

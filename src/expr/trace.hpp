@@ -1,7 +1,6 @@
 // What a Join is made of.
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "axfold/expr_reduce.hpp"

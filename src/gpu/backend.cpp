@@ -1,7 +1,6 @@
 #include "gpu/backend.hpp"
 
 #include <algorithm>
-#include <optional>
 
 #include "base/fail.hpp"
 #include "gpu/driver/runtime.hpp"

@@ -1,7 +1,5 @@
 #include "gpu/input_access.hpp"
 
-#include <algorithm>
-
 namespace axfold::detail::gpu {
 namespace {
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <optional>
 
 #include "axfold/detail/gpu/segments/tiling.hpp"
 #include "base/dtypes.hpp"

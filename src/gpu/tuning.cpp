@@ -4,8 +4,6 @@
 #include <array>
 #include <bit>
 #include <charconv>
-#include <cstdlib>
-#include <string_view>
 
 #include "base/environment.hpp"
 #include "base/fail.hpp"

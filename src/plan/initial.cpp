@@ -3,7 +3,6 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <optional>
 
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"

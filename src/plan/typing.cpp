@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"

@@ -1,7 +1,6 @@
 // The GPU's side of a FoldAccumulator; gpu/chunks/cut.hpp has the method.
 #pragma once
 
-#include <optional>
 #include <span>
 
 #include "axfold/detail/gpu/chunks/kernels.hpp"

@@ -1,7 +1,6 @@
 // NVIDIA's driver, and the contexts that calls run in.
 #include "gpu/driver/driver.hpp"
 
-#include <array>
 #include <atomic>
 #include <deque>
 #include <mutex>
