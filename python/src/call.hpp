@@ -36,4 +36,6 @@ Plan plan(Library& library, const Arguments& arguments);
 nb::object reduce_term(Library& library, const Arguments& arguments);
 Plan plan_term(Library& library, const Arguments& arguments);
 
+void bind_joined_call(nb::module_& module, nb::class_<Library>& library);
+
 }  // namespace axfold::python

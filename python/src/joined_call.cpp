@@ -1,5 +1,4 @@
-#include "joined_call.hpp"
-
+// One call of axfold.reduce: trace the join, find the plan, allocate the results, run.
 #include <nanobind/stl/string.h>
 
 #include <string>
@@ -8,6 +7,7 @@
 #include "arguments.hpp"
 #include "axfold/error.hpp"
 #include "axfold/expr_reduce.hpp"
+#include "call.hpp"
 #include "call_parts.hpp"
 #include "errors.hpp"
 #include "expr/fusion.hpp"

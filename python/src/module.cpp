@@ -11,7 +11,6 @@
 #include "adapted_library.hpp"
 #include "arguments.hpp"
 #include "call.hpp"
-#include "joined_call.hpp"
 #include "numpy_library.hpp"
 #include "segments.hpp"
 #include "term.hpp"

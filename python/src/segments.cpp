@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "api/segments.hpp"
+#include "api/reduction.hpp"
 #include "arguments.hpp"
 #include "call_parts.hpp"
 #include "errors.hpp"

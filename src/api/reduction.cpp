@@ -5,7 +5,6 @@
 #include "base/dtypes.hpp"
 #include "cpu/backend.hpp"
 #include "gpu/backend.hpp"
-#include "gpu/segments.hpp"
 #include "plan/checks.hpp"
 #include "plan/reducer_table.hpp"
 

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "axfold/segments.hpp"
 #include "base/fail.hpp"
 #include "expr/fusion.hpp"
 #include "plan/layout.hpp"
@@ -86,8 +87,10 @@ class Reduction {
   std::unique_ptr<Backend> backend_;  // null when there are no results
 };
 
-// A new array for a result.
 Array allocate_result(std::string_view operation, const Dims& shape, DType dtype, Device device,
                       Stream stream);
+
+// find_runs, with the threads and the stream of a call.
+axfold::Runs runs_of(const View& keys, int threads, Stream stream, Executor* executor);
 
 }  // namespace axfold::detail

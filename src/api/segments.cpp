@@ -1,9 +1,9 @@
-#include "api/segments.hpp"
+#include "axfold/segments.hpp"
 
 #include "api/reduction.hpp"
 #include "axfold/reductions.hpp"
 #include "cpu/segments/keys.hpp"
-#include "gpu/segments.hpp"
+#include "gpu/backend.hpp"
 #include "plan/checks.hpp"
 
 namespace axfold {

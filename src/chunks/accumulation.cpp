@@ -2,7 +2,6 @@
 
 #include "api/reduction.hpp"
 #include "chunks/checksum.hpp"
-#include "chunks/settings.hpp"
 #include "expr/trace.hpp"
 #include "plan/chunk_backends.hpp"
 #include "plan/initial.hpp"

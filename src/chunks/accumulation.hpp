@@ -27,6 +27,13 @@ struct AccumulatorSettings {
   int threads = 0;
 };
 
+AccumulatorSettings settings_of(std::vector<Request> requests, bool is_list,
+                                const Options& options);
+AccumulatorSettings settings_of(const ReduceOptions& options);
+
+// All of them that can change a result.
+std::string describe(const AccumulatorSettings& settings);
+
 // The types in a statistic's chunks.
 struct ChunkTypes {
   DType values;

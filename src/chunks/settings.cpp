@@ -1,11 +1,11 @@
-#include "chunks/settings.hpp"
-
+// An accumulator's options, checked as far as they can be without a chunk.
 #include <cstring>
 #include <iomanip>
 
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
 #include "base/float_environment.hpp"
+#include "chunks/accumulation.hpp"
 #include "plan/checks.hpp"
 #include "plan/typing.hpp"
 

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "axfold/segments.hpp"
 #include "plan/problem.hpp"
 
 namespace axfold::detail::gpu {
@@ -10,5 +11,14 @@ namespace axfold::detail::gpu {
 // Compiles the kernel for `likely`, of which only alignments and layouts are looked at. A call that
 // differs in those gets another kernel when it runs.
 std::unique_ptr<Backend> make_backend(const Problem& problem, const Call& likely);
+
+// As make_backend, for a problem that has `segments`. The host has not read the offsets, which are
+// aligned: each is clamped to the axis, and a segment that ends before it starts is empty. It
+// checks that the device can reach the call's addresses.
+std::unique_ptr<Backend> make_segmented_backend(const Problem& problem, const Call& likely);
+
+// As axfold::find_runs, of keys that have rank 1, any stride and alignment, and perhaps no element.
+// The arrays are contiguous and belong to `stream`. It waits, and so throws under graph capture.
+axfold::Runs find_runs(const View& keys, Stream stream);
 
 }  // namespace axfold::detail::gpu

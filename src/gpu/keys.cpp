@@ -2,9 +2,9 @@
 #include "axfold/detail/gpu/keys/run_search.hpp"
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
+#include "gpu/backend.hpp"
 #include "gpu/driver/runtime.hpp"
 #include "gpu/input_access.hpp"
-#include "gpu/segments.hpp"
 
 namespace axfold::detail::gpu {
 namespace {

@@ -1,5 +1,4 @@
-#include "gpu/segments.hpp"
-
+// Segments on a GPU.
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -7,6 +6,7 @@
 #include "axfold/detail/gpu/segments/tiling.hpp"
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
+#include "gpu/backend.hpp"
 #include "gpu/kernel_variants.hpp"
 #include "gpu/problem_traits.hpp"
 #include "plan/reducer_table.hpp"
