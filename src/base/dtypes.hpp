@@ -1,10 +1,11 @@
 // What the library knows about each DType.
 #pragma once
 
+#include <cstring>
 #include <type_traits>
 
 #include "axfold/detail/core/convert.hpp"
-#include "axfold/dtype.hpp"
+#include "axfold/view.hpp"
 
 namespace axfold::detail {
 
@@ -51,6 +52,16 @@ decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
     case DType::complex128: break;
   }
   return visitor(std::type_identity<Complex<double>>{});
+}
+
+// A number on the host, of any type and alignment.
+template <class Real>
+Complex<Real> read_as(const View& number) {
+  return visit_dtype(number.dtype(), [&]<class T>(std::type_identity<T>) {
+    T stored{};
+    std::memcpy(&stored, number.data(), sizeof(T));
+    return convert<Complex<Real>>(stored);
+  });
 }
 
 }  // namespace axfold::detail

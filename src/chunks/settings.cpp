@@ -1,5 +1,4 @@
 // An accumulator's options, checked as far as they can be without a chunk.
-#include <cstring>
 #include <iomanip>
 
 #include "base/dtypes.hpp"
@@ -28,11 +27,7 @@ std::string exactly(long double number) { return text(std::setprecision(20), num
 std::string exactly(const Scalar& scalar) {
   const DefaultFloatEnvironment environment;
   const View view = scalar.view();
-  const auto [re, im] = visit_dtype(view.dtype(), [&]<class T>(std::type_identity<T>) {
-    T stored{};
-    std::memcpy(&stored, view.data(), sizeof(T));
-    return convert<Complex<long double>>(stored);
-  });
+  const auto [re, im] = read_as<long double>(view);
   return is_complex(view.dtype()) ? text(exactly(re), " + ", exactly(im), 'j') : exactly(re);
 }
 

@@ -2,7 +2,6 @@
 #include "expr/term.hpp"
 
 #include <atomic>
-#include <cstring>
 
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
@@ -31,19 +30,12 @@ std::shared_ptr<const ExprInput> index_input(const Dims& shape) {
 // Reads a number on the host as a `dtype`, which holds it exactly.
 Term read_scalar(const View& number, DType dtype) {
   const DefaultFloatEnvironment environment;
-  return visit_dtype(number.dtype(), [&]<class T>(std::type_identity<T>) {
-    T stored{};
-    std::memcpy(&stored, number.data(), sizeof(T));
-    if constexpr (Integer<T> || kSame<T, Boolean>) {
-      return scalar_term(dtype, convert<uint64>(stored), 0);
-    } else if (real_part_of(dtype) == DType::float64) {
-      const auto [re, im] = convert<Complex<double>>(stored);
-      return scalar_term(dtype, slot_of(re), slot_of(im));
-    } else {
-      const auto [re, im] = convert<Complex<float>>(stored);
-      return scalar_term(dtype, slot_of(re), slot_of(im));
-    }
-  });
+  const auto term_of = [&](auto parts) {
+    return scalar_term(dtype, slot_of(parts.re), slot_of(parts.im));
+  };
+  if (is_integral(dtype)) return term_of(read_as<uint64>(number));
+  return real_part_of(dtype) == DType::float64 ? term_of(read_as<double>(number))
+                                               : term_of(read_as<float>(number));
 }
 
 }  // namespace

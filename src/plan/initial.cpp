@@ -2,11 +2,11 @@
 
 #include <array>
 #include <cmath>
-#include <cstring>
 
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
 #include "base/float_environment.hpp"
+#include "plan/checks.hpp"
 #include "plan/reducer_table.hpp"
 
 namespace axfold::detail {
@@ -14,18 +14,9 @@ namespace {
 
 using enum Error::Kind;
 
-// Holds every integer and real value exactly, on x86-64 and on AArch64.
+// Holds every integer and real value exactly, on x86-64 and on AArch64. Floats must not go by way
+// of it: x86-64 rounds that by a mode of its own.
 using Exact = long double;
-
-// Floats must not go by way of Exact: x86-64 rounds that by a mode of its own.
-template <class Real>
-Complex<Real> read_as(const View& number) {
-  return visit_dtype(number.dtype(), [&]<class T>(std::type_identity<T>) {
-    T stored{};
-    std::memcpy(&stored, number.data(), sizeof(T));
-    return convert<Complex<Real>>(stored);
-  });
-}
 
 // The other factors could bring such a value back into range.
 void check_keeps_its_digits(Complex<double> initial) {
@@ -76,9 +67,7 @@ void set_initial(const View& initial, const Fold& fold, Device device, Destinati
   const std::array must_fit{fold.result, wraps ? fold.result : fold.accumulator};
 
   if (initial.device() != Device::cpu()) {
-    if (initial.device() != device) {
-      fail(value, "initial is on ", initial.device(), "; expected the input's device, ", device);
-    }
+    check_device(initial, device, "initial");
     for (const DType dtype : must_fit) {
       if (is_integral(dtype) &&
           (!is_integral(initial.dtype()) || !holds(dtype, limits_of(initial.dtype())))) {
