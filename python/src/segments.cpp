@@ -63,9 +63,8 @@ Borrowed borrow_offsets(const Library& library, nb::handle given, nb::handle lik
   if (library.owns(given)) return library.borrow(given, "offsets", Access::read);
   Borrowed host = borrow_host_data(given, "offsets");
   if (device == Device::cpu()) return host;
-  detail::check_offsets(detail::segments_of(host.view),
-                        static_cast<const std::byte*>(host.view.data()), Device::cpu(),
-                        shape[detail::segmented_axis(axes, shape.size())], {});
+  detail::check_offsets(detail::segments_of(host.view), detail::address_of(host.view),
+                        Device::cpu(), shape[detail::segmented_axis(axes, shape.size())], {});
   return library.upload(like, device, std::move(host));
 }
 

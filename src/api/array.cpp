@@ -40,18 +40,16 @@ Array copy_to(detail::Place place, const View& source, Stream source_stream) {
   Array copy = allocate_like(source, place.device, place.stream);
   if (source.size() == 0) return copy;
   const auto [begin, end] = detail::extent_of(source);
-  detail::gpu::copy_between(
-      place, static_cast<std::byte*>(copy.mutable_data()) + begin, {source.device(), source_stream},
-      static_cast<const std::byte*>(source.data()) + begin, static_cast<std::size_t>(end - begin));
+  detail::gpu::copy_between(place, static_cast<std::byte*>(copy.mutable_data()) + begin,
+                            {source.device(), source_stream}, detail::address_of(source) + begin,
+                            static_cast<std::size_t>(end - begin));
   return copy;
 }
-
-constexpr std::byte kNeverRead{};
 
 }  // namespace
 
 Array::Array(const Dims& shape, DType dtype, Device device, Stream stream)
-    : Array(allocate_like(from_bytes(&kNeverRead, dtype, shape), device, stream)) {}
+    : Array(allocate_like(from_bytes(&detail::kNeverRead, dtype, shape), device, stream)) {}
 
 Array::Array(const View& view, std::shared_ptr<void> owner, Stream stream)
     : View(view), stream_(stream) {
@@ -81,7 +79,7 @@ void Array::read(void* destination, DType expected_dtype, std::int64_t expected_
   const std::size_t element = size_of(dtype());
   auto* to = static_cast<std::byte*>(destination);
   for (std::int64_t index = 0; index < size(); ++index, to += element) {
-    std::memcpy(to, static_cast<const std::byte*>(host.data()) + walk.offset(index), element);
+    std::memcpy(to, detail::address_of(host) + walk.offset(index), element);
   }
 }
 

@@ -14,8 +14,6 @@ namespace {
 
 using enum Error::Kind;
 
-constexpr std::byte kNeverRead{};
-
 std::string role_of(std::size_t index, std::size_t count) {
   return count == 1 ? "the input" : text("view ", index, " of the input");
 }
@@ -101,7 +99,7 @@ FoldPlan::FoldPlan(std::span<const ErasedView> views, const FoldOptions& given, 
     }
     if (const auto& cuts = layout_->segments()) {
       segments = cuts->count;
-      check_offsets(*cuts, static_cast<const std::byte*>(given_offsets->data()), device, length,
+      check_offsets(*cuts, address_of(*given_offsets), device, length,
                     has_initial ? "" : "the reducer");
     } else if (length == 0 && !has_initial) {
       fail(value, "the sequences of shape ", leader.shape(),

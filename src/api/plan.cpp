@@ -18,8 +18,6 @@ std::string_view operation_name(const std::vector<Request>& requests) {
   return requests.size() == 1 ? name_of(requests[0].stat) : "stats";
 }
 
-const std::byte* address_of(const View& view) { return static_cast<const std::byte*>(view.data()); }
-
 }  // namespace
 
 class Plan::Implementation : public Reduction {

@@ -134,7 +134,7 @@ const std::byte* Reduction::checked_offsets(const std::optional<View>& given) co
   if (!offsets_)
     fail(value, "offsets are given to run; expected them only if the plan was made with some");
   if (given) check_same_layout(*given, *offsets_, "offsets");
-  return static_cast<const std::byte*>((given ? *given : *offsets_).data());
+  return address_of(given ? *given : *offsets_);
 }
 
 void Reduction::set_values(const Fusion::Arguments& arguments, Call& call) const {

@@ -15,6 +15,13 @@ struct Extent {
   bool operator==(const Extent&) const = default;
 };
 
+inline const std::byte* address_of(const View& view) {
+  return static_cast<const std::byte*>(view.data());
+}
+
+// The data of a view that only stands for a layout.
+inline constexpr std::byte kNeverRead{};
+
 // Throws if the offsets do not fit in 63 bits.
 Extent extent_of(const View& view);
 

@@ -14,8 +14,6 @@ namespace {
 
 using enum Error::Kind;
 
-const std::byte* address_of(const View& view) { return static_cast<const std::byte*>(view.data()); }
-
 std::string describe(const ChunkTypes& types) {
   std::string words(name_of(types.values));
   if (types.has_weak_weights) {

@@ -39,7 +39,7 @@ Fusion::Fusion(std::span<const Expr> operands, std::string_view operation) {
     builder.refuse(value, "the expression uses an argument of a join, which has no value outside",
                    " it; expected arrays and scalars");
   }
-  if (whole.inputs.empty()) whole.inputs.push_back(zero_index());
+  if (whole.inputs.empty()) whole.inputs.push_back(index_input({}));  // 0 everywhere
 
   program_ = std::move(whole.program);
   program_.inputs = whole.inputs.size();
@@ -97,8 +97,7 @@ Fusion::Arguments Fusion::arguments_of(std::span<const Expr> operands) const {
       const View& given = term.inputs[i]->array;
       check_same_layout(given, input.view, "an input");
       if (input.is_index) continue;
-      fill(arguments.addresses, has_address, part.inputs[i],
-           static_cast<const std::byte*>(given.data()));
+      fill(arguments.addresses, has_address, part.inputs[i], address_of(given));
     }
     for (std::size_t i = 0; i < term.scalars.size(); ++i) {
       fill(arguments.scalars, has_scalar, part.scalars[i], term.scalars[i]);

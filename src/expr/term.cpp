@@ -21,12 +21,6 @@ Term array_term(const Array& array, DType dtype) {
   return term;
 }
 
-// Counts along the first of the axes, of which the others have length 1.
-std::shared_ptr<const ExprInput> index_input(const Dims& shape) {
-  static constexpr std::uint8_t kUnread = 0;
-  return std::make_shared<const ExprInput>(ExprInput{Array(View(&kUnread, shape), nullptr), true});
-}
-
 // Reads a number on the host as a `dtype`, which holds it exactly.
 Term read_scalar(const View& number, DType dtype) {
   const DefaultFloatEnvironment environment;
@@ -67,7 +61,10 @@ Term scalar_term(DType dtype, ScalarSlot re, ScalarSlot im) {
   return term;
 }
 
-std::shared_ptr<const ExprInput> zero_index() { return index_input({}); }
+std::shared_ptr<const ExprInput> index_input(const Dims& shape) {
+  static constexpr std::uint8_t kUnread = 0;
+  return std::make_shared<const ExprInput>(ExprInput{Array(View(&kUnread, shape), nullptr), true});
+}
 
 }  // namespace detail
 

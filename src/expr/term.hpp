@@ -49,7 +49,7 @@ Term primitive(Op op, std::size_t number, DType dtype);
 // `im` is ignored unless the type is complex.
 Term scalar_term(DType dtype, ScalarSlot re, ScalarSlot im);
 
-// An index that is 0 everywhere.
-std::shared_ptr<const ExprInput> zero_index();
+// Counts along the first of the axes, of which the others have length 1.
+std::shared_ptr<const ExprInput> index_input(const Dims& shape);
 
 }  // namespace axfold::detail

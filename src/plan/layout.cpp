@@ -125,12 +125,11 @@ std::int64_t distinct_elements(const View& view) {
 }
 
 View broadcast_model(const View& leader, const Dims& shape, Device device) {
-  static constexpr std::byte kUnread{};
   Dims strides;
   for (int axis = leader.rank() - shape.size(); axis < leader.rank(); ++axis) {
     strides.push_back(axis < 0 || leader.shape()[axis] == 1 ? 0 : leader.byte_strides()[axis]);
   }
-  return View::from_bytes(&kUnread, leader.dtype(), shape, strides, device);
+  return View::from_bytes(&kNeverRead, leader.dtype(), shape, strides, device);
 }
 
 Pattern pattern_of(const Operand& values) {
