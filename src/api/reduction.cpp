@@ -43,12 +43,6 @@ void follow_memory_if_order_is_free(Problem& problem) {
   }
 }
 
-std::unique_ptr<Backend> make_backend(const Problem& problem, const Call& likely) {
-  if (problem.device.kind == Device::Kind::cpu) return cpu::make_backend(problem);
-  return problem.segments ? gpu::make_segmented_backend(problem, likely)
-                          : gpu::make_backend(problem, likely);
-}
-
 // What has no result for an empty segment, if anything. Floats have NaN, and positions -1.
 std::string_view needing_elements(const Problem& problem, const Call& call) {
   for (std::size_t i = 0; i < problem.folds.size(); ++i) {
@@ -127,7 +121,8 @@ void Reduction::prepare(const Call& likely, std::span<Destination> destinations,
   }
   follow_memory_if_order_is_free(problem_);
   problem_.pattern = pattern_of(problem_.inputs[problem_.leader]);
-  backend_ = make_backend(problem_, likely);
+  backend_ = problem_.device.kind == Device::Kind::cpu ? cpu::make_backend(problem_)
+                                                       : gpu::make_backend(problem_, likely);
 }
 
 const std::byte* Reduction::checked_offsets(const std::optional<View>& given) const {

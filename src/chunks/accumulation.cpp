@@ -69,12 +69,7 @@ void TypedReducer::join(const Chain& chain, char* to, Place place) const {
   Problem problem = states;
   problem.device = place.device;
   const std::vector<Destination> unused(folds.size());
-  const Call call{.inputs = {},
-                  .outputs = unused,
-                  .stream = place.stream,
-                  .workspace = {},
-                  .join_scalars = join_scalars};
-  state_backend(problem)->join(call, chain, to);
+  state_backend(problem)->join(call_for(unused, place.stream), chain, to);
 }
 
 // One chunk's problem, and its call.
@@ -268,11 +263,7 @@ void Accumulation::finish(const std::vector<Fold>& folds, std::span<const View> 
   Problem problem = reducer().states;
   problem.device = subtrees_.place().device;
   problem.folds = folds;
-  const Call call{.inputs = {},
-                  .outputs = destinations,
-                  .stream = subtrees_.place().stream,
-                  .workspace = {},
-                  .join_scalars = reducer().join_scalars};
+  const Call call = reducer().call_for(destinations, subtrees_.place().stream);
   subtrees_.use_whole([&](const char* buffer) {
     state_backend(problem)->finish(call, buffer, subtrees_.start() * form.row_length,
                                    (subtrees_.stop() - subtrees_.start()) * form.row_length);

@@ -49,6 +49,9 @@ class TypedReducer final : public Joiner {
 
   [[nodiscard]] std::int64_t buffer_bytes() const override { return layout.bytes; }
   void join(const Chain& chain, char* to, Place place) const override;
+  [[nodiscard]] Call call_for(std::span<const Destination> outputs, Stream stream) const {
+    return {.inputs = {}, .outputs = outputs, .stream = stream, .join_scalars = join_scalars};
+  }
 
   Problem states;  // for a join, with states as results
   StateBufferLayout layout;

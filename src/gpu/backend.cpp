@@ -25,16 +25,15 @@ KernelPlan make_kernel_plan(const Problem& problem) {
 class GpuBackend final : public Backend {
  public:
   GpuBackend(const Problem& problem, const Call& likely)
-      : kernels_(make_kernel_plan(problem), usual_body(problem), likely),
-        plan_(kernels_.plan()),
-        device_(problem.device) {}
+      : kernels_(make_kernel_plan(problem), usual_body(problem), likely), plan_(kernels_.plan()) {}
 
   void run(const Call& call) const override {
-    const DeviceScope scope(device_);
+    const DeviceScope scope(plan_.problem.device);
     check_addresses(plan_.problem, call, workspace_bytes() > 0);
     const Kernel& kernel = kernels_.for_call(call);
-    const CallScratch memory({device_, call.stream}, call.workspace.data, counter_bytes(),
-                             state_and_node_bytes(), StreamScratch::Use::within_a_kernel);
+    const CallScratch memory({plan_.problem.device, call.stream}, call.workspace.data,
+                             counter_bytes(), state_and_node_bytes(),
+                             StreamScratch::Use::within_a_kernel);
     const Launch& chosen = plan_.launch;
     auto* const states = reinterpret_cast<uint32*>(memory.rest);
     Scratch scratch{reinterpret_cast<uint32*>(memory.counters), states,
@@ -60,12 +59,12 @@ class GpuBackend final : public Backend {
     const Launch& chosen = plan_.launch;
     return text("kernel: ", kernels_.likely_label(), ", merge levels ", chosen.merge_levels,
                 "\nlaunch: ", chosen.blocks, " blocks of ", chosen.threads, " threads on ",
-                card(device_).name, ", in patches of ", chosen.tiling.split, " positions of ",
-                chosen.tiling.group.value(), " outputs\nmemory: ", chosen.shared_bytes,
-                " bytes shared, ", workspace_bytes(), " bytes of workspace\n",
-                "shape: ", shape_source(chosen.shape), ", ", chosen.resident_blocks,
-                " resident, nodes of ", chosen.tiling.node, ", ", chosen.node_blocks,
-                " blocks before\n");
+                card(plan_.problem.device).name, ", in patches of ", chosen.tiling.split,
+                " positions of ", chosen.tiling.group.value(),
+                " outputs\nmemory: ", chosen.shared_bytes, " bytes shared, ", workspace_bytes(),
+                " bytes of workspace\n", "shape: ", shape_source(chosen.shape), ", ",
+                chosen.resident_blocks, " resident, nodes of ", chosen.tiling.node, ", ",
+                chosen.node_blocks, " blocks before\n");
   }
 
  private:
@@ -79,12 +78,12 @@ class GpuBackend final : public Backend {
 
   KernelVariants kernels_;
   const KernelPlan& plan_;
-  Device device_;
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const Problem& problem, const Call& likely) {
+  if (problem.segments) return make_segmented_backend(problem, likely);
   return std::make_unique<GpuBackend>(problem, likely);
 }
 

@@ -12,7 +12,7 @@ namespace axfold::detail::gpu {
 // differs in those gets another kernel when it runs.
 std::unique_ptr<Backend> make_backend(const Problem& problem, const Call& likely);
 
-// As make_backend, for a problem that has `segments`. The host has not read the offsets, which are
+// What that makes for a problem that has `segments`. The host has not read the offsets, which are
 // aligned: each is clamped to the axis, and a segment that ends before it starts is empty. It
 // checks that the device can reach the call's addresses.
 std::unique_ptr<Backend> make_segmented_backend(const Problem& problem, const Call& likely);

@@ -129,22 +129,19 @@ class GpuStates final : public StateBackend {
   explicit GpuStates(const Problem& problem) : kernel_(problem, kJoinOrFinish) {}
 
   void join(const Call& call, const Chain& chain, char* to) override {
-    ChainJob job = job_for(chain);
+    ChainJob job(chain, kernel_.problem().outputs, kernel_.state_bytes());
     job.to = to;
     kernel_.start(call, job);
   }
 
   void finish(const Call& call, const char* buffer, int64 origin, int64 length) override {
-    ChainJob job = job_for({{{buffer, length}}, 0, length > 0 ? 1 : 0});
+    ChainJob job({{{buffer, length}}, 0, length > 0 ? 1 : 0}, kernel_.problem().outputs,
+                 kernel_.state_bytes());
     job.origin = origin;
     kernel_.start(call, job);
   }
 
  private:
-  [[nodiscard]] ChainJob job_for(const Chain& chain) const {
-    return {chain, kernel_.problem().outputs, kernel_.state_bytes()};
-  }
-
   SmallKernel kernel_;
 };
 

@@ -3,11 +3,6 @@
 namespace axfold::detail::gpu {
 namespace {
 
-// What adjacent elements' offsets differ by.
-std::int64_t unit_of(const Operand& operand) {
-  return operand.is_index ? 1 : static_cast<std::int64_t>(size_of(operand.dtype));
-}
-
 Access access_of(Walk::Axis axis, std::int64_t element) {
   if (axis.stride == element) return Access::adjacent;
   return axis.stride == 0 ? Access::repeated : Access::strided;
@@ -44,7 +39,8 @@ Placement placement_of(const Operand& operand, const Launch& launch, bool is_fla
   const Walk& kept = operand.kept;
   const Walk& reduced = operand.reduced;
   const Tiling& tiling = launch.tiling;
-  const std::int64_t element = unit_of(operand);
+  // What adjacent elements' offsets differ by.
+  const auto element = static_cast<std::int64_t>(operand.is_index ? 1 : size_of(operand.dtype));
   const int vector = launch.shape.vector;
   const int element_alignment = alignment_of(
       kept, kept.rank(), alignment_of(reduced, reduced.rank(), static_cast<int>(element)));

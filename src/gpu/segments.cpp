@@ -62,10 +62,11 @@ void provide_for_empty_segments(const Problem& problem, const Fold& fold, Destin
 // The kernel numbers its results by segment, then by sequence.
 class CallBySegment {
  public:
-  CallBySegment(const Problem& problem, const Call& call, int64 segments) : call_(call) {
+  CallBySegment(const Problem& problem, const Call& call) : call_(call) {
     for (std::size_t i = 0; i < call.outputs.size(); ++i) {
       outputs_[i] = call.outputs[i];
-      outputs_[i].walk = repeated(call.outputs[i].walk, {segments, call.outputs[i].segment_stride});
+      outputs_[i].walk =
+          repeated(call.outputs[i].walk, {problem.segments->count, call.outputs[i].segment_stride});
       provide_for_empty_segments(problem, problem.folds[i], outputs_[i]);
     }
     call_.outputs = std::span(outputs_).first(call.outputs.size());
@@ -82,15 +83,15 @@ class CallBySegment {
 
 class SegmentedBackend final : public Backend {
  public:
-  SegmentedBackend(const Problem& problem, const Segments& segments, const Call& likely)
-      : SegmentedBackend(problem, segments, likely, traits_of(problem), card(problem.device)) {}
+  SegmentedBackend(const Problem& problem, const Call& likely)
+      : SegmentedBackend(problem, likely, traits_of(problem), card(problem.device)) {}
 
   void run(const Call& given) const override {
     const KernelPlan& plan = kernels_.plan();
     const Device device = plan.problem.device;
     const DeviceScope scope(device);
     check_addresses(plan.problem, given, workspace_bytes() > 0);
-    const CallBySegment call(plan.problem, given, segments_.count);
+    const CallBySegment call(plan.problem, given);
     const Kernel& kernel = kernels_.for_call(call.get());
 
     const CallScratch memory({device, given.stream}, given.workspace.data, launch_.zero_bytes(),
@@ -118,16 +119,16 @@ class SegmentedBackend final : public Backend {
   }
 
  private:
-  SegmentedBackend(const Problem& problem, const Segments& segments, const Call& likely,
-                   const ProblemTraits& traits, const Card& gpu)
-      : segments_(segments),
+  SegmentedBackend(const Problem& problem, const Call& likely, const ProblemTraits& traits,
+                   const Card& gpu)
+      : segments_(*problem.segments),
         launch_(shape_for(traits, gpu.warp_size), {gpu.warp_size, gpu.multiprocessors},
-                4 * state_words(traits.state_bytes), problem.outputs, segments.count,
+                4 * state_words(traits.state_bytes), problem.outputs, segments_.count,
                 problem.length, 4 * state_words(traits.safe_state_bytes)),
         kernels_(kernel_plan_of(problem, {.shape = shape_for(traits, gpu.warp_size),
                                           .tiling = {},
                                           .resident_blocks = launch_.resident_blocks}),
-                 kReduceSegments, CallBySegment(problem, likely, segments.count).get()) {}
+                 kReduceSegments, CallBySegment(problem, likely).get()) {}
 
   Segments segments_;
   SegmentLaunch launch_;
@@ -137,7 +138,7 @@ class SegmentedBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_segmented_backend(const Problem& problem, const Call& likely) {
-  return std::make_unique<SegmentedBackend>(problem, problem.segments.value(), likely);
+  return std::make_unique<SegmentedBackend>(problem, likely);
 }
 
 }  // namespace axfold::detail::gpu

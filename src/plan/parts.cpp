@@ -9,10 +9,7 @@ namespace {
 
 void slice(Operand& operand, int64 blocks, int64 length) {
   const auto [size, stride] = operand.reduced.inner();
-  Walk kept;
-  kept.append({blocks, length * stride});
-  for (int axis = 0; axis < operand.kept.rank(); ++axis) kept.append(operand.kept[axis]);
-  operand.kept = kept;
+  operand.kept = repeated(operand.kept, {blocks, length * stride});
   operand.reduced = {};
   operand.reduced.append({length, stride});
   (stride < 0 ? operand.extent.begin : operand.extent.end) -= (size - blocks * length) * stride;

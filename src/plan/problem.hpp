@@ -137,7 +137,7 @@ struct Call {
   std::array<const std::byte*, kMaxInputs> inputs;
   std::span<const Destination> outputs;  // one for each fold
   Stream stream = nullptr;
-  Workspace workspace;
+  Workspace workspace = {};
   Executor* executor = nullptr;
   std::span<const ScalarSlot> scalars = {};  // of Problem::values
   std::span<const ScalarSlot> join_scalars = {};
