@@ -76,34 +76,13 @@ class Reader {
   std::string_view rest_;
 };
 
-class StateBufferCodec {
- public:
-  StateBufferCodec(const TypedReducer& reducer, uint32 version) : reducer_(reducer) {
-    for (const Fold& fold : reducer.folds)
-      codecs_.emplace_back(fold, reducer.states.wrapping, reducer.states.outputs, version);
+std::vector<StateCodec> codecs_of(const TypedReducer& reducer, uint32 version) {
+  std::vector<StateCodec> codecs;
+  for (std::size_t i = 0; i < reducer.folds.size(); ++i) {
+    codecs.emplace_back(reducer.states, i, reducer.layout.offsets[i], version);
   }
-
-  [[nodiscard]] int64 packed_bytes() const {
-    int64 bytes = 0;
-    for (const StateCodec& codec : codecs_) bytes += reducer_.states.outputs * codec.packed_bytes();
-    return bytes;
-  }
-
-  // Calls visit(codec, array, output).
-  template <class Visit>
-  void for_each_state(char* buffer, const Visit& visit) const {
-    const StateBufferLayout& layout = reducer_.layout;
-    for (std::size_t i = 0; i < codecs_.size(); ++i) {
-      for (int64 output = 0; output < reducer_.states.outputs; ++output) {
-        visit(codecs_[i], buffer + layout.offsets[i], output);
-      }
-    }
-  }
-
- private:
-  const TypedReducer& reducer_;
-  std::vector<StateCodec> codecs_;
-};
+  return codecs;
+}
 
 void write_request(const Request& request, Writer& writer) {
   writer.put<uint8>(static_cast<uint8>(request.stat));
@@ -172,12 +151,11 @@ std::string Accumulation::to_bytes() const {
     writer.put<uint8>(types.has_weak_weights);
     writer.put<uint8>(types.has_where);
     writer.put_dims(form->shape);
-    const StateBufferCodec buffers(reducer(), kFormatVersion);
+    const std::vector<StateCodec> codecs = codecs_of(reducer(), kFormatVersion);
     subtrees_.read_each([&](const Subtree& subtree) {
-      buffers.for_each_state(subtree.buffer,
-                             [&](const StateCodec& codec, char* array, int64 output) {
-                               codec.write(array, output, writer.bytes);
-                             });
+      for (const StateCodec& codec : codecs) {
+        for (int64 i = 0; i < form->outputs; ++i) codec.write(subtree.buffer, i, writer.bytes);
+      }
     });
   } else {
     writer.put_dtype(std::nullopt);
@@ -220,28 +198,28 @@ Accumulation Accumulation::from_bytes(std::string_view bytes) {
   types.has_where = reader.get_flag();
   const Dims shape = reader.get_dims();
   loaded.expect(shape, types);
-  if (shape != loaded.subtrees_.known_form().shape)
-    refuse_bytes("the chunks' shape ", shape, " has rows");
+  const ChunkForm& form = loaded.subtrees_.known_form();
+  if (shape != form.shape) refuse_bytes("the chunks' shape ", shape, " has rows");
 
   // The size is checked before any buffer is allocated.
-  const int64 row_length = loaded.subtrees_.known_form().row_length;
-  const StateBufferCodec buffers(loaded.reducer(), version);
+  const std::vector<StateCodec> codecs = codecs_of(loaded.reducer(), version);
+  int64 subtree_bytes = 0;
+  for (const StateCodec& codec : codecs) subtree_bytes += form.outputs * codec.packed_bytes();
   int64 end = 0;
-  if (__builtin_mul_overflow(stop, row_length, &end) ||
-      std::ssize(subtree_lengths(start * row_length, end)) * buffers.packed_bytes() !=
+  if (__builtin_mul_overflow(stop, form.row_length, &end) ||
+      std::ssize(subtree_lengths(start * form.row_length, end)) * subtree_bytes !=
           static_cast<int64>(reader.left())) {
     refuse_bytes(reader.left(), " bytes of states do not suit rows ", start, " to ", stop);
   }
-  loaded.subtrees_ =
-      loaded.subtrees_.over(start, stop, [&](std::span<const Subtree> subtrees, int64 /*origin*/) {
-        for (const Subtree& subtree : subtrees) {
-          buffers.for_each_state(
-              subtree.buffer, [&](const StateCodec& codec, char* array, int64 output) {
-                codec.read(reader.take(static_cast<std::size_t>(codec.packed_bytes())),
-                           subtree.length, array, output);
-              });
-        }
-      });
+  const auto fill = [&](std::span<const Subtree> subtrees, int64 /*origin*/) {
+    for (const Subtree& subtree : subtrees) {
+      for (const StateCodec& codec : codecs) {
+        const auto size = static_cast<std::size_t>(codec.packed_bytes());
+        for (int64 i = 0; i < form.outputs; ++i) codec.read(reader.take(size), subtree, i);
+      }
+    }
+  };
+  loaded.subtrees_ = loaded.subtrees_.over(start, stop, fill);
   return loaded;
 }
 

@@ -55,16 +55,17 @@ bool is_weighted_mean(const Fold& fold, Wrapping wrapping) {
 
 }  // namespace
 
-StateCodec::StateCodec(const Fold& fold, Wrapping wrapping, int64 outputs, uint32 version)
-    : fold_(fold),
-      wrapping_(wrapping),
-      outputs_(outputs),
+StateCodec::StateCodec(const Problem& states, std::size_t fold, int64 offset, uint32 version)
+    : fold_(states.folds[fold]),
+      wrapping_(states.wrapping),
+      outputs_(states.outputs),
+      offset_(offset),
       version_(version),
-      kind_(state_kind(fold, wrapping)),
-      plain_(state_kind(with_range_safety(fold, false), wrapping)),
+      kind_(state_kind(fold_, wrapping_)),
+      plain_(state_kind(with_range_safety(fold_, false), wrapping_)),
       stored_(version == 1 ? plain_ : kind_) {
   // It had no field for the values' magnitude.
-  if (version == 1 && is_weighted_mean(fold, wrapping))
+  if (version == 1 && is_weighted_mean(fold_, wrapping_))
     stored_.fields.erase(stored_.fields.end() - 2);
 }
 
@@ -74,9 +75,9 @@ int64 StateCodec::packed_bytes() const {
   return bytes;
 }
 
-void StateCodec::write(const char* array, int64 output, std::string& bytes) const {
+void StateCodec::write(const char* buffer, int64 output, std::string& bytes) const {
   AnyState whole{};
-  kind_.get(array, outputs_, output, whole);
+  kind_.get(buffer + offset_, outputs_, output, whole);
   const char* const state = whole.bytes;
   const bool is_blank = stored_.ignores_empty && integer_in(state, stored_.count) == 0;
   for (const Field& field : stored_.fields) {
@@ -93,7 +94,7 @@ void StateCodec::write(const char* array, int64 output, std::string& bytes) cons
   }
 }
 
-void StateCodec::read(const char* bytes, int64 length, char* array, int64 output) const {
+void StateCodec::read(const char* bytes, const Subtree& subtree, int64 output) const {
   AnyState whole{};
   char* const state = whole.bytes;
   const auto check = [&](const Field& field, int64 least, int64 most) {
@@ -112,14 +113,14 @@ void StateCodec::read(const char* bytes, int64 length, char* array, int64 output
   const std::vector<Field>& fields = stored_.fields;
   const Yields yields = kReducerRules[fold_.reducer].yields;
   if (wrapping_ != Wrapping::plain) {
-    check(stored_.count, 0, length);
-    check(fields.back(), 0, length);
+    check(stored_.count, 0, subtree.length);
+    check(fields.back(), 0, subtree.length);
   }
-  if (yields == Yields::position) check(fields[1], 0, length - 1);
-  if (yields == Yields::count) check(fields[0], 0, length);
+  if (yields == Yields::position) check(fields[1], 0, subtree.length - 1);
+  if (yields == Yields::count) check(fields[0], 0, subtree.length);
   if (yields == Yields::truth) check(fields[0], 0, 1);
   if (version_ == 1) upgrade_version_1(state);
-  kind_.put(array, outputs_, output, whole);
+  kind_.put(subtree.buffer + offset_, outputs_, output, whole);
 }
 
 // Its states were all plain, so they are taken to be as accurate as they can be.

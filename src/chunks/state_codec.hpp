@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "axfold/detail/core/subtree.hpp"
 #include "base/fail.hpp"
 #include "plan/states.hpp"
 
@@ -18,16 +19,15 @@ template <class... Parts>
 
 class StateCodec {
  public:
-  // It reads any version, and writes only the latest.
-  StateCodec(const Fold& fold, Wrapping wrapping, int64 outputs, uint32 version);
+  // It reads any version, and writes only the latest. The fold's states are at `offset` in a
+  // buffer.
+  StateCodec(const Problem& states, std::size_t fold, int64 offset, uint32 version);
 
   [[nodiscard]] int64 packed_bytes() const;
 
-  // Each takes one output's state in a StateArray.
-  void write(const char* array, int64 output, std::string& bytes) const;
-
-  // `length` is that of the state's subtree.
-  void read(const char* bytes, int64 length, char* array, int64 output) const;
+  // Each takes one output's state.
+  void write(const char* buffer, int64 output, std::string& bytes) const;
+  void read(const char* bytes, const Subtree& subtree, int64 output) const;
 
  private:
   void upgrade_version_1(char* state) const;
@@ -35,6 +35,7 @@ class StateCodec {
   Fold fold_;
   Wrapping wrapping_;
   int64 outputs_;
+  int64 offset_;
   uint32 version_;
   StateKind kind_;
   StateKind plain_;  // the fold's, were it not range-safe
