@@ -10,17 +10,25 @@
 namespace axfold::detail::gpu {
 namespace {
 
-// Never destroyed, because arrays with static storage are freed while the process exits.
 template <auto kStart>
 class Vendor {
  public:
-  static bool is_forked() { return forked; }
+  static const Driver& driver(const char* name) {
+    if (forked) {
+      fail(Error::Kind::device, name, " cannot be used in a process forked after it started; ",
+           kForkRemedy);
+    }
+    const Vendor& vendor = instance();
+    if (!vendor.driver_) fail(Error::Kind::device, vendor.problem_);
+    return *vendor.driver_;
+  }
 
-  // Null if it did not start, for the reason that `problem` gives.
-  static const Driver* driver() { return instance().driver_.get(); }
-  static const std::string& problem() { return instance().problem_; }
+  static int count_cards() {
+    return forked || !instance().driver_ ? 0 : static_cast<int>(instance().driver_->cards().size());
+  }
 
  private:
+  // Never destroyed, because arrays with static storage are freed while the process exits.
   static const Vendor& instance() {
     static const auto* const vendor = new Vendor;
     return *vendor;
@@ -41,29 +49,12 @@ class Vendor {
   static inline std::atomic<bool> started = false;
   static inline std::atomic<bool> forked = false;
 
-  std::unique_ptr<Driver> driver_;
+  std::unique_ptr<Driver> driver_;  // null if it did not start, for the reason in problem_
   std::string problem_;
 };
 
 using Nvidia = Vendor<cuda::start_driver>;
 using Amd = Vendor<hip::start_driver>;
-
-template <class AnyVendor>
-const Driver& working_driver(const char* name) {
-  if (AnyVendor::is_forked()) {
-    fail(Error::Kind::device, name, " cannot be used in a process forked after it started; ",
-         kForkRemedy);
-  }
-  const Driver* const driver = AnyVendor::driver();
-  if (driver == nullptr) fail(Error::Kind::device, AnyVendor::problem());
-  return *driver;
-}
-
-template <class AnyVendor>
-int count_cards() {
-  if (AnyVendor::is_forked() || AnyVendor::driver() == nullptr) return 0;
-  return static_cast<int>(AnyVendor::driver()->cards().size());
-}
 
 // That of this thread's innermost DeviceScope.
 constinit thread_local Device entered_device = Device::cpu();
@@ -71,12 +62,11 @@ constinit thread_local Device entered_device = Device::cpu();
 }  // namespace
 
 const Driver& driver_of(Device device) {
-  return device.kind == Device::Kind::hip ? working_driver<Amd>("HIP")
-                                          : working_driver<Nvidia>("CUDA");
+  return device.kind == Device::Kind::hip ? Amd::driver("HIP") : Nvidia::driver("CUDA");
 }
 
 int device_count(Device::Kind kind) {
-  return kind == Device::Kind::hip ? count_cards<Amd>() : count_cards<Nvidia>();
+  return kind == Device::Kind::hip ? Amd::count_cards() : Nvidia::count_cards();
 }
 
 const Card& card(Device device) {

@@ -32,32 +32,27 @@ std::string digest_of(std::string_view bytes) {
 
 std::string heading_of(std::string_view key) { return text('\n', key.size(), '\n', key); }
 
-class File {
- public:
-  explicit File(int descriptor) : descriptor_(descriptor) {}
+struct File {
+  explicit File(int opened) : descriptor(opened) {}
   ~File() {
-    if (is_open()) close(descriptor_);
+    if (descriptor >= 0) close(descriptor);
   }
   File(const File&) = delete;
   File& operator=(const File&) = delete;
 
-  [[nodiscard]] bool is_open() const { return descriptor_ >= 0; }
-  [[nodiscard]] int descriptor() const { return descriptor_; }
-
- private:
-  int descriptor_;
+  const int descriptor;
 };
 
 // Empty if it cannot be read, or is another user's: its contents will be run.
 std::string read_own_file(const fs::path& path, std::uintmax_t max_bytes) {
   const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
-  if (!file.is_open() || fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode) ||
+  if (file.descriptor < 0 || fstat(file.descriptor, &status) != 0 || !S_ISREG(status.st_mode) ||
       status.st_uid != geteuid() || std::cmp_greater(status.st_size, max_bytes)) {
     return {};
   }
   std::string bytes(static_cast<std::size_t>(status.st_size), '\0');
-  if (read(file.descriptor(), bytes.data(), bytes.size()) != status.st_size) return {};
+  if (read(file.descriptor, bytes.data(), bytes.size()) != status.st_size) return {};
   return bytes;
 }
 
@@ -70,8 +65,8 @@ void make_private_directories(const fs::path& directory) {
 bool replace_file(const fs::path& path, std::string_view bytes) {
   std::string temporary = path.string() + ".XXXXXX";
   const File file(mkostemp(temporary.data(), O_CLOEXEC));
-  if (!file.is_open()) return false;
-  if (std::cmp_equal(write(file.descriptor(), bytes.data(), bytes.size()), bytes.size()) &&
+  if (file.descriptor < 0) return false;
+  if (std::cmp_equal(write(file.descriptor, bytes.data(), bytes.size()), bytes.size()) &&
       std::rename(temporary.c_str(), path.c_str()) == 0) {
     return true;
   }

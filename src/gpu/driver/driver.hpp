@@ -64,7 +64,7 @@ class Driver {
 
   const Calls calls;
 
-  [[nodiscard]] virtual const std::vector<Card>& cards() const = 0;
+  [[nodiscard]] const std::vector<Card>& cards() const { return cards_; }
   [[nodiscard]] virtual std::string describe(Status status) const = 0;
 
   // Makes a device this thread's own. If that changed anything, it returns what `leave` needs.
@@ -112,6 +112,8 @@ class Driver {
 
  protected:
   explicit Driver(const Calls& given) : calls(given) {}
+
+  std::vector<Card> cards_;
 };
 
 inline constexpr const char* kForkRemedy =

@@ -57,16 +57,15 @@ Kernel build(Device device, const std::string& source, const std::string& label)
 
 }  // namespace
 
-const Kernel& load_kernel(Device device, std::string_view source, std::string_view label) {
+const Kernel& load_kernel(Device device, const std::string& source, const std::string& label) {
   // This throws in a forked child, where the locks below may be held for good.
   const Card* const gpu = &card(device);
-  const std::string owned_source(source);
-  Loaded& loaded = loaded_from(owned_source);
+  Loaded& loaded = loaded_from(source);
   const std::scoped_lock lock(loaded.mutex);
   if (const auto found = loaded.by_card.find(gpu); found != loaded.by_card.end()) {
     return found->second;
   }
-  return loaded.by_card.emplace(gpu, build(device, owned_source, std::string(label))).first->second;
+  return loaded.by_card.emplace(gpu, build(device, source, label)).first->second;
 }
 
 void launch(const Kernel& kernel, const Grid& grid, std::span<const std::byte> arguments,

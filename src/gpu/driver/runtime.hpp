@@ -121,7 +121,7 @@ struct Kernel;
 // `source` defines `extern "C" __global__ void axfold_kernel(Arguments)`, with one parameter. It
 // may include any header under axfold/detail/{core,reducers,gpu}, and
 // axfold/floats.hpp. `label` names it in logs and errors. Kernels are cached in memory and on disk.
-const Kernel& load_kernel(Device device, std::string_view source, std::string_view label);
+const Kernel& load_kernel(Device device, const std::string& source, const std::string& label);
 
 struct Grid {
   int blocks;

@@ -57,8 +57,6 @@ class CudaDriver final : public Driver {
     }
   }
 
-  [[nodiscard]] const std::vector<Card>& cards() const override { return cards_; }
-
   [[nodiscard]] std::string describe(Status status) const override {
     const char* name = nullptr;
     const char* meaning = nullptr;
@@ -198,7 +196,6 @@ class CudaDriver final : public Driver {
 
   Api api_;
   int version_ = 0;  // 12030 for CUDA 12.3
-  std::vector<Card> cards_;
   mutable std::deque<Gpu> gpus_;
 };
 

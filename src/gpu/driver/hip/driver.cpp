@@ -93,8 +93,6 @@ class HipDriver final : public Driver {
     for (int index = 0; index < count; ++index) cards_.push_back(read_card(index));
   }
 
-  [[nodiscard]] const std::vector<Card>& cards() const override { return cards_; }
-
   [[nodiscard]] std::string describe(Status status) const override {
     return text(api.GetErrorString(status), " (", api.GetErrorName(status), ")");
   }
@@ -168,7 +166,6 @@ class HipDriver final : public Driver {
   }
 
   Installation runtime_;
-  std::vector<Card> cards_;
 };
 
 }  // namespace
