@@ -37,8 +37,7 @@ Accumulation of_statistics(const Library& host, nb::handle stats, nb::handle axi
   arguments.threads = threads;
   ReadOptions read;
   read.read_settings(host, arguments);
-  return {{},
-          {read.requests(), nb::isinstance<nb::tuple>(stats), read.options(), parse_start(start)}};
+  return {{}, {read.requests, nb::isinstance<nb::tuple>(stats), read.options, parse_start(start)}};
 } catch (...) {
   rethrow_naming("Accumulator");
 }
@@ -97,16 +96,13 @@ void update_beside(Accumulation& self, nb::handle owner, nb::handle like, Device
 template <class Input>
 void update_statistics(Accumulation& self, nb::handle library, const Input& chunk, nb::handle like,
                        nb::handle where, nb::handle weights) {
-  Arguments arguments;
-  arguments.where = where;
-  arguments.weights = weights;
   ReadOptions read;
-  read.read_operands(nb::cast<const Library&>(library), arguments, chunk.dtype(), chunk.device(),
-                     like);
-  RunOptions options{.where = read.options().where, .weights = read.options().weights};
+  read.read_operands(nb::cast<const Library&>(library), where, weights, chunk.dtype(),
+                     chunk.device(), like);
+  RunOptions options{.where = read.options.where, .weights = read.options.weights};
   update_beside(self, library, like, chunk.device(), options,
                 [&](detail::Accumulation& inner, const RunOptions& given) {
-                  inner.update(chunk, given, read.has_weak_weights());
+                  inner.update(chunk, given, read.has_weak_weights);
                 });
 }
 
@@ -165,10 +161,8 @@ nb::list results(Accumulation& self, const Library& library) try {
   std::vector<View> outs;
   std::vector<nb::object> arrays;
   for (const detail::Fold& fold : folds) {
-    Borrowed result =
-        library.allocate(self.home.like, device, self.inner.result_shape(), fold.result);
-    outs.push_back(result.view);
-    arrays.push_back(std::move(result.owner));
+    outs.push_back(library.allocate(self.home.like, device, self.inner.result_shape(), fold.result)
+                       .kept_in(arrays));
   }
   const nb::object earlier_owner = self.home.stream_owner;
   {

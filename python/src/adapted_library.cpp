@@ -99,8 +99,4 @@ void AdaptedLibrary::mark_written(nb::handle array) const {
   if (owns(array)) adapter_.attr("mark_written")(array);
 }
 
-std::unique_ptr<Library> make_adapted_library(nb::handle adapter) {
-  return std::make_unique<AdaptedLibrary>(adapter);
-}
-
 }  // namespace axfold::python

@@ -37,8 +37,6 @@ class AdaptedLibrary : public Library {
   bool must_wait_;
 };
 
-std::unique_ptr<Library> make_adapted_library(nb::handle adapter);
-
 // The same, with short cuts for plain tensors. `torch` is the module.
 std::unique_ptr<Library> make_torch_library(nb::handle adapter, nb::handle torch);
 

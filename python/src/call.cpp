@@ -28,8 +28,12 @@ class Call : ReadOptions {
   Call(Library& library, const Arguments& arguments, const Input& input, nb::handle like)
       : library_(library), arguments_(arguments), input_(input), like_(like) {
     read_settings(library, arguments);
-    read_operands(library, arguments, input.dtype(), device(), like);
-    read_offsets();
+    read_operands(library, arguments.where, arguments.weights, input.dtype(), device(), like);
+    if (arguments.offsets.is_none()) return;
+    Borrowed offsets =
+        borrow_offsets(library, arguments.offsets, like, device(), input.shape(), options.axes);
+    options.offsets = offsets.view;
+    offsets_owner_ = std::move(offsets.owner);
   }
 
   [[nodiscard]] Plan plan() const {
@@ -37,12 +41,12 @@ class Call : ReadOptions {
     if (PyDict_Check(arguments_.initial.ptr())) return make_plan();
     const auto make = [&] { return make_plan(); };
     if constexpr (kFused) {
-      std::string key(PlanKey(requests_, nullptr, options_, weak_weights_).bytes());
+      std::string key(PlanKey(requests, nullptr, options, has_weak_weights).bytes());
       detail::append_key({&input_, 1}, key);
-      return library_.plans().find_or_make<Plan>(key, make);
+      return library_.plans.find_or_make<Plan>(key, make);
     } else {
-      const PlanKey key(requests_, &input_, options_, weak_weights_);
-      return library_.plans().find_or_make<Plan>(key.bytes(), make);
+      const PlanKey key(requests, &input_, options, has_weak_weights);
+      return library_.plans.find_or_make<Plan>(key.bytes(), make);
     }
   }
 
@@ -61,7 +65,7 @@ class Call : ReadOptions {
       return library_.deliver(std::move(result.owner));
     }
     const Borrowed out = borrow_writable(library_, arguments_.out, "out");
-    options_.out = out.view;
+    options.out = out.view;
     writing_to(library_, std::array{arguments_.out}, [&] { run(plan(), {&out.view, 1}); });
     return nb::borrow(arguments_.out);
   }
@@ -71,16 +75,15 @@ class Call : ReadOptions {
     const nb::tuple outs = allocating ? nb::tuple() : several_outs();
     const Plan found = plan();
     std::vector<View> views;
-    std::vector<nb::object> owners;
-    for (std::size_t i = 0; i < requests_.size(); ++i) {
+    std::vector<nb::object> arrays;
+    for (std::size_t i = 0; i < requests.size(); ++i) {
       Borrowed result = allocating ? allocate(found, i) : borrow_writable(library_, outs[i], "out");
-      views.push_back(result.view);
-      owners.push_back(std::move(result.owner));
+      views.push_back(result.kept_in(arrays));
     }
     writing_to(library_, outs, [&] { run(found, views); });
     if (!allocating) return nb::list(outs);
     nb::list results;
-    for (nb::object& owner : owners) results.append(library_.deliver(std::move(owner)));
+    for (nb::object& array : arrays) results.append(library_.deliver(std::move(array)));
     return results;
   }
 
@@ -94,37 +97,29 @@ class Call : ReadOptions {
     }
   }
 
-  void read_offsets() {
-    if (arguments_.offsets.is_none()) return;
-    Borrowed offsets = borrow_offsets(library_, arguments_.offsets, like_, device(), input_.shape(),
-                                      options_.axes);
-    options_.offsets = offsets.view;
-    offsets_owner_ = std::move(offsets.owner);
-  }
-
   [[nodiscard]] nb::tuple several_outs() const {
     const nb::handle out = arguments_.out;
     if (!PyTuple_Check(out.ptr()) && !PyList_Check(out.ptr())) {
       fail(type, "out is a ", class_name(out),
            "; expected a tuple of one array for each statistic");
     }
-    if (nb::len(out) != requests_.size()) {
-      fail(value, "out has ", nb::len(out), " arrays; expected ", requests_.size());
+    if (nb::len(out) != requests.size()) {
+      fail(value, "out has ", nb::len(out), " arrays; expected ", requests.size());
     }
     return nb::tuple(out);
   }
 
   [[nodiscard]] Plan make_plan() const {
-    Options typing = options_;
-    if (weak_weights_) typing.weights.reset();
+    Options typing = options;
+    if (has_weak_weights) typing.weights.reset();
     const auto weights = typing.weights ? std::optional(typing.weights->dtype()) : std::nullopt;
-    std::vector<Request> requests = requests_;
-    for (Request& request : requests) {
+    std::vector<Request> typed = requests;
+    for (Request& request : typed) {
       if (request.dtype) continue;
       const DType natural = detail::choose_fold(request, input_.dtype(), 1, typing).result;
       request.dtype = library_.result_dtype(request.stat, natural, input_.dtype(), weights);
     }
-    return make_plan_on<Plan>(device(), requests, input_, options_);
+    return make_plan_on<Plan>(device(), typed, input_, options);
   }
 
   [[nodiscard]] Borrowed allocate(const Plan& plan, std::size_t request) const {
@@ -133,13 +128,13 @@ class Call : ReadOptions {
 
   void run(const Plan& plan, std::span<const View> outs) const {
     // Braces would clear a kilobyte, and so would copying views that are not there.
-    RunOptions options;
-    if (options_.where) options.where = options_.where;
-    if (options_.weights) options.weights = options_.weights;
-    if (options_.offsets) options.offsets = options_.offsets;
-    options.initial = options_.initial;
-    run_plan(library_, plan, device(), arguments_.workspace, work() + outs[0].size(), options,
-             [&] { plan.run(input_, outs, options); });
+    RunOptions given;
+    if (options.where) given.where = options.where;
+    if (options.weights) given.weights = options.weights;
+    if (options.offsets) given.offsets = options.offsets;
+    given.initial = options.initial;
+    run_plan(library_, plan, device(), arguments_.workspace, work() + outs[0].size(), given,
+             [&] { plan.run(input_, outs, given); });
   }
 
   Library& library_;

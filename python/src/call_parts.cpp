@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "gpu/driver/runtime.hpp"
 #include "numpy_library.hpp"
+#include "plan/checks.hpp"
 
 namespace axfold::python {
 
@@ -41,8 +42,7 @@ Scalar borrow_initial(const Library& library, nb::handle given, std::vector<nb::
   if (is_python_number(given)) return parse_python_number(given);
   Borrowed initial = library.owns(given) ? library.borrow(given, "initial", Access::read)
                                          : borrow_host_data(given, "initial");
-  owners.push_back(std::move(initial.owner));
-  return initial.view;
+  return initial.kept_in(owners);
 }
 
 Borrowed borrow_writable(const Library& library, nb::handle given, const char* role) {
@@ -54,10 +54,7 @@ Borrowed borrow_writable(const Library& library, nb::handle given, const char* r
 BorrowedWorkspace borrow_workspace(const Library& library, nb::handle given, Device device,
                                    std::size_t needed_bytes) {
   auto [view, owner] = borrow_writable(library, given, "workspace");
-  if (view.device() != device) {
-    fail(value, "workspace is on ", name_of(view.device()), "; expected the input's device, ",
-         name_of(device));
-  }
+  detail::check_device(view, device, "workspace");
   const auto element = static_cast<std::int64_t>(size_of(view.dtype()));
   if (view.rank() != 1 || (view.size() > 1 && view.byte_strides()[0] != element)) {
     fail(value, "workspace has shape ", view.shape(), " and byte strides ", view.byte_strides(),

@@ -66,14 +66,28 @@ class JoinedCall {
       if (!term.arrays.empty()) device_ = term.expr.device();
       work_ = std::max(work_, work_in(term.expr.shape()));
     }
-    read_options();
+    options_.axes = parse_axes(arguments_.axis);
+    options_.keepdims = parse_flag(arguments_.keepdims);
+    options_.threads = parse_threads(arguments_.threads);
+    for (const nb::handle value : arguments_.initial) {
+      options_.initial.push_back(borrow_initial(library_, value, owners_));
+    }
+    for (const nb::handle out : arguments_.outs) {
+      options_.outs.push_back(borrow_writable(library_, out, "out").kept_in(owners_));
+    }
+    if (!arguments_.offsets.is_none()) {
+      const Dims shape = detail::Fusion(operands_, "reduce").shape();
+      options_.offsets = borrow_offsets(library_, arguments_.offsets, arguments_.like, device_,
+                                        shape, options_.axes)
+                             .kept_in(owners_);
+    }
   }
 
   [[nodiscard]] ReducePlan plan() const {
     std::string key(PlanKey(options_).bytes());
     detail::append_key(operands_, key);
     detail::append_key(arguments_.join, key);
-    return library_.plans().find_or_make<ReducePlan>(key, [&] {
+    return library_.plans.find_or_make<ReducePlan>(key, [&] {
       return make_plan_on<ReducePlan>(device_, operands_, arguments_.join, options_);
     });
   }
@@ -85,8 +99,7 @@ class JoinedCall {
     while (outs.size() < operands_.size()) {
       Borrowed result = library_.allocate(arguments_.like, device_, found.result_shape(),
                                           found.result_dtype(outs.size()));
-      outs.push_back(result.view);
-      allocated.push_back(std::move(result.owner));
+      outs.push_back(result.kept_in(allocated));
     }
     ReduceRunOptions options{.initial = options_.initial, .offsets = options_.offsets};
     writing_to(library_, arguments_.outs, [&] {
@@ -99,27 +112,6 @@ class JoinedCall {
   }
 
  private:
-  void read_options() {
-    options_.axes = parse_axes(arguments_.axis);
-    options_.keepdims = parse_flag(arguments_.keepdims);
-    options_.threads = parse_threads(arguments_.threads);
-    for (const nb::handle value : arguments_.initial) {
-      options_.initial.push_back(borrow_initial(library_, value, owners_));
-    }
-    const auto keep = [&](Borrowed borrowed) {
-      owners_.push_back(std::move(borrowed.owner));
-      return borrowed.view;
-    };
-    for (const nb::handle out : arguments_.outs) {
-      options_.outs.push_back(keep(borrow_writable(library_, out, "out")));
-    }
-    if (!arguments_.offsets.is_none()) {
-      const Dims shape = detail::Fusion(operands_, "reduce").shape();
-      options_.offsets = keep(borrow_offsets(library_, arguments_.offsets, arguments_.like, device_,
-                                             shape, options_.axes));
-    }
-  }
-
   Library& library_;
   const JoinedArguments& arguments_;
   Exprs operands_;

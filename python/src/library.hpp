@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <optional>
+#include <vector>
 
 #include "axfold/stat.hpp"
 #include "axfold/view.hpp"
@@ -15,6 +16,12 @@ namespace nb = nanobind;
 
 // A view of memory that `owner` keeps alive.
 struct Borrowed {
+  // Moves the owner there, so that a copy of the view is valid while `owners` is alive.
+  const View& kept_in(std::vector<nb::object>& owners) {
+    owners.push_back(std::move(owner));
+    return view;
+  }
+
   View view;
   nb::object owner;
 };
@@ -66,10 +73,7 @@ class Library {
   virtual void mark_written(nb::handle /*array*/) const {}
 
   // Each library has its own, since result types differ.
-  PlanCache& plans() { return plans_; }
-
- private:
-  PlanCache plans_;
+  PlanCache plans;
 };
 
 }  // namespace axfold::python

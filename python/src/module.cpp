@@ -77,11 +77,13 @@ void bind(nb::module_& module) {
   library.def("check", [](const Library& self, nb::handle array, const char* role) {
     std::ignore = self.borrow(array, role, Access::read);
   });
-  library.def_prop_ro("plans_kept", [](Library& self) { return self.plans().size(); });
-  library.def_prop_ro("plans_missed", [](Library& self) { return self.plans().misses(); });
+  library.def_prop_ro("plans_kept", [](Library& self) { return self.plans.size(); });
+  library.def_prop_ro("plans_missed", [](Library& self) { return self.plans.misses(); });
 
   module.def("numpy_library", make_numpy_library);
-  module.def("adapted_library", make_adapted_library);
+  module.def("adapted_library", [](nb::handle adapter) -> std::unique_ptr<Library> {
+    return std::make_unique<AdaptedLibrary>(adapter);
+  });
   module.def("torch_library", make_torch_library);
   module.def("read_dlpack", read_dlpack);
 }

@@ -28,11 +28,6 @@ nb::handle helpers() {
   return import_once(module, "axfold._numpy");
 }
 
-nb::handle conversion() {
-  static nb::handle module;
-  return import_once(module, "axfold._conversion");
-}
-
 PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
 DType dtype_of_array(PyArrayObject* array, const char* role) {
@@ -131,8 +126,10 @@ Borrowed borrow_numpy(nb::handle array, const char* role, Access access) {
 }
 
 Borrowed borrow_host_data(nb::handle value, const char* role, std::optional<DType> weak) {
+  static nb::handle conversion;
+  import_once(conversion, "axfold._conversion");
   const nb::object dtype = weak ? nb::object(python_name(*weak)) : nb::object(nb::none());
-  return borrow_numpy(conversion().attr("to_operand")(value, role, dtype), role, Access::read);
+  return borrow_numpy(conversion.attr("to_operand")(value, role, dtype), role, Access::read);
 }
 
 }  // namespace axfold::python

@@ -43,20 +43,26 @@ double read_real(const Library& library, nb::handle given, const char* role) {
 }  // namespace
 
 void ReadOptions::read_settings(const Library& library, const Arguments& arguments) {
-  if (!arguments.axis.is_none()) options_.axes = parse_axes(arguments.axis);
-  options_.keepdims = parse_flag(arguments.keepdims);
-  options_.skipna = parse_flag(arguments.skipna);
-  options_.threads = parse_threads(arguments.threads);
-  if (!arguments.ord.is_none()) options_.ord = read_real(library, arguments.ord, "ord");
-  read_correction(library, arguments);
+  if (!arguments.axis.is_none()) options.axes = parse_axes(arguments.axis);
+  options.keepdims = parse_flag(arguments.keepdims);
+  options.skipna = parse_flag(arguments.skipna);
+  options.threads = parse_threads(arguments.threads);
+  if (!arguments.ord.is_none()) options.ord = read_real(library, arguments.ord, "ord");
+  if (!arguments.correction.is_none() && !arguments.ddof.is_none()) {
+    fail(value, "correction and ddof are both given; expected one of them");
+  }
+  if (!arguments.ddof.is_none()) options.correction = read_real(library, arguments.ddof, "ddof");
+  if (!arguments.correction.is_none()) {
+    options.correction = read_real(library, arguments.correction, "correction");
+  }
   read_requests(arguments.stats);
   if (!arguments.dtype.is_none())
-    detail::share_dtype(library.parse_dtype(arguments.dtype), requests_);
+    detail::share_dtype(library.parse_dtype(arguments.dtype), requests);
   read_initial(library, arguments.initial);
 }
 
-void ReadOptions::read_operands(const Library& library, const Arguments& arguments, DType input,
-                                Device device, nb::handle like) {
+void ReadOptions::read_operands(const Library& library, nb::handle where, nb::handle weights,
+                                DType input, Device device, nb::handle like) {
   // Scalars and lists follow the input to its device. An array stays where it is, and the plan
   // refuses one on another device.
   const auto borrow = [&](nb::handle given, const char* role, std::optional<DType> weak) {
@@ -67,28 +73,14 @@ void ReadOptions::read_operands(const Library& library, const Arguments& argumen
     if (device == Device::cpu() || !follows) return host;
     return library.upload(like, device, std::move(host));
   };
-  const auto keep = [&](Borrowed borrowed) {
-    owners_.push_back(std::move(borrowed.owner));
-    return borrowed.view;
-  };
-  if (!arguments.where.is_none() && !arguments.where.is(Py_True)) {
-    options_.where = keep(borrow(arguments.where, "where", DType::boolean));
+  if (!where.is_none() && !where.is(Py_True)) {
+    options.where = borrow(where, "where", DType::boolean).kept_in(owners);
   }
-  if (const nb::handle given = arguments.weights; !given.is_none()) {
-    weak_weights_ = is_python_number(given) && !PyComplex_Check(given.ptr());
+  if (!weights.is_none()) {
+    has_weak_weights = is_python_number(weights) && !PyComplex_Check(weights.ptr());
     std::optional<DType> weak;
-    if (weak_weights_) weak = weak_weight_dtype(input, parse_real(given, "weights"));
-    options_.weights = keep(borrow(given, "weights", weak));
-  }
-}
-
-void ReadOptions::read_correction(const Library& library, const Arguments& arguments) {
-  if (!arguments.correction.is_none() && !arguments.ddof.is_none()) {
-    fail(value, "correction and ddof are both given; expected one of them");
-  }
-  if (!arguments.ddof.is_none()) options_.correction = read_real(library, arguments.ddof, "ddof");
-  if (!arguments.correction.is_none()) {
-    options_.correction = read_real(library, arguments.correction, "correction");
+    if (has_weak_weights) weak = weak_weight_dtype(input, parse_real(weights, "weights"));
+    options.weights = borrow(weights, "weights", weak).kept_in(owners);
   }
 }
 
@@ -97,31 +89,31 @@ void ReadOptions::read_requests(nb::handle stats) {
     std::string_view name = parse_string(stats, "the statistic");
     if (std::ranges::find(kNanForms, name) != kNanForms.end()) {
       name.remove_prefix(3);
-      options_.skipna = true;
+      options.skipna = true;
     }
-    requests_.emplace_back(stat_named(name));
+    requests.emplace_back(stat_named(name));
     return;
   }
   detail::check_request_count(nb::len(stats));
   for (const nb::handle name : stats) {
-    requests_.emplace_back(stat_named(parse_string(name, "a statistic")));
+    requests.emplace_back(stat_named(parse_string(name, "a statistic")));
   }
 }
 
 void ReadOptions::read_initial(const Library& library, nb::handle given) {
   if (given.is_none()) return;
   if (!PyDict_Check(given.ptr())) {
-    options_.initial = borrow_initial(library, given, owners_);
+    options.initial = borrow_initial(library, given, owners);
     return;
   }
   for (const auto [name, initial] : nb::borrow<nb::dict>(given)) {
     const Stat stat = stat_named(parse_string(name, "a key of initial"));
-    const auto request = std::ranges::find(requests_, stat, &Request::stat);
-    if (request == requests_.end()) {
+    const auto request = std::ranges::find(requests, stat, &Request::stat);
+    if (request == requests.end()) {
       fail(value, "initial has a value for ", name_of(stat),
            "; expected only requested statistics");
     }
-    request->initial = borrow_initial(library, initial, owners_);
+    request->initial = borrow_initial(library, initial, owners);
   }
 }
 

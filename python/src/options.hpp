@@ -9,30 +9,22 @@
 namespace axfold::python {
 
 // Its views are valid while it lives.
-class ReadOptions {
- public:
+struct ReadOptions {
   // Those that need no input.
   void read_settings(const Library& library, const Arguments& arguments);
 
-  // `where` and `weights`, for an input of this type and device, of which `like` is an array.
-  void read_operands(const Library& library, const Arguments& arguments, DType input, Device device,
-                     nb::handle like);
+  // For an input of this type and device, of which `like` is an array.
+  void read_operands(const Library& library, nb::handle where, nb::handle weights, DType input,
+                     Device device, nb::handle like);
 
-  [[nodiscard]] const std::vector<Request>& requests() const { return requests_; }
-  [[nodiscard]] const Options& options() const { return options_; }
-  [[nodiscard]] bool has_weak_weights() const { return weak_weights_; }
-
- protected:
-  std::vector<Request> requests_;
-  Options options_;
-  bool weak_weights_ = false;
+  std::vector<Request> requests;
+  Options options;
+  bool has_weak_weights = false;
+  std::vector<nb::object> owners;
 
  private:
-  void read_correction(const Library& library, const Arguments& arguments);
   void read_requests(nb::handle stats);
   void read_initial(const Library& library, nb::handle given);
-
-  std::vector<nb::object> owners_;
 };
 
 }  // namespace axfold::python
