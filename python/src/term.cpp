@@ -16,38 +16,36 @@ namespace {
 using detail::fail;
 using enum Error::Kind;
 
-template <class Step>
-Term on_behalf_of(const char* operation, const Step& step) {
-  try {
-    return step();
-  } catch (...) {
-    rethrow_naming(operation);
-  }
-}
-
 bool same_elements(const View& a, const View& b) {
   return a.data() == b.data() && a.dtype() == b.dtype() && a.device() == b.device() &&
          a.shape() == b.shape() && a.byte_strides() == b.byte_strides();
 }
 
-Term derived(const Expr& expr, std::initializer_list<const Term*> operands) {
-  Term term{expr};
+// The term of make(), which reads the operands' arrays. Errors name the operation.
+template <class Make>
+Term derived(const char* operation, std::initializer_list<const Term*> operands,
+             const Make& make) try {
+  Term term{make()};
   for (const Term* operand : operands) {
     for (const auto& array : operand->arrays) {
       if (std::ranges::find(term.arrays, array) == term.arrays.end()) term.arrays.push_back(array);
     }
   }
   return term;
+} catch (...) {
+  rethrow_naming(operation);
 }
 
-Term of_array(const Library& library, nb::handle array) {
+Term of_array(const Library& library, nb::handle array) try {
   Borrowed borrowed = library.borrow(array, "an operand", Access::read);
   // Any other owner is for one call: a capsule would keep JAX from donating the array.
   if (!library.owns(borrowed.owner)) borrowed.owner = nb::borrow(array);
   return {Expr(borrowed.view), {std::make_shared<const Borrowed>(std::move(borrowed))}};
+} catch (...) {
+  rethrow_naming("lazy");
 }
 
-Term of_scalar(nb::handle scalar) {
+Term of_scalar(nb::handle scalar) try {
   PyObject* number = scalar.ptr();
   if (!is_python_number(scalar)) {
     return {lazy(Scalar(borrow_numpy(scalar, "an operand", Access::read).view))};
@@ -60,6 +58,8 @@ Term of_scalar(nb::handle scalar) {
   if (std::int64_t integer = 0; nb::try_cast(scalar, integer)) return {Expr(integer)};
   if (std::uint64_t integer = 0; nb::try_cast(scalar, integer)) return {Expr(integer)};
   fail(value, "an integer has more than 64 bits; expected a smaller one, or a float");
+} catch (...) {
+  rethrow_naming("lazy");
 }
 
 // Positions have the type of the library's own, unless that is too narrow for this axis.
@@ -73,14 +73,13 @@ Expr index_in(const Library& library, const Expr& like, int axis) {
 using Binding = nb::class_<Term>;
 
 void bind(Binding& term, const char* name, Expr (*function)(const Expr&)) {
-  term.def(name, [=](const Term& x) {
-    return on_behalf_of(name, [&] { return derived(function(x.expr), {&x}); });
-  });
+  term.def(name,
+           [=](const Term& x) { return derived(name, {&x}, [&] { return function(x.expr); }); });
 }
 
 void bind(Binding& term, const char* name, Expr (*function)(const Expr&, const Expr&)) {
   term.def(name, [=](const Term& a, const Term& b) {
-    return on_behalf_of(name, [&] { return derived(function(a.expr, b.expr), {&a, &b}); });
+    return derived(name, {&a, &b}, [&] { return function(a.expr, b.expr); });
   });
 }
 
@@ -120,19 +119,17 @@ void bind_operations(Binding& term) {
   bind(term, "maximum", maximum);
 
   term.def("where", [](const Term& condition, const Term& a, const Term& b) {
-    return on_behalf_of("where", [&] {
-      return derived(where(condition.expr, a.expr, b.expr), {&condition, &a, &b});
-    });
+    return derived("where", {&condition, &a, &b},
+                   [&] { return where(condition.expr, a.expr, b.expr); });
   });
   term.def("power", [](const Term& x, std::int64_t exponent) {
-    return on_behalf_of("power", [&] { return derived(pow(x.expr, exponent), {&x}); });
+    return derived("power", {&x}, [&] { return pow(x.expr, exponent); });
   });
   term.def("astype", [](const Term& x, nb::handle name) {
-    return on_behalf_of("astype", [&] { return derived(cast(x.expr, dtype_named(name)), {&x}); });
+    return derived("astype", {&x}, [&] { return cast(x.expr, dtype_named(name)); });
   });
   term.def("index", [](const Term& like, const Library& library, int axis) {
-    return on_behalf_of("index",
-                        [&] { return derived(index_in(library, like.expr, axis), {&like}); });
+    return derived("index", {&like}, [&] { return index_in(library, like.expr, axis); });
   });
 }
 
@@ -160,12 +157,8 @@ std::int64_t work_in(const Dims& shape) {
 
 void bind_term(nb::module_& module) {
   Binding term(module, "Term");
-  term.def_static("of_array", [](const Library& library, nb::handle array) {
-    return on_behalf_of("lazy", [&] { return of_array(library, array); });
-  });
-  term.def_static("of_scalar", [](nb::handle scalar) {
-    return on_behalf_of("lazy", [&] { return of_scalar(scalar); });
-  });
+  term.def_static("of_array", of_array);
+  term.def_static("of_scalar", of_scalar);
   term.def("has_same_array", [](const Term& a, const Term& b) {
     return same_elements(a.arrays.at(0)->view, b.arrays.at(0)->view);
   });
