@@ -40,6 +40,9 @@ auto as_fused(const Input& input) {
 }
 
 template <class Input>
+concept FoldInput = requires(const Input& input) { detail::as_fused(input); };
+
+template <class Input>
 using ElementOf = typename decltype(detail::as_fused(std::declval<const Input&>()).mapped)::Element;
 
 template <class Output>
@@ -49,11 +52,10 @@ concept WritesBits = requires(const Output& out) {
 
 template <class Input, class Reducer>
 constexpr bool check_fold() {
-  constexpr bool kIsInput = requires(const Input& input) { detail::as_fused(input); };
-  static_assert(kIsInput,
+  static_assert(FoldInput<Input>,
                 "axfold: the input must be a TypedView, an IteratorView or the result of fuse; for "
                 "a View, write TypedView<const T>(view)");
-  if constexpr (kIsInput) {
+  if constexpr (FoldInput<Input>) {
     return check_reducer<Reducer, ElementOf<Input>>();
   } else {
     return false;

@@ -36,15 +36,12 @@ class MpiRanks final : public Ranks {
       throw Error(Error::Kind::value,
                   "mpi: the communicator is null or between groups; expected an intracommunicator");
     }
-    check(MPI_Comm_rank(communicator, &rank_));
-    check(MPI_Comm_size(communicator, &size_));
+    check(MPI_Comm_rank(communicator, &rank));
+    check(MPI_Comm_size(communicator, &size));
   }
 
-  [[nodiscard]] int rank() const override { return rank_; }
-  [[nodiscard]] int size() const override { return size_; }
-
   std::vector<std::int64_t> gather(std::int64_t number) override {
-    std::vector<std::int64_t> all(static_cast<std::size_t>(size_));
+    std::vector<std::int64_t> all(static_cast<std::size_t>(size));
     check(MPI_Allgather(&number, 1, MPI_INT64_T, all.data(), 1, MPI_INT64_T, communicator_));
     return all;
   }
@@ -108,8 +105,6 @@ class MpiRanks final : public Ranks {
   }
 
   MPI_Comm communicator_;
-  int rank_ = 0;
-  int size_ = 1;
 };
 
 // Gives no results on ranks other than the root.
@@ -164,9 +159,6 @@ static auto reduce_folded(MPI_Comm communicator, std::optional<int> root, const 
     accumulator.update(share, {.stream = options.stream, .executor = options.executor});
   });
 }
-
-template <class Input>
-concept FoldInput = requires(const Input& input) { detail::as_fused(input); };
 
 }  // namespace detail
 

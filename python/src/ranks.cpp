@@ -22,13 +22,10 @@ nb::object memory_of(std::span<const char> bytes, int access) {
 
 class PythonRanks final : public detail::Ranks {
  public:
-  explicit PythonRanks(nb::handle ranks)
-      : ranks_(ranks),
-        rank_(nb::cast<int>(ranks.attr("rank"))),
-        size_(nb::cast<int>(ranks.attr("size"))) {}
-
-  [[nodiscard]] int rank() const override { return rank_; }
-  [[nodiscard]] int size() const override { return size_; }
+  explicit PythonRanks(nb::handle ranks) : ranks_(ranks) {
+    rank = nb::cast<int>(ranks.attr("rank"));
+    size = nb::cast<int>(ranks.attr("size"));
+  }
 
   std::vector<std::int64_t> gather(std::int64_t number) override {
     const nb::gil_scoped_acquire locked;  // an update calls this
@@ -47,8 +44,6 @@ class PythonRanks final : public detail::Ranks {
 
  private:
   nb::handle ranks_;
-  int rank_;
-  int size_;
 };
 
 Error::Kind kind_of(const nb::python_error& error) {

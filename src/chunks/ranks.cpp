@@ -65,7 +65,7 @@ static_assert(sizeof(Report) == Ranks::kUnitBytes);
 // Every rank runs step(report), and then all of them return or all of them throw.
 template <class Step>
 void agree(Ranks& ranks, std::string_view operation, const Step& step) {
-  Report own{.rank = ranks.rank()};
+  Report own{.rank = ranks.rank};
   std::exception_ptr failure;
   const auto note = [&](Error::Kind kind, std::string_view message) {
     failure = std::current_exception();
@@ -173,14 +173,14 @@ void reduce_across(Ranks& ranks, std::optional<int> root,
   const Subtrees::Locate locate = [&](int64 own) {
     is_located = true;
     rows = ranks.gather(own);
-    return total_of(std::span(rows).first(static_cast<std::size_t>(ranks.rank())));
+    return total_of(std::span(rows).first(static_cast<std::size_t>(ranks.rank)));
   };
   Subtrees* share = nullptr;
   agree(ranks, operation, [&](Report& report) {
     try {
-      if (root && (*root < 0 || *root >= ranks.size())) {
+      if (root && (*root < 0 || *root >= ranks.size)) {
         fail(Error::Kind::value, operation, ": root is ", *root, "; expected 0 to ",
-             ranks.size() - 1);
+             ranks.size - 1);
       }
       share = &fold_share(locate);
     } catch (...) {
@@ -191,7 +191,7 @@ void reduce_across(Ranks& ranks, std::optional<int> root,
                     root ? text(" for root ", *root) : " for all"));
   });
 
-  const bool wants_result = !root || *root == ranks.rank();
+  const bool wants_result = !root || *root == ranks.rank;
   std::optional<Parcels> parcels;
   std::vector<char> own;
   std::vector<char> all;

@@ -24,15 +24,15 @@ class AXFOLD_API Ranks {
 
   virtual ~Ranks() = default;
 
-  [[nodiscard]] virtual int rank() const = 0;
-  [[nodiscard]] virtual int size() const = 0;
-
   // Every rank's number, in order. A scan would do, but Open MPI's goes from rank to rank.
   virtual std::vector<std::int64_t> gather(std::int64_t number) = 0;
 
   // Combines every rank's buffer in order, into `all` on the root, or everywhere without one.
   virtual void reduce(std::span<const char> own, std::span<char> all, const Combine& combine,
                       std::optional<int> root) = 0;
+
+  int rank = 0;
+  int size = 1;
 };
 
 // fold_share(locate) makes an accumulator that is located by `locate`, gives it this rank's share,
