@@ -11,21 +11,17 @@ namespace axfold::detail::gpu {
 
 // An Adapted reducer whose positions count from `origin`, and whose result is its state.
 template <class Adapted>
-struct InChunk {
+struct InChunk : Adapted {
   using State = typename Adapted::State;
-  static constexpr bool kHasInitial = false;
 
-  Adapted inner;
   int64 origin;
 
   template <class Element>
   [[nodiscard]] AXFOLD_DEVICE State lift_at(const Element& x, int64 position) const {
-    return inner.lift_at(x, origin + position);
-  }
-  [[nodiscard]] AXFOLD_DEVICE State join(const State& a, const State& b) const {
-    return inner.join(a, b);
+    return Adapted::lift_at(x, origin + position);
   }
   AXFOLD_DEVICE static State finish(const State& state, int64 /*count*/) { return state; }
+  void empty() const = delete;
 };
 
 // Turns a walk over a buffer, which counts bytes, into one that counts states.
@@ -125,7 +121,7 @@ void launch_subtrees(const FoldPlan& plan,
   cut.block_buffer = static_cast<char*>(block_buffer.mutable_data());
   if (cut.blocks > 0) gpu::launch_blocks(plan, mapped, reducer, cut);
   const SubtreeArguments<Loader, Reducer> arguments{
-      cut, Loader::of(plan, mapped, false), {mapped.function, reducer}, {AnyMap(plan.result)}};
+      cut, Loader::of(plan, mapped, false), {reducer, mapped.function}, {AnyMap(plan.result)}};
   gpu::start_small(&subtree_kernel<Loader, Reducer>, arguments, cut.grid_blocks(), cut.threads,
                    static_cast<std::size_t>(cut.threads * kStateBytes), plan.options.stream);
 }

@@ -41,26 +41,12 @@ template <class Function, class Indices, class Adapted>
 struct Fusing;
 
 template <class Function, std::size_t... kIndex, class Adapted>
-struct Fusing<Function, std::index_sequence<kIndex...>, Adapted> {
-  using State = typename Adapted::State;
-
+struct Fusing<Function, std::index_sequence<kIndex...>, Adapted> : Adapted {
   Function function;
-  Adapted inner;
 
   template <class Element>
-  [[nodiscard]] AXFOLD_DEVICE State lift(const Element& x) const {
-    return inner.lift_at(function(unbox(access_at<kIndex>(x.operands))...), x.position);
-  }
-  [[nodiscard]] AXFOLD_DEVICE State join(const State& a, const State& b) const {
-    return inner.join(a, b);
-  }
-  [[nodiscard]] AXFOLD_DEVICE auto finish(const State& state, int64 count) const {
-    return inner.finish(state, count);
-  }
-  [[nodiscard]] AXFOLD_DEVICE auto empty() const
-    requires Adapted::kHasInitial
-  {
-    return inner.empty();
+  [[nodiscard]] AXFOLD_DEVICE typename Adapted::State lift(const Element& x) const {
+    return this->lift_at(function(unbox(access_at<kIndex>(x.operands))...), x.position);
   }
 };
 
@@ -115,7 +101,7 @@ class FoldLauncher<MappedInputs<Function, Indices, Accesses...>, Adapted> {
     const auto operation_of = [&](const auto& loader) {
       using Loader = std::remove_cvref_t<decltype(wrap(loader))>;
       return Operation<Loader, Reducer, Storer>{
-          wrap(loader), {mapped_.function, adapted}, {sink, plan_.result}};
+          wrap(loader), {adapted, mapped_.function}, {sink, plan_.result}};
     };
     const auto start = [&]<class Shape, class Loader>() {
       auto operation = operation_of(Loader::of(plan_, mapped_, columns));

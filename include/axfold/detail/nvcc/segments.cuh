@@ -85,7 +85,7 @@ class SegmentFoldLauncher<MappedInputs<Function, Indices, Accesses...>, Adapted>
                                       offsets.dtype() == DType::int64}};
     const Operation<FromSegmentStart<Elements>, Reducer, SinkStorer<Sink>> operation{
         {Elements::of(plan_, mapped, false)},
-        {{mapped.function, adapted}},
+        {{adapted, mapped.function}},
         {sink, repeated(plan_.result, {plan_.segments, plan_.segment_stride})}};
     char* const scratch = aligned_scratch(workspace);
     return is_wide_ ? enqueue_segments<Shape<kWarpSize>>(launch_, cuts, operation, scratch, stream)
