@@ -113,9 +113,8 @@ AXFOLD_LAUNCHER GpuStatus reduce_by_key(void* storage, std::size_t& bytes, Keys 
   const auto words_offset = round_up<int64>(launch.bytes(), kLoadBytes);
   const int64 word_bytes = 8 * (2 + RunPrefixCounts::words_for(tiles));
   const int64 list_offset = words_offset + word_bytes;
-  if (!claim_storage(storage, bytes, list_offset + tiles * int64{sizeof(OpenRun)}, status)) {
-    return status;
-  }
+  const int64 needed = kLoadBytes + list_offset + tiles * int64{sizeof(OpenRun)};
+  if (!claim_storage(storage, bytes, static_cast<std::size_t>(needed), status)) return status;
   char* const scratch = aligned_scratch(storage);
   auto* const words = reinterpret_cast<uint64*>(scratch + words_offset);
   const OpenRuns open{reinterpret_cast<int64*>(words + 1),

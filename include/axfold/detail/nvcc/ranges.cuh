@@ -43,15 +43,6 @@ using RangeShape =
     SegmentShape<1, SequenceTiler<ValueOf<Input>, Reducer, kIsPointer<Input>>::kVector,
                  sizeof(ValueOf<Input>), kSlotBytes<Reducer>>;
 
-// Sets `bytes` for a query. True if there is storage, and enough; else `status` says which.
-AXFOLD_INLINE bool claim_storage(const void* storage, std::size_t& bytes, int64 aligned_bytes,
-                                 GpuStatus& status) {
-  const auto needed = static_cast<std::size_t>(kLoadBytes + aligned_bytes);
-  if (storage == nullptr) bytes = needed;
-  status = bytes < needed ? kInvalidValue : kSuccess;
-  return storage != nullptr && status == kSuccess;
-}
-
 // Segments may overlap, leave gaps and come in any order.
 template <class Begins, class Ends>
 struct OffsetIterators {
@@ -81,7 +72,8 @@ AXFOLD_LAUNCHER GpuStatus reduce_ranges(void* storage, std::size_t& bytes, Input
   GpuStatus status = find_hardware(hardware);
   if (status != kSuccess) return status;
   const SegmentLaunch launch = Shape::launch(hardware, 1, segments, kLongestSequence);
-  if (!claim_storage(storage, bytes, launch.bytes(), status)) return status;
+  const auto needed = static_cast<std::size_t>(kLoadBytes + launch.bytes());
+  if (!claim_storage(storage, bytes, needed, status)) return status;
   return gpu::enqueue_segments<Shape>(
       launch, OffsetIterators<Begins, Ends>{segments, begins, ends},
       Operation<LoaderOf<Input>, Reducer, Storer>{{input}, reducer, storer},

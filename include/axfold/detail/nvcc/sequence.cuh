@@ -115,6 +115,14 @@ struct SequenceTiler {
   }
 };
 
+// Sets `bytes` for a query. True if there is storage, and enough; else `status` says which.
+AXFOLD_INLINE bool claim_storage(const void* storage, std::size_t& bytes, std::size_t needed,
+                                 GpuStatus& status) {
+  if (storage == nullptr) bytes = needed;
+  status = bytes < needed ? kInvalidValue : kSuccess;
+  return storage != nullptr && status == kSuccess;
+}
+
 template <class Input, class Count, class Reducer, class Storer>
 AXFOLD_LAUNCHER GpuStatus reduce_sequence(void* storage, std::size_t& storage_bytes, Input input,
                                           Count count, const Reducer& reducer, const Storer& storer,
@@ -127,15 +135,11 @@ AXFOLD_LAUNCHER GpuStatus reduce_sequence(void* storage, std::size_t& storage_by
   const auto length = static_cast<int64>(count);
   if (length < 0 || length > kLongestSequence) return kInvalidValue;
   Tiler tiler{};
-  if (const GpuStatus status = find_hardware(tiler.hardware); status != kSuccess) return status;
+  GpuStatus status = find_hardware(tiler.hardware);
+  if (status != kSuccess) return status;
   const Launch launch = tiler.launch(length);
   if (!fits_in_a_grid(launch.blocks)) return kInvalidValue;
-  const std::size_t needed = tiler.storage_bytes(launch);
-  if (storage == nullptr) {
-    storage_bytes = needed;
-    return kSuccess;
-  }
-  if (storage_bytes < needed) return kInvalidValue;
+  if (!claim_storage(storage, storage_bytes, tiler.storage_bytes(launch), status)) return status;
 
   using AnyAddress = Operation<LoaderOf<Input>, Reducer, Storer>;
   if (length < Tiler::kVector) {
