@@ -26,12 +26,10 @@ class _Traced(NamedTuple):
     in_tuple: int | None  # how many, if they come in a tuple
     join: _core.Join
 
-
-def _trace_for(join: JoinFunction, dtypes: list[str], count: int | None) -> _Traced:
-    states = (np.empty(1, "float32" if name in NARROW_FLOATS else name) for name in dtypes)
-    return _Traced(
-        dtypes, count, trace(join, [state._term for state in to_operands(states)], count)
-    )
+    def is_of(self, function: JoinFunction) -> bool:
+        states = (np.empty(1, "float32" if name in NARROW_FLOATS else name) for name in self.dtypes)
+        terms = [state._term for state in to_operands(states)]
+        return trace(function, terms, self.in_tuple).is_same(self.join)
 
 
 def _on_host(initial: Any) -> Any:
@@ -45,11 +43,6 @@ def _on_host(initial: Any) -> Any:
         raise ValueError(f"Accumulator: initial has shape {shape}; expected a scalar or shape ()")
     library_of(initial).check(initial, "initial")
     return initial.item()
-
-
-def _to_numpy(chunk: Any) -> Any:
-    with naming("update"):
-        return to_plain_array(chunk, "the chunk", ", with where=~mask")
 
 
 class _LostLock(AbstractContextManager[object]):
@@ -179,7 +172,8 @@ class Accumulator:
         if type(chunk) is Expr:
             chunk = chunk._term
         elif library is _numpy.library and type(chunk) is not np.ndarray:
-            like = chunk = _to_numpy(chunk)
+            with naming("update"):
+                like = chunk = to_plain_array(chunk, "the chunk", ", with where=~mask")
         with self._lock:
             self._core.update(library, chunk, like, where, weights)
 
@@ -207,10 +201,8 @@ class Accumulator:
             raise TypeError(f"merge: later is a {class_name(type(later))}; expected an Accumulator")
         later = later.__copy__()
         traced = later._traced
-        if traced and self._join and self._join is not later._join:
-            own = _trace_for(self._join, traced.dtypes, traced.in_tuple)
-            if not own.join.is_same(traced.join):
-                raise TypeError("merge: the later accumulator has another join; expected the same")
+        if traced and self._join and self._join is not later._join and not traced.is_of(self._join):
+            raise TypeError("merge: the later accumulator has another join; expected the same")
         with self._lock:
             self._core.merge(later._core)
             self._traced = self._traced or traced

@@ -21,6 +21,7 @@ class _Adapter:
     array_type: type = cupy.ndarray
     strides_in_bytes = True
     must_wait = False
+    dtype_name = staticmethod(_numpy.dtype_name)
 
     def describe(self, array: Any, role: str, writing: bool) -> "_core._Description":
         name = _numpy.element_name(array.dtype, role)
@@ -46,9 +47,6 @@ class _Adapter:
             else:
                 array = cupy.asarray(_numpy.bytes_of(host))
         return array, array.data.ptr
-
-    def dtype_name(self, dtype: Any) -> str:
-        return _numpy.dtype_name(dtype)
 
     def result_dtype(self, stat: str, natural: str, operands: tuple[str, ...]) -> str:
         return natural

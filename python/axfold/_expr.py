@@ -201,11 +201,6 @@ def make(term: Term, form: str, operands: tuple[Expr, ...] = (), like: Array = N
 _leaves: weakref.WeakValueDictionary[int, Expr] = weakref.WeakValueDictionary()
 
 
-def _to_numpy(value: Any) -> Any:
-    with naming("lazy"):
-        return to_plain_array(value, "an operand", ", with where=~mask in a statistic")
-
-
 def _typed_scalar(value: Any) -> Expr:
     term = Term.of_scalar(value)
     return make(term, f"{term.dtype}({value})")
@@ -225,7 +220,8 @@ def to_expr(value: Any) -> Expr:
     if library is _numpy.library:
         is_array = isinstance(value, np.ndarray)
         if type(value) is not np.ndarray:
-            value = _to_numpy(value)
+            with naming("lazy"):
+                value = to_plain_array(value, "an operand", ", with where=~mask in a statistic")
         if value.ndim == 0 and not is_array:
             return _typed_scalar(value)
     term = Term.of_array(library, value)

@@ -48,6 +48,7 @@ class _Adapter:
     array_type: type = jax.Array
     strides_in_bytes = False
     must_wait = True
+    dtype_name = staticmethod(_numpy.dtype_name)
 
     def __init__(self, narrowed: dict[str, str], explicit_x64: bool = False) -> None:
         """With `explicit_x64`, a 64-bit type that is asked for, or that an operand has, stays."""
@@ -101,9 +102,6 @@ class _Adapter:
         with _beside(like) as device:
             capsule, address, _ = _export(jax.device_put(_numpy.bytes_of(host), device))
         return capsule, address
-
-    def dtype_name(self, dtype: Any) -> str:
-        return _numpy.dtype_name(dtype)
 
     def result_dtype(self, stat: str, natural: str, operands: tuple[str, ...]) -> str:
         stays_wide = self._explicit_x64 and any(name in self._narrowed for name in operands)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from axfold import _core
-from axfold._reduce import plan_joined
+from axfold._reduce import call_joined
 from axfold._routes import routes
 from axfold._stats import to_names
 from axfold._types import Array, Axis, Operation
@@ -24,7 +24,7 @@ def _plan(
 ) -> _core.Plan | _core.ReducePlan:
     if callable(stat):
         _check("reduce", options, _OF_A_JOIN)
-        return plan_joined(x, stat, axis=axis, **options)
+        return call_joined(_core.Library.plan_joined, x, stat, axis=axis, **options)
     _check(stat if isinstance(stat, str) else "stats", options, _OF_STATISTICS)
     names = stat if isinstance(stat, str) else to_names(stat)
     return routes[type(x)].plan(names, x, axis=axis, **options)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from axfold._core import Join, Library, ReducePlan, Term
+from axfold._core import Join, Library, Term
 from axfold._errors import class_name
 from axfold._expr import as_scalar_if_rank_0, common_like, make, to_expr, to_operands
 from axfold._routes import library_of
@@ -93,15 +93,11 @@ def reduce(
 
 
 def reduce_joined(operands: Any, join: JoinFunction, **options: Any) -> Any:
-    results = _call(Library.reduce_joined, operands, join, **options)
+    results = call_joined(Library.reduce_joined, operands, join, **options)
     return tuple(results) if are_several(operands) else results[0]
 
 
-def plan_joined(operands: Any, join: JoinFunction, **options: Any) -> ReducePlan:
-    return _call(Library.plan_joined, operands, join, **options)
-
-
-def _call(
+def call_joined(
     method: Callable[..., _Result],
     operands: Any,
     join: JoinFunction,

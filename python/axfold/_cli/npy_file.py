@@ -22,7 +22,6 @@ from axfold._cli.text import CommandError, UnreadableError, reason
 _CHUNK_BYTES = 1 << 22
 # Room for half a million fields. NumPy's own limit refuses a few hundred.
 _MAX_HEADER_BYTES = 1 << 24
-_NUMBER_TYPES = {*_core.dtype_names}
 
 
 def _read_fields(stream: IO[bytes]) -> tuple[Any, ...]:
@@ -143,7 +142,7 @@ def _fields(
         for field in dtype.names:
             inner, load_inner = dtype[field], functools.partial(load_field, field)
             yield from _fields(f"{name}.{field}", shape + inner.shape, inner.base, load_inner, note)
-    elif dtype.name in _NUMBER_TYPES:
+    elif dtype.name in _core.dtype_names:
         yield Entry(name, shape, dtype.name, math.prod(shape) * dtype.itemsize, load, note)
     else:
         type_name = dtype.str[1:] if dtype.kind in "SUV" else dtype.name
