@@ -9,9 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +17,7 @@ import axfold as af
 from bench.machine import Machine
 from bench.results import Figures, Row
 from bench.streaming import STREAMS
+from bench.timing import host_clock
 
 _ROOT = Path(__file__).parents[1]
 _ELEMENTS = 64 << 20
@@ -43,12 +42,6 @@ def ranks_against_threads(shrink: int, machine: Machine) -> Figures:
     return Figures(
         rows, f"Two ranks are {min(ratios):.2f} to {max(ratios):.2f} times as fast as two threads."
     )
-
-
-def _seconds(call: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
 
 
 def _on_a_rank(shrink: int) -> None:
@@ -77,9 +70,9 @@ def _on_a_rank(shrink: int) -> None:
             sys.exit(f"{stream.name}: the bits are not the single call's")
         samples = []
         for _ in range(_REPEATS):
-            threads = _seconds(by_threads) if world.rank == 0 else 0
+            threads = host_clock(by_threads, 1, False) if world.rank == 0 else 0
             meet()
-            samples.append((threads, _seconds(by_ranks)))
+            samples.append((threads, host_clock(by_ranks, 1, False)))
         threads, ranks = map(statistics.median, zip(*samples, strict=True))
         rows.append(
             {

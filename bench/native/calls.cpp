@@ -28,15 +28,11 @@ namespace af = axfold;
 std::atomic<long> allocations = 0;
 
 template <class Enum>
-Enum named(const std::string& name, Enum last) {
-  for (int value = 0; value <= static_cast<int>(last); ++value) {
+Enum named(const std::string& name, unsigned count) {
+  for (unsigned value = 0; value < count; ++value) {
     if (af::name_of(static_cast<Enum>(value)) == name) return static_cast<Enum>(value);
   }
   throw std::invalid_argument("unknown name: " + name);
-}
-
-af::Stat stat_named(const std::string& name) {
-  return named(name, static_cast<af::Stat>(af::detail::kStatCount - 1));
 }
 
 void time_plans() {
@@ -103,10 +99,11 @@ void run(const std::vector<std::string>& words) {
   if (words.size() == 1 && words[0] == "plan") {
     time_plans();
   } else if (words.size() == 5 && words[0] == "first") {
-    time_first_call(stat_named(words[1]),
+    time_first_call(named<af::Stat>(words[1], af::detail::kStatCount),
                     {std::stoll(words[2]), std::stoll(words[3]), std::stoll(words[4])});
   } else if (words.size() == 3 && words[0] == "lengths") {
-    plan_lengths(stat_named(words[1]), named(words[2], af::DType::complex128));
+    plan_lengths(named<af::Stat>(words[1], af::detail::kStatCount),
+                 named<af::DType>(words[2], af::detail::kDTypeCount));
   } else {
     throw std::invalid_argument(
         "expected plan, first STAT OUTER LENGTH INNER or lengths STAT DTYPE");
@@ -130,12 +127,10 @@ void* counted(void* memory) {
 }
 // NOLINTEND(misc-new-delete-overloads)
 
-int main(int argc, char** argv) {
-  try {
-    run({argv + 1, argv + argc});
-    return EXIT_SUCCESS;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s\n", error.what());
-    return EXIT_FAILURE;
-  }
+int main(int argc, char** argv) try {
+  run({argv + 1, argv + argc});
+  return EXIT_SUCCESS;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return EXIT_FAILURE;
 }

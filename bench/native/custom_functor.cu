@@ -1,6 +1,5 @@
 // Times the same functors through cub::DeviceReduce and axfold::DeviceReduce, on the same 1 GiB.
 // Calls alternate, each figure is a median, and the two must agree.
-#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -70,9 +69,7 @@ class Contender {
   }
 
   [[nodiscard]] double gigabytes_a_second() const {
-    std::vector<float> sorted(milliseconds_.begin() + kWarmUps, milliseconds_.end());
-    std::ranges::sort(sorted);
-    return 1e-6 * kBytes / sorted[sorted.size() / 2];
+    return 1e-6 * kBytes / bench::median({milliseconds_.begin() + kWarmUps, milliseconds_.end()});
   }
 
   [[nodiscard]] Result result() const {
