@@ -50,6 +50,7 @@ class Call : ReadOptions {
     }
   }
 
+  // One result for a name, and a list of them for a tuple of names.
   nb::object reduce() {
     return PyTuple_Check(arguments_.stats.ptr()) ? reduce_several() : reduce_one();
   }
@@ -148,49 +149,56 @@ std::string_view operation_name(nb::handle stats) {
   return PyUnicode_Check(stats.ptr()) ? parse_string(stats, "the statistic") : "stats";
 }
 
-template <class Use>
-auto with_array(Library& library, const Arguments& arguments, const Use& use) {
-  try {
-    const Borrowed input = library.borrow(arguments.x, "the input", Access::read);
-    return use(Call(library, arguments, input.view, arguments.x));
-  } catch (...) {
-    rethrow_naming(operation_name(arguments.stats));
-  }
+template <auto kUse>
+auto with_array(Library& library, const Arguments& arguments) try {
+  const Borrowed input = library.borrow(arguments.x, "the input", Access::read);
+  return kUse(Call(library, arguments, input.view, arguments.x));
+} catch (...) {
+  rethrow_naming(operation_name(arguments.stats));
 }
 
-template <class Use>
-auto with_term(Library& library, const Arguments& arguments, const Use& use) {
-  try {
-    const auto parts = nb::cast<nb::tuple>(arguments.x);
-    const nb::object first = parts[0];
-    const Term& term = nb::cast<const Term&>(first);
-    std::vector<nb::object> owners;
-    term.hold_arrays(library, owners);
-    return use(Call(library, arguments, term.expr, parts[1]));
-  } catch (...) {
-    rethrow_naming(operation_name(arguments.stats));
-  }
+// `x` is a pair: a Term, and one of its arrays or None.
+template <auto kUse>
+auto with_term(Library& library, const Arguments& arguments) try {
+  const auto parts = nb::cast<nb::tuple>(arguments.x);
+  const nb::object first = parts[0];
+  const Term& term = nb::cast<const Term&>(first);
+  std::vector<nb::object> owners;
+  term.hold_arrays(library, owners);
+  return kUse(Call(library, arguments, term.expr, parts[1]));
+} catch (...) {
+  rethrow_naming(operation_name(arguments.stats));
 }
 
 constexpr auto kReduce = [](auto&& call) { return call.reduce(); };
 constexpr auto kPlan = [](const auto& call) { return call.plan(); };
 
+// Binds a function of a Library and Arguments, as a method that takes the options by keyword.
+template <auto kFunction>
+void bind_call(nb::class_<Library>& library, const char* name) {
+  using nb::handle;
+  const auto option = [](const char* keyword) { return nb::arg(keyword).none() = nb::none(); };
+  library.def(
+      name,
+      [](Library& self, handle stats, handle x, handle axis, handle keepdims, handle dtype,
+         handle out, handle where, handle weights, handle initial, handle skipna, handle correction,
+         handle ddof, handle ord, handle threads, handle workspace, handle offsets) {
+        return kFunction(self, {stats, x, axis, keepdims, dtype, out, where, weights, initial,
+                                skipna, correction, ddof, ord, threads, workspace, offsets});
+      },
+      nb::arg("stats").none(), nb::arg("x").none(), option("axis"), option("keepdims"),
+      option("dtype"), option("out"), option("where"), option("weights"), option("initial"),
+      option("skipna"), option("correction"), option("ddof"), option("ord"), option("threads"),
+      option("workspace"), option("offsets"));
+}
+
 }  // namespace
 
-nb::object reduce(Library& library, const Arguments& arguments) {
-  return with_array(library, arguments, kReduce);
-}
-
-Plan plan(Library& library, const Arguments& arguments) {
-  return with_array(library, arguments, kPlan);
-}
-
-nb::object reduce_term(Library& library, const Arguments& arguments) {
-  return with_term(library, arguments, kReduce);
-}
-
-Plan plan_term(Library& library, const Arguments& arguments) {
-  return with_term(library, arguments, kPlan);
+void bind_calls(nb::class_<Library>& library) {
+  bind_call<with_array<kReduce>>(library, "reduce");
+  bind_call<with_array<kPlan>>(library, "plan");
+  bind_call<with_term<kReduce>>(library, "reduce_term");
+  bind_call<with_term<kPlan>>(library, "plan_term");
 }
 
 }  // namespace axfold::python

@@ -1,7 +1,6 @@
 // One call from Python: read the arguments, find the plan, allocate the results, run.
 #pragma once
 
-#include "axfold/plan.hpp"
 #include "library.hpp"
 
 namespace axfold::python {
@@ -26,16 +25,7 @@ struct Arguments {
   nb::handle offsets;
 };
 
-// One result for a name, and a list of them for a tuple of names.
-nb::object reduce(Library& library, const Arguments& arguments);
-
-// The plan that `reduce` would run.
-Plan plan(Library& library, const Arguments& arguments);
-
-// The same, where `x` is a pair: a Term, and one of its arrays or None.
-nb::object reduce_term(Library& library, const Arguments& arguments);
-Plan plan_term(Library& library, const Arguments& arguments);
-
+void bind_calls(nb::class_<Library>& library);
 void bind_joined_call(nb::module_& module, nb::class_<Library>& library);
 
 }  // namespace axfold::python

@@ -18,25 +18,6 @@
 namespace axfold::python {
 namespace {
 
-// Binds a function of a Library and Arguments, as a method that takes the options by keyword.
-template <auto kFunction>
-void bind_call(nb::class_<Library>& library, const char* name) {
-  using nb::handle;
-  const auto option = [](const char* keyword) { return nb::arg(keyword).none() = nb::none(); };
-  library.def(
-      name,
-      [](Library& self, handle stats, handle x, handle axis, handle keepdims, handle dtype,
-         handle out, handle where, handle weights, handle initial, handle skipna, handle correction,
-         handle ddof, handle ord, handle threads, handle workspace, handle offsets) {
-        return kFunction(self, {stats, x, axis, keepdims, dtype, out, where, weights, initial,
-                                skipna, correction, ddof, ord, threads, workspace, offsets});
-      },
-      nb::arg("stats").none(), nb::arg("x").none(), option("axis"), option("keepdims"),
-      option("dtype"), option("out"), option("where"), option("weights"), option("initial"),
-      option("skipna"), option("correction"), option("ddof"), option("ord"), option("threads"),
-      option("workspace"), option("offsets"));
-}
-
 // Leaves the capsule unconsumed, so that it still keeps the memory alive.
 nb::tuple read_dlpack(const nb::capsule& capsule) {
   const auto* tensor =
@@ -65,10 +46,7 @@ void bind(nb::module_& module) {
       .def("workspace_bytes", &Plan::workspace_bytes);
 
   nb::class_<Library> library(module, "Library");
-  bind_call<reduce>(library, "reduce");
-  bind_call<plan>(library, "plan");
-  bind_call<reduce_term>(library, "reduce_term");
-  bind_call<plan_term>(library, "plan_term");
+  bind_calls(library);
   bind_term(module);
   bind_accumulator(module);
   bind_ranks(module);
