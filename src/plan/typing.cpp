@@ -169,3 +169,11 @@ Wrapping choose_wrapping(DType input, const Options& options) {
 }
 
 }  // namespace axfold::detail
+
+std::string_view axfold::name_of(Stat stat) {
+  static_assert(static_cast<unsigned>(detail::kReducerRules.back().stat) + 1 == detail::kStatCount);
+  for (const detail::ReducerRules& rules : detail::kReducerRules) {
+    if (rules.stat == stat) return rules.name;
+  }
+  detail::fail(Error::Kind::value, static_cast<int>(stat), " is not a value of Stat");
+}
