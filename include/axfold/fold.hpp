@@ -91,6 +91,7 @@ template <class Input, class Reducer, bool kSegmented = false>
 class FoldCall {
   using Element = ElementOf<Input>;
   using FusedInput = std::remove_cvref_t<decltype(detail::as_fused(std::declval<const Input&>()))>;
+  using Inputs = decltype(FusedInput::mapped);
   using Engine = decltype(detail::adapt<Element>(std::declval<const Reducer&>()));
 
  public:
@@ -108,9 +109,11 @@ class FoldCall {
     if (result_count() == 0) return 0;
 #if defined(AXFOLD_GPU_COMPILER)
     if constexpr (kSegmented) {
-      if (on_gpu()) return gpu::segment_fold_workspace_bytes(plan_, input_.mapped, reducer_);
-    } else {
-      if (on_gpu()) return gpu::fold_workspace_bytes(plan_, input_.mapped, reducer_);
+      if (on_gpu()) return gpu::SegmentFoldLauncher<Inputs, Engine>(plan_).workspace_bytes();
+    } else if (on_gpu()) {
+      const gpu::Hardware hardware = gpu::hardware_of(plan_.device);
+      return gpu::workspace_bytes(
+          gpu::FoldLauncher<Inputs, Engine>(plan_, input_.mapped, hardware).launch());
     }
 #endif
     if constexpr (kSegmented)
@@ -161,7 +164,8 @@ class FoldCall {
     constexpr bool kVectorized = ConfiguredOf<Reducer>::kVectorized;
     if constexpr (kSegmented) {
 #if defined(AXFOLD_GPU_COMPILER)
-      if (on_gpu()) return gpu::launch_segment_fold(plan_, input_.mapped, reducer_, sink);
+      if (on_gpu())
+        return gpu::SegmentFoldLauncher<Inputs, Engine>(plan_).run(input_.mapped, reducer_, sink);
 #endif
       cpu::segment_fold<kVectorized>(plan_, input_.mapped, reducer_, sink);
     } else {

@@ -166,13 +166,6 @@ inline Hardware hardware_of(Device device) {
   return hardware;
 }
 
-template <class Inputs, class Adapted>
-std::size_t fold_workspace_bytes(const FoldPlan& plan, const Inputs& mapped,
-                                 const Adapted& /*reducer*/) {
-  return workspace_bytes(
-      FoldLauncher<Inputs, Adapted>(plan, mapped, hardware_of(plan.device)).launch());
-}
-
 // Calls run(workspace, stream) on the plan's device, with the caller's workspace or a pooled one.
 template <class Run>
 void with_workspace(const FoldPlan& plan, std::size_t bytes, const Run& run) {

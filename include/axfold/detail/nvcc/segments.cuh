@@ -57,6 +57,7 @@ struct WithEmptySegments : Reducer {
   }
 };
 
+// The plan has offsets, at least one segment and at least one output.
 template <class Inputs, class Adapted>
 class SegmentFoldLauncher;
 
@@ -76,9 +77,10 @@ class SegmentFoldLauncher<MappedInputs<Function, Indices, Accesses...>, Adapted>
 
   [[nodiscard]] std::size_t workspace_bytes() const { return launch_.workspace_bytes(); }
 
+  // The plan is bound to the sink.
   template <class Sink>
-  GpuStatus run(const MappedInputs<Function, Indices, Accesses...>& mapped, const Adapted& adapted,
-                const Sink& sink, void* workspace, GpuStream stream) const {
+  void run(const MappedInputs<Function, Indices, Accesses...>& mapped, const Adapted& adapted,
+           const Sink& sink) const {
     const View& offsets = *plan_.offsets;
     const ClampedOffsets<int64> cuts{{static_cast<const char*>(offsets.data()),
                                       offsets.byte_strides()[0], plan_.segments, plan_.length,
@@ -87,9 +89,12 @@ class SegmentFoldLauncher<MappedInputs<Function, Indices, Accesses...>, Adapted>
         {Elements::of(plan_, mapped, false)},
         {{adapted, mapped.function}},
         {sink, repeated(plan_.result, {plan_.segments, plan_.segment_stride})}};
-    char* const scratch = aligned_scratch(workspace);
-    return is_wide_ ? enqueue_segments<Shape<kWarpSize>>(launch_, cuts, operation, scratch, stream)
-                    : enqueue_segments<Shape<1>>(launch_, cuts, operation, scratch, stream);
+    with_workspace(plan_, workspace_bytes(), [&](void* workspace, GpuStream stream) {
+      char* const scratch = aligned_scratch(workspace);
+      return is_wide_
+                 ? enqueue_segments<Shape<kWarpSize>>(launch_, cuts, operation, scratch, stream)
+                 : enqueue_segments<Shape<1>>(launch_, cuts, operation, scratch, stream);
+    });
   }
 
  private:
@@ -97,22 +102,5 @@ class SegmentFoldLauncher<MappedInputs<Function, Indices, Accesses...>, Adapted>
   bool is_wide_;
   SegmentLaunch launch_;
 };
-
-// The plan has offsets, at least one segment and at least one output.
-template <class Inputs, class Adapted>
-std::size_t segment_fold_workspace_bytes(const FoldPlan& plan, const Inputs& /*mapped*/,
-                                         const Adapted& /*reducer*/) {
-  return SegmentFoldLauncher<Inputs, Adapted>(plan).workspace_bytes();
-}
-
-// The plan is also bound to the sink.
-template <class Inputs, class Adapted, class Sink>
-void launch_segment_fold(const FoldPlan& plan, const Inputs& mapped, const Adapted& reducer,
-                         const Sink& sink) {
-  const SegmentFoldLauncher<Inputs, Adapted> launcher(plan);
-  with_workspace(plan, launcher.workspace_bytes(), [&](void* workspace, GpuStream stream) {
-    return launcher.run(mapped, reducer, sink, workspace, stream);
-  });
-}
 
 }  // namespace axfold::detail::gpu
