@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 
 #include "timing.hpp"
 
@@ -20,6 +21,18 @@ T* allocate(std::size_t count) {
   T* data = nullptr;
   check(cudaMalloc(&data, count * sizeof(T)));
   return data;
+}
+
+// A call of reduce(storage, bytes), which has its storage ready.
+template <class Reduce>
+auto with_storage(const Reduce& reduce) {
+  std::size_t needed = 0;
+  check(reduce(nullptr, needed));
+  const std::shared_ptr<char> storage(bench::allocate<char>(needed), cudaFree);
+  return [=] {
+    std::size_t bytes = needed;
+    check(reduce(storage.get(), bytes));
+  };
 }
 
 // Scattered values of -1, 0 and 1, whose sum is exact in any order.

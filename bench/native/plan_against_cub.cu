@@ -34,13 +34,9 @@ bool compare(const float* data, int count, float* results, cudaStream_t stream) 
   const af::RunOptions options{.stream = stream};
   const auto ours = [&] { plan.run(input, out, options); };
 
-  void* scratch = nullptr;
-  std::size_t bytes = 0;
-  const auto theirs = [&] {
-    check(cub::DeviceReduce::Sum(scratch, bytes, data, results + 1, count, stream));
-  };
-  theirs();
-  scratch = bench::allocate<char>(bytes + 1);
+  const auto theirs = bench::with_storage([&](void* storage, std::size_t& bytes) {
+    return cub::DeviceReduce::Sum(storage, bytes, data, results + 1, count, stream);
+  });
 
   check(cudaMemsetAsync(results, 0xff, 2 * sizeof(float), stream));  // NaN
   seconds_each(ours, 3, stream);
@@ -52,7 +48,6 @@ bool compare(const float* data, int count, float* results, cudaStream_t stream) 
     our_times.push_back(seconds_each(ours, calls, stream));
     their_times.push_back(seconds_each(theirs, calls, stream));
   }
-  check(cudaFree(scratch));
   std::printf("%d,%.3f,%.3f\n", count, 1e6 * bench::median(our_times),
               1e6 * bench::median(their_times));
 

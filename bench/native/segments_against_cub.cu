@@ -9,7 +9,6 @@
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_segmented_reduce.cuh>
 #include <functional>
-#include <memory>
 #include <random>
 #include <vector>
 
@@ -48,18 +47,6 @@ __global__ void number_segments(const int* offsets, int segments, int* keys) {
     if (first + step < segments && offsets[first + step] <= item) first += step;
   }
   keys[item] = first;
-}
-
-// Of call(storage, bytes).
-template <class Reduce>
-Call with_storage(const Reduce& reduce) {
-  std::size_t needed = 0;
-  check(reduce(nullptr, needed));
-  const std::shared_ptr<char> storage(bench::allocate<char>(needed), cudaFree);
-  return [=] {
-    std::size_t bytes = needed;
-    check(reduce(storage.get(), bytes));
-  };
 }
 
 // They must all write the same sums to `out`.
@@ -117,12 +104,12 @@ int main() {
     const af::View input(in, {kItems}, gpu);
     const af::Plan plan(af::Stat::sum, input, {.offsets = af::View(offsets, {count + 1}, gpu)});
     const auto by_offsets = [=](auto library) {
-      return with_storage([=](void* storage, std::size_t& bytes) {
+      return bench::with_storage([=](void* storage, std::size_t& bytes) {
         return library.Sum(storage, bytes, in, out, count, offsets, offsets + 1);
       });
     };
     const auto by_keys = [=](auto library) {
-      return with_storage([=](void* storage, std::size_t& bytes) {
+      return bench::with_storage([=](void* storage, std::size_t& bytes) {
         return library.ReduceByKey(storage, bytes, keys, unique, in, out, runs, cuda::std::plus<>{},
                                    kItems);
       });
