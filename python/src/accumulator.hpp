@@ -11,7 +11,7 @@ struct Accumulation {
   // Of the latest chunk: its library, a small array beside it, and what keeps its stream alive.
   struct Home {
     nb::object library;
-    nb::object like;
+    nb::object like = nb::none();
     nb::object stream_owner;
   };
 

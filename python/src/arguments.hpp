@@ -17,7 +17,6 @@ namespace nb = nanobind;
 using detail::kDTypeCount;
 using detail::kStatCount;
 
-// The name of a value's class.
 std::string class_name(nb::handle value);
 
 // Valid while `string` is.

@@ -30,7 +30,6 @@ nb::tuple read_dlpack(const nb::capsule& capsule) {
 }
 
 void bind(nb::module_& module) {
-  import_numpy();
   // A library and its adapter refer to each other, and last as long as the process.
   nb::set_leak_warnings(false);
 

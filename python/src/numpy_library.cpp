@@ -105,11 +105,10 @@ class NumpyLibrary final : public Library {
 
 }  // namespace
 
-void import_numpy() {
+std::unique_ptr<Library> make_numpy_library() {
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  return std::make_unique<NumpyLibrary>();
 }
-
-std::unique_ptr<Library> make_numpy_library() { return std::make_unique<NumpyLibrary>(); }
 
 bool is_numpy_array(nb::handle value) { return PyArray_Check(value.ptr()); }
 

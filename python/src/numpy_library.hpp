@@ -9,8 +9,6 @@
 namespace axfold::python {
 
 // Call once, before anything else here.
-void import_numpy();
-
 std::unique_ptr<Library> make_numpy_library();
 
 bool is_numpy_array(nb::handle value);

@@ -158,10 +158,10 @@ class TensorMaker {
     }
   }
 
-  [[nodiscard]] bool can_make(DType dtype) const { return code_of(dtype) != nullptr; }
-
-  // Contiguous. Null if PyTorch fails, which here does not tell why.
+  // Contiguous. Null if PyTorch lacks the type, or fails, which here does not tell why.
   [[nodiscard]] nb::object make(const Dims& shape, DType dtype, Device device) const {
+    const Code code = dtypes_[static_cast<std::size_t>(dtype)];
+    if (code == nullptr) return {};
     std::array<std::int64_t, kMaxRank> strides;
     std::int64_t stride = 1;
     for (int axis = shape.size() - 1; axis >= 0; --axis) {
@@ -170,8 +170,8 @@ class TensorMaker {
     }
     const bool on_cpu = device == Device::cpu();
     void* tensor = nullptr;
-    if (empty_(shape.size(), shape.begin(), strides.data(), code_of(dtype)(),
-               on_cpu ? cpu_() : cuda_(), on_cpu ? -1 : device.index, &tensor) != 0) {
+    if (empty_(shape.size(), shape.begin(), strides.data(), code(), on_cpu ? cpu_() : cuda_(),
+               on_cpu ? -1 : device.index, &tensor) != 0) {
       return {};
     }
     const std::unique_ptr<void, decltype(release_)> owner(tensor, release_);
@@ -182,8 +182,6 @@ class TensorMaker {
 
  private:
   using Code = std::int32_t (*)();
-
-  [[nodiscard]] Code code_of(DType dtype) const { return dtypes_[static_cast<std::size_t>(dtype)]; }
 
   std::int32_t (*empty_)(std::int64_t rank, const std::int64_t* shape, const std::int64_t* strides,
                          std::int32_t dtype, std::int32_t device_type, std::int32_t device_index,
@@ -242,7 +240,7 @@ class TorchLibrary final : public AdaptedLibrary {
 
   [[nodiscard]] Borrowed allocate(nb::handle like, Device device, const Dims& shape,
                                   DType dtype) const override {
-    if (is_plain(like) && maker_.can_make(dtype)) {
+    if (is_plain(like)) {
       nb::object made = maker_.make(shape, dtype, device);
       if (dltensor tensor; made.is_valid() && describe(made, tensor)) {
         return {view_of(tensor, dtype), std::move(made)};

@@ -42,12 +42,6 @@ std::string describe(const Exprs& operands, const Trace& join) {
   return words + "by join " + std::to_string(checksum(bytes)) + ',';
 }
 
-Problem giving_states(Problem problem) {
-  if (!problem.join) return problem;
-  for (Fold& fold : problem.folds) fold.result = fold.accumulator;
-  return problem;
-}
-
 void check_update_options(const RunOptions& options) {
   if (options.initial || options.workspace.data != nullptr || options.offsets) {
     fail(value, "initial, a workspace or offsets are given with a chunk; expected only where,",
@@ -59,11 +53,14 @@ void check_update_options(const RunOptions& options) {
 
 TypedReducer::TypedReducer(const Problem& chunk, ChunkTypes chunk_types,
                            std::vector<ScalarSlot> scalars)
-    : states(giving_states(states_problem(chunk))),
+    : states(states_problem(chunk)),
       layout(states),
       types(chunk_types),
       join_scalars(std::move(scalars)),
-      folds(chunk.folds) {}
+      folds(chunk.folds) {
+  if (!states.join) return;
+  for (Fold& fold : states.folds) fold.result = fold.accumulator;
+}
 
 void TypedReducer::join(const Chain& chain, char* to, Place place) const {
   Problem problem = states;

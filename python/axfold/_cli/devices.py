@@ -71,12 +71,9 @@ def _through_cupy(index: int) -> Device:
 
 def put(x: NDArray[Any], device: Device) -> Any:
     """Copy x to the device. Only a record's field needs a copy on the host first."""
-    if x.flags.f_contiguous and not x.flags.c_contiguous:
-        return _reversed_axes(device.upload(x.T))
-    return device.upload(np.asarray(x, order="C"))
-
-
-def _reversed_axes(array: Any) -> Any:
-    for axis in range(array.ndim // 2):
-        array = array.swapaxes(axis, array.ndim - 1 - axis)
+    if x.flags.c_contiguous or not x.flags.f_contiguous:
+        return device.upload(np.asarray(x, order="C"))
+    array = device.upload(x.T)
+    for axis in range(x.ndim // 2):
+        array = array.swapaxes(axis, x.ndim - 1 - axis)
     return array

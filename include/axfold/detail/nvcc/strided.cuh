@@ -42,16 +42,12 @@ class AnyMap {
   Axis inner_[kMaxRank - 1];
 };
 
-// Whether the strides of the walk's first `axes` are multiples of `bytes`.
-inline bool keeps_alignment(const Walk& walk, int axes, int64 bytes) {
-  for (int axis = 0; axis < axes; ++axis) {
+// Whether the walk's strides, but for the `skipped` innermost, are multiples of `bytes`.
+inline bool keeps_alignment(const Walk& walk, int64 bytes, int skipped = 0) {
+  for (int axis = 0; axis < walk.rank() - skipped; ++axis) {
     if (walk[axis].stride % bytes != 0) return false;
   }
   return true;
-}
-
-inline bool keeps_alignment(const Walk& walk, int64 bytes) {
-  return keeps_alignment(walk, walk.rank(), bytes);
 }
 
 inline bool is_aligned(const void* address, int64 bytes) {
@@ -114,7 +110,7 @@ class VectorReader {
       const bool repeats = kMayRepeat && stride == 0;
       const int bytes = repeats ? kElementAlignment : kVectorAlignment;
       return (repeats || stride == Access::kStep) && is_aligned(access.data, bytes) &&
-             keeps_alignment(other, bytes) && keeps_alignment(along, along.rank() - 1, bytes);
+             keeps_alignment(other, bytes) && keeps_alignment(along, bytes, 1);
     } else {
       return true;
     }
