@@ -26,7 +26,7 @@ from random_cases import FLOAT8S, NORMS, PAIRS, TYPES, Case, Dealer, View
 # std        |sqrt(a) - sqrt(b)| <= min(sqrt|a - b|, |a - b| / sqrt(b)), and a rounding.
 # logsumexp  A join costs exp's 2 ulp (4u), a product and a sum, and u |low - high|, which adds up
 #            to at most uR along a path. Then come log's 2 ulp and a sum:
-#            (6d + R + 4L + |result|) u, where L is log n, or the logarithm that weights make larger.
+#            (6d + R + 4L + |result|) u, where L is log n, or more with weights.
 #
 # Rounding to the result's type adds half an ulp of that type. The factor below leaves room for the
 # terms of second order and for the error of the wider computation.

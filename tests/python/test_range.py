@@ -274,5 +274,5 @@ def test_a_root_at_the_edge_of_the_range_ignores_its_neighbours():
 
 @pytest.mark.parametrize("initial", [1e60, 1e-60, 1e-44])
 def test_a_product_refuses_an_initial_value_that_its_type_would_spoil(initial):
-    with pytest.raises(ValueError, match="initial has magnitude .*float32"):
+    with pytest.raises(ValueError, match=r"initial has magnitude .*float32"):
         af.prod(f32([1e30, 1e-30]), initial=initial)
