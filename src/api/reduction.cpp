@@ -6,7 +6,8 @@
 #include "cpu/backend.hpp"
 #include "gpu/backend.hpp"
 #include "plan/checks.hpp"
-#include "plan/reducer_table.hpp"
+#include "plan/reducer_type.hpp"
+#include "plan/typing.hpp"
 
 namespace axfold::detail {
 namespace {
@@ -28,17 +29,17 @@ View model_of(const Fusion& fusion) {
   return broadcast_model(fusion.inputs()[leader_of(fusion)].view, fusion.shape(), fusion.device());
 }
 
-bool ignores_order(const Fold& fold) {
-  const ReducerRules& rules = kReducerRules[fold.reducer];
-  return rules.has(kIgnoresOrder) ||
-         (rules.integers == IntegersAs::wrapping && is_integral(fold.accumulator));
-}
-
 // A transposed array is then read as fast as any other.
 void follow_memory_if_order_is_free(Problem& problem) {
   Walk& walk = problem.inputs[0].reduced;
+  const auto order_is_free = [&](const Fold& fold) {
+    const ReducerRules& rules = kReducerRules[fold.reducer];
+    return ignores_order(rules, is_integral(fold.accumulator)) ||
+           (rules.stat == Stat::mean &&
+            sums_exactly(fold, problem.inputs[0].dtype, problem.length));
+  };
   if (walk.rank() > 1 && problem.inputs.size() == 1 && !problem.values &&
-      std::ranges::all_of(problem.folds, ignores_order)) {
+      std::ranges::all_of(problem.folds, order_is_free)) {
     walk = in_memory_order(walk);
   }
 }

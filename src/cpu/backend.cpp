@@ -9,12 +9,17 @@
 #include "cpu/kernels/range_watch.hpp"
 #include "cpu/kernels/target.hpp"
 #include "cpu/segments/backend.hpp"
+#include "cpu/tasks/aligned_scratch.hpp"
 #include "cpu/tasks/threads.hpp"
 #include "plan/reducer_type.hpp"
 #include "plan/states.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
+
+constexpr int64 kMinElementsApart = 4096;
+// A larger input may well be a mapped file, which should be read once.
+constexpr int64 kMaxElementsApart = int64{1} << 30;
 
 std::unique_ptr<Backend> make_one_pass(const Problem& problem) {
   return problem.segments ? make_segmented_backend(problem) : make_axes_backend(problem);
@@ -98,9 +103,57 @@ class RefoldingBackend final : public Backend {
   std::unique_ptr<Backend> first_;
 };
 
+// Runs each statistic by itself.
+class SeparateBackend final : public Backend {
+ public:
+  explicit SeparateBackend(const Problem& problem) : problems_(problem.folds.size(), problem) {
+    for (std::size_t i = 0; i < problems_.size(); ++i) {
+      problems_[i].folds = {problem.folds[i]};
+      const auto& backend = backends_.emplace_back(make_backend(problems_[i]));
+      scratch_bytes_ = std::max(scratch_bytes_, static_cast<int64>(backend->workspace_bytes()));
+    }
+  }
+
+  void run(const Call& given) const override {
+    with_scratch<kCacheLine>(given.workspace, scratch_bytes_, "", [&](std::byte* scratch) {
+      Call call = given;
+      call.workspace = {scratch, static_cast<std::size_t>(scratch_bytes_)};
+      for (std::size_t i = 0; i < backends_.size(); ++i) {
+        call.outputs = given.outputs.subspan(i, 1);
+        backends_[i]->run(call);
+      }
+    });
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const override {
+    return workspace_for(scratch_bytes_, kCacheLine);
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    std::string lines = "each statistic reads the input by itself\n";
+    for (const auto& backend : backends_) lines += backend->describe();
+    return lines;
+  }
+
+ private:
+  std::vector<Problem> problems_;
+  std::vector<std::unique_ptr<Backend>> backends_;
+  int64 scratch_bytes_ = 0;
+};
+
+// Alone, a statistic takes narrow elements as they are. A shared tile would widen them first, which
+// costs more than reading them again.
+bool is_faster_apart(const Problem& problem) {
+  const int64 elements = problem.outputs * problem.length;
+  return problem.folds.size() > 1 && !problem.values && !problem.segments &&
+         problem.wrapping == Wrapping::plain && size_of(problem.inputs[0].dtype) <= 2 &&
+         elements >= kMinElementsApart && elements <= kMaxElementsApart;
+}
+
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const Problem& problem) {
+  if (is_faster_apart(problem)) return std::make_unique<SeparateBackend>(problem);
   const auto leaves_range = [](const Fold& fold) { return can_leave_range(fold); };
   if (std::ranges::none_of(problem.folds, leaves_range)) return make_one_pass(problem);
   return std::make_unique<RefoldingBackend>(problem);

@@ -27,6 +27,10 @@ inline bool can_leave_range(const Fold& fold) {
                          is_complex(fold.accumulator));
 }
 
+constexpr bool ignores_order(const ReducerRules& rules, bool is_integral) {
+  return rules.has(kIgnoresOrder) || (rules.integers == IntegersAs::wrapping && is_integral);
+}
+
 inline Fold with_range_safety(Fold fold, bool is_wanted = true) {
   fold.is_range_safe = is_wanted && can_leave_range(fold);
   return fold;

@@ -218,6 +218,23 @@ TEST_P(Expressions, InputsOfUnlikeLayouts) {
   });
 }
 
+TEST_P(Expressions, ProductsThatLeavesMultiply) {
+  for_each_shape([&](const Extents& shape) {
+    const Dims& sizes = shape.sizes;
+    const Options options{.axes = shape.axes};
+    const View a = make(float32, sizes, shape.strides);
+    for (const Dims& other : {sizes, without(sizes, 0), only(sizes, 0)}) {
+      const View b = make(float32, other);
+      check({Stat::sum}, lazy(b) * a, options,
+            [&](int64 i) { return at<float>(b, sizes, i) * at<float>(a, sizes, i); });
+    }
+    const View c = make(float64, sizes, shape.strides);
+    check({Stat::mean}, lazy(c) * (lazy(a) + 1), options,
+          [&](int64 i) { return at<double>(c, sizes, i) * (at<float>(a, sizes, i) + 1); });
+    check({Stat::sum}, lazy(a) * 3, options, [&](int64 i) { return at<float>(a, sizes, i) * 3; });
+  });
+}
+
 TEST_P(Expressions, DifferencesThatLeavesSubtract) {
   const auto check_shape = [&]<class T>(const Extents& shape, const std::string& path) {
     const Dims& sizes = shape.sizes;

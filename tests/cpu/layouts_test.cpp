@@ -89,13 +89,89 @@ TEST_P(Paths, CrossingLines) {
   check_path("crossing lines, staged, split", {Stat::sum}, float32, transposed(67, 4099));
 }
 
+TEST_P(Paths, AFewCrossingLines) {
+  for (const int lines : {2, 3, 5, 32, 64}) {
+    const Shape shape{{lines, 9000 + lines}, {0, 1}, {1, lines}};
+    check_path("crossing lines", {Stat::sum}, float32, shape);
+    check_path("crossing lines", {Stat::mean, Stat::argmax}, float64, shape, {.skipna = true});
+    check_path("crossing lines", {Stat::sum}, DType::bfloat16, shape);
+  }
+  check_path("crossing lines", {Stat::var}, float32, {{2, 3, 9001}, {1, 2}, {50'000, 1, 5}});
+  check_path("crossing lines", {Stat::vector_norm}, DType::int16, {{3, 9001}, {0, 1}, {1, 4}});
+  check_path("crossing lines, staged, split", {Stat::sum}, float32, {{3, 100'003}, {0, 1}, {1, 3}});
+}
+
+TEST_P(Paths, SequencesThatInterleaveAFewRows) {
+  for (const int rows : {2, 3, 4, 5, 12, 33}) {
+    for (const DType dtype : {DType::uint8, DType::float16, float32, float64}) {
+      check_path("long rows in lines", {Stat::var}, dtype, {{701, rows}, {0, 1}, {1, 701}});
+    }
+  }
+}
+
+TEST_P(Paths, RowsInLines) {
+  nan_share_ = 0.01;
+  for (const int length : {64, 65, 127, 192, 365, 2048, 4161}) {
+    for (const int outputs : {9, 16, 23}) {
+      const Dims sizes{outputs, length};
+      const Shape shape{sizes, {1}};
+      const char* path = length < 2048 || outputs == 16 ? "rows in lines" : "long rows in lines";
+      if (target().lanes_of_32_bits < 16 && length >= 2048) path = "";
+      check_path(path, {Stat::min, Stat::argmax, {Stat::var, float64}, Stat::count}, float32, shape,
+                 {.skipna = true});
+      check({Stat::mean, Stat::var}, DType::bfloat16, shape,
+            {.where = make(boolean, {1, length}), .weights = make(DType::uint8, {outputs, 1})});
+    }
+  }
+}
+
+TEST_P(Paths, SmallIntegers) {
+  for (const DType dtype : {DType::int8, DType::uint8, DType::int16, DType::uint16}) {
+    for (const Stat stat : {Stat::var, Stat::argmin, Stat::argmax}) {
+      for (const int length : {1, 15, 16, 49, 1000, 3001})
+        check_path("rows, fused", {stat}, dtype, {{32, length + 1}, {1}});
+      check_path("long rows, fused", {stat}, dtype, {{3, 7, 1515}, {0, 1, 2}, {15'000, 1520, 1}});
+    }
+    for (const int width : {2, 3, 8, 16, 17, 70})
+      check_path("columns, fused", {Stat::std}, dtype, {{2, 3333, width}, {1}});
+    check_path("rows, condensed", {Stat::mean}, dtype, {{13, 71}, {1}});
+    check_path("columns, condensed", {Stat::mean}, dtype, {{1101, 3}, {0}});
+    check_path("long rows, condensed", {Stat::mean}, dtype, {{67, 131}, {0, 1}, {1, 67}});
+  }
+  check({Stat::argmax}, DType::uint16, {{16, 70'001}, {1}}, {.threads = 1});
+}
+
+// These sums and squares are the largest that must still be exact.
+TEST_P(Paths, SmallIntegersAtTheEndsOfTheirRange) {
+  for (const int others : {0x0000, 0x7FFF, 0x8000, 0xFFFF}) {
+    for (const int most : {0x8000, 0xFFFF}) {
+      std::vector<uint16> numbers(std::size_t{16} * 4100, static_cast<uint16>(most));
+      for (std::size_t i = 0; i < numbers.size(); i += 1499)
+        numbers[i] = static_cast<uint16>(others);
+      for (const DType dtype : {DType::int8, DType::uint8, DType::int16, DType::uint16}) {
+        for (const Stat stat : {Stat::var, Stat::mean, Stat::argmin, Stat::argmax}) {
+          check({stat}, View::from_bytes(numbers.data(), dtype, {16, 4100}), {.axes = {1}});
+          check({stat}, View::from_bytes(numbers.data(), dtype, {4100, 16}), {.axes = {0}});
+        }
+      }
+    }
+  }
+}
+
+// Beyond 2^53 the tree's additions round, and so must be made.
+TEST_P(Paths, AMeanOfIntegersThatRoundsKeepsTheOrder) {
+  zero_share_ = 0;
+  check_path("long rows in lines", {Stat::mean}, DType::uint32, {{5'000'001}, {0}});
+  check_path("long rows in lines", {Stat::mean}, DType::int64, {{3001}, {0}});
+}
+
 TEST_P(Paths, StatisticsThatIgnoreOrderFollowMemory) {
   nan_share_ = 1e-4;
   const Shape transposed{{67, 131}, {0, 1}, {1, 67}};
   check_path("long rows, condensed", {Stat::max}, float32, transposed);
   check_path("long rows, condensed", {Stat::sum}, DType::int32, transposed);
   check_path("long rows, condensed", {Stat::any}, boolean, transposed);
-  check_path("long rows, staged", {Stat::min, Stat::count_nonzero}, float64, transposed,
+  check_path("long rows in lines, staged", {Stat::min, Stat::count_nonzero}, float64, transposed,
              {.skipna = true});
   check_path("crossing lines", {Stat::max, Stat::sum}, float32, {{17, 521}, {0, 1}, {1, 17}});
   check({Stat::min}, float32, {{5, 7, 3, 9}, {0, 1, 3}, {1, 0, 60, -6}});

@@ -72,13 +72,15 @@ TEST_P(Paths, EachIsReachedAndNamed) {
   expect_path(float32, {{3, 0}, {1}}, 0, "empty, 1 thread");
   expect_path(float32, {{15}, {0}}, 0, "tiny, whole, 1 thread");
   expect_path(DType::int16, {{15}, {0}}, 0, "scalar, whole, 1 thread");
-  for (const auto& [dtype, load] : {std::pair(float32, "fused"), {DType::int16, "staged"}}) {
-    const auto path = [&, load = load](const char* lanes, const char* rest) {
-      return text(lanes, ", ", load, ", ", rest);
+  for (const auto& [dtype, load] : {std::pair(float32, "fused"), {DType::int32, "staged"}}) {
+    const auto path = [&, load = load](std::string_view lanes, const char* rest) {
+      const bool in_lines =
+          load[0] == 's' && target().lanes_of_32_bits > 1 && lanes.ends_with("rows");
+      return text(lanes, in_lines ? " in lines, " : ", ", load, ", ", rest);
     };
     expect_path(dtype, {{300'007}, {0}}, 1, path("long rows", "whole, 1 thread"));
     expect_path(dtype, {{1'000'003}, {0}}, 0, path("long rows", "split, 7 threads"));
-    expect_path(dtype, {{7001, 61}, {1}}, 0, path("rows", "whole, 3 threads"));
+    expect_path(dtype, {{7001, 65}, {1}}, 0, path("rows", "whole, 3 threads"));
     expect_path(dtype, {{16, 20'011}, {1}}, 2, path("rows", "split, 2 threads"));
     expect_path(dtype, {{9, 70'001}, {0}}, 0, path("columns", "whole, 4 threads"));
     expect_path(dtype, {{23'003, 29}, {0}}, 5, path("columns", "split, 5 threads"));
@@ -225,8 +227,10 @@ TEST_P(Paths, MasksAndWeightsBroadcastAlongEachAxis) {
 TEST_P(Paths, SeveralFoldsAcrossThreads) {
   for (const Shape& shape :
        {Shape{{150'001}, {0}}, {{3, 50'021}, {1}}, {{5003, 31}, {0}}, {{70, 3, 999}, {0, 2}}}) {
-    const std::string description = check(every_stat(DType::uint8), DType::uint8, shape);
+    const std::string description = check(every_stat(DType::int32), DType::int32, shape);
     EXPECT_NE(description.find("7 threads"), std::string::npos) << description;
+    EXPECT_NE(check(every_stat(DType::uint8), DType::uint8, shape).find("by itself"),
+              std::string::npos);
   }
 }
 

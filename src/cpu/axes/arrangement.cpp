@@ -105,8 +105,10 @@ void Schedule::arrange_columns() {
   short_runs = has_gaps && run < kColumnBatch;
   const bool narrow = 2 * neighbours <= vector_lanes;
   // A copy to fill the vectors costs more than idle lanes do, unless it moves single words.
-  const bool packs =
-      gathers && narrow && 4 * neighbours * element_bytes <= vector_lanes * kernels.lane_bytes;
+  const bool merges = kernels.folds.size() == 1 && kernels.folds[0].vector.merges_rows &&
+                      run >= kLongRow / 8 && leader.reduced.inner().stride == neighbours * stride;
+  const bool packs = gathers && narrow && !merges &&
+                     4 * neighbours * element_bytes <= vector_lanes * kernels.lane_bytes;
   if (problem.length >= kLongRow) {
     if (kernels.join && problem.outputs < kMinJoinedColumns) return go_along(1);
     const bool few = 2 * problem.outputs <= neighbours * vector_lanes;
@@ -120,7 +122,8 @@ void Schedule::arrange_columns() {
   const int64 table = neighbours * std::min(problem.length, kStripBytes);
   const int64 tables = std::min(kStripBytes / element_bytes / table, kMaxTableColumns / neighbours);
   const int64 tables_in_tile = std::min(tables, tiles.max_elements / table);
-  const bool several = leader.kept.rank() > 1 && stride == element_bytes && vector_lanes > 1;
+  const bool several =
+      leader.kept.rank() > 1 && stride == element_bytes && vector_lanes > 1 && !merges;
   const bool in_place = several && gathers && !packs && kernels.folds[0].vector.takes_tables &&
                         !has_gaps && !kernels.stops_early &&
                         leader.kept[leader.kept.rank() - 2].stride > 0;
@@ -246,7 +249,7 @@ void Schedule::choose_prefetch_lead() {
   const bool dense =
       leader.extent.begin == 0 && leader.extent.end % element_bytes == 0 &&
       leader.extent.end / element_bytes == problem.outputs * positions_in(leader.reduced);
-  if (!tiles.prefetches || !dense || kernels.join || vector_lanes == 1 ||
+  if (!tiles.prefetches || !dense || kernels.join || tiles.in_lines || vector_lanes == 1 ||
       reading == Reading::condensed || arrangement == Arrangement::spread) {
     return;
   }

@@ -15,6 +15,7 @@ namespace axfold::detail::cpu {
 namespace {
 
 constexpr int64 kMinLines = 16;
+constexpr int64 kFewLines = 64;
 constexpr int64 kNarrowestBand = 64;
 // A batch of rows this long stays in the L1 cache.
 constexpr int64 kBandBytes = 2 << 10;
@@ -24,6 +25,8 @@ constexpr int64 kReadPerNodeByte = 32;
 // Each piece reads up to two nodes past its end, so it should have this many.
 constexpr int64 kNodesPerPiece = 16;
 constexpr int kMaxLevels = 12;
+constexpr int64 kMaxBlockBytes = 384 << 10;
+constexpr int64 kAheadOfRows = 4096;
 
 constexpr int64 kSkewedRows = 2 * kColumnBatch - 1;
 
@@ -130,23 +133,115 @@ struct Band {
   }
 };
 
+int64 shortest_node(const Schedule& schedule) {
+  return bit_ceil(
+      ceil_div(kReadPerNodeByte * schedule.kernels.scalar_state_bytes, schedule.element_bytes));
+}
+
+// A block has a node of each line for each lane, and one more, since lines start anywhere in a
+// node.
+std::optional<Crossing> of_few_lines(const Schedule& schedule, int64 wanted_tasks) {
+  const Walk& walk = schedule.leader.reduced;
+  Crossing crossing{};
+  crossing.lines = walk[0].size;
+  crossing.line_length = walk[1].size;
+  const int64 node = crossing.node_length = std::max<int64>(shortest_node(schedule), kLineBatch);
+  const int64 block = node * schedule.vector_lanes;
+  // Whole vectors are read, so the last block must end well before the lines do.
+  const int64 blocks = (crossing.line_length - 2 * node) / block;
+  if (blocks < 2) return std::nullopt;
+  crossing.copied = blocks * block;
+  crossing.covered = round_up(schedule.problem.length, node);
+  crossing.bands = 1;
+  crossing.piece_length =
+      ceil_div(blocks, ceil_div(wanted_tasks, schedule.problem.outputs)) * block;
+  crossing.pieces = ceil_div(crossing.copied, crossing.piece_length);
+  crossing.tasks = schedule.problem.outputs * crossing.pieces;
+  crossing.pitch = (block + node) * schedule.kernels.lane_bytes + kCacheLine;
+  crossing.tile_bytes = round_up<int64>(crossing.lines, 4) * crossing.pitch;
+  const bool converts = std::ranges::any_of(
+      schedule.kernels.folds, [](const FoldKernels& fold) { return !fold.values.stored_as_lanes; });
+  crossing.worker_bytes = (converts ? 2 : 1) * crossing.tile_bytes;
+  return crossing.worker_bytes <= kMaxBlockBytes ? std::optional(crossing) : std::nullopt;
+}
+
+void write_nodes_of_few_lines(const Schedule& schedule, const Call& call, std::byte* shared,
+                              std::byte* own, int64 task) {
+  const Crossing& crossing = *schedule.crossing;  // NOLINT(bugprone-unchecked-optional-access)
+  const Operand& input = schedule.leader;
+  const int64 node = crossing.node_length;
+  const int64 block = node * schedule.vector_lanes;
+  const int64 stride = input.reduced.inner().stride;
+  const int64 output = task / crossing.pieces;
+  const int64 first = task % crossing.pieces * crossing.piece_length;
+  std::byte* tile = own + crossing.scratch;
+  for (int64 row = first; row < std::min(first + crossing.piece_length, crossing.copied);
+       row += block) {
+    checkpoint(block * crossing.lines);
+    const std::byte* rows = call.inputs[0] + input.kept.offset(output) + row * stride;
+    for (std::size_t fold = 0; fold < schedule.kernels.folds.size(); ++fold) {
+      const FoldKernels& kernels = schedule.kernels.folds[fold];
+      const int64 size = kernels.values.lane_bytes;
+      Plane plane{rows, size, stride};
+      if (!kernels.values.stored_as_lanes) {
+        const int64 together = stride == crossing.lines * schedule.element_bytes ? block + node : 1;
+        plane = {tile + crossing.tile_bytes, size, crossing.lines * size};
+        kernels.values.copiers.convert({rows, (block + node) / together, stride,
+                                        together * crossing.lines, schedule.element_bytes,
+                                        call.inputs[0] + input.extent.end, kAheadOfRows,
+                                        tile + crossing.tile_bytes, plane.lane_stride});
+      }
+      kernels.values.copiers.transpose(plane, block + node, crossing.lines,
+                                       kernels.values.stored_as_lanes ? kAheadOfRows : 0, tile,
+                                       crossing.pitch);
+
+      const Stack stack{own + kernels.stack, schedule.stack_lanes * kernels.vector.state_bytes};
+      for (int64 line = 0; line < crossing.lines; ++line) {
+        const int64 start = line * crossing.line_length + row;
+        const int64 skipped = -start & (node - 1);
+        const Plane copy{tile + line * crossing.pitch + skipped * size, size, 0};
+        kernels.vector.fold_lines(call.outputs[fold].parameters, block_of({copy}, 1, block), 0,
+                                  node, stack);
+        kernels.vector.unpack(stack.data + (levels_for(node) - 1) * stack.level_stride,
+                              schedule.vector_lanes,
+                              node_at(schedule, kernels, shared, output, start + skipped));
+      }
+    }
+  }
+}
+
 }  // namespace
+
+int64 Crossing::nodes_from(int64 position) const {
+  if (copied == 0) return position < covered ? covered - position : -kMaxLaneLength;
+  const int64 line = position / line_length;
+  const int64 first = round_up(line * line_length, node_length);
+  if (position < first) return position - first;
+  if (position < first + copied) return first + copied - position;
+  return line + 1 == lines ? -kMaxLaneLength
+                           : position - round_up((line + 1) * line_length, node_length);
+}
 
 std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_tasks) {
   const Problem& problem = schedule.problem;
   const Walk& walk = problem.inputs[0].reduced;
   const int64 size = schedule.element_bytes;
   if (problem.values || problem.inputs.size() > 1 || schedule.kernels.stops_early ||
-      problem.inputs[0].is_windowed || schedule.vector_lanes == 1 || walk[0].stride != size ||
-      walk[0].size < kMinLines || std::abs(walk.inner().stride) < kMinLines * size) {
+      problem.inputs[0].is_windowed || schedule.vector_lanes == 1 || walk[0].stride != size) {
     return std::nullopt;
   }
+  if (walk.rank() == 2 && walk[0].size <= kFewLines && walk[1].stride >= walk[0].size * size &&
+      schedule.kernels.takes_lines) {
+    if (const auto few = of_few_lines(schedule, wanted_tasks)) return few;
+  }
+  if (walk[0].size < kMinLines || std::abs(walk.inner().stride) < kMinLines * size)
+    return std::nullopt;
   Crossing crossing{};
   crossing.lines = walk[0].size - 1;
   const int64 length = crossing.line_length = problem.length / walk[0].size;
   const int64 node = crossing.node_length =
-      std::max({bit_ceil(ceil_div(kReadPerNodeByte * schedule.kernels.scalar_state_bytes, size)),
-                std::min<int64>(bit_floor(length / kNodesPerPiece), 256), int64{kRowBatch}});
+      std::max({shortest_node(schedule), std::min<int64>(bit_floor(length / kNodesPerPiece), 256),
+                int64{kRowBatch}});
   if (length < 4 * node || node > 1 << kMaxLevels) return std::nullopt;
   crossing.covered = round_up(crossing.lines * length, node);
 
@@ -185,6 +280,8 @@ void write_nodes(const Schedule& schedule, const Call& call, std::byte* shared, 
                  int64 task) {
   const RangeWatch range(call);
   const Crossing& crossing = *schedule.crossing;  // NOLINT(bugprone-unchecked-optional-access)
+  std::byte* own = shared + worker * schedule.scratch.worker_bytes;
+  if (crossing.copied != 0) return write_nodes_of_few_lines(schedule, call, shared, own, task);
   const Operand& input = schedule.problem.inputs[0];
   const int64 node = crossing.node_length;
   const int64 output = task / crossing.pieces / crossing.bands;
@@ -193,7 +290,7 @@ void write_nodes(const Schedule& schedule, const Call& call, std::byte* shared, 
   const int64 lanes = std::min(crossing.band_width, crossing.lines - line);
   const int64 length = std::min(crossing.piece_length, crossing.line_length - skipped);
   const auto start_of = [&](int64 lane) { return (line + lane) * crossing.line_length + skipped; };
-  std::byte* buffer = shared + worker * schedule.scratch.worker_bytes + crossing.scratch;
+  std::byte* buffer = own + crossing.scratch;
 
   for (std::size_t fold = 0; fold < schedule.kernels.folds.size(); ++fold) {
     const FoldKernels& kernels = schedule.kernels.folds[fold];

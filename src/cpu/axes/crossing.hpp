@@ -1,6 +1,9 @@
 // Sequences that run across memory, as that of a transposed array does: they are made of lines, and
 // it is neighbouring lines that lie side by side. Lanes walk neighbouring lines in step, and leave
 // *nodes*, the states of aligned subtrees, which are then folded in the sequence's order.
+//
+// A few lines would not fill the lanes. They are copied apart, a block at a time, and each is
+// folded along its length.
 #pragma once
 
 #include <optional>
@@ -15,10 +18,14 @@ struct Crossing {
   // Nothing if the problem is not of this kind, or its lines are too few or too short.
   static std::optional<Crossing> of(const Schedule& schedule, int64 wanted_tasks);
 
-  int64 lines;  // all but the last, past whose end lanes cannot read
+  // How many positions from this one on have nodes; or, negated, how many have none.
+  [[nodiscard]] int64 nodes_from(int64 position) const;
+
+  int64 lines;  // but for a few, all but the last, past whose end lanes cannot read
   int64 line_length;
   int64 node_length;
-  int64 covered;  // how many positions the nodes stand for
+  int64 covered;  // no node lies past this position
+  int64 copied;   // how many positions of each of a few lines have nodes; otherwise 0
 
   // A task is a piece of each line of a band.
   int64 band_width;

@@ -1,6 +1,7 @@
 #include "cpu/axes/lanes.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/interruption.hpp"
 #include "cpu/kernels/subtree_stack.hpp"
@@ -31,6 +32,44 @@ int64 Lanes::fold(const Patch& patch, int64 done, int64 end, int64 taken, int64 
     }
   }
   return taken;
+}
+
+void Lanes::fold_lines(const Patch& patch, int64 subtree) const {
+  const TileSpec& tiles = schedule_.tiles;
+  const int64 elements = bit_floor(tiles.lanes * tiles.positions);
+  const int64 positions = std::min(patch.positions, elements);
+  const int64 lanes = std::min(elements / positions, tiles.lanes);
+  for (int64 lane = 0; lane < patch.lanes; lane += lanes) {
+    for (int64 first = 0; first < patch.positions; first += positions) {
+      const Patch tile{patch.output + lane, patch.position + first,
+                       std::min(lanes, patch.lanes - lane), positions, 0};
+      checkpoint(tile.lanes * positions);
+      loader_.evaluate(tile);
+      Block block;
+      std::optional<DType> staged;
+      for (const std::size_t fold : schedule_.kernels.staging_order) {
+        const DType accumulator = schedule_.problem.folds[fold].accumulator;
+        if (std::exchange(staged, accumulator) != accumulator)
+          block = loader_.lines(tile, folds_[fold]);
+        folds_[fold].vector.fold_lines(parameters(fold), block, lane * patch.positions + first,
+                                       subtree, stack(fold));
+        block.ahead = {};
+      }
+    }
+  }
+  for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
+    folds_[fold].vector.pad_lines(parameters(fold), patch.lanes * patch.positions, subtree,
+                                  stack(fold));
+  }
+}
+
+int64 Lanes::fold_rows_as_lines(Patch patch) const {
+  const int64 whole = patch.positions & -kLineBatch;
+  for (int64 left = whole; left > 0; left -= patch.positions, patch.position += patch.positions) {
+    patch.positions = bit_floor(left);
+    fold_lines(patch, patch.positions);
+  }
+  return whole;
 }
 
 int64 Lanes::fold_tile(const Patch& patch, const Lookahead& ahead, int64 taken,

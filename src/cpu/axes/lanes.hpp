@@ -22,6 +22,12 @@ class Lanes {
   int64 fold(const Patch& patch, int64 done, int64 end, int64 taken,
              int64 first_lane = 0) const;  // NOLINT(modernize-use-nodiscard)
 
+  // Reads lanes one after another, each `subtree` positions into a lane of the empty low levels.
+  void fold_lines(const Patch& patch, int64 subtree) const;
+
+  // Does so to all of a patch that is whole batches, on empty stacks.
+  [[nodiscard]] int64 fold_rows_as_lines(Patch patch) const;
+
   // Hands a block to the fused leaf or the condenser, and leaves in it how many positions that
   // read.
   int64 take(Block& block, int64 taken, int64 first_lane = 0) const;

@@ -7,6 +7,7 @@
 #include "cpu/kernels/statistics.hpp"
 #include "cpu/kernels/subtree_stack.hpp"
 #include "cpu/tasks/aligned_scratch.hpp"
+#include "plan/typing.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
@@ -36,7 +37,7 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
       element_bytes(static_cast<int64>(size_of(leader.dtype))),
       kernels(problem, target),
       tiles{target, problem.inputs, leader, problem.pattern,
-            !problem.join && is_complex(kernels.stored) ? 2 : 1},
+            !problem.join && (is_complex(kernels.stored) || kernels.has_factors) ? 2 : 1},
       threads(threads) {
   if (problem.length == 0) {
     if (kernels.values) lay_out_scratch();
@@ -47,6 +48,8 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   tiles.prefetches = elements > kCachedBytes / element_bytes || problem.gives_states;
   crossing = Crossing::of(*this, threads == 1 ? 1 : threads * kTasksPerThread);
   if (!crossing) choose_reading();
+  tiles.in_lines = should_read_lines();
+  if (tiles.in_lines && reading == Reading::condensed) reading = Reading::staged;
   size_tiles();
   if (crossing) {
     go_along(1);
@@ -93,16 +96,24 @@ void Schedule::choose_reading() {
   gathers = !kernels.values && (rows || reading == Reading::fused);
 }
 
+bool Schedule::should_read_lines() const {
+  return problem.pattern == Pattern::rows && problem.length >= kLineBatch && !gathers &&
+         !kernels.differences && kernels.takes_lines;
+}
+
 bool Schedule::choose_condenser() {
   const Fold& fold = problem.folds[0];
   const Condensed goal = kCpuRules[fold.reducer].condensed;
-  const bool rounds = goal == Condensed::to_sum && !is_integral(fold.accumulator);
+  const bool rounds =
+      goal == Condensed::to_sum && !sums_exactly(fold, kernels.stored, problem.length);
   if (problem.wrapping != Wrapping::plain || rounds) return false;
 
   const int64 run = leader.reduced.inner().size;
   const Condenser found = tiles.target.condenser(goal, kernels.stored);
   if (problem.pattern == Pattern::rows) {
-    if (problem.length >= kShortestCondensedRow) condensing.kernel = found.rows;
+    const bool has_leaf = kernels.folds[0].vector.fused_rows != nullptr;
+    if (problem.length >= kShortestCondensedRow * (has_leaf ? 4 : 1))
+      condensing.kernel = found.rows;
   } else if (run >= kColumnBatch && run * leader.kept.inner().size >= kSmallestCondensedTable) {
     condensing.kernel = found.columns;
   }
@@ -113,7 +124,8 @@ bool Schedule::choose_condenser() {
 
 void Schedule::size_tiles() {
   tiles.max_elements =
-      kernels.join ? kExpressionElements : kTileBytes / kernels.lane_bytes / tiles.parts;
+      kernels.join ? kExpressionElements
+                   : kTileBytes / kernels.lane_bytes / (kernels.has_factors ? 1 : tiles.parts);
   if (gathers) {
     // It is the only plane, and a tile of rows takes more calls to fill.
     tiles.max_elements = (problem.pattern == Pattern::rows ? 2 : 1) * kTileBytes / element_bytes;
@@ -147,6 +159,7 @@ std::string Schedule::describe() const {
   if (arrangement == Arrangement::tables) lanes = "tables";
   if (crossing) lanes = "crossing lines";
   const char* how = gathers && short_runs ? ", gathered" : ", fused";
+  if (tiles.in_lines && !crossing) lanes += " in lines";
   if (reading != Reading::fused) how = reading == Reading::staged ? ", staged" : ", condensed";
   std::string steps;
   if (kernels.values) {

@@ -96,6 +96,7 @@ struct Schedule {
  private:
   void choose_reading();
   [[nodiscard]] bool choose_condenser();
+  [[nodiscard]] bool should_read_lines() const;
   void size_tiles();
   void arrange_rows();
   [[nodiscard]] bool should_spread() const;

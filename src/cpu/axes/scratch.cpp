@@ -17,8 +17,9 @@ void Schedule::lay_out_scratch() {
 
   // Conversions write whole vectors, so each line of a tile has one to spare.
   const int64 line = along() && !join ? kMaxScalarLength + vector_lanes : 0;
+  const int64 lines = std::max(tiles.positions, tiles.in_lines ? tiles.lanes : 0);
   const int64 plane =
-      gathers ? line : std::max((tiles.lanes + vector_lanes) * tiles.positions, line);
+      gathers ? line : std::max(tiles.lanes * tiles.positions + lines * vector_lanes, line);
   tiles.plane_bytes = round_up(plane * kernels.lane_bytes, kCacheLine);
   take(tiles.plane_bytes *
        (tiles.parts + static_cast<int64>(problem.inputs.size() - problem.value_inputs())));

@@ -1,5 +1,7 @@
 #include "cpu/axes/tile_loader.hpp"
 
+#include "cpu/kernels/value.hpp"
+
 namespace axfold::detail::cpu {
 namespace {
 
@@ -56,7 +58,9 @@ std::optional<Block> TileLoader::prepare(const Patch& patch) const {
 }
 
 Block TileLoader::tile(const Patch& patch, const FoldKernels& kernels) const {
-  Lookahead ahead{};
+  Lookahead ahead = evaluator_ && schedule_.problem.pattern == Pattern::columns
+                        ? evaluator_->ahead()
+                        : Lookahead{};
   const auto stage = [&](const InputReader& reader, std::byte* tile) {
     return reader.tile(patch, tile, scratch_ + schedule_.tiles.row_buffer, ahead);
   };
@@ -67,11 +71,33 @@ Block TileLoader::tile(const Patch& patch, const FoldKernels& kernels) const {
   return block;
 }
 
+void TileLoader::evaluate(const Patch& patch) const {
+  if (evaluator_) evaluator_->evaluate(patch);
+}
+
+Block TileLoader::lines(const Patch& patch, const FoldKernels& kernels) const {
+  int64 ahead = 0;
+  for (int64 part = 0; evaluator_ && part < schedule_.tiles.parts; ++part)
+    ahead = std::max(ahead, evaluator_->result(static_cast<std::size_t>(part)).ahead);
+  const auto stage = [&](const InputReader& reader, std::byte* tile) {
+    const Lines lines =
+        reader.lines(patch, Pattern::rows, 0, tile, scratch_ + schedule_.tiles.row_buffer);
+    if (ahead == 0) ahead = lines.ahead;
+    return Parts{Plane{lines.data, lines.step / kStepElements, lines.pitch}};
+  };
+  const Parts values = evaluator_ ? evaluator_->lines(patch, kernels.values)
+                                  : stage({schedule_.tiles, call_, 0, kernels.values}, scratch_);
+  Block block = block_of(values, patch.lanes, patch.positions);
+  add_other_inputs(schedule_, call_, kernels, scratch_, block, stage);
+  block.ahead = {displaced(block.re.data, ahead), 0, 0};
+  return block;
+}
+
 Block TileLoader::line(const Patch& patch, const FoldKernels& kernels) const {
   const auto stage = [&](const InputReader& reader, std::byte* tile) {
     return reader.line(patch, tile);
   };
-  const Parts values = evaluator_ ? evaluator_->line(patch, kernels.values)
+  const Parts values = evaluator_ ? evaluator_->lines(patch, kernels.values)
                                   : stage({schedule_.tiles, call_, 0, kernels.values}, scratch_);
   Block block = block_of(values, 1, patch.positions);
   add_other_inputs(schedule_, call_, kernels, scratch_, block, stage);

@@ -16,12 +16,18 @@ class TileLoader {
   // As many of the first positions as the schedule's fused leaf or condenser should read in place.
   [[nodiscard]] std::optional<Block> in_place(const Patch& patch) const;
 
-  // Gathers a patch that fits a tile, or computes an expression's values for `tile` or `line` to
-  // present. Returns them if the fused leaf or condenser can take them.
-  std::optional<Block> prepare(const Patch& patch) const;  // NOLINT(modernize-use-nodiscard)
+  // Computes an expression's values, if there is one, for the functions below to present.
+  void evaluate(const Patch& patch) const;
+
+  // Gathers or evaluates a patch that fits a tile. Returns it if the fused leaf or condenser can
+  // take it.
+  [[nodiscard]] std::optional<Block> prepare(const Patch& patch) const;
 
   // For VectorLeaves::fold. The patch must fit a tile, which the next call overwrites.
   [[nodiscard]] Block tile(const Patch& patch, const FoldKernels& kernels) const;
+
+  // For VectorLeaves::fold_lines, likewise.
+  [[nodiscard]] Block lines(const Patch& patch, const FoldKernels& kernels) const;
 
   // For ScalarLeaves::fold.
   [[nodiscard]] Block line(const Patch& patch, const FoldKernels& kernels) const;

@@ -7,6 +7,7 @@
 #include "base/interruption.hpp"
 #include "cpu/axes/lane_cursors.hpp"
 #include "cpu/kernels/subtree_stack.hpp"
+#include "cpu/kernels/value.hpp"
 #include "cpu/tiles/gather.hpp"
 
 namespace axfold::detail::cpu {
@@ -54,10 +55,23 @@ void Worker::fold_unit(int64 strip, int64 split) const {
   if (settled && schedule_.splits > 1) witness(strip).store(split, std::memory_order_relaxed);
 }
 
-bool Worker::fold_across(int64 strip, int64 split, Patch patch) const {
+// Short sequences are soon folded, and would then wait for their results' memory.
+void Worker::prefetch_results(Strip strip) const {
+  for (const Destination& destination : call_.outputs) {
+    const int64 stride = destination.walk.inner().stride;
+    if (stride <= 0 || stride > kMaxResultBytes) continue;
+    const std::byte* first = displaced(destination.data, destination.walk.offset(strip.first));
+    for (int64 at = 0; at < strip.count * stride; at += kCacheLine)
+      __builtin_prefetch(displaced(first, at), 1);
+  }
+}
+
+bool Worker::fold_across(int64 strip, int64 split, const Patch& patch) const {
+  if (schedule_.tiles.prefetches && schedule_.problem.length <= kRowBatch)
+    prefetch_results({patch.output, patch.lanes});
   bool settled = false;
-  int64 taken = 0;
-  for (int64 done = 0; done < patch.positions && !settled;) {
+  int64 taken = schedule_.tiles.in_lines ? lanes_.fold_rows_as_lines(patch) : 0;
+  for (int64 done = taken; done < patch.positions && !settled;) {
     const int64 end = schedule_.kernels.stops_early
                           ? std::min(std::max(2 * done, kFirstLook), patch.positions)
                           : patch.positions;
@@ -167,9 +181,11 @@ bool Worker::fold_along(int64 strip, int64 split, const Patch& patch) const {
   };
   for (Patch rest = patch; rest.positions > 0 && !settled;) {
     if (settled_elsewhere(strip)) return false;
-    const bool in_nodes = schedule_.crossing && rest.position < schedule_.crossing->covered;
+    const int64 nodes = schedule_.crossing ? schedule_.crossing->nodes_from(rest.position) : 0;
+    Patch next = rest;
+    if (nodes != 0) next.positions = std::min(rest.positions, bit_floor(std::abs(nodes)));
     const int64 size =
-        in_nodes ? fold_nodes(rest, waiting.depth()) : fold_piece(rest, waiting.depth());
+        nodes > 0 ? fold_nodes(next, waiting.depth()) : fold_piece(next, waiting.depth());
     rest.position += size;
     rest.positions -= size;
     waiting.push(size, rest.positions == 0, [&](int64 level, int64 left, int64 right) {
@@ -205,7 +221,7 @@ int64 Worker::fold_piece(Patch rest, int64 depth) const {
   if (most < subtrees * kRowBatch) {
     for (int64 i = 0; i < outputs; ++i) {
       const Patch line{rest.output + i, rest.position, 1, most, 0};
-      if (schedule_.kernels.values) lanes_.loader().prepare(line);
+      lanes_.loader().evaluate(line);
       for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
         const ScalarLeaves& leaves = folds_[fold].scalar;
         leaves.fold(parameters(fold), lanes_.loader().line(line, folds_[fold]),
@@ -219,8 +235,11 @@ int64 Worker::fold_piece(Patch rest, int64 depth) const {
   const bool rows = schedule_.problem.pattern == Pattern::rows;
   const Patch patch{rest.output, rest.position, lanes, subtree, subtree};
   int64 taken = 0;
-  if (schedule_.gathers && schedule_.reading == Reading::fused && !schedule_.short_runs &&
-      schedule_.leader.reduced.rank() > 1) {
+  if (schedule_.tiles.in_lines && subtree >= kLineBatch) {
+    lanes_.fold_lines({rest.output, rest.position, 1, subtrees * subtree, 0}, subtree);
+    taken = subtree;
+  } else if (schedule_.gathers && schedule_.reading == Reading::fused && !schedule_.short_runs &&
+             schedule_.leader.reduced.rank() > 1) {
     LaneCursors cursors(schedule_.leader, call_.inputs[0], patch);
     for (Block block{}; cursors.next(block);) taken = lanes_.take(block, taken);
   } else {
@@ -243,8 +262,7 @@ int64 Worker::fold_piece(Patch rest, int64 depth) const {
 // The same, from nodes.
 int64 Worker::fold_nodes(const Patch& rest, int64 depth) const {
   const Crossing& crossing = *schedule_.crossing;  // NOLINT(bugprone-unchecked-optional-access)
-  const int64 size = bit_floor(
-      up_to_subtree(rest.position, std::min(rest.positions, crossing.covered - rest.position)));
+  const int64 size = bit_floor(up_to_subtree(rest.position, rest.positions));
   for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
     const ScalarLeaves& leaves = folds_[fold].scalar;
     std::byte* nodes = node_at(schedule_, folds_[fold], shared_, rest.output, rest.position);

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/dtypes.hpp"
-#include "cpu/kernels/squares.hpp"
+#include "cpu/kernels/products.hpp"
 #include "cpu/kernels/subtree_stack.hpp"
 #include "cpu/kernels/target.hpp"
 #include "cpu/kernels/value.hpp"
@@ -72,10 +72,11 @@ std::byte* FoldKernels::close(const Parameters& parameters, Stack levels, int64 
 }
 
 ValueKernels::ValueKernels(std::span<const Operand> operands, const Program& expression,
-                           const Target& target, Pattern pattern, bool feeds_a_join)
+                           const Target& target, Pattern pattern, bool leaves_inputs)
     : program(expression, primitives_of(target),
-              feeds_a_join ? TileProgram::Results::anywhere : TileProgram::Results::in_buffers),
-      lines_are(feeds_a_join ? Pattern::columns : pattern) {
+              leaves_inputs ? TileProgram::Results::anywhere : TileProgram::Results::in_buffers),
+      lines_are(pattern),
+      leaves_inputs(leaves_inputs) {
   for (const auto& [instruction, slot] : program.inputs) {
     const Operand& operand = operands[instruction.arguments[0]];
     LaneConversion conversion(target, operand.dtype, lane_for(held_as(instruction.type)));
@@ -105,31 +106,33 @@ JoinKernels::JoinKernels(const Problem& problem, const Target& target)
 
 ProblemKernels::ProblemKernels(const Problem& problem, const Target& target)
     : stored(problem.inputs[problem.leader].dtype) {
-  const std::optional<Program> roots = without_last_square(problem);
+  const std::optional<Program> factors = without_last_product(problem, target);
+  has_factors = factors && is_complex(factors->results[0].dtype);
   if (problem.values) {
-    values.emplace(problem.inputs, roots ? *roots : *problem.values, target, problem.pattern,
-                   problem.join.has_value());
+    values.emplace(problem.inputs, factors ? *factors : *problem.values, target,
+                   problem.join ? Pattern::columns : problem.pattern, problem.join || has_factors);
     stored = held_as(problem.values->results[0].dtype);
   }
   if (problem.join) {
     vector_lanes = kStepElements;
     lane_state_bytes = scalar_state_bytes = join.emplace(problem, target).state_bytes;
-    stops_early = false;
+    stops_early = takes_lines = false;
     return;
   }
 
   folds.reserve(problem.folds.size());
   for (const Fold& fold : problem.folds) {
     FoldKernels& kernels = folds.emplace_back(problem, fold, target, stored);
-    if (roots) square_on_loading(target, fold, kernels);
+    if (factors) multiply_on_loading(target, factors->results[0].dtype, kernels);
     vector_lanes = std::max(vector_lanes, kernels.values.vector_lanes);
     lane_bytes = std::max(lane_bytes, kernels.values.lane_bytes);
     lane_state_bytes += kernels.vector.state_bytes;
     scalar_state_bytes += kernels.scalar.state_bytes;
+    takes_lines = takes_lines && kernels.vector.fold_lines != nullptr;
     stops_early = stops_early && kernels.scalar.settled != nullptr;
   }
   differences = values && folds.size() == 1 && folds[0].vector.fused_differences != nullptr &&
-                is_plain_difference(problem, roots ? *roots : *problem.values);
+                is_plain_difference(problem, factors ? *factors : *problem.values);
   staging_order.resize(folds.size());
   std::iota(staging_order.begin(), staging_order.end(), 0);
   std::ranges::sort(staging_order, {}, [&](std::size_t i) { return problem.folds[i].accumulator; });

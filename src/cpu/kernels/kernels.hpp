@@ -65,12 +65,13 @@ struct ValueKernels {
   };
 
   ValueKernels(std::span<const Operand> operands, const Program& expression, const Target& target,
-               Pattern pattern, bool feeds_a_join);
+               Pattern pattern, bool leaves_inputs);
 
   TileProgram program;
   std::vector<Input> inputs;  // for each of the program's inputs
   // Whether a tile's lines are lanes, or positions. The operands of a join always have the latter.
   Pattern lines_are;
+  bool leaves_inputs;     // whether a result that is an input stays where it is
   int64 interpreter = 0;  // offset in a worker's scratch
   int64 elements = 0;
 };
@@ -117,6 +118,8 @@ struct ProblemKernels {
   int64 lane_state_bytes = 0;              // of all folds together
   int64 scalar_state_bytes = 0;
   bool stops_early = true;
+  bool takes_lines = true;   // whether each fold has that leaf
+  bool has_factors = false;  // whether the values are two parts, which the leaves multiply
   bool differences = false;  // whether what is read in place is one input less the other
 };
 

@@ -23,6 +23,7 @@ inline constexpr int64 kMaxRangeSafeLaneLength = int64{1} << 22;
 // How many positions the leaves fold in registers.
 inline constexpr int kColumnBatch = 8;
 inline constexpr int kRowBatch = 16;
+inline constexpr int kLineBatch = 64;
 
 inline constexpr int64 kCacheLine = 64;
 
@@ -86,6 +87,14 @@ struct VectorLeaves {
   // As fused_rows, of `re` less `im`, which have the same strides and the accumulator's type.
   FoldLeaf fused_differences;
   bool takes_tables;  // whether the leaves for columns heed Block::more_tables
+  bool merges_rows;   // whether fused_columns fills its vectors from dense rows of a few columns
+  // Takes lines of whole batches, in planes of the accumulator's type with adjacent positions or a
+  // position stride of 0. One after another, they go on from `done` positions. Each `subtree` of
+  // them, a batch or more, is one lane's, whose state ends up on that level; the levels below must
+  // be empty. It prefetches every plane as far ahead as `re`. Null where a tile serves as well.
+  void (*fold_lines)(const Parameters&, const Block&, int64 done, int64 subtree, Stack);
+  // Completes the last vector of lanes after that, with copies.
+  void (*pad_lines)(const Parameters&, int64 done, int64 subtree, Stack);
   // Joins one level into another, whose positions come before.
   void (*join)(const Parameters&, std::byte* left, const std::byte* right, int64 lanes,
                int64 left_length, int64 right_length);
@@ -192,8 +201,8 @@ struct Target {
   int64 lanes_of_64_bits;
   Copiers (*copiers)(DType stored, DType lane);
   VectorLeaves (*leaves)(const Fold&, Wrapping, DType stored);
-  // Only the leaves that fold, for a sum that squares each value.
-  VectorLeaves (*squaring_leaves)(DType lane);
+  // Only the leaves that fold, for a sum of products; see products.hpp.
+  VectorLeaves (*multiplying_leaves)(DType factors);
   void (*copy_runs)(const RunsToCopy&);
   // These give null functions where there are none.
   Condenser (*condenser)(Condensed, DType stored);

@@ -97,9 +97,8 @@ ScalarLeaves scalar_leaves(const Fold& fold, Wrapping wrapping) {
   return leaves;
 }
 
-decltype(ScalarLeaves::fold) squaring_fold(DType lane) {
-  return lane == DType::float32 ? ScalarFolder<SumOfSquares<float>>::fold
-                                : ScalarFolder<SumOfSquares<double>>::fold;
+decltype(ScalarLeaves::fold) multiplying_fold(DType factors) {
+  return visit_factors(factors, []<class Type>(Type) { return &ScalarFolder<Type>::fold; });
 }
 
 }  // namespace axfold::detail::cpu

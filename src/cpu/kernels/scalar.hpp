@@ -31,7 +31,7 @@ struct ScalarLeaves {
 
 ScalarLeaves scalar_leaves(const Fold& fold, Wrapping wrapping);
 
-// For a sum that squares each value.
-decltype(ScalarLeaves::fold) squaring_fold(DType lane);
+// For a sum of products; see products.hpp.
+decltype(ScalarLeaves::fold) multiplying_fold(DType factors);
 
 }  // namespace axfold::detail::cpu

@@ -10,7 +10,7 @@
 namespace axfold::detail::cpu {
 
 // Which inputs get leaves that convert as they load. Those cost code for every stored type, and pay
-// where the statistic is common, a trip through a tile would show, and no condenser serves it.
+// where the statistic is common, a trip through a tile would show.
 enum class Fusing { none, reals, reals_and_complex, bytes };
 
 struct CpuRules {
@@ -32,14 +32,14 @@ inline constexpr auto kCpuRules = [] {
   using enum Fusing;
   constexpr CpuRules kRows[] = {
       {.stat = Stat::sum, .fusing = reals_and_complex, .condensed = Condensed::to_sum},
-      {.stat = Stat::min, .condensed = Condensed::to_min},
-      {.stat = Stat::max, .condensed = Condensed::to_max},
+      {.stat = Stat::min, .fusing = reals, .condensed = Condensed::to_min},
+      {.stat = Stat::max, .fusing = reals, .condensed = Condensed::to_max},
       {.stat = Stat::argmin, .fusing = reals, .work_per_byte = 1.5},
       {.stat = Stat::argmax, .fusing = reals, .work_per_byte = 1.5},
       {.stat = Stat::any, .condensed = Condensed::to_max_bits},
       {.stat = Stat::all, .condensed = Condensed::to_min_bits},
       {.stat = Stat::count_nonzero, .fusing = bytes},
-      {.stat = Stat::mean, .folds_as = Stat::sum},
+      {.stat = Stat::mean, .folds_as = Stat::sum, .condensed = Condensed::to_sum},
       {.stat = Stat::var, .fusing = reals, .work_per_byte = 1.5},
       {.stat = Stat::std, .folds_as = Stat::var, .work_per_byte = 1.5},
       {.stat = Stat::vector_norm, .ord = 2, .fusing = reals, .reads_differences = true},

@@ -44,16 +44,28 @@ AXFOLD_INLINE Value assemble(const Block& block, const Part& part) {
   }
 }
 
-// The ReducerType of a sum that squares each value; see squares.hpp.
-template <class T>
-struct SumOfSquares {
-  using Lane = T;
+// The ReducerType of a sum of squares, or of the products of two parts; see products.hpp.
+template <class Factors>
+struct SumOfProducts {
+  using Lane = RealOf<Factors>;
 
   template <class V, class I>
   struct Reducer : Sum<V, I> {
+    using Value = WithParts<Factors, V>;
     AXFOLD_INLINE static V lift(const V& x) { return x * x; }
+    AXFOLD_INLINE static V lift(const Complex<V>& x) { return x.re * x.im; }
   };
 };
+
+template <class Visitor>
+AXFOLD_INLINE auto visit_factors(DType factors, const Visitor& visitor) {
+  switch (factors) {
+    case DType::float32: return visitor(SumOfProducts<float>{});
+    case DType::float64: return visitor(SumOfProducts<double>{});
+    case DType::complex64: return visitor(SumOfProducts<Complex<float>>{});
+    default: return visitor(SumOfProducts<Complex<double>>{});
+  }
+}
 
 // A ReducerType over single numbers, in which states pass between tasks.
 template <class Type>

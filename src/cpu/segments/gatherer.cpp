@@ -82,8 +82,8 @@ BatchTiles::BatchTiles(const Problem& problem, const Target& target, const Divis
           leader.reduced.inner().stride ==
               division.strips.width * static_cast<int64>(size_of(leader.dtype));
   if (!problem.values) return;
-  values.emplace(problem.inputs, *problem.values, target, problem.pattern,
-                 problem.join.has_value());
+  values.emplace(problem.inputs, *problem.values, target,
+                 problem.join ? Pattern::columns : problem.pattern, problem.join.has_value());
   for (auto& [conversion, buffer] : values->inputs)
     buffer = take_tile(arena, conversion.lane_bytes);
   values->elements = elements;

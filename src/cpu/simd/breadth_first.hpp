@@ -173,11 +173,6 @@ class BreadthFirst {
   static constexpr int kBatch = 2 * kBundled;
   static constexpr int64 kMaxStates = 128;
 
-  AXFOLD_INLINE static int64 largest_subtree(int64 position, int64 most) {
-    const int64 size = int64{1} << (63 - __builtin_clzl(static_cast<uint64>(most)));
-    return position == 0 ? size : lesser(size, position & -position);
-  }
-
   // Joins the neighbours among kBatch states, each of `size` positions.
   template <class Node>
   AXFOLD_INLINE static void join_pairs(const Node& node, int32 size, State* to) {

@@ -258,7 +258,7 @@ Condenser condenser_for(Condensed goal, DType stored) {
     if (goal == Condensed::to_max_bits || goal == Condensed::to_min_bits)
       return extremes<Bits>(largest, stored);
     if (goal == Condensed::to_sum)
-      return condenser_of<Rule>(DType::uint64, dtype_of<typename Rule::Partial>);
+      return condenser_of<Rule>(DType::int64, dtype_of<typename Rule::Partial>);
   } else if constexpr (!kIsComplex<T> && sizeof(T) > 1) {
     using Key = std::make_signed_t<Unsigned<sizeof(T)> >;
     constexpr int kFractionBits =

@@ -5,12 +5,32 @@
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 namespace {
 
-// Every second element, such as one part of complex numbers.
+// For rows that lie side by side: a vector of each of a few columns is transposed in its blocks.
+// The last columns go first, since they may write into the next row. Returns how many rows it took.
 template <class T, class Stored>
-AXFOLD_INLINE Pack<T> load_alternate(const std::byte* from) {
-  const Pack<T> low = load<T, Stored>(from);
-  const Pack<T> high = load<T, Stored>(from + kLanes<T> * int64{sizeof(Stored)});
-  return Pack<T>(ConcatEven(Tag<T>(), high.raw, low.raw));
+[[gnu::noinline]] int64 convert_across(const RowsToConvert& given) {
+  constexpr int kWords = Transposed<T>::kWords;
+  const RowsToConvert job = given;
+  const int64 rows = job.rows & -kLanes<T>;
+  for (int64 row = 0; row < rows; row += kLanes<T>) {
+    for (int64 first = (job.count - 1) & -kWords; first >= 0; first -= kWords) {
+      const Transposed<T> words([&](int i) AXFOLD_INLINE_LAMBDA {
+        const std::byte* from =
+            job.from + row * job.row_stride + lesser(first + i, job.count - 1) * job.step;
+        prefetch(from, job.ahead);
+        return load<T, Stored>(from);
+      });
+      std::byte* to = job.to + row * job.pitch + first * int64{sizeof(T)};
+      AXFOLD_UNROLL
+      for (int i = 0; i < kLanes<T>; ++i, to += job.pitch) {
+        const Pack<T> blocks = words.element(i % kWords);
+        __builtin_memcpy(
+            to, reinterpret_cast<const std::byte*>(&blocks) + i / kWords * kTransposedBytes,
+            kTransposedBytes);
+      }
+    }
+  }
+  return rows;
 }
 
 template <class T, class Stored>
@@ -18,7 +38,12 @@ void convert_rows(const RowsToConvert& given) {
   constexpr int64 kSize = sizeof(Stored);
   constexpr int64 kLaneSize = sizeof(T);
   const RowsToConvert job = given;
-  for (int64 row = 0; row < job.rows; ++row) {
+  int64 row = 0;
+  if constexpr (kConvertsInVectors<T, Stored>) {
+    if (job.row_stride == kSize && job.step != kSize && job.step != 0)
+      row = convert_across<T, Stored>(job);
+  }
+  for (; row < job.rows; ++row) {
     const std::byte* from = job.from + row * job.row_stride;
     std::byte* to = job.to + row * job.pitch;
     int64 done = 0;
@@ -33,9 +58,10 @@ void convert_rows(const RowsToConvert& given) {
       if (job.step == kSize) {
         in_vectors(kSize,
                    [](const std::byte* at) AXFOLD_INLINE_LAMBDA { return load<T, Stored>(at); });
-      } else if (job.step == 2 * kSize) {
-        in_vectors(2 * kSize, [](const std::byte* at)
-                                  AXFOLD_INLINE_LAMBDA { return load_alternate<T, Stored>(at); });
+      } else if (job.step == 2 * kSize) {  // such as one part of complex numbers
+        in_vectors(2 * kSize, [](const std::byte* at) AXFOLD_INLINE_LAMBDA {
+          return alternate_lanes<0>(load<T, Stored>(at), load<T, Stored>(at + kLanes<T> * kSize));
+        });
       } else if (job.step == 0) {
         const Pack<T> same(convert<T>(read<Stored>(from)));
         for (; done < job.count; done += kLanes<T>) store(to + done * kLaneSize, same);
@@ -92,11 +118,15 @@ void transpose(const Plane& given, int64 lanes, int64 positions, int64 ahead, st
   constexpr int64 kSize = sizeof(Word);
   constexpr int kWords = Transposed<Word>::kWords;
   const Plane from = given;
+  int rows_per_line = 1;
+  while (from.lane_stride > 0 && 2 * from.lane_stride * rows_per_line <= kCacheLine)
+    rows_per_line *= 2;
   for (int64 lane = 0; lane < lanes; lane += kLanes<Word>) {
     const Rows<Word> rows(from.data + lane * from.lane_stride, from.lane_stride);
     const auto prefetch_rows = [&](int64 position) AXFOLD_INLINE_LAMBDA {
       if (ahead == 0 || position * kSize % kCacheLine != 0) return;
-      for (const std::byte* row : rows.at) prefetch(row, position * kSize + ahead);
+      for (int row = 0; row < kLanes<Word>; row += rows_per_line)
+        prefetch(rows.at[0], row * from.lane_stride + position * kSize + ahead);
     };
     int64 position = 0;
     for (; position + kLanes<Word> <= positions; position += kLanes<Word>) {
@@ -314,7 +344,7 @@ VectorLeaves leaves(const Fold& fold, Wrapping wrapping, DType stored) {
 }  // namespace
 
 extern constinit const Target kTarget{
-    AXFOLD_TARGET_NAME,   kLanes<float>, kLanes<double>, copiers, leaves,
-    find_squaring_leaves, copy_runs,     find_condenser, narrower};
+    AXFOLD_TARGET_NAME,      kLanes<float>, kLanes<double>, copiers, leaves,
+    find_multiplying_leaves, copy_runs,     find_condenser, narrower};
 
 }  // namespace axfold::detail::cpu::AXFOLD_TARGET

@@ -5,6 +5,27 @@
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 
+// The largest subtree of up to `most` positions that starts at `position`.
+AXFOLD_INLINE int64 largest_subtree(int64 position, int64 most) {
+  const int64 size = int64{1} << (63 - __builtin_clzl(static_cast<uint64>(most)));
+  return position == 0 ? size : lesser(size, position & -position);
+}
+
+template <class Visit>
+AXFOLD_INLINE void for_each_plane(Block& block, const Visit& visit) {
+  visit(block.re), visit(block.im), visit(block.weight), visit(block.keep);
+}
+
+// The state of var for a subtree of 2 or more small integers; see small_integers.hpp.
+template <class V>
+AXFOLD_INLINE Moments<V, V> exact_moments(V first, V sum, V squares, int64 size) {
+  const V mean = sum * V(1 / static_cast<double>(size));
+  return {first, mean - first, -(sum * mean - squares)};
+}
+
+// What a join of two vectors pairs up: neighbouring lanes, those within each block, or blocks.
+enum class Pairing { lanes, lanes_of_blocks, blocks };
+
 template <class Type>
 struct LaneFolder {
   using Lane = typename Type::Lane;
@@ -133,7 +154,39 @@ struct LaneFolder {
     *reinterpret_cast<State*>(level) = state;
   }
 
+  AXFOLD_INLINE static std::byte* level_of(int64 size, Stack stack, int64 lane) {
+    return stack.data + __builtin_ctzl(static_cast<uint64>(size)) * stack.level_stride +
+           lane * kStateBytes;
+  }
+
+  // Joins the neighbours of one vector, and then those of the next, into one vector.
+  template <Pairing kPairing>
+  struct Neighbours {
+    using State = LaneFolder::State;
+
+    const Reducer& reducer;
+
+    [[nodiscard]] AXFOLD_INLINE State join(const State& a, const State& b,
+                                           EqualSizes<int32> sizes) const {
+      const auto side = [&]<int kFirst>() AXFOLD_INLINE_LAMBDA {
+        return fieldwise(a, b, [](const auto& x, const auto& y) AXFOLD_INLINE_LAMBDA {
+          if constexpr (kPairing == Pairing::blocks) {
+            return alternate_blocks<kFirst>(x, y);
+          } else if constexpr (kPairing == Pairing::lanes_of_blocks) {
+            return alternate_lanes_of_blocks<kFirst>(x, y);
+          } else {
+            return alternate_lanes<kFirst>(x, y);
+          }
+        });
+      };
+      return combine(reducer, side.template operator()<0>(), side.template operator()<1>(), sizes);
+    }
+  };
+
  private:
+  using Blockwise = Neighbours<Pairing::blocks>;
+  using Lanewise = Neighbours<Pairing::lanes_of_blocks>;
+
   static constexpr int kBlockLanes = Transposed<Lane>::kWords;
   static constexpr bool kHasBlocks = kWidth > kBlockLanes;
   static constexpr int64 kShortestSharedBytes = 1024;
@@ -178,11 +231,6 @@ struct LaneFolder {
     return *reinterpret_cast<const State*>(level + lane * kStateBytes);
   }
 
-  AXFOLD_INLINE static std::byte* level_of(int64 size, Stack stack, int64 lane) {
-    return stack.data + __builtin_ctzl(static_cast<uint64>(size)) * stack.level_stride +
-           lane * kStateBytes;
-  }
-
   template <class Words>
   AXFOLD_INLINE static State lift(const Reducer& reducer, const Words& words, int index) {
     if constexpr (kIsComplex<Value>) {
@@ -191,31 +239,6 @@ struct LaneFolder {
       return reducer.lift(words.element(index));
     }
   }
-
-  // Joins neighbouring blocks, of one vector and then of the next, into one vector. Or it does so
-  // to the lanes within each block.
-  template <bool kBlocks>
-  struct Neighbours {
-    using State = LaneFolder::State;
-
-    const Reducer& reducer;
-
-    [[nodiscard]] AXFOLD_INLINE State join(const State& a, const State& b,
-                                           EqualSizes<int32> sizes) const {
-      const auto side = [&]<int kFirst>() AXFOLD_INLINE_LAMBDA {
-        return fieldwise(a, b, [](const auto& x, const auto& y) AXFOLD_INLINE_LAMBDA {
-          if constexpr (kBlocks) {
-            return alternate_blocks<kFirst>(x, y);
-          } else {
-            return alternate_lanes<kFirst>(x, y);
-          }
-        });
-      };
-      return combine(reducer, side.template operator()<0>(), side.template operator()<1>(), sizes);
-    }
-  };
-  using Blockwise = Neighbours<true>;
-  using Lanewise = Neighbours<false>;
 
   // The subtree of kSize positions from `first` on. Each row's part is read in one go, since the
   // rows may not fit one set of the cache. So a group of rows leaves a few blocks of states.
@@ -265,6 +288,24 @@ struct LaneFolder {
     }
   }
 
+  template <int kCount, class Stored, class Element>
+  AXFOLD_INLINE static State fold_elements(const Reducer& reducer, const Element& element) {
+    if constexpr (Integer<Stored> && Floating<Lane> && kCount > 2) {
+      const Value first = element(0).anchor;
+      Value sum = first;
+      Value squares = first * first;
+      AXFOLD_UNROLL
+      for (int i = 1; i < kCount; ++i) {
+        const Value x = element(i).anchor;
+        sum = sum + x;
+        squares = Value(hn::MulAdd(x.raw, x.raw, squares.raw));
+      }
+      return exact_moments(first, sum, squares, kCount);
+    } else {
+      return fold_subtree<kCount>(reducer, element, 0, 1);
+    }
+  }
+
   // Pushes the largest subtree that starts at `first` and has code, or all that follow if it is a
   // batch. Returns where they end.
   template <int kCount, class Stored>
@@ -298,7 +339,7 @@ struct LaneFolder {
           };
           return reducer.lift(assemble<Value>(corner, part));
         };
-        push(reducer, fold_subtree<kCount>(reducer, element, 0, 1), kCount, done + first, stack,
+        push(reducer, fold_elements<kCount, Stored>(reducer, element), kCount, done + first, stack,
              vector * kWidth);
         for_each_plane(corner, [&](Plane& plane) AXFOLD_INLINE_LAMBDA {
           plane.data = displaced(plane.data, kWidth * plane.lane_stride);
@@ -311,11 +352,6 @@ struct LaneFolder {
       first += kCount;
     } while (kCount == kBatch && first + kCount <= end);
     return first;
-  }
-
-  template <class Visit>
-  AXFOLD_INLINE static void for_each_plane(Block& block, const Visit& visit) {
-    visit(block.re), visit(block.im), visit(block.weight), visit(block.keep);
   }
 };
 

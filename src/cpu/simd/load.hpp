@@ -33,8 +33,10 @@ class Prefetcher {
       }
       offset_ += kVectors * ahead_.vector_bytes;
     } else if (ahead_.data != nullptr) [[unlikely]] {
-      for (int row = 0; row < kRows; ++row)
-        prefetch(ahead_.data, offset_ + row * ahead_.row_stride);
+      for (int row = 0; row < kRows; ++row) {
+        for (int64 line = 0; line < kVectors * kVectorBytes / kRows; line += kCacheLine)
+          prefetch(ahead_.data, offset_ + row * ahead_.row_stride + line);
+      }
       offset_ += kVectors * kVectorBytes / kRows;
     }
   }
@@ -216,18 +218,13 @@ class Transposed {
         return runs(d);
       }
     };
-    if constexpr (kWords == 1) {
-      words_[0] = row(0);
-    } else if constexpr (kWords == 2) {
-      interleave(d, row(0), row(1), words_);
-    } else {
-      Vector even[2];
-      Vector odd[2];
-      interleave(d, row(0), row(2), even);
-      interleave(d, row(1), row(3), odd);
-      interleave(d, even[0], odd[0], words_);
-      interleave(d, even[1], odd[1], words_ + 2);
-    }
+    transpose(row);
+  }
+
+  // From the kWords vectors that vector(i) gives.
+  template <class Vectors>
+  AXFOLD_INLINE explicit Transposed(const Vectors& vector) {
+    transpose([&](int i) AXFOLD_INLINE_LAMBDA { return hn::BitCast(Tag<Word>(), vector(i).raw); });
   }
 
   // Each row's element `index`, which must be a constant once this is inlined.
@@ -249,6 +246,23 @@ class Transposed {
 
  private:
   using Vector = hn::Vec<Tag<Word>>;
+
+  template <class Row>
+  AXFOLD_INLINE void transpose(const Row& row) {
+    const Tag<Word> d;
+    if constexpr (kWords == 1) {
+      words_[0] = row(0);
+    } else if constexpr (kWords == 2) {
+      interleave(d, row(0), row(1), words_);
+    } else {
+      Vector even[2];
+      Vector odd[2];
+      interleave(d, row(0), row(2), even);
+      interleave(d, row(1), row(3), odd);
+      interleave(d, even[0], odd[0], words_);
+      interleave(d, even[1], odd[1], words_ + 2);
+    }
+  }
 
   AXFOLD_INLINE static Pack<T> as_lanes(Vector word) {
     return Pack<T>(hn::BitCast(Tag<T>(), word));

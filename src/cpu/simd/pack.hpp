@@ -150,7 +150,7 @@ AXFOLD_INLINE Pack<T> alternate_blocks(const Pack<T>& a, const Pack<T>& b) {
 
 // In each 16-byte block, every second lane of `a` and then of `b`, from lane kFirst on.
 template <int kFirst, class T>
-AXFOLD_INLINE Pack<T> alternate_lanes(const Pack<T>& a, const Pack<T>& b) {
+AXFOLD_INLINE Pack<T> alternate_lanes_of_blocks(const Pack<T>& a, const Pack<T>& b) {
   constexpr int kHalf = 8 / sizeof(T);
   const Tag<If<sizeof(T) == 4, float, double>> d;
   return [&]<int... kLane>(std::integer_sequence<int, kLane...>) AXFOLD_INLINE_LAMBDA {
@@ -159,6 +159,24 @@ AXFOLD_INLINE Pack<T> alternate_lanes(const Pack<T>& a, const Pack<T>& b) {
         (kLane / kHalf % 2 * kLanes<T> + (kLane & -(2 * kHalf)) + kLane % kHalf * 2 + kFirst)...)};
     return Pack<T>(hn::BitCast(Tag<T>(), chosen));
   }(std::make_integer_sequence<int, kLanes<T>>{});
+}
+
+// The same over whole vectors.
+template <int kFirst, class T>
+AXFOLD_INLINE Pack<T> alternate_lanes(const Pack<T>& a, const Pack<T>& b) {
+#if HWY_TARGET < HWY_EMU128
+  // Unlike with Highway's operation, the compiler knows what this does to constants.
+  const Tag<If<sizeof(T) == 4, float, double>> d;
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) AXFOLD_INLINE_LAMBDA {
+    const hn::Vec<decltype(d)> chosen{__builtin_shufflevector(
+        hn::BitCast(d, a.raw).raw, hn::BitCast(d, b.raw).raw, (2 * kLane + kFirst)...)};
+    return Pack<T>(hn::BitCast(Tag<T>(), chosen));
+  }(std::make_integer_sequence<int, kLanes<T>>{});
+#else
+  return lane_by_lane<T>([&](int64 lane) AXFOLD_INLINE_LAMBDA {
+    return lane_of(2 * lane < kLanes<T> ? a : b, (2 * lane + kFirst) % kLanes<T>);
+  });
+#endif
 }
 
 // One lane of a vector, or of an aggregate of vectors, as the same thing over scalars.

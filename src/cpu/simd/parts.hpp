@@ -10,7 +10,7 @@ namespace axfold::detail::cpu::AXFOLD_TARGET {
 template <int kPart>
 void find_leaves(const Fold& fold, Wrapping wrapping, DType stored, VectorLeaves& leaves);
 
-VectorLeaves find_squaring_leaves(DType lane);
+VectorLeaves find_multiplying_leaves(DType factors);
 
 Condenser find_condenser(Condensed goal, DType stored);
 

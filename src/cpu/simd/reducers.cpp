@@ -1,8 +1,9 @@
 // Instantiates the leaves of the built-in reducers that belong to part AXFOLD_PART.
 #include "cpu/kernels/statistics.hpp"
 #include "cpu/simd/breadth_first.hpp"
-#include "cpu/simd/fold.hpp"
+#include "cpu/simd/lines.hpp"
 #include "cpu/simd/parts.hpp"
+#include "cpu/simd/small_integers.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 namespace {
@@ -46,6 +47,21 @@ void add_fused(DType stored, VectorLeaves& leaves) {
   }
 }
 
+template <class Type, class... Stored>
+void add_small_integers(DType stored, VectorLeaves& leaves) {
+  using State = typename LaneFolder<Type>::State;
+  const auto add = [&]<class Integers>() {
+    if constexpr (kSame<State, Moments<Pack<double>, Pack<double>>>) {
+      leaves.fused_rows = IntegerMoments<Type, Integers>::fold_rows;
+      leaves.fused_columns = IntegerMoments<Type, Integers>::fold_columns;
+      leaves.merges_rows = true;
+    } else if constexpr (kSame<typename Type::Lane, int32> && requires { &State::position; }) {
+      leaves.fused_rows = IntegerPositions<Type, Integers>::fold_rows;
+    }
+  };
+  ((stored == dtype_of<Stored> ? add.template operator()<Stored>() : void()), ...);
+}
+
 template <std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kRangeSafe>
 void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, DType stored,
                 VectorLeaves& leaves) {
@@ -53,7 +69,8 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
   if constexpr (kFolding % AXFOLD_PARTS == AXFOLD_PART) {
     using Own = ReducerType<kRow, Accumulator, kWrapping, kRangeSafe>;
     using Finisher = LaneFolder<Own>;
-    using Folder = LaneFolder<ReducerType<kFolding, Accumulator, kWrapping, kRangeSafe>>;
+    using Folding = ReducerType<kFolding, Accumulator, kWrapping, kRangeSafe>;
+    using Folder = LaneFolder<Folding>;
     using Lane = typename Folder::Lane;
     static_assert(Finisher::kStateBytes == Folder::kStateBytes);
     leaves.state_bytes = Folder::kStateBytes;
@@ -69,6 +86,14 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
       leaves.settled = Folder::settled;
     }
     if constexpr (Own::kCanLeaveRange) leaves.in_range = Finisher::in_range;
+    if constexpr (!kRangeSafe && kLanes<Lane> > 1 && !kCpuRules[kRow].has_long_joins &&
+                  !kIsComplex<Accumulator>) {
+      leaves.fold_lines =
+          LineFolder<Folding>::template fold<ignores_order(Folding::kRules, Integer<Lane>)>;
+      leaves.pad_lines = LineFolder<Folding>::pad;
+    }
+    if constexpr (kPlainVectors)
+      add_small_integers<Folding, int8, uint8, int16, uint16>(stored, leaves);
     if constexpr (kPlainVectors && serves<Accumulator>(kCpuRules[kFolding].fusing)) {
       add_fused<Reader, kLongJoins>(stored, leaves);
       if constexpr (kCpuRules[kRow].reads_differences) {
@@ -78,24 +103,23 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
   }
 }
 
-template <class Lane>
-[[maybe_unused]] VectorLeaves squaring_leaves() {
-  using Folder = LaneFolder<SumOfSquares<Lane>>;
-  VectorLeaves leaves{};
-  leaves.fold = Folder::template fold_columns<Lane>;
-  if constexpr (kLanes<Lane> > 1) {
-    leaves.fused_columns = leaves.fold;
-    leaves.fused_rows = Folder::template fold_rows<Lane>;
-    leaves.fused_differences = Folder::template fold_rows<Difference<Lane>>;
-  }
-  return leaves;
-}
-
 }  // namespace
 
 #if AXFOLD_PART == 0
-VectorLeaves find_squaring_leaves(DType lane) {
-  return lane == DType::float32 ? squaring_leaves<float>() : squaring_leaves<double>();
+VectorLeaves find_multiplying_leaves(DType factors) {
+  return visit_factors(factors, []<class Type>(Type) {
+    using Folder = LaneFolder<Type>;
+    using Lane = typename Type::Lane;
+    VectorLeaves leaves{};
+    leaves.fold = Folder::template fold_columns<Lane>;
+    if constexpr (kLanes<Lane> > 1) leaves.fold_lines = LineFolder<Type>::template fold<false>;
+    if constexpr (kLanes<Lane> > 1 && !kIsComplex<typename Folder::Value>) {
+      leaves.fused_columns = leaves.fold;
+      leaves.fused_rows = Folder::template fold_rows<Lane>;
+      leaves.fused_differences = Folder::template fold_rows<Difference<Lane>>;
+    }
+    return leaves;
+  });
 }
 #endif
 

@@ -1,15 +1,16 @@
 #include "cpu/tiles/evaluator.hpp"
 
+#include "cpu/kernels/value.hpp"
+
 namespace axfold::detail::cpu {
 namespace {
 
 // Brings lines into the conversion's lanes: in place if they are in those already, else into `to`.
-// The plane's positions run along the lines, and are adjacent if `expand` is set.
+// The plane's positions run along the lines. With `copy`, they are adjacent and in `to`.
 Plane converted(const Lines& from, int64 lines, int64 count, const LaneConversion& conversion,
-                std::byte* to, bool expand = false) {
+                std::byte* to, bool copy = false) {
   const int64 stride = from.step / kStepElements;
-  if (conversion.stored_as_lanes && (stride != 0 || !expand))
-    return {from.data, stride, from.pitch};
+  if (conversion.stored_as_lanes && !copy) return {from.data, stride, from.pitch};
   const int64 pitch = from.pitch == 0 ? 0 : count * conversion.lane_bytes;
   const std::byte* limit = from.data + (lines - 1) * from.pitch + (count + kStepElements) * stride;
   if (from.pitch == 0 || from.pitch == count * stride) {
@@ -51,23 +52,34 @@ Parts Evaluator::each_part(const Present& present) const {
   return {re, spec_.parts == 1 ? re : present(result(1), scratch_ + spec_.plane_bytes)};
 }
 
+Lookahead Evaluator::ahead() const {
+  for (int64 part = 0; part < spec_.parts; ++part) {
+    const Lines& lines = result(static_cast<std::size_t>(part));
+    if (lines.ahead != 0 && lines.step != 0)
+      return {displaced(lines.data, lines.ahead), lines.pitch, 0};
+  }
+  return {};
+}
+
 Parts Evaluator::tile(const Patch& patch, const LaneConversion& conversion) const {
   return each_part([&](const Lines& lines, std::byte* tile) -> Plane {
     if (kernels_.lines_are == Pattern::columns) {
       const Plane lanes = converted(lines, patch.positions, patch.lanes, conversion, tile);
       return {lanes.data, lanes.lane_stride, lanes.position_stride};
     }
-    const Plane rows = converted(lines, patch.lanes, patch.positions, conversion,
-                                 scratch_ + spec_.row_buffer, true);
+    // A transposition reads whole vectors of lanes, which an input may not have.
+    const Plane rows =
+        converted(lines, patch.lanes, patch.positions, conversion, scratch_ + spec_.row_buffer,
+                  lines.step == 0 || kernels_.leaves_inputs);
     const int64 pitch = round_up(patch.lanes, conversion.vector_lanes) * conversion.lane_bytes;
     conversion.copiers.transpose(rows, patch.lanes, patch.positions, 0, tile, pitch);
     return {tile, pitch, conversion.lane_bytes};
   });
 }
 
-Parts Evaluator::line(const Patch& patch, const LaneConversion& conversion) const {
+Parts Evaluator::lines(const Patch& patch, const LaneConversion& conversion) const {
   return each_part([&](const Lines& lines, std::byte* tile) {
-    return converted(lines, 1, patch.positions, conversion, tile);
+    return converted(lines, patch.lanes, patch.positions, conversion, tile);
   });
 }
 

@@ -17,9 +17,12 @@ class Evaluator {
   // Each part of each result has an index.
   [[nodiscard]] const Lines& result(std::size_t index) const { return interpreter_.result(index); }
 
-  // The one result, as InputReader presents an input.
+  // The one result, with adjacent lanes, or as lines of adjacent positions.
   [[nodiscard]] Parts tile(const Patch& patch, const LaneConversion& conversion) const;
-  [[nodiscard]] Parts line(const Patch& patch, const LaneConversion& conversion) const;
+  [[nodiscard]] Parts lines(const Patch& patch, const LaneConversion& conversion) const;
+
+  // What to prefetch while reading a result that is still in its input.
+  [[nodiscard]] Lookahead ahead() const;
 
  private:
   template <class Present>

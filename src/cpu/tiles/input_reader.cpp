@@ -14,6 +14,7 @@ namespace {
 // The hardware prefetches long runs best on its own. Over short ones, software goes about this far.
 constexpr int64 kUnaidedRunBytes = 2048;
 constexpr int64 kAheadOverRuns = 4096;
+constexpr int64 kLongLineBytes = 32 << 10;
 // A copy comes in bursts, between which the hardware loses its lead.
 constexpr int64 kAheadOfCopy = 512;
 
@@ -106,9 +107,23 @@ int64 InputReader::ahead_by_columns() const {
   return prefetch_distance(run_bytes, kColumnBatch, operand_.reduced.inner().stride);
 }
 
+// Further on in a long line, or else at the same place of a later one.
+int64 InputReader::ahead_by_lines() const {
+  const int64 stride = std::abs(operand_.kept.inner().stride);
+  if (!spec_.prefetches || operand_.reduced.inner().stride == 0) return 0;
+  if (spec_.lanes_are_subtrees || stride == 0 || stride >= kLongLineBytes) return kAheadOverRuns;
+  return ceil_div(kAheadOverRuns, stride) * operand_.kept.inner().stride;
+}
+
+// A tile is read in bursts, between which the hardware loses its lead even on long runs.
 int64 InputReader::ahead_by_pattern(const Patch& patch) const {
+  if (spec_.in_lines) return ahead_by_lines();
   const bool rows = spec_.pattern == Pattern::rows || spec_.lanes_are_subtrees;
-  return rows ? ahead_by_rows(patch) : ahead_by_columns();
+  const int64 ahead = rows ? ahead_by_rows(patch) : ahead_by_columns();
+  if (ahead != 0 || !spec_.prefetches || (!rows && operand_.reduced.inner().stride == 0))
+    return ahead;
+  return rows ? patch.positions * operand_.reduced.inner().stride
+              : patch.lanes * operand_.kept.inner().stride;
 }
 
 Block InputReader::in_place(const Patch& patch) const {
@@ -258,9 +273,10 @@ Lines InputReader::lines(const Patch& patch, Pattern pattern, int64 part, std::b
   }
 
   const int64 offset = plane.offset + part * part_bytes_;
-  // Lines without gaps are one long run, which the hardware prefetches.
+  // Lines without gaps are one long run.
   const bool dense = outer.stride == inner.size * inner.stride;
-  const int64 ahead = dense ? 0 : ahead_by_pattern(patch);
+  const int64 ahead =
+      dense && spec_.prefetches && !spec_.in_lines ? kAheadOverRuns : ahead_by_pattern(patch);
   if (outer.stride == 0 || outer.size == 1) outer = {1, 0};
   if (stored_as_lanes_ && inner.stride == lane_bytes_ &&
       has_whole_steps(offset, outer, inner.size)) {
@@ -294,7 +310,7 @@ void InputReader::convert(int64 offset, Walk::Axis outer, Walk::Axis inner, int6
 // position, for columns.
 template <Pattern kPattern>
 void InputReader::copy_runs(const Patch& patch, int64 part, std::byte* to, int64 pitch) const {
-  const int64 ahead = kPattern == Pattern::rows ? ahead_by_rows(patch) : ahead_by_columns();
+  const int64 ahead = ahead_by_pattern(patch);
   Walk::Axis lanes = operand_.kept.inner();
   Walk::Axis positions = operand_.reduced.inner();
   for (int64 lane = 0; lane < patch.lanes; lane += lanes.size) {
@@ -319,20 +335,29 @@ void InputReader::copy_rows(const Patch& patch, bool regular, int64 part, std::b
     const Corner plane = corner(patch);
     convert(plane.offset + part * part_bytes_, {patch.lanes, plane.lane_stride},
             {patch.positions, plane.position_stride}, ahead_by_rows(patch), to, pitch);
-  } else if (patch.spacing == 0) {
+  } else if (patch.spacing == 0 && patch.lanes * operand_.reduced.inner().size > patch.positions) {
     copy_runs<Pattern::rows>(patch, part, to, pitch);
   } else {
     for (int64 lane = 0; lane < patch.lanes; ++lane) {
-      copy_line(patch.output, patch.position + lane * patch.spacing, patch.positions, part,
-                to + lane * pitch);
+      copy_line(patch.output + (patch.spacing == 0 ? lane : 0),
+                patch.position + lane * patch.spacing, patch.positions, part, to + lane * pitch);
     }
   }
 }
 
 void InputReader::copy_transposed(const Patch& patch, bool regular, int64 part, std::byte* buffer,
                                   std::byte* to, int64 pitch) const {
-  const Plane rows{buffer, lane_bytes_, (spec_.positions + vector_lanes_) * lane_bytes_};
-  copy_rows(patch, regular, part, buffer, rows.lane_stride);
+  Plane rows{buffer, lane_bytes_, (spec_.positions + vector_lanes_) * lane_bytes_};
+  const Corner plane = corner(patch);
+  if (regular && plane.lane_stride == patch.positions * plane.position_stride) {
+    // Short rows without gaps are converted as one.
+    rows.lane_stride = patch.positions * lane_bytes_;
+    convert(plane.offset + part * part_bytes_, {1, 0},
+            {patch.lanes * patch.positions, plane.position_stride}, ahead_by_rows(patch), buffer,
+            0);
+  } else {
+    copy_rows(patch, regular, part, buffer, rows.lane_stride);
+  }
   copiers_.transpose(rows, patch.lanes, patch.positions, 0, to, pitch);
 }
 

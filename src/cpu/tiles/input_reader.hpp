@@ -75,6 +75,7 @@ class InputReader {
   [[nodiscard]] int64 prefetch_distance(int64 run_bytes, int64 together, int64 stride) const;
   [[nodiscard]] int64 ahead_by_rows(const Patch& patch) const;
   [[nodiscard]] int64 ahead_by_columns() const;
+  [[nodiscard]] int64 ahead_by_lines() const;
   [[nodiscard]] int64 ahead_by_pattern(const Patch& patch) const;
 
   void convert(int64 offset, Walk::Axis outer, Walk::Axis inner, int64 ahead, std::byte* to,

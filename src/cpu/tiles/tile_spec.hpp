@@ -19,7 +19,8 @@ struct TileSpec {
   int64 positions = 1;
   int64 strip_width = 1;  // neighbouring outputs that are read together
   bool lanes_are_subtrees = false;
-  int64 granule = 1;  // what reads in place takes this many adjacent elements at a time
+  bool in_lines = false;  // whether most is read a line at a time, in order
+  int64 granule = 1;      // what reads in place takes this many adjacent elements at a time
 
   bool prefetches = false;  // whether the input is too large to be in the caches
   int64 prefetch_lead = 0;  // how far ahead the leaves prefetch a dense leader in order; 0 for not

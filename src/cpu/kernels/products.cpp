@@ -1,4 +1,4 @@
-#include "cpu/kernels/squares.hpp"
+#include "cpu/kernels/products.hpp"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 
 namespace axfold::detail::cpu {
 
-std::optional<Program> without_last_square(const Problem& problem) {
+std::optional<Program> without_last_product(const Problem& problem, const Target& target) {
   if (!problem.values || problem.join || problem.folds.size() != 1 ||
       problem.wrapping != Wrapping::plain || problem.folds[0].is_range_safe) {
     return std::nullopt;
@@ -15,26 +15,32 @@ std::optional<Program> without_last_square(const Problem& problem) {
   const Fold& fold = problem.folds[0];
   const Value& result = problem.values->results[0];
   const Instruction& last = problem.values->code.back();
-  // A wider accumulator would square after widening, and so round differently.
+  // A wider accumulator would multiply after widening, and so round differently.
   if (!kCpuRules[fold.reducer].is_a_sum() || result.dtype != fold.accumulator ||
       category_of(result.dtype) != Category::floating ||
-      result.re + std::size_t{1} != problem.values->code.size() || last.op != Op::multiply ||
-      last.arguments[0] != last.arguments[1]) {
+      result.re + std::size_t{1} != problem.values->code.size() || last.op != Op::multiply) {
     return std::nullopt;
   }
-  Program roots = *problem.values;
-  roots.results[0] = {result.dtype, last.arguments[0], last.arguments[0]};
-  roots.code.pop_back();
-  return roots;
+  Program factors = *problem.values;
+  factors.results[0] = {result.dtype, last.arguments[0], last.arguments[1]};
+  factors.code.pop_back();
+  if (last.arguments[0] == last.arguments[1]) return factors;
+  // Short rows are better multiplied first, and so transposed once.
+  if (target.lanes_of_32_bits == 1 ||
+      (problem.pattern == Pattern::rows && problem.length < 2 * kLineBatch))
+    return std::nullopt;
+  factors.results[0].dtype = result.dtype == DType::float32 ? DType::complex64 : DType::complex128;
+  return factors;
 }
 
-void square_on_loading(const Target& target, const Fold& fold, FoldKernels& kernels) {
-  const VectorLeaves squaring = target.squaring_leaves(fold.accumulator);
-  kernels.vector.fold = squaring.fold;
-  kernels.vector.fused_columns = squaring.fused_columns;
-  kernels.vector.fused_rows = squaring.fused_rows;
-  kernels.vector.fused_differences = squaring.fused_differences;
-  kernels.scalar.fold = squaring_fold(fold.accumulator);
+void multiply_on_loading(const Target& target, DType factors, FoldKernels& kernels) {
+  const VectorLeaves multiplying = target.multiplying_leaves(factors);
+  kernels.vector.fold = multiplying.fold;
+  kernels.vector.fold_lines = multiplying.fold_lines;
+  kernels.vector.fused_columns = multiplying.fused_columns;
+  kernels.vector.fused_rows = multiplying.fused_rows;
+  kernels.vector.fused_differences = multiplying.fused_differences;
+  kernels.scalar.fold = multiplying_fold(factors);
 }
 
 bool is_plain_difference(const Problem& problem, const Program& program) {

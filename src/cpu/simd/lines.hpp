@@ -1,0 +1,78 @@
+// The horizontal fold, for any reducer: vectors of adjacent positions, whose neighbouring lanes are
+// joined. It reads memory in order, and needs no transposed tile.
+//
+// Two vectors of subtrees become one of subtrees twice as long, so a stack's levels hold what they
+// do in the vertical fold, and that can go on where this one ends.
+#pragma once
+
+#include "cpu/simd/fold.hpp"
+
+namespace axfold::detail::cpu::AXFOLD_TARGET {
+
+template <class Type>
+class LineFolder {
+ public:
+  template <bool kIgnoresOrder>
+  static void fold(const Parameters& parameters, const Block& given, int64 done, int64 subtree,
+                   Stack stack) {
+    const auto reducer = make_reducer<Reducer>(parameters);
+    const Joiner joiner{reducer};
+    const Block block = given;
+    const int64 ahead = block.ahead.data == nullptr
+                            ? 0
+                            : bit_cast<int64>(block.ahead.data) - bit_cast<int64>(block.re.data);
+    int64 vectors = done / kWidth;
+    for (int64 line = 0; line < block.lanes; ++line) {
+      Block at = block;  // a copy stays in registers while states are stored
+      for_each_plane(at, [&](Plane& plane) AXFOLD_INLINE_LAMBDA {
+        plane.data = displaced(plane.data, line * plane.lane_stride);
+      });
+      for (int64 left = block.positions; left > 0; left -= kBatch * kWidth, vectors += kBatch) {
+        const auto vector = [&](int index) AXFOLD_INLINE_LAMBDA {
+          return reducer.lift(assemble<Value>(at, [&](const Plane& plane) AXFOLD_INLINE_LAMBDA {
+            const std::byte* from = plane.data + index * kWidth * plane.position_stride;
+            if (&plane != &at.keep && index * sizeof(Pack<Lane>) % kCacheLine == 0)
+              prefetch(from, ahead);
+            return load<Lane>(from);
+          }));
+        };
+        // A batch lies within one lane's subtree, so where order is free any lanes may be joined.
+        const State state = kIgnoresOrder ? fold_subtree<kBatch>(reducer, vector, 0, 1)
+                                          : fold_subtree<kBatch>(joiner, vector, 0, 1);
+        Plain::push(joiner, state, kBatch, vectors & (subtree - 1), stack,
+                    first_lane(vectors, subtree));
+        for_each_plane(at, [&](Plane& plane) AXFOLD_INLINE_LAMBDA {
+          plane.data = displaced(plane.data, kBatch * kWidth * plane.position_stride);
+        });
+      }
+    }
+  }
+
+  static void pad(const Parameters& parameters, int64 done, int64 subtree, Stack stack) {
+    const auto reducer = make_reducer<Reducer>(parameters);
+    const int64 lane = first_lane(done / kWidth, subtree);
+    for (int64 taken = done / kWidth & (subtree - 1); taken % subtree != 0;) {
+      const int64 size = taken & -taken;
+      const auto* copied = reinterpret_cast<const State*>(Plain::level_of(size, stack, lane));
+      Plain::push(Joiner{reducer}, *copied, size, taken, stack, lane);
+      taken += size;
+    }
+  }
+
+ private:
+  using Plain = LaneFolder<Type>;
+  using Lane = typename Plain::Lane;
+  using Reducer = typename Plain::Reducer;
+  using Value = typename Plain::Value;
+  using State = typename Plain::State;
+  using Joiner = typename Plain::template Neighbours<Pairing::lanes>;
+
+  static constexpr int64 kWidth = Plain::kWidth;
+  static constexpr int kBatch = lesser<int>(kLineBatch / kWidth, Plain::kBatch);
+
+  AXFOLD_INLINE static int64 first_lane(int64 vectors, int64 subtree) {
+    return (vectors >> __builtin_ctzl(static_cast<uint64>(subtree))) * kWidth;
+  }
+};
+
+}  // namespace axfold::detail::cpu::AXFOLD_TARGET

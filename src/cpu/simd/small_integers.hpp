@@ -1,0 +1,223 @@
+// Leaves for integers of 8 and 16 bits, which give a whole subtree's state without its joins.
+#pragma once
+
+#include <limits>
+
+#include "cpu/simd/fold.hpp"
+
+namespace axfold::detail::cpu::AXFOLD_TARGET {
+
+// Pushes rows as subtrees of up to `most` positions, whose states come from
+// subtree(rows, first, size, prefetcher). After the last batch, each has one position.
+template <class Plain, class Word, class Subtree>
+AXFOLD_INLINE void push_rows(const Parameters& parameters, const Block& given, int64 done,
+                             Stack stack, int64 most, const Subtree& subtree) {
+  const auto reducer = make_reducer<typename Plain::Reducer>(parameters);
+  const Block block = given;
+  const int64 whole = block.positions & -kRowBatch;
+  for (int64 lane = 0, offset = 0; lane < block.lanes; lane += Plain::kWidth) {
+    const Rows<Word> rows(block.re.data + offset, block.re.lane_stride, block.rows);
+    offset += Plain::kWidth * block.re.lane_stride + block.vector_gap;
+    Prefetcher prefetcher(block.ahead, lane);
+    for (int64 first = 0, size = 0; first < block.positions; first += size) {
+      size = first < whole ? largest_subtree(done + first, lesser(whole - first, most)) : 1;
+      Plain::push(reducer, subtree(rows, first, size, prefetcher), size, done + first, stack, lane);
+    }
+  }
+}
+
+// For argmin and argmax. A key has a number in its high bits and its position in the low ones, so
+// that the least key is the result.
+template <class Type, class Stored>
+class IntegerPositions {
+ public:
+  static void fold_rows(const Parameters& parameters, const Block& block, int64 done, Stack stack) {
+    push_rows<Plain, int32>(parameters, block, done, stack, 1 << 16,
+                            [](auto&... arguments)
+                                AXFOLD_INLINE_LAMBDA { return subtree_of_rows(arguments...); });
+  }
+
+ private:
+  using Plain = LaneFolder<Type>;
+  using Keys = Pack<int32>;
+  using Words = Transposed<int32>;
+
+  static constexpr int64 kSize = sizeof(Stored);
+  static constexpr int kShift = 32 - 8 * kSize;
+  static constexpr int32 kHighBits = -(1 << kShift);
+  // Flipping these gives keys their order.
+  static constexpr int32 kFlipped =
+      (Type::kRules.stat == Stat::argmax ? kHighBits : 0) ^
+      (std::is_signed_v<Stored> ? 0 : std::numeric_limits<int32>::min());
+
+  AXFOLD_INLINE static Keys key(Keys word, int index, int position) {
+    const Keys high(hn::ShiftLeftSame(word.raw, kShift - index * 8 * static_cast<int>(kSize)));
+    return (high & Keys(kHighBits)) ^ Keys(kFlipped | position);
+  }
+
+  AXFOLD_INLINE static typename Plain::State subtree_of_rows(const Rows<int32>& rows, int64 first,
+                                                             int64 size, Prefetcher& prefetcher) {
+    constexpr int kPerWord = 4 / kSize;
+    Keys least = key(Words(rows, first * kSize).element(0), 0, 0);
+    for (int64 position = 0; position + 1 < size; position += Words::kWords * kPerWord) {
+      prefetcher.step<Words::kWords, sizeof(Keys), Plain::kWidth>();
+      const Words words(rows, (first + position) * kSize);
+      Keys near = key(words.element(0), 0, 0);
+      AXFOLD_UNROLL
+      for (int i = 1; i < Words::kWords * kPerWord; ++i)
+        near = minimum(near, key(words.element(i / kPerWord), i % kPerWord, i));
+      least = minimum(least, near + Keys(position));
+    }
+    const Keys number = shift_right<kShift>(least ^ Keys(kFlipped));
+    return {std::is_signed_v<Stored> ? number : number & Keys((1 << 8 * kSize) - 1),
+            least & Keys(0xFFFF)};
+  }
+};
+
+// For var. No join within a subtree of up to kMaxExact such numbers rounds, so its state follows
+// from their sum and the sum of their squares.
+template <class Type, class Stored>
+class IntegerMoments {
+ public:
+  static void fold_rows(const Parameters& parameters, const Block& block, int64 done, Stack stack) {
+    push_rows<Plain, int64>(parameters, block, done, stack, kMaxExact,
+                            [](auto&... arguments)
+                                AXFOLD_INLINE_LAMBDA { return subtree_of_rows(arguments...); });
+  }
+
+  // Dense rows of a few columns would leave lanes idle, so several pass for one.
+  static void fold_columns(const Parameters& parameters, const Block& given, int64 done,
+                           Stack stack) {
+    const int64 row_bytes = given.lanes * kSize;
+    if (given.lanes > kMaxColumns || given.re.position_stride != row_bytes ||
+        given.more_tables != 0) {
+      return Plain::template fold_columns<Stored>(parameters, given, done, stack);
+    }
+    Block rest = given;
+    for (int64 left = given.positions; left > 0;) {
+      const int64 size = rest.positions = largest_subtree(done, lesser(left, kMaxExact));
+      if (size < kShortestMerged) {
+        Plain::template fold_columns<Stored>(parameters, rest, done, stack);
+      } else {
+        push_merged_rows(make_reducer<Reducer>(parameters), rest, done, stack);
+      }
+      rest.re.data += size * row_bytes;
+      done += size;
+      left -= size;
+    }
+  }
+
+ private:
+  using Plain = LaneFolder<Type>;
+  using Reducer = typename Plain::Reducer;
+  using State = typename Plain::State;
+  using Real = Pack<double>;
+  using Words = Transposed<int64>;
+
+  static constexpr int64 kWidth = Plain::kWidth;
+  static constexpr int64 kSize = sizeof(Stored);
+  // The square of the sum of this many has 52 bits at most.
+  static constexpr int64 kMaxExact = 1024;
+  static constexpr int64 kMaxColumns = 16;
+  static constexpr int64 kShortestMerged = 64;
+  static constexpr int64 kAheadOfMerged = 4096;
+
+  // Rows are read as unsigned bytes or signed halves, which are less than the numbers by this.
+  static constexpr int kBias = kSame<Stored, int8> ? -128 : (kSame<Stored, uint16> ? 32768 : 0);
+
+  AXFOLD_INLINE static auto unbiased(Pack<int64> word) {
+    const Tag<int16> d;
+    constexpr auto kSigns = static_cast<int16>(kBias == 0 ? 0 : (kSize == 1 ? 0x8080 : 0x8000));
+    return hn::Xor(hn::BitCast(d, word.raw), hn::Set(d, kSigns));
+  }
+
+  AXFOLD_INLINE static Real element(const Rows<int64>& rows, int64 position) {
+    const auto word = hn::BitCast(Tag<int64>(), unbiased(Words(rows, position * kSize).element(0)));
+    return Real(kSize == 1 ? Pack<int64>(word) & Pack<int64>(0xFF)
+                           : shift_right<48>(shift_left<48>(Pack<int64>(word))));
+  }
+
+  // Each 32 bits get the sum of two products of halves.
+  template <class Halves>
+  AXFOLD_INLINE static Pack<int32> products(Halves a, Halves b) {
+    const Tag<int32> d;
+    auto others = hn::Zero(d);
+    const auto some = ReorderWidenMulAccumulate(d, a, b, hn::Zero(d), others);
+    return Pack<int32>(RearrangeToOddPlusEven(some, others));
+  }
+
+  template <bool kSigned>
+  AXFOLD_INLINE static Pack<int64> add_pairs(Pack<int32> pairs) {
+    using Wide = Pack<If<kSigned, int64, uint64>>;
+    const Wide both(hn::BitCast(Tag<typename Wide::Lane>(), pairs.raw));
+    const Wide low = kSigned ? shift_right<32>(shift_left<32>(both)) : both & Wide(0xFFFFFFFF);
+    return Pack<int64>(hn::BitCast(Tag<int64>(), (low + shift_right<32>(both)).raw));
+  }
+
+  AXFOLD_INLINE static State subtree_of_rows(const Rows<int64>& rows, int64 first, int64 size,
+                                             Prefetcher& prefetcher) {
+    if (size == 1) return Reducer::lift(element(rows, first) + Real(kBias));
+    const auto ones = hn::Set(Tag<int16>(), 1);
+    Pack<int32> sums(0);
+    Pack<int32> small_squares(0);
+    Pack<int64> squares(0);
+    for (int64 at = first * kSize; at < (first + size) * kSize; at += kTransposedBytes) {
+      prefetcher.step<2, sizeof(Real), kWidth>();
+      const Words words(rows, at);
+      AXFOLD_UNROLL
+      for (int i = 0; i < Words::kWords; ++i) {
+        const auto halves = unbiased(words.element(i));
+        if constexpr (kSize == 1) {
+          const auto low = hn::And(halves, hn::Set(Tag<int16>(), 0xFF));
+          const auto high =
+              hn::BitCast(Tag<int16>(), hn::ShiftRight<8>(hn::BitCast(Tag<uint16>(), halves)));
+          sums = sums + products(hn::Add(low, high), ones);
+          small_squares = small_squares + (products(low, low) + products(high, high));
+        } else {
+          sums = sums + products(halves, ones);
+          squares = squares + add_pairs<false>(products(halves, halves));
+        }
+      }
+    }
+    State state = exact_moments(element(rows, first), Real(add_pairs<true>(sums)),
+                                Real(squares + add_pairs<false>(small_squares)), size);
+    state.anchor = state.anchor + Real(kBias);
+    return state;
+  }
+
+  AXFOLD_INLINE static void push_merged_rows(const Reducer& reducer, const Block& block, int64 done,
+                                             Stack stack) {
+    const int64 merged_bytes = kWidth * block.re.position_stride;
+    double sums[kMaxColumns]{};
+    double squares[kMaxColumns]{};
+    for (int64 vector = 0, column = 0; vector < block.lanes; ++vector) {
+      Real sum[2]{Real(0), Real(0)};  // two chains hide the latency
+      Real square[2]{Real(0), Real(0)};
+      const std::byte* from = block.re.data + vector * kWidth * kSize;
+      for (int64 row = 0; row < block.positions; row += 2 * kWidth) {
+        if (vector * kWidth * kSize % kCacheLine == 0) prefetch(from, kAheadOfMerged);
+        AXFOLD_UNROLL
+        for (int i = 0; i < 2; ++i, from += merged_bytes) {
+          const Real x = load<double, Stored>(from);
+          sum[i] = sum[i] + x;
+          square[i] = Real(hn::MulAdd(x.raw, x.raw, square[i].raw));
+        }
+      }
+      for (int64 lane = 0; lane < kWidth; ++lane) {
+        sums[column] += lane_of(sum[0] + sum[1], lane);
+        squares[column] += lane_of(square[0] + square[1], lane);
+        if (++column == block.lanes) column = 0;
+      }
+    }
+    for (int64 lane = 0; lane < block.lanes; lane += kWidth) {
+      const auto vector_at = [&](const double* numbers) AXFOLD_INLINE_LAMBDA {
+        return Real(hn::LoadU(Tag<double>(), numbers + lane));
+      };
+      const State state = exact_moments(load<double, Stored>(block.re.data + lane * kSize),
+                                        vector_at(sums), vector_at(squares), block.positions);
+      Plain::push(reducer, state, block.positions, done, stack, lane);
+    }
+  }
+};
+
+}  // namespace axfold::detail::cpu::AXFOLD_TARGET
