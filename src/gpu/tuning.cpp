@@ -20,6 +20,7 @@ constexpr std::array kKnobs{
     Knob{"threads", field<&Tuning::threads>, 64, kMaxBlockThreads, true},
     Knob{"fill_blocks", field<&Tuning::fill_blocks>, 1, 1024, false},
     Knob{"merge_bytes", field<&Tuning::merge_bytes>, 16, 32768, false},
+    Knob{"small_elements", field<&Tuning::small_elements>, 0, 1 << 20, false},
     Knob{"rows.loads", field<&Tuning::rows, &RowTuning::loads>, 1, 16, true},
     Knob{"rows.resident", field<&Tuning::rows, &RowTuning::resident>, 1, 8, false},
     Knob{"rows.persistent", field<&Tuning::rows, &RowTuning::persistent>, 0, 1, false},

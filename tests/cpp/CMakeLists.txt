@@ -74,8 +74,9 @@ function(axfold_add_run name)
   endforeach()
 endfunction()
 
-# Many small blocks and narrow merges take paths that otherwise only huge inputs do.
-set(retuned AXFOLD_GPU_TUNING=threads=64,fill_blocks=16,slab.bytes=4096,merge_bytes=256)
+# Many small blocks, narrow merges and compiled lengths are paths that otherwise only large inputs take.
+set(retuned
+    AXFOLD_GPU_TUNING=threads=64,fill_blocks=16,slab.bytes=4096,merge_bytes=256,small_elements=0)
 
 if(TARGET axfold_emulator)
   add_dependencies(axfold_tests axfold_emulator)

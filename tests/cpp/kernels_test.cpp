@@ -66,6 +66,9 @@ std::vector<Route> routes() {
       {"rows", "persistent", 1, rows(70'000, 5), "rows.persistent=1,rows.nodes=1,threads=64"},
       {"slab", "of pixels", 1, columns(90'001, 3), "", Stat::argmax, DType::uint8},
       {"slab", "with two kinds of gap", 0, {{{400, 1024, 2}}, {1}}, ""},
+      {"slab", "compiled for length 5", 0, rows(5, 14'000)},
+      {"slab", "compiled for length 16", 0, rows(16, 70), "small_elements=0"},
+      {"columns", "compiled for length 3", 0, columns(3, 700), "small_elements=0"},
       {"empty", "", 0, rows(0, 700)},
   };
 }
@@ -111,6 +114,8 @@ std::vector<Retuning> retunings() {
                            "slab.persistent=1,slab.resident=1,slab.bytes=4096"});
   add(rows(301, 900),
       {"slab.row_bytes=0,slab.ragged_row_bytes=0", "slab.bytes=4096,slab.nodes=32"});
+  add(rows(7, 900), {"small_elements=0"});
+  add(columns(13, 900), {"small_elements=0"});
   add(wide_runs(500, 6), {"slab.run_bytes=0", "slab.window_bytes=64"});
   add(transposed(700, 401), {"transposed.loads=16,transposed.depth=1,threads=64"});
   return list;

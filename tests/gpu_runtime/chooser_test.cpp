@@ -51,7 +51,8 @@ TEST(Chooser, RowsOfAnyLengthShareFewKernels) {
         const std::pair kernel{shape, shape.kind == KernelKind::rows && length % shape.vector == 0};
         if (std::ranges::find(kernels, kernel) == kernels.end()) kernels.push_back(kernel);
       }
-      EXPECT_LE(kernels.size(), 40U) << rows << " rows of " << bytes << "-byte elements";
+      EXPECT_LE(kernels.size(), rows <= 4096 ? 8U : 40U)
+          << rows << " rows of " << bytes << "-byte elements";
     }
   }
 }

@@ -52,7 +52,8 @@ struct Tiler {
   }
 
   [[nodiscard]] AXFOLD_INLINE int compiled_length() const {
-    return traits.length <= kLongestCompiledLength ? static_cast<int>(traits.length) : 0;
+    const bool pays = traits.outputs * traits.length > tuning.small_elements;
+    return pays && traits.length <= kLongestCompiledLength ? static_cast<int>(traits.length) : 0;
   }
 
   [[nodiscard]] AXFOLD_INLINE Launch start(KernelKind kind, int resident, int persistent) const {

@@ -74,6 +74,8 @@ struct Tuning {
   int fill_blocks = 1;
   // Shared memory for the states that one block merges.
   int merge_bytes = 32768;
+  // Up to so many elements the launch takes most of the time, so no length is compiled in.
+  int small_elements = 65536;
 
   RowTuning rows{};
   ColumnTuning columns{};
