@@ -27,7 +27,7 @@ FOLDERS = ("bench", "examples", "include", "python", "src", "tests")
 KERNEL_CHECKS = "-bugprone-implicit-widening-of-multiplication-result,-misc-definitions-in-headers"
 COMMON_FLAGS = ("-std=c++20", "-Wall", "-Wextra")
 # Those that change what the parser sees. Asserts stay in, to be checked too.
-PARSER_FLAG = re.compile(r"-(I|isystem|m|D(?!NDEBUG$))")
+PARSER_FLAG = re.compile(r"-(I|isystem|m(?!stringop)|D(?!NDEBUG$))")
 COMPILE_ERROR = "[clang-diagnostic-error]"
 # Shows most clashes, in a twentieth of the time.
 QUICK_PARSE = ["clang++-22", "-fsyntax-only", "-w", "-Xclang", "-skip-function-bodies"]

@@ -12,7 +12,7 @@ import numpy as np
 from axfold import _core, _numpy
 from axfold._conversion import to_plain_array
 from axfold._errors import class_name, naming
-from axfold._expr import NARROW_FLOATS, Expr, to_operands
+from axfold._expr import NARROW_FLOATS, Expr
 from axfold._reduce import read_operands, trace
 from axfold._routes import library_of, portable_dtype
 from axfold._stats import make_result, to_names
@@ -28,7 +28,7 @@ class _Traced(NamedTuple):
 
     def is_of(self, function: JoinFunction) -> bool:
         states = (np.empty(1, "float32" if name in NARROW_FLOATS else name) for name in self.dtypes)
-        terms = [state._term for state in to_operands(states)]
+        terms = [_core.to_expr(state) for state in states]
         return trace(function, terms, self.in_tuple).is_same(self.join)
 
 
@@ -169,9 +169,7 @@ class Accumulator:
             return self._update_joined(self._join, chunk)
         like = chunk._like if type(chunk) is Expr else chunk
         library = library_of(like)
-        if type(chunk) is Expr:
-            chunk = chunk._term
-        elif library is _numpy.library and type(chunk) is not np.ndarray:
+        if library is _numpy.library and type(chunk) not in (np.ndarray, Expr):
             with naming("update"):
                 like = chunk = to_plain_array(chunk, "the chunk", ", with where=~mask")
         with self._lock:
@@ -179,7 +177,7 @@ class Accumulator:
 
     def _update_joined(self, join: JoinFunction, operands: Any) -> None:
         count, like, terms = read_operands("update", operands)
-        dtypes = [term.dtype for term in terms]
+        dtypes = [term._dtype for term in terms]
         traced = self._traced
         if traced is None or (traced.dtypes, traced.in_tuple) != (dtypes, count):
             traced = _Traced(dtypes, count, trace(join, terms, count))

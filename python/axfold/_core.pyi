@@ -2,6 +2,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, Protocol
 
+from axfold._expr import Expr
+
 version: str
 dtype_names: tuple[str, ...]
 
@@ -30,30 +32,39 @@ class _Adapter(Protocol):
     def mark_written(self, array: Any) -> None: ...
 
 class Term:
-    """An expression, which keeps its arrays alive. Operations have NumPy's names."""
+    """The base class of Expr, which keeps its arrays alive."""
 
-    @staticmethod
-    def of_array(library: Library, array: Any, /) -> Term: ...
-    # One of Python's numbers, which is weak, or a NumPy array of rank 0, which is read now.
-    @staticmethod
-    def of_scalar(scalar: Any, /) -> Term: ...
-    @property
-    def takes_cpu_arrays(self) -> bool: ...
-    # For two terms from `of_array`: whether memory and layout agree.
-    def has_same_array(self, other: Term, /) -> bool: ...
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def dtype(self) -> str: ...
-    # The other operations are only ever looked up by name; term.cpp lists them.
-    def power(self, exponent: int, /) -> Term: ...
-    def astype(self, dtype: str, /) -> Term: ...
-    def index(self, library: Library, axis: int, /) -> Term: ...
+    _shape: tuple[int, ...]
+    _dtype: str
+    _like: Any  # one of its arrays, or None; NumPy's of rank 0 do not count
+    _rank_0: Any  # such an array, if the term is nothing else; or None
+    # With operands, the operation's name, or a text with a {} for each. Without, what to print, or
+    # None for an array.
+    _form: Any
+    _operands: tuple[Expr, ...]
+
+def of_array(library: Library, array: Any, /) -> Expr: ...
+
+# One of Python's numbers, which is weak, or a NumPy array of rank 0, which is read now.
+def of_scalar(scalar: Any, /) -> Expr: ...
+
+# An array keeps its own type.
+def to_expr(value: Any, /) -> Expr: ...
+def to_operands(values: tuple[Any, ...], /) -> tuple[Expr, ...]: ...
+
+# One of the operands' arrays, which must share a library; None if they have none.
+def common_like(operation: str, operands: tuple[Expr, ...], /) -> Any: ...
+
+# Operations have NumPy's names; term.cpp lists them.
+def apply(name: str, /, *values: Any) -> Expr: ...
+def power(x: Expr, exponent: int, form: str, /) -> Expr: ...
+def astype(x: Expr, dtype: str, form: str, /) -> Expr: ...
+def index(x: Expr, axis: int, form: str, /) -> Expr: ...
 
 class Join:
     @staticmethod
     def trace(
-        operands: list[Term], function: Callable[[list[Term], list[Term]], list[Term]], /
+        operands: list[Expr], function: Callable[[list[Expr], list[Expr]], list[Expr]], /
     ) -> Join: ...
     def is_same(self, other: Join, /) -> bool: ...
 
@@ -68,6 +79,12 @@ class ReducePlan:
     def explain(self) -> str: ...
     def workspace_bytes(self) -> int: ...
 
+class ExprRoute:
+    """Passes an Expr to the library of its arrays."""
+
+    def reduce(self, stats: str | tuple[str, ...], x: Any, **options: Any) -> Any: ...
+    def plan(self, stats: str | tuple[str, ...], x: Any, **options: Any) -> Plan: ...
+
 class Library:
     """Reduces one library's arrays. The options are those of the public functions.
 
@@ -76,17 +93,10 @@ class Library:
 
     def reduce(self, stats: str | tuple[str, ...], x: Any, **options: Any) -> Any: ...
     def plan(self, stats: str | tuple[str, ...], x: Any, **options: Any) -> Plan: ...
-    # `x` is a term, and one of its arrays or None.
-    def reduce_term(
-        self, stats: str | tuple[str, ...], x: tuple[Term, Any], **options: Any
-    ) -> Any: ...
-    def plan_term(
-        self, stats: str | tuple[str, ...], x: tuple[Term, Any], **options: Any
-    ) -> Plan: ...
     # `initial` and `outs` are empty, or have one entry for each operand.
     def reduce_joined(
         self,
-        operands: list[Term],
+        operands: list[Expr],
         like: Any,
         join: Join,
         initial: tuple[Any, ...],
@@ -95,7 +105,7 @@ class Library:
     ) -> list[Any]: ...
     def plan_joined(
         self,
-        operands: list[Term],
+        operands: list[Expr],
         like: Any,
         join: Join,
         initial: tuple[Any, ...],
@@ -140,10 +150,10 @@ class Accumulation:
     ) -> Accumulation: ...
     @staticmethod
     def from_bytes(data: bytes, /) -> Accumulation: ...
-    # `chunk` is an array or a term.
+    # `chunk` is an array or an Expr.
     def update(self, library: Library, chunk: Any, like: Any, where: Any, weights: Any) -> None: ...
     def update_joined(
-        self, library: Library, operands: list[Term], like: Any, join: Join
+        self, library: Library, operands: list[Expr], like: Any, join: Join
     ) -> None: ...
     def merge(self, later: Accumulation, /) -> None: ...
     def results(self, library: Library, /) -> list[Any]: ...

@@ -5,8 +5,9 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from axfold._expr import NARROW_FLOATS, PYTHON_NUMBERS, Expr, apply, make, to_expr
-from axfold._routes import library_of
+from axfold import _core
+from axfold._core import apply, to_expr
+from axfold._expr import NARROW_FLOATS, PYTHON_NUMBERS, Expr, named
 from axfold._types import Array
 
 
@@ -20,9 +21,9 @@ def lazy(x: Array, /) -> Expr:
     np.int64(2)
     """
     expr = to_expr(x)
-    dtype = expr._term.dtype
+    dtype = expr._dtype
     if type(x) in PYTHON_NUMBERS:
-        return make(expr._term.astype(dtype), f"{dtype}({x})")
+        return named(_core.astype(expr, dtype, ""), f"{dtype}({x})")
     widens = expr is not x and dtype in NARROW_FLOATS
     return expr.astype("float32") if widens else expr
 
@@ -39,8 +40,7 @@ def index(x: Array, /, axis: SupportsIndex) -> Expr:
     axis = operator.index(axis)
     if not -like.ndim <= axis < like.ndim:
         raise np.exceptions.AxisError(axis, like.ndim, "index")
-    term = like._term.index(library_of(like._like), axis)
-    return make(term, f"index({{}}, {axis})", (like,), like._like)
+    return _core.index(like, axis, f"index({{}}, {axis})")
 
 
 def where(condition: Array, if_true: Array, if_false: Array, /) -> Expr:

@@ -1,18 +1,17 @@
-"""Expressions. The extension types and checks them; this finds their library and spells them."""
+"""Expressions. The extension builds and checks them; this spells them, and has its rare cases."""
 
-import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from axfold import _core, _numpy
 from axfold._conversion import to_plain_array
-from axfold._core import Term
+from axfold._core import apply, to_expr
 from axfold._errors import class_name, naming
 from axfold._routes import library_of, portable_dtype, routes
 from axfold._symbolic import Symbolic, numpy_refusal
-from axfold._types import Array, DType, Names
+from axfold._types import DType
 
 # By NumPy's name for the operation.
 _SYMBOLS = {
@@ -21,6 +20,11 @@ _SYMBOLS = {
     "greater": ">", "greater_equal": ">=", "bitwise_and": "&", "bitwise_or": "|",
     "bitwise_xor": "^", "left_shift": "<<", "right_shift": ">>",
 }  # fmt: skip
+_FORMS = {
+    **{name: f"({{}} {symbol} {{}})" for name, symbol in _SYMBOLS.items()},
+    "negative": "(-{})", "invert": "(~{})", "real": "{}.real", "imag": "{}.imag",
+    "conj": "{}.conj()",
+}  # fmt: skip
 _LEVELS_SHOWN = 6
 
 NARROW_FLOATS = ("float8_e4m3fn", "float8_e5m2", "float16", "bfloat16")
@@ -28,10 +32,9 @@ PYTHON_NUMBERS = (bool, int, float, complex)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
-    form = f"({{}} {_SYMBOLS[name]} {{}})"
     if reflected:
-        return lambda self, other: apply(name, other, self, form=form)
-    return lambda self, other: apply(name, self, other, form=form)
+        return lambda self, other: apply(name, other, self)
+    return lambda self, other: apply(name, self, other)
 
 
 class Expr(Symbolic):
@@ -45,15 +48,13 @@ class Expr(Symbolic):
     """
 
     __module__ = "axfold"
-    __slots__ = ("__weakref__", "_form", "_like", "_operands", "_term")
-
-    _term: Term
-    _like: Array  # one of its arrays, or None
-    _form: str  # with a {} for each operand
-    _operands: tuple["Expr", ...]
+    __slots__ = ("__weakref__",)
 
     def __init__(self, *arguments: Any) -> None:
         raise TypeError("Expr cannot be called; write axfold.lazy(array)")
+
+    def __copy__(self) -> "Expr":
+        return self
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -62,7 +63,7 @@ class Expr(Symbolic):
         >>> (af.lazy([[1], [2]]) + np.ones(3)).shape
         (2, 3)
         """
-        return self._term.shape
+        return self._shape
 
     @property
     def ndim(self) -> int:
@@ -71,7 +72,7 @@ class Expr(Symbolic):
         >>> af.lazy([[1], [2]]).ndim
         2
         """
-        return len(self._term.shape)
+        return len(self._shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -80,7 +81,7 @@ class Expr(Symbolic):
         >>> (af.lazy([1, 2]) / 2).dtype
         dtype('float64')
         """
-        return _numpy.dtype_named(self._term.dtype)
+        return _numpy.dtype_named(self._dtype)
 
     @property
     def real(self) -> "Expr":
@@ -89,7 +90,7 @@ class Expr(Symbolic):
         >>> af.sum(af.lazy([1 + 2j, 3j]).real)
         np.float64(1.0)
         """
-        return apply("real", self, form="{}.real")
+        return apply("real", self)
 
     @property
     def imag(self) -> "Expr":
@@ -98,7 +99,7 @@ class Expr(Symbolic):
         >>> af.sum(af.lazy([1 + 2j, 3j]).imag)
         np.float64(5.0)
         """
-        return apply("imag", self, form="{}.imag")
+        return apply("imag", self)
 
     def conj(self) -> "Expr":
         """The complex conjugate.
@@ -106,7 +107,7 @@ class Expr(Symbolic):
         >>> af.sum(af.lazy([1 + 2j, 3j]).conj())
         np.complex128(1-5j)
         """
-        return apply("conj", self, form="{}.conj()")
+        return apply("conj", self)
 
     def astype(self, dtype: DType) -> "Expr":
         """Integers wrap. A float becomes an integer by truncating and saturating, and NaN is 0.
@@ -116,8 +117,7 @@ class Expr(Symbolic):
         """
         with naming("astype"):
             name = _numpy.dtype_name(portable_dtype(dtype))
-        term = self._term.astype(name)
-        return make(term, f"{{}}.astype({name})", (self,), self._like)
+        return _core.astype(self, name, f"{{}}.astype({name})")
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
@@ -138,10 +138,10 @@ class Expr(Symbolic):
         return self
 
     def __neg__(self) -> "Expr":
-        return apply("negative", self, form="(-{})")
+        return apply("negative", self)
 
     def __invert__(self) -> "Expr":
-        return apply("invert", self, form="(~{})")
+        return apply("invert", self)
 
     def __abs__(self) -> "Expr":
         return apply("abs", self)
@@ -153,11 +153,11 @@ class Expr(Symbolic):
                 f"power: the exponent is {shown}; expected an integer of 64 bits: write "
                 "axfold.sqrt(x), or axfold.exp(axfold.log(x) * exponent)"
             )
-        base = self._term
+        base = self
         if isinstance(exponent, np.integer):
-            dtype = "float32" if base.dtype in NARROW_FLOATS else base.dtype
-            base = base.astype(np.promote_types(dtype, exponent.dtype).name)
-        return make(base.power(int(exponent)), f"({{}} ** {exponent:d})", (self,), self._like)
+            dtype = "float32" if base._dtype in NARROW_FLOATS else base._dtype
+            base = _core.astype(base, np.promote_types(dtype, exponent.dtype).name, "{}")
+        return _core.power(base, int(exponent), f"({{}} ** {exponent:d})")
 
     def __rpow__(self, base: Any) -> NoReturn:
         raise TypeError(
@@ -175,100 +175,71 @@ class Expr(Symbolic):
             return self.__rpow__(base) if exponent is self else self.__pow__(exponent)
         if name not in _SYMBOLS or method != "__call__" or options:
             raise numpy_refusal(name if method == "__call__" else f"{name}.{method}")
-        return apply(name, *inputs, form=f"({{}} {_SYMBOLS[name]} {{}})")
+        return apply(name, *inputs)
 
     def __repr__(self) -> str:
         text = self._spelled(_LEVELS_SHOWN)
-        if self._form.startswith("(") and self._operands:
+        if self._operands and _FORMS.get(self._form, self._form).startswith("("):
             text = text[1:-1]
-        return f"<axfold.Expr {self._term.dtype}{list(self.shape)}: {text}>"
+        return f"<axfold.Expr {self._dtype}{list(self.shape)}: {text}>"
 
     def _spelled(self, levels: int) -> str:
+        if self._form is None:
+            return f"{self._dtype}{list(self._shape)}"
         if not self._operands:
-            return self._form
+            return str(self._form)
+        if self._form == "{}":  # a conversion that the user did not write
+            return self._operands[0]._spelled(levels)
         if levels == 0:
             return "..."
-        return self._form.format(*(operand._spelled(levels - 1) for operand in self._operands))
+        parts = [operand._spelled(levels - 1) for operand in self._operands]
+        form: str = _FORMS.get(self._form, self._form)
+        return form.format(*parts) if "{" in form else f"{form}({', '.join(parts)})"
 
 
-def make(term: Term, form: str, operands: tuple[Expr, ...] = (), like: Array = None) -> Expr:
-    expr = object.__new__(Expr)
-    expr._term, expr._form, expr._operands, expr._like = term, form, operands, like
+def named(expr: Expr, name: str) -> Expr:
+    """Gives a new expression its spelling."""
+    expr._form, expr._operands = name, ()
     return expr
 
 
-# By the array's id, so that an array that appears twice in an expression is read once.
-_leaves: weakref.WeakValueDictionary[int, Expr] = weakref.WeakValueDictionary()
-
-
 def _typed_scalar(value: Any) -> Expr:
-    term = Term.of_scalar(value)
-    return make(term, f"{term.dtype}({value})")
+    expr = _core.of_scalar(value)
+    return named(expr, f"{expr._dtype}({value})")
 
 
-def _is_numpy_rank_0(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.ndim == 0
-
-
-def to_expr(value: Any) -> Expr:
-    """An array keeps its own type."""
-    if type(value) is Expr:
-        return value
-    if type(value) in PYTHON_NUMBERS:
-        return make(Term.of_scalar(value), repr(value))
+def convert(value: Any) -> Expr:
+    """For `to_expr`, where the value's route is not a library itself."""
     library = library_of(value)
     if library is _numpy.library:
         is_array = isinstance(value, np.ndarray)
-        if type(value) is not np.ndarray:
-            with naming("lazy"):
-                value = to_plain_array(value, "an operand", ", with where=~mask in a statistic")
+        with naming("lazy"):
+            value = to_plain_array(value, "an operand", ", with where=~mask in a statistic")
         if value.ndim == 0 and not is_array:
             return _typed_scalar(value)
-    term = Term.of_array(library, value)
-    earlier = _leaves.get(id(value))
-    if earlier is not None and term.has_same_array(earlier._term):
-        return earlier
-    leaf = _leaves[id(value)] = make(term, f"{term.dtype}{list(term.shape)}", like=value)
-    return leaf
+    return _core.of_array(library, value)
 
 
 def as_scalar_if_rank_0(expr: Expr) -> Expr:
     """Reads a NumPy array of rank 0 now, for a place that takes no array of the CPU."""
-    is_rank_0 = not expr._operands and _is_numpy_rank_0(expr._like)
-    return _typed_scalar(expr._like) if is_rank_0 else expr
+    return expr if expr._rank_0 is None else _typed_scalar(expr._rank_0)
 
 
-def to_operands(values: Iterable[Any]) -> tuple[Expr, ...]:
-    operands = tuple(map(to_expr, values))
-    if all(operand._term.takes_cpu_arrays for operand in operands):
-        return operands
-    return tuple(map(as_scalar_if_rank_0, operands))
-
-
-def common_like(operation: str, operands: Iterable[Expr]) -> Array:
-    """One of the operands' arrays, which must share a library; None if they have none."""
-    like = None
-    for operand in operands:
-        if _is_numpy_rank_0(operand._like):  # it goes with any library
-            continue
-        if like is None:
-            like = operand._like
-        elif operand._like is not None and routes[type(operand._like)] is not routes[type(like)]:
-            raise TypeError(
-                f"{operation}: the operands are a {class_name(type(like))} and a "
-                f"{class_name(type(operand._like))}; expected arrays of one library: convert one"
-            )
-    return like
+def refuse_libraries(operation: str, first: Any, second: Any) -> NoReturn:
+    raise TypeError(
+        f"{operation}: the operands are a {class_name(type(first))} and a "
+        f"{class_name(type(second))}; expected arrays of one library: convert one"
+    )
 
 
 def _is_long(value: Any) -> bool:
     return type(value) is int and not -(2**63) <= value < 2**64
 
 
-def _long_integers_as_floats(name: str, values: Sequence[Any]) -> Sequence[Any]:
+def long_integers_as_floats(name: str, values: Sequence[Any]) -> Sequence[Any]:
     """No integer type holds more than 64 bits, but an operation on floats needs none to."""
     promoted = values[-2:]  # without the condition of `where`
-    dtypes = (to_expr(value)._term.dtype for value in promoted if not _is_long(value))
+    dtypes = (to_expr(value)._dtype for value in promoted if not _is_long(value))
     if name != "divide" and not any("float" in dtype or "complex" in dtype for dtype in dtypes):
         return values
     try:
@@ -279,20 +250,4 @@ def _long_integers_as_floats(name: str, values: Sequence[Any]) -> Sequence[Any]:
         ) from None
 
 
-def apply(name: str, *values: Any, form: str | None = None) -> Expr:
-    has_long = any(map(_is_long, values))
-    operands = to_operands(_long_integers_as_floats(name, values) if has_long else values)
-    like = common_like(name, operands)
-    term = getattr(Term, name)(*[operand._term for operand in operands])
-    return make(term, form or f"{name}({', '.join(['{}'] * len(operands))})", operands, like)
-
-
-class _Route:
-    def reduce(self, stats: Names, x: Expr, **options: Any) -> Any:
-        return library_of(x._like).reduce_term(stats, (x._term, x._like), **options)
-
-    def plan(self, stats: Names, x: Expr, **options: Any) -> _core.Plan:
-        return library_of(x._like).plan_term(stats, (x._term, x._like), **options)
-
-
-routes[Expr] = _Route()
+routes[Expr] = _core.ExprRoute()

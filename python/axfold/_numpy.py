@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from axfold import _core
 from axfold._errors import unsupported_dtype
 
-library = _core.numpy_library()
+library: _core.Library = _core.numpy_library()
 
 _ML_DTYPES = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 

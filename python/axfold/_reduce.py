@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from axfold._core import Join, Library, Term
+from axfold._core import Join, Library, common_like, to_expr, to_operands
 from axfold._errors import class_name
-from axfold._expr import as_scalar_if_rank_0, common_like, make, to_expr, to_operands
+from axfold._expr import Expr, as_scalar_if_rank_0, named
 from axfold._routes import library_of
 from axfold._types import Array, Axis, JoinFunction
 
@@ -20,13 +20,13 @@ def are_several(operands: Any) -> bool:
     return isinstance(operands, tuple)
 
 
-def read_operands(operation: str, operands: Any) -> tuple[int | None, Array, list[Term]]:
+def read_operands(operation: str, operands: Any) -> tuple[int | None, Array, list[Expr]]:
     """How many there are if they come in a tuple, an array of their library, and their terms."""
     count = len(operands) if are_several(operands) else None
     if count == 0:
         raise ValueError(f"{operation}: operands is empty; expected an array, or a tuple of them")
-    exprs = to_operands((operands,) if count is None else operands)
-    return count, common_like(operation, exprs), [expr._term for expr in exprs]
+    exprs = to_operands((operands,) if count is None else tuple(operands))
+    return count, common_like(operation, exprs), list(exprs)
 
 
 def _one_for_each(given: Any, count: int | None, subject: str) -> tuple[Any, ...]:
@@ -44,16 +44,16 @@ def _one_for_each(given: Any, count: int | None, subject: str) -> tuple[Any, ...
     raise error(f"reduce: {subject} {found}; expected a tuple of {count}, one for each operand")
 
 
-def trace(join: JoinFunction, operands: list[Term], count: int | None) -> Join:
-    def state(side: str, terms: list[Term]) -> Any:
+def trace(join: JoinFunction, operands: list[Expr], count: int | None) -> Join:
+    def state(side: str, terms: list[Expr]) -> Any:
         if count is None:
-            return make(terms[0], side)
-        return tuple(make(term, f"{side}[{i}]") for i, term in enumerate(terms))
+            return named(terms[0], side)
+        return tuple(named(term, f"{side}[{i}]") for i, term in enumerate(terms))
 
-    def on_terms(left: list[Term], right: list[Term]) -> list[Term]:
+    def on_terms(left: list[Expr], right: list[Expr]) -> list[Expr]:
         joined = join(state("left", left), state("right", right))
         values = _one_for_each(joined, count, "the join returns")
-        return [as_scalar_if_rank_0(to_expr(value))._term for value in values]
+        return [as_scalar_if_rank_0(to_expr(value)) for value in values]
 
     if not callable(join):
         raise TypeError(f"reduce: join is {join!r}; expected a function of (left, right)")

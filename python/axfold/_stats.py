@@ -23,10 +23,10 @@ def _result_class(names: tuple[str, ...]) -> Any:
 
 def make_result(names: tuple[str, ...], results: Iterable[Array]) -> Any:
     """Users' pickles name this function, so it keeps its module, name and parameters."""
-    return _result_class(names)._make(results)
+    return tuple.__new__(_result_class(names), results)
 
 
-def to_names(names: str | Iterable[str]) -> tuple[str, ...]:
+def _check_names(names: str | Iterable[str]) -> tuple[str, ...]:
     if isinstance(names, str):
         return (names,)
     if not isinstance(names, Iterable):
@@ -39,6 +39,18 @@ def to_names(names: str | Iterable[str]) -> tuple[str, ...]:
             raise ValueError(f"stats: {name!r} is requested twice; expected each statistic once")
         seen[name] = None
     return tuple(seen)
+
+
+_check_names_once = functools.lru_cache(maxsize=256)(_check_names)
+
+
+def to_names(names: str | Iterable[str]) -> tuple[str, ...]:
+    if type(names) is tuple:
+        try:
+            return _check_names_once(names)
+        except TypeError:  # perhaps only that an item has no hash
+            pass
+    return _check_names(names)
 
 
 def stats(
@@ -74,4 +86,4 @@ def stats(
         initial=initial, correction=correction, ddof=ddof, ord=ord, skipna=skipna, threads=threads,
         workspace=workspace,
     )  # fmt: skip
-    return make_result(names, results)
+    return tuple.__new__(_result_class(names), results)

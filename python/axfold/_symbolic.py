@@ -2,6 +2,8 @@
 
 from typing import Any, NoReturn
 
+from axfold._core import Term
+
 _ELEMENTWISE = {
     "absolute": "axfold.abs",
     "clip": "axfold.minimum and axfold.maximum",
@@ -25,7 +27,7 @@ def numpy_refusal(function: str) -> TypeError:
     )
 
 
-class Symbolic:
+class Symbolic(Term):
     __slots__ = ()
 
     def __bool__(self) -> NoReturn:

@@ -2,14 +2,12 @@
 
 #include <array>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "arguments.hpp"
 #include "base/fail.hpp"
 #include "call_parts.hpp"
 #include "errors.hpp"
-#include "expr/key.hpp"
 #include "options.hpp"
 #include "plan/typing.hpp"
 #include "segments.hpp"
@@ -39,15 +37,8 @@ class Call : ReadOptions {
   [[nodiscard]] Plan plan() const {
     // A plan keeps its requests' own initial values, so it cannot serve another call.
     if (PyDict_Check(arguments_.initial.ptr())) return make_plan();
-    const auto make = [&] { return make_plan(); };
-    if constexpr (kFused) {
-      std::string key(PlanKey(requests, nullptr, options, has_weak_weights).bytes());
-      detail::append_key({&input_, 1}, key);
-      return library_.plans.find_or_make<Plan>(key, make);
-    } else {
-      const PlanKey key(requests, &input_, options, has_weak_weights);
-      return library_.plans.find_or_make<Plan>(key.bytes(), make);
-    }
+    const detail::PlanKey key(requests, input_, options, has_weak_weights);
+    return library_.plans.find_or_make<Plan>(key.bytes(), [&] { return make_plan(); });
   }
 
   // One result for a name, and a list of them for a tuple of names.
@@ -56,8 +47,6 @@ class Call : ReadOptions {
   }
 
  private:
-  static constexpr bool kFused = std::same_as<Input, Expr>;
-
   nb::object reduce_one() {
     if (arguments_.out.is_none()) {
       const Plan found = plan();
@@ -77,6 +66,8 @@ class Call : ReadOptions {
     const Plan found = plan();
     std::vector<View> views;
     std::vector<nb::object> arrays;
+    views.reserve(requests.size());
+    arrays.reserve(requests.size());
     for (std::size_t i = 0; i < requests.size(); ++i) {
       Borrowed result = allocating ? allocate(found, i) : borrow_writable(library_, outs[i], "out");
       views.push_back(result.kept_in(arrays));
@@ -89,14 +80,6 @@ class Call : ReadOptions {
   }
 
   [[nodiscard]] Device device() const { return input_.device(); }
-
-  [[nodiscard]] std::int64_t work() const {
-    if constexpr (kFused) {
-      return work_in(input_.shape());
-    } else {
-      return input_.size();
-    }
-  }
 
   [[nodiscard]] nb::tuple several_outs() const {
     const nb::handle out = arguments_.out;
@@ -128,13 +111,9 @@ class Call : ReadOptions {
   }
 
   void run(const Plan& plan, std::span<const View> outs) const {
-    // Braces would clear a kilobyte, and so would copying views that are not there.
-    RunOptions given;
-    if (options.where) given.where = options.where;
-    if (options.weights) given.weights = options.weights;
-    if (options.offsets) given.offsets = options.offsets;
-    given.initial = options.initial;
-    run_plan(library_, plan, device(), arguments_.workspace, work() + outs[0].size(), given,
+    RunOptions given = detail::run_options_of(options);
+    const std::int64_t work = detail::elements_up_to(kElementsWorthTheGil, input_.shape());
+    run_plan(library_, plan, device(), arguments_.workspace, work + outs[0].size(), given,
              [&] { plan.run(input_, outs, given); });
   }
 
@@ -157,15 +136,16 @@ auto with_array(Library& library, const Arguments& arguments) try {
   rethrow_naming(operation_name(arguments.stats));
 }
 
-// `x` is a pair: a Term, and one of its arrays or None.
+// The way in for an axfold.Expr. Passing the options on in Python would take as long as a call.
+struct ExprRoute {};
+
 template <auto kUse>
-auto with_term(Library& library, const Arguments& arguments) try {
-  const auto parts = nb::cast<nb::tuple>(arguments.x);
-  const nb::object first = parts[0];
-  const Term& term = nb::cast<const Term&>(first);
+auto with_expr(const ExprRoute& /*route*/, const Arguments& arguments) try {
+  const Term& term = nb::cast<const Term&>(arguments.x);
+  auto& library = nb::cast<Library&>(library_of(term.like));  // which outlives every call
   std::vector<nb::object> owners;
   term.hold_arrays(library, owners);
-  return kUse(Call(library, arguments, term.expr, parts[1]));
+  return kUse(Call(library, arguments, term.expr, term.like));
 } catch (...) {
   rethrow_naming(operation_name(arguments.stats));
 }
@@ -173,14 +153,14 @@ auto with_term(Library& library, const Arguments& arguments) try {
 constexpr auto kReduce = [](auto&& call) { return call.reduce(); };
 constexpr auto kPlan = [](const auto& call) { return call.plan(); };
 
-// Binds a function of a Library and Arguments, as a method that takes the options by keyword.
-template <auto kFunction>
-void bind_call(nb::class_<Library>& library, const char* name) {
+// Binds a function of a route and Arguments, as a method that takes the options by keyword.
+template <auto kFunction, class Route>
+void bind_call(nb::class_<Route>& route, const char* name) {
   using nb::handle;
   const auto option = [](const char* keyword) { return nb::arg(keyword).none() = nb::none(); };
-  library.def(
+  route.def(
       name,
-      [](Library& self, handle stats, handle x, handle axis, handle keepdims, handle dtype,
+      [](Route& self, handle stats, handle x, handle axis, handle keepdims, handle dtype,
          handle out, handle where, handle weights, handle initial, handle skipna, handle correction,
          handle ddof, handle ord, handle threads, handle workspace, handle offsets) {
         return kFunction(self, {stats, x, axis, keepdims, dtype, out, where, weights, initial,
@@ -194,11 +174,13 @@ void bind_call(nb::class_<Library>& library, const char* name) {
 
 }  // namespace
 
-void bind_calls(nb::class_<Library>& library) {
+void bind_calls(nb::module_& module, nb::class_<Library>& library) {
   bind_call<with_array<kReduce>>(library, "reduce");
   bind_call<with_array<kPlan>>(library, "plan");
-  bind_call<with_term<kReduce>>(library, "reduce_term");
-  bind_call<with_term<kPlan>>(library, "plan_term");
+  nb::class_<ExprRoute> route(module, "ExprRoute");
+  route.def(nb::init<>());
+  bind_call<with_expr<kReduce>>(route, "reduce");
+  bind_call<with_expr<kPlan>>(route, "plan");
 }
 
 }  // namespace axfold::python

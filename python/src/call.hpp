@@ -25,7 +25,7 @@ struct Arguments {
   nb::handle offsets;
 };
 
-void bind_calls(nb::class_<Library>& library);
+void bind_calls(nb::module_& module, nb::class_<Library>& library);
 void bind_joined_call(nb::module_& module, nb::class_<Library>& library);
 
 }  // namespace axfold::python

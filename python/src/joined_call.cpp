@@ -1,7 +1,6 @@
 // One call of axfold.reduce: trace the join, find the plan, allocate the results, run.
 #include <nanobind/stl/string.h>
 
-#include <string>
 #include <vector>
 
 #include "arguments.hpp"
@@ -11,7 +10,6 @@
 #include "call_parts.hpp"
 #include "errors.hpp"
 #include "expr/fusion.hpp"
-#include "expr/key.hpp"
 #include "expr/trace.hpp"
 #include "segments.hpp"
 #include "term.hpp"
@@ -27,7 +25,7 @@ Exprs to_exprs(nb::handle terms) {
 
 nb::list to_terms(const Exprs& exprs) {
   nb::list terms;
-  for (const Expr& expr : exprs) terms.append(Term{expr});
+  for (const Expr& expr : exprs) terms.append(to_object(expr));
   return terms;
 }
 
@@ -64,7 +62,7 @@ class JoinedCall {
       const Term& term = nb::cast<const Term&>(item);
       term.hold_arrays(library, owners_);
       if (!term.arrays.empty()) device_ = term.expr.device();
-      work_ = std::max(work_, work_in(term.expr.shape()));
+      work_ = std::max(work_, detail::elements_up_to(kElementsWorthTheGil, term.expr.shape()));
     }
     options_.axes = parse_axes(arguments_.axis);
     options_.keepdims = parse_flag(arguments_.keepdims);
@@ -84,10 +82,8 @@ class JoinedCall {
   }
 
   [[nodiscard]] ReducePlan plan() const {
-    std::string key(PlanKey(options_).bytes());
-    detail::append_key(operands_, key);
-    detail::append_key(arguments_.join, key);
-    return library_.plans.find_or_make<ReducePlan>(key, [&] {
+    const detail::PlanKey key(operands_, arguments_.join, options_);
+    return library_.plans.find_or_make<ReducePlan>(key.bytes(), [&] {
       return make_plan_on<ReducePlan>(device_, operands_, arguments_.join, options_);
     });
   }

@@ -6,9 +6,9 @@
 #include <optional>
 #include <vector>
 
+#include "api/plan_cache.hpp"
 #include "axfold/stat.hpp"
 #include "axfold/view.hpp"
-#include "plan_cache.hpp"
 
 namespace axfold::python {
 
@@ -73,7 +73,7 @@ class Library {
   virtual void mark_written(nb::handle /*array*/) const {}
 
   // Each library has its own, since result types differ.
-  PlanCache plans;
+  detail::PlanCache plans{512};
 };
 
 }  // namespace axfold::python

@@ -45,7 +45,7 @@ void bind(nb::module_& module) {
       .def("workspace_bytes", &Plan::workspace_bytes);
 
   nb::class_<Library> library(module, "Library");
-  bind_calls(library);
+  bind_calls(module, library);
   bind_term(module);
   bind_accumulator(module);
   bind_ranks(module);

@@ -95,6 +95,7 @@ void ReadOptions::read_requests(nb::handle stats) {
     return;
   }
   detail::check_request_count(nb::len(stats));
+  requests.reserve(nb::len(stats));
   for (const nb::handle name : stats) {
     requests.emplace_back(stat_named(parse_string(name, "a statistic")));
   }

@@ -1,25 +1,45 @@
-// The half of axfold.Expr that is in C++: the library's Expr, and the arrays that it reads.
+// The base class of axfold.Expr: the library's Expr, and the arrays that it reads.
 #pragma once
 
 #include <memory>
 #include <vector>
 
-#include "axfold/expr.hpp"
+#include "expr/term.hpp"
 #include "library.hpp"
 
 namespace axfold::python {
 
+// Uses of one Python object are one input, so that it is read once.
+struct HeldArray : detail::ExprInput {
+  HeldArray(const View& view, nb::handle object) : ExprInput(view), owner(nb::borrow(object)) {
+    identity = object.ptr();
+  }
+
+  nb::object owner;
+};
+
 struct Term {
+  explicit Term(const Expr& given) : expr(given) {}
+
   // Throws if an array has been given other memory since it joined, or may no longer be read.
   // `expr` is valid while what this adds to `owners` is alive.
   void hold_arrays(const Library& library, std::vector<nb::object>& owners) const;
 
   Expr expr;
-  std::vector<std::shared_ptr<const Borrowed>> arrays = {};
+  detail::SmallVector<std::shared_ptr<const HeldArray>, 4> arrays;
+  // One of its arrays, or None. NumPy's of rank 0 go with any library, and do not count.
+  nb::object like = nb::none();
+  nb::object rank_0;  // such an array, if the term is nothing else
+  // How it is spelled; see Expr.
+  nb::object form = nb::none();
+  nb::object operands = nb::tuple();
 };
 
-// The number of elements, or any number that is worth the GIL if there are more.
-std::int64_t work_in(const Dims& shape);
+// A new axfold.Expr.
+nb::object to_object(const Expr& expr);
+
+// As in _routes.py.
+nb::object library_of(nb::handle like);
 
 void bind_term(nb::module_& module);
 

@@ -15,33 +15,30 @@ namespace {
 using detail::fail;
 using enum Error::Kind;
 
-constexpr std::align_val_t kCacheLine{64};
+constexpr std::size_t kCacheLine = 64;
 
 std::shared_ptr<void> allocate(std::size_t bytes, Device device, Stream stream) {
   if (device.kind != Device::Kind::cpu) {
     const auto buffer = std::make_shared<detail::gpu::Buffer>(device, bytes, stream);
     return {buffer, buffer->data()};
   }
-  void* data = ::operator new(bytes, kCacheLine, std::nothrow);
+  // Aligning further than malloc does would be a tenth of a small call.
+  const std::align_val_t alignment{bytes < kCacheLine ? alignof(std::max_align_t) : kCacheLine};
+  void* data = ::operator new(bytes, alignment, std::nothrow);
   if (data == nullptr) fail(memory, "could not allocate ", bytes, " bytes on the CPU");
-  return {data, [](void* block) { ::operator delete(block, kCacheLine); }};
-}
-
-// New memory in the layout of `model`.
-Array allocate_like(const View& model, Device device, Stream stream) {
-  const detail::Extent extent = detail::extent_of(model);
-  auto owner = allocate(static_cast<std::size_t>(extent.end - extent.begin), device, stream);
-  auto* data = static_cast<std::byte*>(owner.get()) - extent.begin;
-  return {View::from_bytes(data, model.dtype(), model.shape(), model.byte_strides(), device),
-          std::move(owner), stream};
+  return {data, [alignment](void* block) { ::operator delete(block, alignment); }};
 }
 
 Array copy_to(detail::Place place, const View& source, Stream source_stream) {
-  Array copy = allocate_like(source, place.device, place.stream);
-  if (source.size() == 0) return copy;
   const auto [begin, end] = detail::extent_of(source);
-  detail::gpu::copy_between(place, static_cast<std::byte*>(copy.mutable_data()) + begin,
-                            {source.device(), source_stream}, detail::address_of(source) + begin,
+  auto owner = allocate(static_cast<std::size_t>(end - begin), place.device, place.stream);
+  auto* data = static_cast<std::byte*>(owner.get()) - begin;
+  Array copy(
+      View::from_bytes(data, source.dtype(), source.shape(), source.byte_strides(), place.device),
+      std::move(owner), place.stream);
+  if (source.size() == 0) return copy;
+  detail::gpu::copy_between(place, data + begin, {source.device(), source_stream},
+                            detail::address_of(source) + begin,
                             static_cast<std::size_t>(end - begin));
   return copy;
 }
@@ -49,7 +46,11 @@ Array copy_to(detail::Place place, const View& source, Stream source_stream) {
 }  // namespace
 
 Array::Array(const Dims& shape, DType dtype, Device device, Stream stream)
-    : Array(allocate_like(from_bytes(&detail::kNeverRead, dtype, shape), device, stream)) {}
+    : View(&detail::kNeverRead, true, dtype, shape, row_major_strides(shape, dtype), device),
+      stream_(stream) {
+  owner_ = allocate(static_cast<std::size_t>(size()) * size_of(dtype), device, stream);
+  data_ = owner_.get();
+}
 
 Array::Array(const View& view, std::shared_ptr<void> owner, Stream stream)
     : View(view), stream_(stream) {

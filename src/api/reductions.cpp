@@ -1,25 +1,80 @@
 #include "axfold/reductions.hpp"
 
+#include <algorithm>
+
+#include "api/plan_cache.hpp"
 #include "api/reduction.hpp"
 #include "axfold/plan.hpp"
 
 namespace axfold {
 namespace {
 
-template <class Input>
-std::vector<Array> plan_and_run(const Input& input, const std::vector<Request>& requests,
-                                const Options& options) {
-  const Plan plan(requests, input, options);
-  std::vector<Array> results;
-  for (std::size_t i = 0; i < requests.size(); ++i) {
-    results.push_back(
-        options.out ? Array(*options.out, nullptr, options.stream)
-                    : detail::allocate_result(name_of(requests[i].stat), plan.result_shape(),
-                                              plan.result_dtype(i), plan.device(), options.stream));
+// Above this, planning does not show, and the number of threads must follow the caller's affinity.
+constexpr std::int64_t kMaxElementsToCache = 1 << 16;
+
+// Null once the thread's variables are destroyed, since later destructors may still make calls.
+detail::PlanCache* thread_plans() {
+  static constinit thread_local bool is_destroyed = false;
+  struct Owner {
+    ~Owner() { is_destroyed = true; }
+    detail::PlanCache plans{16};
+  };
+  if (is_destroyed) return nullptr;
+  thread_local Owner owner;
+  return &owner.plans;
+}
+
+Options keeping_nothing_alive(Options options) {
+  for (auto* operand : {&options.where, &options.weights, &options.offsets}) {
+    if (*operand) *operand = (*operand)->borrowed();
   }
-  plan.run(
-      input, std::vector<View>(results.begin(), results.end()),
-      {.stream = options.stream, .workspace = options.workspace, .executor = options.executor});
+  return options;
+}
+
+template <class Input>
+Plan plan_for(std::span<const Request> requests, const Input& input, const Options& options) {
+  const auto make = [&](const Options& given) {
+    return Plan({requests.begin(), requests.end()}, input, given);
+  };
+  const auto has_initial = [](const Request& request) { return request.initial.has_value(); };
+  detail::PlanCache* const plans = thread_plans();
+  // A plan keeps its initial values, and only planning refuses one `out` for several statistics.
+  if (plans == nullptr || input.device() != Device::cpu() || options.initial ||
+      std::ranges::any_of(requests, has_initial) || (options.out && requests.size() != 1) ||
+      detail::elements_up_to(kMaxElementsToCache + 1, input.shape()) > kMaxElementsToCache) {
+    return make(options);
+  }
+  detail::PlanKey key(requests, input, options);
+  key.add_environment();
+  return plans->find_or_make<Plan>(key.bytes(),
+                                   [&] { return make(keeping_nothing_alive(options)); });
+}
+
+Array result_of(const Plan& plan, std::size_t request, Stat stat, const Options& options) {
+  if (options.out) return {*options.out, nullptr, options.stream};
+  return detail::allocate_result(name_of(stat), plan.result_shape(), plan.result_dtype(request),
+                                 plan.device(), options.stream);
+}
+
+template <class Input>
+Array compute_one(const Input& input, const Request& request, const Options& options) {
+  const Plan plan = plan_for({&request, 1}, input, options);
+  Array result = result_of(plan, 0, request.stat, options);
+  plan.run(input, result, detail::run_options_of(options));
+  return result;
+}
+
+template <class Input>
+std::vector<Array> compute_all(const Input& input, const std::vector<Request>& requests,
+                               const Options& options) {
+  const Plan plan = plan_for(requests, input, options);
+  std::vector<Array> results;
+  results.reserve(requests.size());
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    results.push_back(result_of(plan, i, requests[i].stat, options));
+  }
+  plan.run(input, std::vector<View>(results.begin(), results.end()),
+           detail::run_options_of(options));
   return results;
 }
 
@@ -32,20 +87,20 @@ Options skipping_nans(Options options) {
 
 std::vector<Array> stats(const View& input, const std::vector<Request>& requests,
                          const Options& options) {
-  return plan_and_run(input, requests, options);
+  return compute_all(input, requests, options);
 }
 
 std::vector<Array> stats(const Expr& input, const std::vector<Request>& requests,
                          const Options& options) {
-  return plan_and_run(input, requests, options);
+  return compute_all(input, requests, options);
 }
 
 Array compute(Stat stat, const View& input, const Options& options) {
-  return stats(input, {stat}, options).front();
+  return compute_one(input, stat, options);
 }
 
 Array compute(Stat stat, const Expr& input, const Options& options) {
-  return stats(input, {stat}, options).front();
+  return compute_one(input, stat, options);
 }
 
 std::string explain(Stat stat, const View& input, const Options& options) {

@@ -11,61 +11,51 @@ namespace {
 
 using enum Error::Kind;
 
+using Registers = SmallVector<Register, 64>;
+
 // Where the element is among `all`, having been put at the end if it was not.
-template <class T, class Same>
-Register place_among(std::vector<T>& all, const T& element, const Same& same) {
+template <class T, std::size_t kRoom, class Same>
+Register place_among(SmallVector<T, kRoom>& all, const T& element, const Same& same) {
   const auto place = static_cast<std::size_t>(std::ranges::find_if(all, same) - all.begin());
   if (place == all.size()) all.push_back(element);
   return static_cast<Register>(place);
 }
 
-void renumber(Instruction& instruction, const std::vector<Register>& registers) {
+void renumber(Instruction& instruction, const Registers& registers) {
   for (std::size_t i = 0; i < arity_of(instruction.op); ++i) {
     instruction.arguments[i] = registers[instruction.arguments[i]];
   }
 }
 
-Value renumbered(Value x, const std::vector<Register>& registers) {
+Value renumbered(Value x, const Registers& registers) {
   return {x.dtype, registers[x.re], registers[x.im]};
-}
-
-std::vector<bool> needed_by(std::span<const Value> results, const std::vector<Instruction>& code) {
-  std::vector<bool> needed(code.size());
-  for (const Value& result : results) needed[result.re] = needed[result.im] = true;
-  for (std::size_t number = code.size(); number-- > 0;) {
-    for (std::size_t i = 0; needed[number] && i < arity_of(code[number].op); ++i) {
-      needed[code[number].arguments[i]] = true;
-    }
-  }
-  return needed;
 }
 
 }  // namespace
 
 Value Builder::take(const Term& term) {
   take_place(term);
-  std::vector<Register> inputs;
+  Registers inputs;
   for (const auto& input : term.inputs) inputs.push_back(take_input(input));
-  std::vector<Register> scalars;
+  Registers scalars;
   for (std::size_t i = 0; i < term.scalars.size(); ++i) {
     scalars.push_back(take_scalar(term.scalars[i], term.scalar_identities[i]));
   }
 
   // The first term's code is free of repeats, and its numbers stay as they are.
-  if (term_.program.code.empty()) {
-    term_.program.code = term.program.code;
-    return term.program.results[0];
+  if (term_->code.empty()) {
+    term_->code.append(term.code);
+    return term.value;
   }
-  std::vector<Register> registers;
-  registers.reserve(term.program.code.size());
-  for (Instruction instruction : term.program.code) {
+  Registers registers;
+  for (Instruction instruction : term.code) {
     Register& first = instruction.arguments[0];
     if (instruction.op == Op::input) first = inputs[first];
     if (instruction.op == Op::scalar) first = scalars[first];
     renumber(instruction, registers);
     registers.push_back(append(instruction));
   }
-  return renumbered(term.program.results[0], registers);
+  return renumbered(term.value, registers);
 }
 
 Value Builder::take(const Term& term, DType dtype) {
@@ -77,11 +67,12 @@ Value Builder::take(const Term& term, DType dtype) {
            " does not fit in ", dtype, "; expected one that does, or cast the other operand to a",
            " wider type");
   }
-  return take(with_type(term, dtype));
+  return take(*with_type(term, dtype));
 }
 
 Value Builder::convert(Value from, DType dtype) {
   const DType part = register_type(dtype);
+  if (from.dtype == dtype && part == dtype) return from;
   if (is_complex(dtype)) {
     return {dtype, cast(from.re, part),
             is_complex(from.dtype) ? cast(from.im, part) : constant(0, part)};
@@ -112,31 +103,49 @@ Register Builder::constant(Register number, DType dtype) {
   return append({Op::constant, dtype, {number}});
 }
 
-Term Builder::finish(std::span<const Value> results) {
-  Program& program = term_.program;
-  const std::vector<bool> needed = needed_by(results, program.code);
-  std::vector<Register> registers(program.code.size());
+Expr Builder::finish(Value result) {
+  keep_only({&result, 1});
+  term_->value = result;
+  return Term::share(std::move(term_));
+}
+
+Program Builder::program_of(std::vector<Value> results) {
+  keep_only(results);
+  return {{term_->code.begin(), term_->code.end()},
+          std::move(results),
+          term_->inputs.size(),
+          term_->scalars.size()};
+}
+
+void Builder::keep_only(std::span<Value> results) {
+  auto& code = term_->code;
+  // First 1 for each instruction that is needed, and then its new number.
+  Registers registers;
+  std::fill_n(registers.extend(code.size()), code.size(), 0);
+  for (const Value& result : results) registers[result.re] = registers[result.im] = 1;
+  for (std::size_t number = code.size(); number-- > 0;) {
+    for (std::size_t i = 0; registers[number] != 0 && i < arity_of(code[number].op); ++i) {
+      registers[code[number].arguments[i]] = 1;
+    }
+  }
   Register kept = 0;
-  for (std::size_t number = 0; number < registers.size(); ++number) {
-    if (!needed[number]) continue;
-    renumber(program.code[number], registers);
-    program.code[kept] = program.code[number];
+  for (std::size_t number = 0; number < code.size(); ++number) {
+    if (registers[number] == 0) continue;
+    renumber(code[number], registers);
+    code[kept] = code[number];
     registers[number] = kept++;
   }
-  program.code.resize(kept);
+  code.truncate(kept);
   if (kept > kMaxInstructions) {
     refuse(value, "the expression has more than ", kMaxInstructions,
            " operations; expected at most", " that, so compute a part into an array first");
   }
-  for (const Value& result : results) program.results.push_back(renumbered(result, registers));
-  program.inputs = term_.inputs.size();
-  program.scalars = term_.scalars.size();
-  return std::move(term_);
+  for (Value& result : results) result = renumbered(result, registers);
 }
 
-Register Builder::append(const Instruction& instruction) {
+Register Builder::append(Instruction instruction) {
   const auto bits = std::bit_cast<std::uint64_t>(instruction);
-  return place_among(term_.program.code, instruction, [&](const Instruction& other) {
+  return place_among(term_->code, instruction, [&](const Instruction& other) {
     return std::bit_cast<std::uint64_t>(other) == bits;
   });
 }
@@ -147,7 +156,7 @@ Register Builder::cast(Register x, DType dtype) {
 
 Register Builder::take_input(const std::shared_ptr<const ExprInput>& input) {
   const Register number = place_among(
-      term_.inputs, input, [&](const auto& other) { return other->is_same_input(*input); });
+      term_->inputs, input, [&](const auto& other) { return other->is_same_input(*input); });
   if (number == kMaxExprInputs) {
     refuse(value, "the expression has more than ", kMaxExprInputs,
            " arrays and indices; expected at",
@@ -158,41 +167,49 @@ Register Builder::take_input(const std::shared_ptr<const ExprInput>& input) {
 }
 
 Register Builder::take_scalar(ScalarSlot slot, std::uint64_t identity) {
-  const Register number = place_among(term_.scalar_identities, identity,
+  const Register number = place_among(term_->scalar_identities, identity,
                                       [&](std::uint64_t other) { return other == identity; });
   if (number == kMaxScalars) {
     refuse(value, "the expression has more than ", kMaxScalars, " scalars; expected at most that,",
            " so compute a part into an array first");
   }
-  if (number == term_.scalars.size()) term_.scalars.push_back(slot);
+  if (number == term_->scalars.size()) term_->scalars.push_back(slot);
   return number;
 }
 
-// The shape, the device and the join that the term belongs to.
-void Builder::take_place(const Term& term) {
-  const bool is_longer = term.shape.size() > term_.shape.size();
-  const Dims& shorter = is_longer ? term_.shape : term.shape;
-  Dims shape = is_longer ? term.shape : term_.shape;
+void Builder::broadcast_with(const Dims& other) {
+  const bool is_longer = other.size() > term_->shape.size();
+  const Dims& shorter = is_longer ? term_->shape : other;
+  Dims shape = is_longer ? other : term_->shape;
   for (int axis = 0; axis < shorter.size(); ++axis) {
     std::int64_t& length = shape[axis + shape.size() - shorter.size()];
     if (length == 1) length = shorter[axis];
     if (shorter[axis] != 1 && shorter[axis] != length) {
-      refuse(value, "shapes ", term_.shape, " and ", term.shape, " do not broadcast; expected",
+      refuse(value, "shapes ", term_->shape, " and ", other, " do not broadcast; expected",
              " lengths that are equal or 1, counting from the last axis");
     }
   }
-  term_.shape = shape;
+  term_->shape = shape;
+}
 
-  if (term.device && term_.device && term.device != term_.device) {
-    refuse(value, "the arrays are on ", *term_.device, " and ", *term.device,
+// The shape, the device and the join that the term belongs to.
+void Builder::take_place(const Term& term) {
+  if (term_->shape.empty()) {
+    for (const std::int64_t length : term.shape) term_->shape.push_back(length);
+  } else if (!term.shape.empty() && term.shape != term_->shape) {
+    broadcast_with(term.shape);
+  }
+
+  if (term.device && term_->device && term.device != term_->device) {
+    refuse(value, "the arrays are on ", *term_->device, " and ", *term.device,
            "; expected one device, so copy one of them, or pass a number as a scalar");
   }
-  if (term.device) term_.device = term.device;
+  if (term.device) term_->device = term.device;
 
-  if (term.trace != 0 && term_.trace != 0 && term.trace != term_.trace) {
+  if (term.trace != 0 && term_->trace != 0 && term.trace != term_->trace) {
     refuse(value, "the values come from two joins; expected a join to use only its own arguments");
   }
-  if (term.trace != 0) term_.trace = term.trace;
+  if (term.trace != 0) term_->trace = term.trace;
 }
 
 }  // namespace axfold::detail

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "base/fail.hpp"
 #include "expr/term.hpp"
@@ -27,9 +28,12 @@ class Builder {
   Register emit(Op op, Register a, Register b = 0, Register c = 0);
   Register constant(Register number, DType dtype);
 
-  // Drops the instructions that no result needs.
-  Term finish(std::span<const Value> results);
-  Expr finish(Value result) { return Term::share(finish({&result, 1})); }
+  // Each drops the instructions that no result needs. The first ends the builder's use.
+  Expr finish(Value result);
+  Program program_of(std::vector<Value> results);
+
+  // What has been taken in.
+  [[nodiscard]] const Term& term() const { return *term_; }
 
   template <class... Parts>
   [[noreturn]] void refuse(Error::Kind kind, const Parts&... parts) const {
@@ -37,16 +41,18 @@ class Builder {
   }
 
  private:
-  Register append(const Instruction& instruction);
+  void keep_only(std::span<Value> results);
+  Register append(Instruction instruction);
   Register cast(Register x, DType dtype);
   Register take_input(const std::shared_ptr<const ExprInput>& input);
   Register take_scalar(ScalarSlot slot, std::uint64_t identity);
+  void broadcast_with(const Dims& other);
   void take_place(const Term& term);
 
-  [[nodiscard]] DType type_of(Register x) const { return term_.program.code[x].type; }
+  [[nodiscard]] DType type_of(Register x) const { return term_->code[x].type; }
 
   std::string_view operation_;
-  Term term_;
+  std::shared_ptr<Term> term_ = std::make_shared<Term>();
 };
 
 }  // namespace axfold::detail

@@ -12,8 +12,8 @@ namespace {
 
 using enum Error::Kind;
 
-template <class T, class Same>
-std::size_t position_in(const std::vector<T>& all, const Same& same) {
+template <class List, class Same>
+std::size_t position_in(const List& all, const Same& same) {
   return static_cast<std::size_t>(std::ranges::find_if(all, same) - all.begin());
 }
 
@@ -34,23 +34,23 @@ Fusion::Fusion(std::span<const Expr> operands, std::string_view operation) {
   Builder builder(operation);
   std::vector<Value> results;
   for (const Expr& operand : operands) results.push_back(builder.take(Term::of(operand)));
-  Term whole = builder.finish(results);
+  program_ = builder.program_of(std::move(results));
+  const Term& whole = builder.term();
   if (whole.trace != 0) {
     builder.refuse(value, "the expression uses an argument of a join, which has no value outside",
                    " it; expected arrays and scalars");
   }
-  if (whole.inputs.empty()) whole.inputs.push_back(index_input({}));  // 0 everywhere
-
-  program_ = std::move(whole.program);
-  program_.inputs = whole.inputs.size();
   shape_ = whole.shape;
   device_ = whole.device.value_or(Device::cpu());
   for (const auto& input : whole.inputs) {
     inputs_.push_back({input->array.borrowed(), input->is_index});
   }
+  if (inputs_.empty()) inputs_.push_back({index_input({})->array, true});  // 0 everywhere
+  program_.inputs = inputs_.size();
   for (const Expr& operand : operands) {
     const Term& term = Term::of(operand);
-    Part& part = parts_.emplace_back(Part{term.program, term.shape, term.device, {}, {}});
+    Part& part = parts_.emplace_back(
+        Part{{term.code.begin(), term.code.end()}, term.value, term.shape, term.device, {}, {}});
     for (const auto& input : term.inputs) {
       part.inputs.push_back(position_in(
           whole.inputs, [&](const auto& other) { return other->is_same_input(*input); }));
@@ -82,7 +82,8 @@ Fusion::Arguments Fusion::arguments_of(std::span<const Expr> operands) const {
     const auto kind_agrees = [&](const auto& input, std::size_t number) {
       return input->is_index == inputs_[number].is_index;
     };
-    if (term.program != part.program ||
+    if (!std::ranges::equal(term.code, part.code) || term.value != part.value ||
+        term.scalars.size() != part.scalars.size() ||
         !std::ranges::equal(term.inputs, part.inputs, kind_agrees)) {
       fail(value, "the expression has other operations or types than the plan's; expected only its",
            " arrays' addresses and its scalars' values to differ, or a new plan");

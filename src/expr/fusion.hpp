@@ -42,7 +42,8 @@ class Fusion {
  private:
   // One operand, and where its inputs and scalars are among the whole program's.
   struct Part {
-    Program program;
+    std::vector<Instruction> code;
+    Value value;
     Dims shape;
     std::optional<Device> device;
     std::vector<std::size_t> inputs;

@@ -39,9 +39,9 @@ class Operation : public Builder {
     require(!is_complex(dtype), dtype, "a real type, such as that of real(x) or abs(x)");
   }
 
-  // A real value's second instruction repeats its first, and so is that one.
   Value each_part(Op op, Value a, Value b = {}) {
-    return {a.dtype, emit(op, a.re, b.re), emit(op, a.im, b.im)};
+    const Register re = emit(op, a.re, b.re);
+    return {a.dtype, re, a.im == a.re && b.im == b.re ? re : emit(op, a.im, b.im)};
   }
 
   Value number(Register whole, DType dtype) {

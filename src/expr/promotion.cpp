@@ -66,7 +66,7 @@ bool holds(DType dtype, const Term& weak) {
   return is_negative ? is_signed && ~bits <= highest : bits <= highest;
 }
 
-Term with_type(const Term& weak, DType dtype) {
+std::shared_ptr<Term> with_type(const Term& weak, DType dtype) {
   const DefaultFloatEnvironment environment;
   const DType to = register_type(dtype);
   const auto part = [&](ScalarSlot slot) {

@@ -24,7 +24,7 @@ DType promote(const Term& a, const Term& b);
 bool holds(DType dtype, const Term& weak);
 
 // A weak scalar as op::cast gives it in a type that is not a narrow float.
-Term with_type(const Term& weak, DType dtype);
+std::shared_ptr<Term> with_type(const Term& weak, DType dtype);
 
 template <class T>
 ScalarSlot slot_of(T value) {

@@ -12,17 +12,8 @@ namespace axfold {
 namespace detail {
 namespace {
 
-Term array_term(const Array& array, DType dtype) {
-  Term term = primitive(Op::input, 0, dtype);
-  term.inputs = {std::make_shared<const ExprInput>(ExprInput{array})};
-  term.program.inputs = 1;
-  term.shape = array.shape();
-  term.device = array.device();
-  return term;
-}
-
 // Reads a number on the host as a `dtype`, which holds it exactly.
-Term read_scalar(const View& number, DType dtype) {
+std::shared_ptr<Term> read_scalar(const View& number, DType dtype) {
   const DefaultFloatEnvironment environment;
   const auto term_of = [&](auto parts) {
     return scalar_term(dtype, slot_of(parts.re), slot_of(parts.im));
@@ -34,53 +25,69 @@ Term read_scalar(const View& number, DType dtype) {
 
 }  // namespace
 
+bool has_same_elements(const View& a, const View& b) {
+  return a.data() == b.data() && a.dtype() == b.dtype() && a.device() == b.device() &&
+         a.shape() == b.shape() && a.byte_strides() == b.byte_strides();
+}
+
 std::uint64_t new_identity() {
   static std::atomic<std::uint64_t> last{0};
   return last.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
-Term primitive(Op op, std::size_t number, DType dtype) {
+std::shared_ptr<Term> primitive(Op op, std::size_t number, DType dtype) {
   const Register parts = is_complex(dtype) ? 2 : 1;
-  Term term;
+  auto term = std::make_shared<Term>();
   for (Register part = 0; part < parts; ++part) {
-    term.program.code.push_back({op, register_type(dtype), {static_cast<Register>(number), part}});
+    term->code.push_back({op, register_type(dtype), {static_cast<Register>(number), part}});
   }
-  term.program.results = {{dtype, 0, static_cast<Register>(parts - 1)}};
+  term->value = {dtype, 0, static_cast<Register>(parts - 1)};
   return term;
 }
 
-Term scalar_term(DType dtype, ScalarSlot re, ScalarSlot im) {
-  Term term = primitive(Op::scalar, 0, dtype);
-  for (Instruction& instruction : term.program.code) {
+Expr input_term(std::shared_ptr<const ExprInput> input, DType dtype) {
+  auto term = primitive(Op::input, 0, dtype);
+  for (const std::int64_t length : input->array.shape()) term->shape.push_back(length);
+  term->device = input->array.device();
+  *term->inputs.extend(1) = std::move(input);
+  return Term::share(std::move(term));
+}
+
+std::shared_ptr<Term> scalar_term(DType dtype, ScalarSlot re, ScalarSlot im) {
+  auto term = primitive(Op::scalar, 0, dtype);
+  for (Instruction& instruction : term->code) {
     const Register part = instruction.arguments[1];
     instruction.arguments = {part};
-    term.scalars.push_back(part == 0 ? re : im);
-    term.scalar_identities.push_back(new_identity());
+    term->scalars.push_back(part == 0 ? re : im);
+    term->scalar_identities.push_back(new_identity());
   }
-  term.program.scalars = term.scalars.size();
   return term;
 }
 
 std::shared_ptr<const ExprInput> index_input(const Dims& shape) {
   static constexpr std::uint8_t kUnread = 0;
-  return std::make_shared<const ExprInput>(ExprInput{Array(View(&kUnread, shape), nullptr), true});
+  auto input = std::make_shared<ExprInput>(View(&kUnread, shape));
+  input->is_index = true;
+  return input;
 }
 
 }  // namespace detail
 
+using detail::ExprInput;
 using detail::Term;
 
-Expr::Expr(const View& view) : Expr(Array(view, nullptr)) {}
-Expr::Expr(const Array& array) : Expr(Term::share(detail::array_term(array, array.dtype()))) {}
+Expr::Expr(const View& view)
+    : Expr(detail::input_term(std::make_shared<ExprInput>(view), view.dtype())) {}
+Expr::Expr(const Array& array) : Expr(static_cast<const View&>(array)) {}
 
 Expr Expr::weak(const Scalar& value) {
   const View number = value.view();
-  Term term = detail::read_scalar(number, detail::widest_of_kind(number.dtype()));
+  auto term = detail::read_scalar(number, detail::widest_of_kind(number.dtype()));
   // An integer's type says nothing, unless it is too large to be signed.
-  if (term.dtype() == DType::uint64 && term.scalars[0] >> 63 == 0) {
-    term = detail::scalar_term(DType::int64, term.scalars[0], 0);
+  if (term->dtype() == DType::uint64 && term->scalars[0] >> 63 == 0) {
+    term = detail::scalar_term(DType::int64, term->scalars[0], 0);
   }
-  term.is_weak = true;
+  term->is_weak = true;
   return Term::share(std::move(term));
 }
 
@@ -88,11 +95,11 @@ DType Expr::dtype() const { return term_->dtype(); }
 const Dims& Expr::shape() const { return term_->shape; }
 Device Expr::device() const { return term_->device.value_or(Device::cpu()); }
 
-Expr lazy(const View& view) { return lazy(Array(view, nullptr)); }
-
-Expr lazy(const Array& array) {
-  return Term::share(detail::array_term(array, detail::widened(array.dtype())));
+Expr lazy(const View& view) {
+  return detail::input_term(std::make_shared<ExprInput>(view), detail::widened(view.dtype()));
 }
+
+Expr lazy(const Array& array) { return lazy(static_cast<const View&>(array)); }
 
 Expr lazy(const Scalar& scalar) {
   const View number = scalar.view();
@@ -115,11 +122,10 @@ Expr index(const Expr& like, int axis) {
   Dims counted{like.shape()[first]};
   while (counted.size() < rank - first) counted.push_back(1);
 
-  Term term = detail::primitive(detail::Op::input, 0, DType::int64);
-  term.inputs = {detail::index_input(counted)};
-  term.program.inputs = 1;
-  term.shape = like.shape();
-  term.device = Term::of(like).device;
+  auto term = detail::primitive(detail::Op::input, 0, DType::int64);
+  term->inputs.push_back(detail::index_input(counted));
+  term->shape = like.shape();
+  term->device = Term::of(like).device;
   return Term::share(std::move(term));
 }
 

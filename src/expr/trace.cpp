@@ -38,8 +38,8 @@ Join::Sides Join::placeholders(const Exprs& operands) {
   check_operand_count(operands.size());
   const std::uint64_t identity = new_identity();
   const auto placeholder = [&](Op side, std::size_t operand) {
-    Term term = primitive(side, operand, widened(operands[operand].dtype()));
-    term.trace = identity;
+    auto term = primitive(side, operand, widened(operands[operand].dtype()));
+    term->trace = identity;
     return Term::share(std::move(term));
   };
   Sides sides;
@@ -75,8 +75,9 @@ void Join::record(const Sides& sides, const Exprs& results) {
     }
     state.push_back(builder.take(result, own.dtype()));
   }
-  Term term = builder.finish(state);
-  trace_ = std::make_shared<const Trace>(Trace{std::move(term.program), std::move(term.scalars)});
+  const auto& scalars = builder.term().scalars;
+  trace_ = std::make_shared<const Trace>(
+      Trace{builder.program_of(std::move(state)), {scalars.begin(), scalars.end()}});
 }
 
 }  // namespace axfold

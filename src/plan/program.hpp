@@ -84,8 +84,9 @@ struct Instruction {
   friend bool operator==(const Instruction&, const Instruction&) = default;
 };
 
-// A complex value is two registers. A real one has `im` equal to `re`.
-struct Value {
+// A complex value is two registers. A real one has `im` equal to `re`. With six bytes, it would be
+// returned through memory.
+struct alignas(8) Value {
   DType dtype;  // as an array of it would be stored; a narrow float's register is float32
   Register re;
   Register im;

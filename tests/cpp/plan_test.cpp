@@ -1,5 +1,6 @@
 // Plans run again and again: at other addresses, from many threads, in a caller's workspace.
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 #include <thread>
 
@@ -152,6 +153,51 @@ TEST(Plans, KeepTemporaryOptionsAliveButNoInputOrOutput) {
     EXPECT_EQ(result.item<float>(), 21);
   }
   EXPECT_TRUE(std::ranges::all_of(kept, is_gone));
+}
+
+TEST(CallsWithoutPlans, ReadTheirOwnOptionsAndKeepNoneAlive) {
+  std::vector<std::weak_ptr<void>> dropped;
+  const auto mean_with = [&](std::array<bool, 3> keep, float first_weight, int start) {
+    return mean(lazy(watched(to_device<float>({1, 2, 4}), dropped)) * 2,
+                {.where = watched(Array::copy_of(View(keep), device()), dropped),
+                 .weights = watched(to_device<float>({first_weight, 1, 1}), dropped),
+                 .offsets = watched(to_device<int>({start, 3}), dropped)})
+        .item<float>();
+  };
+  EXPECT_EQ(mean_with({true, false, true}, 2, 0), 4);
+  EXPECT_TRUE(std::ranges::all_of(dropped, &std::weak_ptr<void>::expired));
+  EXPECT_EQ(mean_with({true, true, false}, 3, 0), 2.5);
+  EXPECT_EQ(mean_with({true, true, true}, 3, 1), 6);
+
+  const Array x = to_device<float>({1, 2, 4});
+  EXPECT_EQ(sum(x).item<float>(), 7);
+  EXPECT_EQ(sum(x, {.dtype = DType::float64}).item<double>(), 7);
+  const Array out = sum(x);
+  EXPECT_EQ(stats(x, {Stat::min, Stat::max})[1].item<float>(), 4);
+  EXPECT_THROW(stats(x, {Stat::min, Stat::max}, {.out = out}), Error);
+}
+
+TEST(HostCallsWithoutPlans, FollowTheEnvironment) {
+  const std::vector<float> x{1, 2, 4};
+  EXPECT_EQ(sum(x).item<float>(), 7);
+  const char* const given = std::getenv("AXFOLD_CPU_TARGET");
+  const std::string saved = given == nullptr ? "" : given;
+  setenv("AXFOLD_CPU_TARGET", "unknown", 1);
+  EXPECT_THROW(sum(x), Error);
+  setenv("AXFOLD_CPU_TARGET", saved.c_str(), 1);
+}
+
+TEST(HostCallsWithoutPlans, WorkWhileAThreadEnds) {
+  struct Last {
+    ~Last() { *total = sum(std::vector<float>{1, 2, 4}).item<float>(); }
+    float* total;
+  };
+  float total = 0;
+  std::thread([&] {
+    thread_local const Last last{&total};
+    sum(std::vector<float>{0, 0, 0});
+  }).join();
+  EXPECT_EQ(total, 7);
 }
 
 TEST(Plans, GiveEachRequestItsOwnInitial) {

@@ -1,5 +1,6 @@
 """Expressions have NumPy's types and values, and reduce to the bits that their elements would."""
 
+import copy
 import gc
 import math
 import operator
@@ -187,6 +188,13 @@ def test_an_array_that_appears_often_is_one_input():
     for _ in range(40):
         lazy, eager = lazy * x + af.lazy(x), eager * x + x
     assert_same_bits(elements(lazy), eager)
+
+
+def test_a_long_chain_is_freed_without_recursion():
+    expr = af.lazy(np.ones(3))
+    for _ in range(200_000):
+        expr = expr.real
+    assert af.sum(copy.copy(expr)) == 3
 
 
 def test_no_temporary():

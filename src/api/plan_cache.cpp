@@ -1,0 +1,166 @@
+#include "api/plan_cache.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "expr/term.hpp"
+#include "expr/trace.hpp"
+
+namespace axfold::detail {
+namespace {
+
+// None may have padding. Returns their end.
+template <class... Fields>
+char* put(char* next, Fields... fields) {
+  ((std::memcpy(next, &fields, sizeof(Fields)), next += sizeof(Fields)), ...);
+  return next;
+}
+
+// Which earlier operand has the same array or scalar, and where, since a plan reads it once.
+template <class List, class Same>
+std::array<std::uint8_t, 2> sharing(std::span<const Expr> earlier, List Term::* list,
+                                    const Same& same) {
+  for (std::size_t operand = 0; operand < earlier.size(); ++operand) {
+    const List& others = Term::of(earlier[operand]).*list;
+    if (const auto* found = std::ranges::find_if(others, same); found != others.end()) {
+      return {static_cast<std::uint8_t>(operand + 1),
+              static_cast<std::uint8_t>(found - others.begin())};
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+template <class... Fields>
+void PlanKey::add(Fields... fields) {
+  put(bytes_.extend((sizeof(Fields) + ...)), fields...);
+}
+
+template <class Range>
+void PlanKey::add_all(const Range& elements) {
+  const auto count = static_cast<std::uint32_t>(elements.size());
+  char* next = put(bytes_.extend(sizeof(count) + count * sizeof(elements[0])), count);
+  for (const auto element : elements) next = put(next, element);
+}
+
+void PlanKey::add_layout(const View& view) {
+  add(view.dtype(), view.device().kind, view.device().index);
+  add_all(view.shape());
+  add_all(view.byte_strides());
+}
+
+void PlanKey::add_settings(std::span<const Request> requests, const Options& options,
+                           bool weak_weights) {
+  add(static_cast<std::uint32_t>(requests.size()));
+  for (const Request& request : requests) {
+    add(request.stat, request.dtype.has_value(), request.dtype.value_or(DType{}));
+  }
+  add_all(options.axes.list());
+  add(options.axes.is_all(), options.keepdims, options.dtype.has_value(),
+      options.dtype.value_or(DType{}), options.where.has_value(), options.weights.has_value(),
+      options.offsets.has_value(), options.initial.has_value(), options.skipna, options.correction,
+      options.ord, options.threads, weak_weights);
+  for (const auto* operand : {&options.where, &options.weights, &options.offsets}) {
+    if (*operand) add_layout(**operand);
+  }
+}
+
+void PlanKey::add_operands(std::span<const Expr> operands) {
+  for (std::size_t operand = 0; operand < operands.size(); ++operand) {
+    const Term& term = Term::of(operands[operand]);
+    const Device device = term.device.value_or(Device{Device::Kind::cpu, -1});
+    add(term.value.dtype, term.value.re, term.value.im, device.kind, device.index,
+        static_cast<std::uint8_t>(term.inputs.size()),
+        static_cast<std::uint8_t>(term.scalars.size()));
+    add_all(term.code);
+    add_all(term.shape);
+    for (const auto& input : term.inputs) {
+      const auto same = [&](const auto& other) { return other->is_same_input(*input); };
+      add(input->is_index, sharing(operands.first(operand), &Term::inputs, same));
+      add_layout(input->array);
+    }
+    for (const std::uint64_t identity : term.scalar_identities) {
+      const auto same = [&](std::uint64_t other) { return other == identity; };
+      add(sharing(operands.first(operand), &Term::scalar_identities, same));
+    }
+  }
+}
+
+PlanKey::PlanKey(std::span<const Request> requests, const View& input, const Options& options,
+                 bool weak_weights) {
+  add(Kind::array);
+  add_settings(requests, options, weak_weights);
+  add_layout(input);
+}
+
+PlanKey::PlanKey(std::span<const Request> requests, const Expr& input, const Options& options,
+                 bool weak_weights) {
+  add(Kind::expression);
+  add_settings(requests, options, weak_weights);
+  add_operands({&input, 1});
+}
+
+PlanKey::PlanKey(const Exprs& operands, const Join& join, const ReduceOptions& options) {
+  const Program& program = Trace::of(join).program;
+  add(Kind::join, options.axes.is_all(), options.keepdims, options.initial.empty(),
+      options.offsets.has_value(), options.threads, operands.size(), program.scalars);
+  add_all(options.axes.list());
+  if (options.offsets) add_layout(*options.offsets);
+  add_operands(operands);
+  add_all(program.code);
+  for (const Value& result : program.results) add(result.dtype, result.re, result.im);
+}
+
+// One pass finds them all, in the time that getenv takes for one.
+void PlanKey::add_environment() {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (**entry != 'A' || std::strncmp(*entry, "AXFOLD_", 7) != 0) continue;
+    const std::size_t bytes = std::strlen(*entry) + 1;
+    std::memcpy(bytes_.extend(bytes), *entry, bytes);
+  }
+}
+
+RunOptions run_options_of(const Options& options) {
+  // Braces would clear a kilobyte, and so would copying views that are not there.
+  RunOptions given;
+  given.stream = options.stream;
+  given.workspace = options.workspace;
+  given.executor = options.executor;
+  if (options.where) given.where = options.where;
+  if (options.weights) given.weights = options.weights;
+  if (options.initial) given.initial = options.initial;
+  if (options.offsets) given.offsets = options.offsets;
+  return given;
+}
+
+std::int64_t elements_up_to(std::int64_t limit, const Dims& shape) {
+  std::int64_t elements = 1;
+  for (const std::int64_t length : shape)
+    elements = std::min(elements * std::min(length, limit), limit);
+  return elements;
+}
+
+const PlanCache::AnyPlan* PlanCache::find(std::string_view key) {
+  const auto found = by_key_.find(key);
+  if (found == by_key_.end()) {
+    ++misses_;
+    return nullptr;
+  }
+  entries_.splice(entries_.begin(), entries_, found->second);
+  return &found->second->plan;
+}
+
+void PlanCache::insert(std::string_view key, const AnyPlan& plan) {
+  if (by_key_.contains(key)) return;  // another thread made the same plan meanwhile
+  entries_.push_front({std::string(key), plan});
+  by_key_.emplace(entries_.front().key, entries_.begin());
+  if (entries_.size() > capacity_) {
+    by_key_.erase(entries_.back().key);
+    entries_.pop_back();
+  }
+}
+
+}  // namespace axfold::detail
