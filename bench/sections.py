@@ -166,7 +166,9 @@ class Request:
                 return self._probes(
                     {
                         "A sum from a C++ plan": small_calls.cpu_plan,
+                        "C++ calls without a plan": small_calls.cpu_without_plan,
                         "A call from Python": small_calls.python_call,
+                        "Expressions and stats from Python": small_calls.python_forms,
                     }
                 )
             case "calls", _:
@@ -174,6 +176,7 @@ class Request:
                     {
                         "A sum from a C++ plan": small_calls.gpu_plan,
                         "A call from Python": small_calls.python_call,
+                        "Expressions and stats from Python": small_calls.python_forms,
                         "A first call": small_calls.first_call,
                         "Kernels for row lengths 1 to 5000": small_calls.kernel_count,
                     }

@@ -28,6 +28,13 @@ def cpu_plan(_: Machine) -> Figures:
     return Figures(rows, summary)
 
 
+def cpu_without_plan(_: Machine) -> Figures:
+    rows = programs.table("calls", "unplanned")
+    for row in rows:
+        row["Cost ratio"] = row["No plan (ns)"] / row["A plan's run (ns)"]
+    return Figures(rows, f"An expression costs {rows[-1]['Cost ratio']:.2f} times a plan's run.")
+
+
 def gpu_plan(_: Machine) -> Figures:
     rows = programs.table("plan_against_cub")
     for row in rows:
@@ -66,6 +73,28 @@ def python_call(machine: Machine) -> Figures:
         times = {"axfold (us)": own.median * 1e6, f"{peer} (us)": other.median * 1e6}
         rows.append({"Sum of": name, **times, "Cost ratio": own.median / other.median})
     return Figures(rows, f"100 floats cost {rows[0]['Cost ratio']:.2f} times what {peer} does.")
+
+
+def python_forms(machine: Machine) -> Figures:
+    a, b = (machine.random("float32", 100) for _ in range(2))
+    calls: dict[str, Call] = {
+        "sum(a)": lambda: af.sum(a),
+        "sum(lazy(a) * b)": lambda: af.sum(af.lazy(a) * b),
+        'stats(a, ("mean", "var"))': lambda: af.stats(a, ("mean", "var")),
+    }
+    timers = [machine.timer("axfold", call) for call in calls.values()]
+    for call in calls.values():
+        call()
+    interleave(timers, 15, machine.budget_seconds, sample_seconds=3e-3)
+    rows: list[Row] = [
+        {
+            "100 floats": name,
+            "us": timer.median * 1e6,
+            "Cost ratio": timer.median / timers[0].median,
+        }
+        for name, timer in zip(calls, timers, strict=True)
+    ]
+    return Figures(rows, f"An expression costs {rows[1]['Cost ratio']:.2f} times a plain sum.")
 
 
 def _with_cache(folder: Path) -> dict[str, str]:

@@ -1,6 +1,7 @@
 // What a call costs apart from its data.
 //
 //   plan                           CSV: the time and allocations of small sums on the CPU
+//   unplanned                      CSV: small sums without a plan, beside a plan's run
 //   first STAT OUTER LENGTH INNER  prints 0 once it has a GPU context; then, given a line of input,
 //                                  the milliseconds of its first call
 //   lengths STAT DTYPE             plans rows of 1 to 5000 elements on the GPU
@@ -62,6 +63,35 @@ void time_plans() {
   }
 }
 
+// The expression of a call without a plan is built each time.
+void time_unplanned() {
+  constexpr int kCalls = 2000;
+  constexpr int kRounds = 25;
+  const std::vector<float> ones(100, 1.0F);
+  const af::View a(ones);
+  float total = 0;
+  const af::View out(&total, {});
+  const auto print_row = [&](const char* name, const auto& make_input) {
+    const auto input = make_input();
+    const af::Plan plan(af::Stat::sum, input);
+    const auto time = [&](const auto& call) {
+      return 1e9 / kCalls * bench::seconds_of([&] {
+               for (int i = 0; i < kCalls; ++i) call();
+             });
+    };
+    std::vector<double> planned;
+    std::vector<double> unplanned;
+    for (int round = 0; round < kRounds; ++round) {
+      planned.push_back(time([&] { plan.run(input, out); }));
+      unplanned.push_back(time([&] { af::sum(make_input()); }));
+    }
+    std::printf("%s,%.1f,%.1f\n", name, bench::median(planned), bench::median(unplanned));
+  };
+  std::puts("Sum of,A plan's run (ns),No plan (ns)");
+  print_row("a", [&]() -> const af::View& { return a; });
+  print_row("lazy(a) * b", [&] { return af::lazy(a) * a; });
+}
+
 void time_first_call(af::Stat stat, const af::Dims& shape) {
   const af::Array input(shape, af::DType::float32, af::Device::cuda());
   af::synchronize(input.device());
@@ -98,6 +128,8 @@ void plan_lengths(af::Stat stat, af::DType dtype) {
 void run(const std::vector<std::string>& words) {
   if (words.size() == 1 && words[0] == "plan") {
     time_plans();
+  } else if (words.size() == 1 && words[0] == "unplanned") {
+    time_unplanned();
   } else if (words.size() == 5 && words[0] == "first") {
     time_first_call(named<af::Stat>(words[1], af::detail::kStatCount),
                     {std::stoll(words[2]), std::stoll(words[3]), std::stoll(words[4])});
@@ -106,7 +138,7 @@ void run(const std::vector<std::string>& words) {
                  named<af::DType>(words[2], af::detail::kDTypeCount));
   } else {
     throw std::invalid_argument(
-        "expected plan, first STAT OUTER LENGTH INNER or lengths STAT DTYPE");
+        "expected plan, unplanned, first STAT OUTER LENGTH INNER or lengths STAT DTYPE");
   }
 }
 
