@@ -78,7 +78,8 @@ inline void checkpoint(std::int64_t elements) {
   // The costliest expression takes a small part of a period over these.
   constexpr std::int64_t kElementsPerCheck = 1 << 16;
   static constinit thread_local std::int64_t left = kElementsPerCheck;
-  if ((left -= elements) > 0) return;
+  left -= elements;
+  if (left > 0) return;
   left = kElementsPerCheck;
   Interruption::check();
 }

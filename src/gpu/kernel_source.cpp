@@ -149,7 +149,8 @@ std::string statistics_source(const KernelPlan& plan, const KernelBody& body) {
   const int64 longest = problem.segments
                             ? power_of_two_ceil(ceil_div<int64>(problem.length, shape.team))
                             : plan.launch.tiling.refold_span;
-  const int depth = round_up<int>(std::bit_width(static_cast<uint64>(longest / 2 | 1)), 10);
+  const int depth =
+      round_up(static_cast<int>(std::bit_width(static_cast<uint64>(longest / 2 | 1))), 10);
   const bool is_slab = shape.kind == KernelKind::slab;
   return text(folds_source(problem, "plain", first_pass_of),
               folds_source(problem, "safe", range_safe), "  const auto reducer = refoldable<",

@@ -18,7 +18,7 @@ namespace axfold::detail {
 // Whether the fold has a range-safe form that differs from its plain one. Integer products wrap.
 constexpr bool can_leave_range(const ReducerRules& rules, bool is_integral, bool is_complex) {
   return rules.has(kMayLeaveRange) && (is_complex || !rules.has(kRealsStayInRange)) &&
-         !(is_integral && rules.integers == IntegersAs::wrapping);
+         (!is_integral || rules.integers != IntegersAs::wrapping);
 }
 
 inline bool can_leave_range(const Fold& fold) {

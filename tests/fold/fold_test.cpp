@@ -342,7 +342,7 @@ void expect_error(Error::Kind kind, const std::string& words, const std::functio
 
 TEST(Fold, ReadsInTheOrderOfTheInputWithTheMostDistinctElements) {
   const std::vector<double> row(64);
-  const std::vector<float> table(64 * 64);
+  const std::vector<float> table(4096);
   const auto input =
       fuse(std::plus{}, TypedView(row.data(), {64, 64}, {1, 0}), TypedView(table.data(), {64, 64}));
   const auto prefers_columns = [&](int axis) {

@@ -7,7 +7,6 @@
 #include "base/interruption.hpp"
 #include "cpu/axes/lane_cursors.hpp"
 #include "cpu/kernels/subtree_stack.hpp"
-#include "cpu/kernels/value.hpp"
 #include "cpu/tiles/gather.hpp"
 
 namespace axfold::detail::cpu {
@@ -55,20 +54,7 @@ void Worker::fold_unit(int64 strip, int64 split) const {
   if (settled && schedule_.splits > 1) witness(strip).store(split, std::memory_order_relaxed);
 }
 
-// Short sequences are soon folded, and would then wait for their results' memory.
-void Worker::prefetch_results(Strip strip) const {
-  for (const Destination& destination : call_.outputs) {
-    const int64 stride = destination.walk.inner().stride;
-    if (stride <= 0 || stride > kMaxResultBytes) continue;
-    const std::byte* first = displaced(destination.data, destination.walk.offset(strip.first));
-    for (int64 at = 0; at < strip.count * stride; at += kCacheLine)
-      __builtin_prefetch(displaced(first, at), 1);
-  }
-}
-
 bool Worker::fold_across(int64 strip, int64 split, const Patch& patch) const {
-  if (schedule_.tiles.prefetches && schedule_.problem.length <= kRowBatch)
-    prefetch_results({patch.output, patch.lanes});
   bool settled = false;
   int64 taken = schedule_.tiles.in_lines ? lanes_.fold_rows_as_lines(patch) : 0;
   for (int64 done = taken; done < patch.positions && !settled;) {

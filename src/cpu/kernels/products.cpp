@@ -27,7 +27,7 @@ std::optional<Program> without_last_product(const Problem& problem, const Target
   if (last.arguments[0] == last.arguments[1]) return factors;
   // Short rows are better multiplied first, and so transposed once.
   if (target.lanes_of_32_bits == 1 ||
-      (problem.pattern == Pattern::rows && problem.length < 2 * kLineBatch))
+      (problem.pattern == Pattern::rows && problem.length < int64{2} * kLineBatch))
     return std::nullopt;
   factors.results[0].dtype = result.dtype == DType::float32 ? DType::complex64 : DType::complex128;
   return factors;

@@ -59,7 +59,7 @@ class IntegerPositions {
                                                              int64 size, Prefetcher& prefetcher) {
     constexpr int kPerWord = 4 / kSize;
     Keys least = key(Words(rows, first * kSize).element(0), 0, 0);
-    for (int64 position = 0; position + 1 < size; position += Words::kWords * kPerWord) {
+    for (int64 position = 0; position + 1 < size; position += kTransposedBytes / kSize) {
       prefetcher.step<Words::kWords, sizeof(Keys), Plain::kWidth>();
       const Words words(rows, (first + position) * kSize);
       Keys near = key(words.element(0), 0, 0);

@@ -97,7 +97,7 @@ AXFOLD_DEVICE void merge_and_finish(const Job& job, const Patch& patch) {
     const bool is_whole = tiling.splits.value() == 1;
     // With outputs enough for the threads, each refolds its own as it finishes them.
     const bool is_out_of_range =
-        !(is_whole && tiling.refold_nodes == 1) && any_output(patch, [&](int output) {
+        (!is_whole || tiling.refold_nodes != 1) && any_output(patch, [&](int output) {
           return !is_in_range(job.reducer, job.node(0, output));
         });
     if (is_whole && !is_out_of_range) return finish_outputs(job, patch);
