@@ -43,6 +43,7 @@ def kinds_of_data(shrink: int, machine: Machine) -> Figures:
     for name, statistic in statistics.items():
         for layout, axis in {"all": None, "rows": 1, "columns": 0}.items():
             call = functools.partial(statistic, axis=axis, threads=machine.threads)
+            call(random)  # a GPU compiles its kernel now
             timers = {
                 kind: machine.timer("axfold", functools.partial(call, x))
                 for kind, x in inputs.items()

@@ -19,7 +19,7 @@ namespace {
 
 constexpr int64 kMinElementsApart = 4096;
 // A larger input may well be a mapped file, which should be read once.
-constexpr int64 kMaxElementsApart = int64{1} << 30;
+constexpr int64 kMaxElementsApart = int64{1} << 29;
 
 std::unique_ptr<Backend> make_one_pass(const Problem& problem) {
   return problem.segments ? make_segmented_backend(problem) : make_axes_backend(problem);
@@ -110,24 +110,22 @@ class SeparateBackend final : public Backend {
     for (std::size_t i = 0; i < problems_.size(); ++i) {
       problems_[i].folds = {problem.folds[i]};
       const auto& backend = backends_.emplace_back(make_backend(problems_[i]));
-      scratch_bytes_ = std::max(scratch_bytes_, static_cast<int64>(backend->workspace_bytes()));
+      workspace_bytes_ = std::max(workspace_bytes_, backend->workspace_bytes());
     }
   }
 
   void run(const Call& given) const override {
-    with_scratch<kCacheLine>(given.workspace, scratch_bytes_, "", [&](std::byte* scratch) {
-      Call call = given;
-      call.workspace = {scratch, static_cast<std::size_t>(scratch_bytes_)};
-      for (std::size_t i = 0; i < backends_.size(); ++i) {
-        call.outputs = given.outputs.subspan(i, 1);
-        backends_[i]->run(call);
-      }
-    });
+    Call call = given;
+    std::optional<AlignedScratch> shared;
+    if (given.workspace.bytes < workspace_bytes_)
+      call.workspace = {shared.emplace(Workspace{}, workspace_bytes_, 1).data(), workspace_bytes_};
+    for (std::size_t i = 0; i < backends_.size(); ++i) {
+      call.outputs = given.outputs.subspan(i, 1);
+      backends_[i]->run(call);
+    }
   }
 
-  [[nodiscard]] std::size_t workspace_bytes() const override {
-    return workspace_for(scratch_bytes_, kCacheLine);
-  }
+  [[nodiscard]] std::size_t workspace_bytes() const override { return workspace_bytes_; }
 
   [[nodiscard]] std::string describe() const override {
     std::string lines = "each statistic reads the input by itself\n";
@@ -138,7 +136,7 @@ class SeparateBackend final : public Backend {
  private:
   std::vector<Problem> problems_;
   std::vector<std::unique_ptr<Backend>> backends_;
-  int64 scratch_bytes_ = 0;
+  std::size_t workspace_bytes_ = 0;
 };
 
 // Alone, a statistic takes narrow elements as they are. A shared tile would widen them first, which

@@ -14,7 +14,8 @@ namespace {
 // The hardware prefetches long runs best on its own. Over short ones, software goes about this far.
 constexpr int64 kUnaidedRunBytes = 2048;
 constexpr int64 kAheadOverRuns = 4096;
-constexpr int64 kLongLineBytes = 32 << 10;
+// Lines are a single stream, which must be prefetched further to keep memory busy.
+constexpr int64 kAheadOverLines = 8192;
 // A copy comes in bursts, between which the hardware loses its lead.
 constexpr int64 kAheadOfCopy = 512;
 
@@ -111,8 +112,8 @@ int64 InputReader::ahead_by_columns() const {
 int64 InputReader::ahead_by_lines() const {
   const int64 stride = std::abs(operand_.kept.inner().stride);
   if (!spec_.prefetches || operand_.reduced.inner().stride == 0) return 0;
-  if (spec_.lanes_are_subtrees || stride == 0 || stride >= kLongLineBytes) return kAheadOverRuns;
-  return ceil_div(kAheadOverRuns, stride) * operand_.kept.inner().stride;
+  if (spec_.lanes_are_subtrees || stride == 0 || stride >= kAheadOverLines) return kAheadOverLines;
+  return ceil_div(kAheadOverLines, stride) * operand_.kept.inner().stride;
 }
 
 // A tile is read in bursts, between which the hardware loses its lead even on long runs.
