@@ -72,7 +72,7 @@ void time_unplanned() {
   float total = 0;
   const af::View out(&total, {});
   const auto print_row = [&](const char* name, const auto& make_input) {
-    const auto input = make_input();
+    const auto& input = make_input();
     const af::Plan plan(af::Stat::sum, input);
     const auto time = [&](const auto& call) {
       return 1e9 / kCalls * bench::seconds_of([&] {
