@@ -167,7 +167,7 @@ def test_the_other_sections_give_their_figures(tmp_path):
     run = run_bench(*sections, "--shrink", 64, "--json", path)
     assert run.returncode == 0, run.stdout + run.stderr
     figures = Run.load(path).figures
-    assert [len(each.rows) for each in figures.values()] == [5, 2, 1, 1, 9, 12]
+    assert [len(each.rows) for each in figures.values()] == [5, 2, 2, 3, 1, 1, 9, 12]
     assert figures["Growth with size"].rows[0]["Result's MiB"] == 5
 
 
