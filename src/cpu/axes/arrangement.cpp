@@ -33,6 +33,8 @@ constexpr int64 kLongestLead = 64 << 10;
 
 // From this length, a sequence outweighs joining its lanes and folding its tail in scalars.
 constexpr int64 kLongRow = 2048;
+// Shorter runs of narrow columns are better taken as tables than merged.
+constexpr int64 kShortestMergedRun = 256;
 // From this many, the columns of a join are better folded side by side than one at a time.
 constexpr int64 kMinJoinedColumns = 5;
 
@@ -104,9 +106,11 @@ void Schedule::arrange_columns() {
   const bool has_gaps = leader.reduced.rank() > 1;
   short_runs = has_gaps && run < kColumnBatch;
   const bool narrow = 2 * neighbours <= vector_lanes;
-  // A copy to fill the vectors costs more than idle lanes do, unless it moves single words.
+  // A leaf that merges dense rows fills its vectors itself.
   const bool merges = kernels.folds.size() == 1 && kernels.folds[0].vector.merges_rows &&
-                      run >= kLongRow / 8 && leader.reduced.inner().stride == neighbours * stride;
+                      run >= kShortestMergedRun &&
+                      leader.reduced.inner().stride == neighbours * stride;
+  // A copy to fill the vectors costs more than idle lanes do, unless it moves single words.
   const bool packs = gathers && narrow && !merges &&
                      4 * neighbours * element_bytes <= vector_lanes * kernels.lane_bytes;
   if (problem.length >= kLongRow) {

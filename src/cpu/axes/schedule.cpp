@@ -27,6 +27,7 @@ constexpr int64 kMaxExpressionBytes = 384 << 10;
 
 // Shorter rows are not worth joining the lanes of a vector for, nor smaller tables a call each.
 constexpr int64 kShortestCondensedRow = 16;
+constexpr int64 kShortestCondensedRowBesideALeaf = 64;
 constexpr int64 kSmallestCondensedTable = 2048;
 
 }  // namespace
@@ -112,7 +113,7 @@ bool Schedule::choose_condenser() {
   const Condenser found = tiles.target.condenser(goal, kernels.stored);
   if (problem.pattern == Pattern::rows) {
     const bool has_leaf = kernels.folds[0].vector.fused_rows != nullptr;
-    if (problem.length >= kShortestCondensedRow * (has_leaf ? 4 : 1))
+    if (problem.length >= (has_leaf ? kShortestCondensedRowBesideALeaf : kShortestCondensedRow))
       condensing.kernel = found.rows;
   } else if (run >= kColumnBatch && run * leader.kept.inner().size >= kSmallestCondensedTable) {
     condensing.kernel = found.columns;
