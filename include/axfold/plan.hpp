@@ -28,7 +28,7 @@ class AXFOLD_API Plan {
   // memory there must outlast the runs that use it.
   Plan(Stat stat, const View& input, const Options& options = {});
 
-  // Several statistics from one read of the input.
+  // Several statistics of the input.
   Plan(const std::vector<Request>& requests, const View& input, const Options& options = {});
 
   // For expressions with the structure of `input`, and its arrays' layouts. It keeps none alive.

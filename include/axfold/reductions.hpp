@@ -25,7 +25,7 @@ inline const Options& usual_options() {
 AXFOLD_API Array compute(Stat stat, const View& input,
                          const Options& options = detail::usual_options());
 
-// Several statistics from one read of the input, each with the bits of its own call.
+// Several statistics, as a rule from one read of the input. Each has the bits of its own call.
 AXFOLD_API std::vector<Array> stats(const View& input, const std::vector<Request>& requests,
                                     const Options& options = detail::usual_options());
 

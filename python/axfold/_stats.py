@@ -1,4 +1,4 @@
-"""Several statistics from one read of the input."""
+"""Several statistics in one call."""
 
 import collections
 import functools
@@ -71,7 +71,7 @@ def stats(
     threads: int | None = None,
     workspace: Array = None,
 ) -> Any:
-    """A named tuple of statistics from one read of `x`, each with the bits of its own call.
+    """A named tuple of statistics, as a rule from one read, each with the bits of its own call.
 
     Beside other statistics, positions, counts and booleans ignore `dtype`. `out` holds one array
     for each name. `weights` must suit every statistic, and so must `initial`, unless it is a dict

@@ -10,7 +10,7 @@ Array: TypeAlias = Any
 # One of the input library's types, one of NumPy's, or a name.
 DType: TypeAlias = Any
 Axis: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
-# One statistic, or several from one read.
+# One statistic, or several.
 Names: TypeAlias = str | tuple[str, ...]
 JoinFunction: TypeAlias = Callable[[Any, Any], Any]
 # A statistic's name, several names, or a join.

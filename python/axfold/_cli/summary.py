@@ -1,4 +1,4 @@
-"""Chooses the statistics that an array has, and takes them in one read of it."""
+"""Chooses the statistics that an array has, and takes them together."""
 
 import math
 from dataclasses import dataclass, field
