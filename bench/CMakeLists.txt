@@ -11,6 +11,10 @@ function(axfold_add_cpu_bench name)
 endfunction()
 
 axfold_add_cpu_bench(ceiling)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  axfold_add_cpu_bench(instructions)
+  target_compile_options(axfold_bench_instructions PRIVATE -mavx2)
+endif()
 
 add_executable(axfold_bench_calls native/calls.cpp)
 target_compile_options(axfold_bench_calls PRIVATE -Wall -Wextra)
@@ -60,8 +64,11 @@ if(TARGET axfold_nvcc_flags)
   target_link_libraries(axfold_bench_plan_against_cub PRIVATE axfold::axfold axfold_nvcc_flags)
   add_executable(axfold_bench_segments_against_cub native/segments_against_cub.cu)
   target_link_libraries(axfold_bench_segments_against_cub PRIVATE axfold::axfold axfold_nvcc_flags)
+  add_executable(axfold_bench_interface_against_cub native/interface_against_cub.cu)
+  target_link_libraries(axfold_bench_interface_against_cub PRIVATE axfold_nvcc_flags)
   if(AXFOLD_NO_CARD)  # slow to compile, and they could not run
     set_target_properties(axfold_bench_cub axfold_bench_custom_functor axfold_bench_plan_against_cub
-      axfold_bench_segments_against_cub PROPERTIES EXCLUDE_FROM_ALL ON)
+      axfold_bench_segments_against_cub axfold_bench_interface_against_cub
+      PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()
 endif()

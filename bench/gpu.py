@@ -99,8 +99,11 @@ class Gpu(Machine):
 
     def prepare(self, workloads: Sequence[Workload], peers: Sequence[str]) -> None:
         """Makes the first calls, which compile kernels, from many threads and processes."""
-        for_inductor = workloads if "torch.compile" in peers else ()
-        cached = inductor.compile_in_background(for_inductor, self.device)
+        named = {workload.name: workload for workload in workloads if "torch.compile" in peers}
+        cached = inductor.compile_in_background(
+            {name: functools.partial(inductor.preparation, each) for name, each in named.items()},
+            self.device,
+        )
         super().prepare(workloads, peers)
         compiling = [name for name in ("cupy", "jax") if name in peers]
         if "jax" in compiling:
@@ -122,10 +125,10 @@ class Gpu(Machine):
                 for workload in workloads:
                     pool.submit(first_call, library, workload)
         cupy.get_default_memory_pool().free_all_blocks()
-        for workload in cached:
+        for name in cached:
             torch.cuda.synchronize()  # Inductor tunes a kernel at its first call
             with contextlib.suppress(Exception):
-                first_call("torch.compile", workload)
+                first_call("torch.compile", named[name])
         self.check_usable()
 
     def random(self, dtype: str, count: int) -> Array:

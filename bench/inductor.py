@@ -5,22 +5,25 @@ import multiprocessing
 import os
 import sys
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
 from bench import formulas
-from bench.workloads import DESCRIBE, Workload
+from bench.workloads import DESCRIBE, Array, Workload
 
 # Or each process would start a pool of its own, which would still be starting up during timings.
 os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
 
 
-def _compile(workload: Workload, backend: Any) -> formulas.Formula:
+# Gives a formula and operands for it on a device, whose values do not matter.
+Preparation: TypeAlias = Callable[[str], tuple[formulas.Formula, list[Array]]]
+
+
+def compile_formula(shared: Any, backend: Any = "inductor") -> formulas.Formula:
     # Dynamo keeps its variants with the code object, and gives up on one that has a few.
-    shared: Any = formulas.for_torch(workload)
     own = types.FunctionType(
         shared.__code__.replace(), shared.__globals__, closure=shared.__closure__
     )
@@ -30,10 +33,19 @@ def _compile(workload: Workload, backend: Any) -> formulas.Formula:
 
 @functools.cache
 def compiled(workload: Workload) -> formulas.Formula:
-    return _compile(workload, "inductor")
+    return compile_formula(formulas.for_torch(workload))
 
 
-def _fill_disk_cache(workload: Workload, device: str) -> None:
+def preparation(workload: Workload, device: str) -> tuple[formulas.Formula, list[Array]]:
+    dtype = getattr(torch, workload.dtype)
+    buffer = torch.empty(workload.buffer_elements, dtype=dtype, device=device)
+    operands = workload.operands_in(buffer)
+    if workload.option == "where":
+        operands[1] = torch.empty_like(operands[1], dtype=torch.bool)
+    return formulas.for_torch(workload), list(map(workload.viewed, operands))
+
+
+def _fill_disk_cache(prepare: Preparation, device: str) -> None:
     """Runs no kernel: Inductor would tune it on a busy card, and remember the poor choice."""
 
     def compile_only(graph: Any, inputs: Any) -> formulas.Formula:
@@ -43,26 +55,22 @@ def _fill_disk_cache(workload: Workload, device: str) -> None:
         return lambda *_: [None] * len(DESCRIBE)
 
     torch.cuda.empty_cache()
-    dtype = getattr(torch, workload.dtype)
-    buffer = torch.empty(workload.buffer_elements, dtype=dtype, device=device)
-    operands = workload.operands_in(buffer)
-    if workload.option == "where":
-        operands[1] = torch.empty_like(operands[1], dtype=torch.bool)
-    _compile(workload, compile_only)(*map(workload.viewed, operands))
+    formula, operands = prepare(device)
+    compile_formula(formula, compile_only)(*operands)
 
 
-def compile_in_background(workloads: Sequence[Workload], device: str) -> Iterator[Workload]:
-    """Starts at once. The iterator gives each workload when its kernels are in the disk cache."""
+def compile_in_background(named: Mapping[str, Preparation], device: str) -> Iterator[str]:
+    """Starts at once. The iterator gives each name when its kernels are in the disk cache."""
     processes = max(1, min(14, len(os.sched_getaffinity(0)) - 2))
     pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
-    jobs = {pool.submit(_fill_disk_cache, workload, device): workload for workload in workloads}
+    jobs = {pool.submit(_fill_disk_cache, prepare, device): name for name, prepare in named.items()}
 
-    def finished() -> Iterator[Workload]:
+    def finished() -> Iterator[str]:
         with pool:
             for job in as_completed(jobs):
                 if error := job.exception():
                     reason = " ".join(str(error).split())[:200]
-                    print(f"{jobs[job].name} was not compiled ahead: {reason}", file=sys.stderr)
+                    print(f"{jobs[job]} was not compiled ahead: {reason}", file=sys.stderr)
                 else:
                     yield jobs[job]
 

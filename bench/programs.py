@@ -53,3 +53,7 @@ def custom_reducer(_: Machine) -> Figures:
 
 def custom_functor(_: Machine) -> Figures:
     return Figures(output=run("custom_functor"))
+
+
+def interface_against_cub(_: Machine) -> Figures:
+    return Figures(table("interface_against_cub"), "axfold's speed over CUB's, on float32.")

@@ -1,7 +1,9 @@
 """How the CPU's time changes with threads, and its time and memory with size."""
 
 import functools
+import os
 import re
+import statistics
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -63,6 +65,38 @@ def threads(workloads: Sequence[Workload], machine: Machine) -> Figures:
         rows.append(row)
     worst = (f"{max(row[key] for row in rows):.2f} {key.lower()}" for key in clocks)
     return Figures(rows, f"The worst ratio of times is {', and '.join(worst)}.")
+
+
+def cores(workloads: Sequence[Workload], machine: Machine) -> Figures:
+    import torch
+
+    quarter = max(len(os.sched_getaffinity(0)) // 4, 1)
+    tensor = torch.ones(1 << 22)
+
+    def after_torch(call: Call, calls: int, lead_in: bool) -> float:
+        """One call, made while PyTorch's threads still spin."""
+        tensor.sum()
+        return host_clock(call, 1, False)
+
+    gains, kept = [], []
+    for workload in workloads:
+        operands = machine.operands(workload, machine.buffer(workload))
+        call = _call(workload, operands, machine.threads)
+        many, few = (
+            Timer(call, _after_a_pause),
+            Timer(_call(workload, operands, quarter), _after_a_pause),
+        )
+        crowded = Timer(call, after_torch)
+        interleave((many, few), 7, machine.budget_seconds)
+        interleave((crowded,), 7, machine.budget_seconds)
+        gains.append(few.median / many.median)
+        kept.append(many.median / crowded.median)
+    return Figures(
+        [],
+        f"All threads are {statistics.geometric_mean(gains):.2f} times as fast as {quarter} in "
+        f"geometric mean, and at least {min(gains):.2f}. Right after a PyTorch call, they keep "
+        f"{statistics.geometric_mean(kept):.0%} of their speed, and at least {min(kept):.0%}.",
+    )
 
 
 def _status_bytes(key: str) -> int:

@@ -3,12 +3,15 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from bench import (
+    arithmetic,
     kinds_of_data,
     mpi,
+    operators,
     programs,
+    rows,
     scaling,
     segments,
     small_calls,
@@ -25,10 +28,14 @@ SECTIONS = {
     "cpu": (
         "workloads",
         "everyday",
+        "rows",
+        "operators",
         "l2",
         "calls",
         "custom",
         "threads",
+        "cores",
+        "arithmetic",
         "streaming",
         "mpi",
         "sweep",
@@ -40,6 +47,8 @@ SECTIONS = {
     "cuda": (
         "workloads",
         "everyday",
+        "rows",
+        "operators",
         "smaller",
         "calls",
         "custom",
@@ -54,6 +63,8 @@ HELP = """\
 sections:
   workloads  the workloads beside the ceiling and the peers (the default)
   everyday   the same for calls with integers, views, masks, weights and expressions
+  rows       softmax, the norms and compute, against a copy and PyTorch
+  operators  forward and backward passes against PyTorch, and calls under jax.jit
   sweep      a sample from a grid of shapes, beside the ceiling
   random     calls of a random statistic, type, layout and option, beside the ceiling and the peers
   calls      small calls from C++ and Python; on a GPU also first calls, and kernels compiled
@@ -63,6 +74,8 @@ sections:
   smaller    GPU: the workloads at 1/64 and 1/4096 of their size, against the peers
   l2         CPU: the workloads at about 256 KiB on one thread, against NumPy
   threads    CPU: all threads against one, over sizes and patterns
+  cores      CPU: the everyday calls on all threads against a quarter, and after a PyTorch call
+  arithmetic x86-64: the everyday calls that compute most, against their count of instructions
   mpi        CPU: two ranks of one thread against two threads
   growth     CPU: time and peak memory at 1, 3 and 10 times the size
   segments   segments and runs of keys, against numpy.add.reduceat or CUB
@@ -73,6 +86,7 @@ RANDOM_CALLS = 100
 
 _SWEEP_BYTES = {"cpu": 64 << 20, "cuda": 256 << 20}
 _L2_DIVISOR = 1024
+_Named = TypeVar("_Named", Workload, rows.Case)
 
 
 @dataclass(frozen=True)
@@ -111,8 +125,11 @@ class Request:
 
     def steps(self, sections: Sequence[str]) -> list[Step]:
         steps = [step for section in sections for step in self._steps_of(section)]
-        known = [
+        known: list[Workload | rows.Case] = [
             *workloads.load(),
+            *(workloads.load("everyday") if {"cores", "arithmetic"} & set(sections) else ()),
+            *(rows.cases(1) if "rows" in sections else ()),
+            *(operators.cases(1) if "operators" in sections else ()),
             *(w for s in steps if isinstance(s, Series) for w in s.workloads),
         ]
         for part in self.name_parts:
@@ -123,7 +140,7 @@ class Request:
                 )
         return steps
 
-    def _named(self, candidates: list[Workload]) -> list[Workload]:
+    def _named(self, candidates: list[_Named]) -> list[_Named]:
         return [w for w in candidates if any(part in w.name for part in self.name_parts or [""])]
 
     def _sweep_points(self) -> list[Workload]:
@@ -149,6 +166,27 @@ class Request:
                 # A sample pays once for starting and waiting, which JAX is slow at.
                 method = Method(self.peers, 5, 25e-3 if "jax" in self.peers else 8e-3)
                 return [self._series(section, self._workloads(1, section), method)]
+            case "rows", _:
+                elements = rows.ELEMENTS[self.device] // self.shrink
+                chosen_rows = self._named(rows.cases(elements))
+                probe = functools.partial(
+                    rows.row_operations, chosen_rows, "torch.compile" in self.peers
+                )
+                return self._probes(
+                    {
+                        "Row operations": probe,
+                        "Computed expressions": functools.partial(rows.maps, elements),
+                    }
+                )
+            case "operators", _:
+                elements = rows.ELEMENTS[self.device] // self.shrink
+                passes = functools.partial(
+                    operators.gradients,
+                    self._named(operators.cases(elements)),
+                    "torch.compile" in self.peers,
+                )
+                jit = functools.partial(operators.under_jit, elements)
+                return self._probes({"Forward and backward": passes, "Under jax.jit": jit})
             case "random", _:
                 size = _SWEEP_BYTES[self.device] // self.shrink
                 calls = sweep.random_calls(size, self.sample or RANDOM_CALLS, self.seed)
@@ -200,7 +238,19 @@ class Request:
                 probe = functools.partial(mpi.ranks_against_threads, self.shrink)
                 return self._probes({"Ranks against threads": probe})
             case "segments", _:
-                return self._probes({"Segments against CUB": segments.against_cub})
+                return self._probes(
+                    {
+                        "Segments against CUB": segments.against_cub,
+                        "CUB's interface, by size": programs.interface_against_cub,
+                    }
+                )
+            case "cores", _:
+                probe = functools.partial(scaling.cores, self._workloads(1, "everyday"))
+                return self._probes({"Many cores": probe})
+            case "arithmetic", _:
+                chosen = [w for w in self._workloads(1, "everyday") if w.name in arithmetic.CALLS]
+                probe = functools.partial(arithmetic.against_instructions, chosen)
+                return self._probes({"Where arithmetic is the limit": probe})
             case "threads", _:
                 chosen = [
                     w for w in self._workloads() if self.name_parts or w.name in scaling.PATTERNS

@@ -147,6 +147,13 @@ class Workload:
         shape[axis] = resize(shape[axis])
         return replace(self, shape=tuple(shape))
 
+    def with_fewer_outputs(self, least_bytes: int) -> "Workload":
+        """The longest kept axis is cut, to a multiple of 16."""
+        shape = list(self.shape)
+        axis = max(set(range(len(shape))) - set(self.axes), key=shape.__getitem__)
+        shape[axis] = 16 * -(-shape[axis] * least_bytes // (16 * self.input_bytes))
+        return replace(self, shape=tuple(shape))
+
     def shrunk(self, divisor: int) -> "Workload":
         """Smaller by a power of two: the longest axis is halved, rounding up, again and again."""
         shape = list(self.shape)

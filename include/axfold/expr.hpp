@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <utility>
+#include <variant>
 
 #include "axfold/array.hpp"
 #include "axfold/detail/host/export.hpp"
@@ -12,6 +13,9 @@
 #include "axfold/view.hpp"
 
 namespace axfold {
+
+struct MapOptions;
+
 namespace detail {
 
 struct Term;
@@ -47,6 +51,10 @@ class AXFOLD_API Expr {
   [[nodiscard]] int rank() const { return shape().size(); }
   // That of its arrays; the CPU if it has none.
   [[nodiscard]] Device device() const;
+
+  // Its values, in a new contiguous array or in options.out; see map.hpp.
+  Array compute() const;
+  Array compute(const MapOptions& options) const;
 
   // Integers wrap. `/` is true division, and `%` has the divisor's sign, as in Python.
   friend AXFOLD_API Expr operator+(const Expr& a, const Expr& b);
@@ -92,6 +100,34 @@ class AXFOLD_API Expr {
   std::shared_ptr<const detail::Term> term_;
 };
 
+// An argument that may be either.
+class ViewOrExpr {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): written as .where = mask, or .where = lazy(x) > 0
+  template <std::convertible_to<View> T>
+  ViewOrExpr(T&& array) : value_(std::in_place_type<View>, std::forward<T>(array)) {}
+  ViewOrExpr(const Expr& expr) : value_(expr) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  // Null if it is an expression.
+  [[nodiscard]] const View* view() const { return std::get_if<View>(&value_); }
+  [[nodiscard]] Expr expr() const { return view() != nullptr ? Expr(*view()) : held(); }
+
+  [[nodiscard]] DType dtype() const { return view() != nullptr ? view()->dtype() : held().dtype(); }
+  [[nodiscard]] const Dims& shape() const {
+    return view() != nullptr ? view()->shape() : held().shape();
+  }
+  [[nodiscard]] int rank() const { return shape().size(); }
+  [[nodiscard]] Device device() const {
+    return view() != nullptr ? view()->device() : held().device();
+  }
+
+ private:
+  [[nodiscard]] const Expr& held() const { return *std::get_if<Expr>(&value_); }
+
+  std::variant<View, Expr> value_;
+};
+
 // Starts an expression. Floats narrower than float32 widen to it. Each call makes one input of the
 // kernel, so keep the result to use an array twice.
 AXFOLD_API Expr lazy(const View& view);
@@ -120,13 +156,29 @@ AXFOLD_API Expr floor_divide(const Expr& a, const Expr& b);
 // By repeated squaring, so the exponent is part of the expression's structure. A negative one gives
 // the reciprocal, which for integers is truncated.
 AXFOLD_API Expr pow(const Expr& x, std::int64_t exponent);
+
+// With C's special values, and within 4 ulp. One of the two is floating.
+AXFOLD_API Expr pow(const Expr& x, const Expr& exponent);
 template <std::floating_point T>
-Expr pow(const Expr& x, T exponent) = delete;  // write sqrt(x), or exp(log(x) * exponent)
+Expr pow(const Expr& x, T exponent) {
+  return pow(x, Expr(exponent));
+}
 
 AXFOLD_API Expr abs(const Expr& x);
+
+// With C's special values, and within 2 ulp.
 AXFOLD_API Expr sqrt(const Expr& x);
+AXFOLD_API Expr rsqrt(const Expr& x);
 AXFOLD_API Expr exp(const Expr& x);
+AXFOLD_API Expr expm1(const Expr& x);
 AXFOLD_API Expr log(const Expr& x);
+AXFOLD_API Expr log1p(const Expr& x);
+AXFOLD_API Expr sin(const Expr& x);
+AXFOLD_API Expr cos(const Expr& x);
+AXFOLD_API Expr tanh(const Expr& x);
+AXFOLD_API Expr sigmoid(const Expr& x);
+AXFOLD_API Expr erf(const Expr& x);
+
 AXFOLD_API Expr isnan(const Expr& x);
 AXFOLD_API Expr isfinite(const Expr& x);
 

@@ -8,6 +8,7 @@
 #include "axfold/device.hpp"
 #include "axfold/dtype.hpp"
 #include "axfold/executor.hpp"
+#include "axfold/expr.hpp"
 #include "axfold/scalar.hpp"
 #include "axfold/stat.hpp"
 #include "axfold/view.hpp"
@@ -25,9 +26,9 @@ struct Options {
   // Where to write. It has the result's shape and type, and overlaps no input.
   std::optional<View> out = std::nullopt;
   // Booleans that broadcast to the input; false leaves an element out.
-  std::optional<View> where = std::nullopt;
+  std::optional<ViewOrExpr> where = std::nullopt;
   // For mean, var and std: of rank 0, or of the input's rank and broadcasting to it.
-  std::optional<View> weights = std::nullopt;
+  std::optional<ViewOrExpr> weights = std::nullopt;
   // For sum, prod, min and max: joined once, on the left, at the end.
   std::optional<Scalar> initial = std::nullopt;
   // Leave the input's NaNs out.
@@ -74,9 +75,10 @@ struct Request {
 struct RunOptions {
   Stream stream = nullptr;
   Workspace workspace = {};
-  // Each replaces the one in the plan's Options. A view must have that one's type and layout.
-  std::optional<View> where = std::nullopt;
-  std::optional<View> weights = std::nullopt;
+  // Each replaces the one in the plan's Options. A view must have that one's type and layout, and
+  // an expression its structure. A plan keeps no expression, so each run must give it.
+  std::optional<ViewOrExpr> where = std::nullopt;
+  std::optional<ViewOrExpr> weights = std::nullopt;
   std::optional<Scalar> initial = std::nullopt;
   Executor* executor = nullptr;
   // Replaces the plan's, as `where` does.

@@ -14,22 +14,31 @@ stream. The statistics share these options, each where it has a meaning:
 - `threads`: the most CPU threads to use; None for all that the process may
 - `workspace`: scratch on the input's device: contiguous, of rank 1, at least `workspace_bytes`
 
-The input may be an expression, which `lazy` starts. `reduce` folds with a join of your own.
+The input, `where` and `weights` may be expressions, which `lazy` starts. `reduce` folds with a join
+of your own. `softmax`, `log_softmax`, `layer_norm` and `rms_norm` give a result for each element.
 """
 
 from axfold import _core
 from axfold._accumulator import Accumulator
 from axfold._elementwise import (
     abs,
+    cos,
+    erf,
     exp,
+    expm1,
     index,
     isfinite,
     isnan,
     lazy,
     log,
+    log1p,
     maximum,
     minimum,
+    rsqrt,
+    sigmoid,
+    sin,
     sqrt,
+    tanh,
     where,
 )
 from axfold._expr import Expr
@@ -63,6 +72,7 @@ from axfold._reductions import (
     var,
     vector_norm,
 )
+from axfold._rows import layer_norm, log_softmax, rms_norm, softmax
 from axfold._segments import reduce_runs, segment_reduce
 from axfold._stats import stats
 
@@ -76,15 +86,21 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
+    "cos",
     "count",
     "count_nonzero",
+    "erf",
     "exp",
     "explain",
+    "expm1",
     "index",
     "isfinite",
     "isnan",
+    "layer_norm",
     "lazy",
     "log",
+    "log1p",
+    "log_softmax",
     "logsumexp",
     "max",
     "maximum",
@@ -103,11 +119,17 @@ __all__ = [
     "prod",
     "reduce",
     "reduce_runs",
+    "rms_norm",
+    "rsqrt",
     "segment_reduce",
+    "sigmoid",
+    "sin",
+    "softmax",
     "sqrt",
     "stats",
     "std",
     "sum",
+    "tanh",
     "var",
     "vector_norm",
     "where",

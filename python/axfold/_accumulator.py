@@ -13,6 +13,7 @@ from axfold import _core, _numpy
 from axfold._conversion import to_plain_array
 from axfold._errors import class_name, naming
 from axfold._expr import NARROW_FLOATS, Expr
+from axfold._operators.deferred import realize
 from axfold._reduce import read_operands, trace
 from axfold._routes import library_of, portable_dtype
 from axfold._stats import make_result, to_names
@@ -167,6 +168,7 @@ class Accumulator:
             if where is not None or weights is not None:
                 raise TypeError("update: where or weights is given; expected neither with a join")
             return self._update_joined(self._join, chunk)
+        chunk = realize(chunk)
         like = chunk._like if type(chunk) is Expr else chunk
         library = library_of(like)
         if library is _numpy.library and type(chunk) not in (np.ndarray, Expr):

@@ -2,6 +2,8 @@
 
 import sys
 
+from axfold._dynamo import traced_as
+
 _ARRAYS = (("torch", "Tensor"), ("cupy", "ndarray"), ("jax", "Array"), ("jax.core", "Tracer"))
 
 
@@ -10,10 +12,19 @@ def derives_from(cls: type, module: str, name: str) -> bool:
     return base is not None and issubclass(cls, base)
 
 
+def _framework_when_compiling(cls: type) -> str | None:
+    import torch  # looking in sys.modules would compile again after each import
+
+    return "torch" if issubclass(cls, torch.Tensor) else None
+
+
+@traced_as(_framework_when_compiling)
 def framework_of(cls: type) -> str | None:
     """The package, if this is an array of PyTorch, CuPy or JAX."""
-    modules = (module for module, name in _ARRAYS if derives_from(cls, module, name))
-    return next((module.partition(".")[0] for module in modules), None)
+    for module, name in _ARRAYS:
+        if derives_from(cls, module, name):
+            return module.partition(".")[0]
+    return None
 
 
 def is_masked_array(value: object) -> bool:

@@ -1,6 +1,7 @@
 """Makes NumPy arrays of other things. Where NumPy would drop a mask or a device, this does not."""
 
 import itertools
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from axfold._classes import framework_of, is_masked_array
-from axfold._errors import class_name, unsupported_dtype
+from axfold._errors import class_name, unsupported_dtype, watched
 from axfold._numpy import element_name
 
 _DLPACK_HOST_DEVICES = (1, 3)  # ordinary and pinned memory
@@ -19,7 +20,7 @@ _SEQUENCES = frozenset((list, tuple))
 
 # By package: arrays that NumPy would load, or strip of their labels, without a word.
 _REMEDIES = {
-    "axfold": "only the input may be an expression; axfold.max(e, axis=()) gives its elements",
+    "axfold": "call .compute() first",
     "dask": "call .compute() first",
     "h5py": "read it with [...] first",
     "pandas": "pass pyarrow.array(column) or pyarrow.Table.from_pandas(frame, "
@@ -55,6 +56,8 @@ def _refuse_foreign(value: Any, role: str) -> None:
     cls = type(value)
     if isinstance(value, np.generic):
         return
+    if cls.__name__ == "DeferredExpr":
+        raise watched(role, "is made of arrays that PyTorch or JAX watches", "make it of others")
     packages = (base.__module__.partition(".")[0] for base in cls.__mro__)
     remedy = next((_REMEDIES[package] for package in packages if package in _REMEDIES), None)
     if remedy is None and _is_on_gpu(value):
@@ -173,6 +176,12 @@ def to_plain_array(value: Any, role: str, remedy: str) -> NDArray[Any]:
     )
 
 
+def to_integer(value: Any, operation: str, role: str) -> int:
+    if isinstance(value, bool) or not hasattr(type(value), "__index__"):
+        raise TypeError(f"{operation}: {role} is {value!r}; expected an integer")
+    return operator.index(value)
+
+
 def to_operand(value: Any, role: str, weak: str | None) -> NDArray[Any]:
     """An array other than the input. Python's own numbers take the type `weak`."""
     if type(value) is np.ndarray:
@@ -181,7 +190,7 @@ def to_operand(value: Any, role: str, weak: str | None) -> NDArray[Any]:
         return np.asarray(value, weak)
     if role in ("offsets", "keys"):
         return to_plain_array(value, role, "")
-    array = to_array(value, role)
+    array = to_plain_array(value, role, "") if role in ("weight", "bias") else to_array(value, role)
     if is_masked_array(array):
         if role == "initial" and np.ma.is_masked(array):
             raise ValueError("initial is masked; expected a number")

@@ -1,13 +1,12 @@
 """Functions that build expressions. Each takes expressions, arrays and numbers."""
 
-import operator
 from typing import SupportsIndex
 
 import numpy as np
 
-from axfold import _core
-from axfold._core import apply, to_expr
-from axfold._expr import NARROW_FLOATS, PYTHON_NUMBERS, Expr, named
+from axfold._classes import framework_of
+from axfold._conversion import to_integer
+from axfold._expr import NARROW_FLOATS, PYTHON_NUMBERS, Expr, apply, as_expr
 from axfold._types import Array
 
 
@@ -20,10 +19,10 @@ def lazy(x: Array, /) -> Expr:
     >>> af.sum((af.lazy([1, 2, 3]) - 2) ** 2)
     np.int64(2)
     """
-    expr = to_expr(x)
+    expr = as_expr(x)
     dtype = expr._dtype
     if type(x) in PYTHON_NUMBERS:
-        return named(_core.astype(expr, dtype, ""), f"{dtype}({x})")
+        return expr.astype(dtype)
     widens = expr is not x and dtype in NARROW_FLOATS
     return expr.astype("float32") if widens else expr
 
@@ -34,13 +33,18 @@ def index(x: Array, /, axis: SupportsIndex) -> Expr:
     >>> af.sum(af.index(np.empty((2, 3)), 1), axis=0)
     array([0, 2, 4])
     """
-    like = to_expr(x)
-    if isinstance(axis, bool) or not isinstance(axis, SupportsIndex):
-        raise TypeError(f"index: axis is {axis!r}; expected an integer")
-    axis = operator.index(axis)
+    like = as_expr(x)
+    axis = to_integer(axis, "index", "axis")
     if not -like.ndim <= axis < like.ndim:
         raise np.exceptions.AxisError(axis, like.ndim, "index")
-    return _core.index(like, axis, f"index({{}}, {axis})")
+    indices = like._apply(("index", axis), like)
+    # They have the type of the library's own positions, unless that is too narrow for this axis.
+    if framework_of(type(like._like)) == "jax":
+        from axfold import _jax
+
+        if not _jax.has_wide_positions() and like.shape[axis] < 2**31:
+            return indices.astype("int32")
+    return indices
 
 
 def where(condition: Array, if_true: Array, if_false: Array, /) -> Expr:
@@ -104,6 +108,78 @@ def log(x: Array, /) -> Expr:
     np.float64(0.693)
     """
     return apply("log", x)
+
+
+def rsqrt(x: Array, /) -> Expr:
+    """`1 / sqrt(x)`.
+
+    >>> af.rsqrt([4.0, 0.25]).compute()
+    array([0.5, 2. ])
+    """
+    return apply("rsqrt", x)
+
+
+def expm1(x: Array, /) -> Expr:
+    """`exp(x) - 1`, with all its digits near 0.
+
+    >>> af.expm1([1e-20]).compute()
+    array([1.e-20])
+    """
+    return apply("expm1", x)
+
+
+def log1p(x: Array, /) -> Expr:
+    """`log(1 + x)`, with all its digits near 0.
+
+    >>> af.log1p([1e-20]).compute()
+    array([1.e-20])
+    """
+    return apply("log1p", x)
+
+
+def sin(x: Array, /) -> Expr:
+    """The sine of an angle in radians, however large.
+
+    >>> af.sin([0, np.pi / 2]).compute()
+    array([0., 1.])
+    """
+    return apply("sin", x)
+
+
+def cos(x: Array, /) -> Expr:
+    """The cosine of an angle in radians, however large.
+
+    >>> af.cos([0, np.pi]).compute()
+    array([ 1., -1.])
+    """
+    return apply("cos", x)
+
+
+def tanh(x: Array, /) -> Expr:
+    """The hyperbolic tangent.
+
+    >>> af.tanh([0.0, 100.0]).compute()
+    array([0., 1.])
+    """
+    return apply("tanh", x)
+
+
+def sigmoid(x: Array, /) -> Expr:
+    """The logistic function, `1 / (1 + exp(-x))`.
+
+    >>> af.sigmoid([-1000.0, 0.0]).compute()
+    array([0. , 0.5])
+    """
+    return apply("sigmoid", x)
+
+
+def erf(x: Array, /) -> Expr:
+    """The error function.
+
+    >>> af.erf([0.0, 1.0]).compute().round(3)
+    array([0.   , 0.843])
+    """
+    return apply("erf", x)
 
 
 def isnan(x: Array, /) -> Expr:

@@ -6,6 +6,17 @@ from contextlib import contextmanager
 from axfold._types import Names
 
 
+class WatchedError(RuntimeError):
+    """The array must go through its framework's operator. A call that has one catches this."""
+
+
+def watched(role: str, reason: str, remedy: str) -> WatchedError:
+    return WatchedError(
+        f"{role} {reason}, which axfold cannot follow here; {remedy}. (It cannot with out, "
+        "workspace or explain, in an accumulator or keys, or in place of a number.)"
+    )
+
+
 @contextmanager
 def naming(stats: Names) -> Iterator[None]:
     """Names the operation in errors raised before the extension is reached."""

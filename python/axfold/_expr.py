@@ -1,5 +1,6 @@
 """Expressions. The extension builds and checks them; this spells them, and has its rare cases."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -7,23 +8,24 @@ import numpy as np
 
 from axfold import _core, _numpy
 from axfold._conversion import to_plain_array
-from axfold._core import apply, to_expr
-from axfold._errors import class_name, naming
+from axfold._core import to_expr
+from axfold._dynamo import constant, is_compiling
+from axfold._errors import WatchedError, class_name, naming
 from axfold._routes import library_of, portable_dtype, routes
 from axfold._symbolic import Symbolic, numpy_refusal
-from axfold._types import DType
+from axfold._types import Array, DType
 
 # By NumPy's name for the operation.
 _SYMBOLS = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//",
     "remainder": "%", "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=",
     "greater": ">", "greater_equal": ">=", "bitwise_and": "&", "bitwise_or": "|",
-    "bitwise_xor": "^", "left_shift": "<<", "right_shift": ">>",
+    "bitwise_xor": "^", "left_shift": "<<", "right_shift": ">>", "power": "**",
 }  # fmt: skip
 _FORMS = {
     **{name: f"({{}} {symbol} {{}})" for name, symbol in _SYMBOLS.items()},
     "negative": "(-{})", "invert": "(~{})", "real": "{}.real", "imag": "{}.imag",
-    "conj": "{}.conj()",
+    "conj": "{}.conj()", "astype": "{}.astype({})", "integer_power": "({} ** {})",
 }  # fmt: skip
 _LEVELS_SHOWN = 6
 
@@ -31,14 +33,44 @@ NARROW_FLOATS = ("float8_e4m3fn", "float8_e5m2", "float16", "bfloat16")
 PYTHON_NUMBERS = (bool, int, float, complex)
 
 
+def apply(form: Any, *values: Any) -> "Expr":
+    """As `_core.apply`, for watched arrays too."""
+    if not is_compiling(*values):
+        try:
+            return _core.apply(form, *values)
+        except WatchedError:
+            pass
+    from axfold._operators import deferred
+
+    return deferred.apply(form, *values)
+
+
+def as_expr(value: Any) -> "Expr":
+    """As `_core.to_expr`, for watched arrays too."""
+    if not is_compiling(value):
+        try:
+            return to_expr(value)
+        except WatchedError:
+            pass
+    from axfold._operators import deferred
+
+    return deferred.defer(value)
+
+
+@constant
+def dtype_name(dtype: DType, operation: str) -> str:
+    with naming(operation):
+        return _numpy.dtype_name(portable_dtype(dtype))
+
+
 def _operator(name: str, reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
     if reflected:
-        return lambda self, other: apply(name, other, self)
-    return lambda self, other: apply(name, self, other)
+        return lambda self, other: self._apply(name, other, self)
+    return lambda self, other: self._apply(name, self, other)
 
 
 class Expr(Symbolic):
-    """An array that is not computed until it is reduced. `lazy` makes one.
+    """An array that is not computed until it is reduced, or `compute` is called. `lazy` makes one.
 
     Its operators take expressions, arrays and numbers on either side, and promote and broadcast
     as NumPy's do.
@@ -49,6 +81,7 @@ class Expr(Symbolic):
 
     __module__ = "axfold"
     __slots__ = ("__weakref__",)
+    _apply = staticmethod(apply)
 
     def __init__(self, *arguments: Any) -> None:
         raise TypeError("Expr cannot be called; write axfold.lazy(array)")
@@ -90,7 +123,7 @@ class Expr(Symbolic):
         >>> af.sum(af.lazy([1 + 2j, 3j]).real)
         np.float64(1.0)
         """
-        return apply("real", self)
+        return self._apply("real", self)
 
     @property
     def imag(self) -> "Expr":
@@ -99,7 +132,7 @@ class Expr(Symbolic):
         >>> af.sum(af.lazy([1 + 2j, 3j]).imag)
         np.float64(5.0)
         """
-        return apply("imag", self)
+        return self._apply("imag", self)
 
     def conj(self) -> "Expr":
         """The complex conjugate.
@@ -107,17 +140,36 @@ class Expr(Symbolic):
         >>> af.sum(af.lazy([1 + 2j, 3j]).conj())
         np.complex128(1-5j)
         """
-        return apply("conj", self)
+        return self._apply("conj", self)
 
     def astype(self, dtype: DType) -> "Expr":
         """Integers wrap. A float becomes an integer by truncating and saturating, and NaN is 0.
 
-        >>> af.max(af.lazy([1.9, 300.0]).astype("uint8"), axis=())
+        >>> af.lazy([1.9, 300.0]).astype("uint8").compute()
         array([  1, 255], dtype=uint8)
         """
-        with naming("astype"):
-            name = _numpy.dtype_name(portable_dtype(dtype))
-        return _core.astype(self, name, f"{{}}.astype({name})")
+        return self._apply(("astype", dtype_name(dtype, "astype")), self)
+
+    def compute(
+        self, out: Array = None, *, threads: int | None = None, workspace: Array = None
+    ) -> Array:
+        """Its values, in a new contiguous array of its arrays' library, or in `out`.
+
+        `out` has its shape and type, or the 16-bit type of an array that `lazy` widened. It may be
+        one of its arrays, element for element.
+
+        >>> (af.lazy([1, 2]) * [[1], [10]]).compute()
+        array([[ 1,  2],
+               [10, 20]])
+        """
+        if type(self) is Expr:
+            try:
+                return _core.compute(self, out, threads, workspace)
+            except WatchedError:
+                pass
+        from axfold._operators import entry
+
+        return entry.compute(self, out, threads, workspace)
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
@@ -138,74 +190,70 @@ class Expr(Symbolic):
         return self
 
     def __neg__(self) -> "Expr":
-        return apply("negative", self)
+        return self._apply("negative", self)
 
     def __invert__(self) -> "Expr":
-        return apply("invert", self)
+        return self._apply("invert", self)
 
     def __abs__(self) -> "Expr":
-        return apply("abs", self)
+        return self._apply("abs", self)
 
-    def __pow__(self, exponent: int | np.integer[Any]) -> "Expr":
-        if not isinstance(exponent, int | np.integer) or not -(2**63) <= exponent < 2**63:
-            shown = repr(exponent) if np.isscalar(exponent) else f"a {class_name(type(exponent))}"
-            raise TypeError(
-                f"power: the exponent is {shown}; expected an integer of 64 bits: write "
-                "axfold.sqrt(x), or axfold.exp(axfold.log(x) * exponent)"
-            )
+    def __pow__(self, exponent: Any) -> "Expr":
+        if not isinstance(exponent, (int, np.integer)) or not -(2**63) <= exponent < 2**63:
+            return self._apply("power", self, exponent)
         base = self
         if isinstance(exponent, np.integer):
             dtype = "float32" if base._dtype in NARROW_FLOATS else base._dtype
-            base = _core.astype(base, np.promote_types(dtype, exponent.dtype).name, "{}")
-        return _core.power(base, int(exponent), f"({{}} ** {exponent:d})")
+            base = base.astype(np.promote_types(dtype, exponent.dtype))
+        return self._apply(("integer_power", operator.index(exponent)), base)
 
-    def __rpow__(self, base: Any) -> NoReturn:
-        raise TypeError(
-            "power: the exponent is an expression; expected an integer: write "
-            "axfold.exp(axfold.log(base) * exponent)"
-        )
+    __rpow__ = _operator("power", True)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "Expr":
         """NumPy's and CuPy's operators arrive here, as in `array - expression`."""
         name = ufunc.__name__
         if "out" in options:
             raise TypeError(f"{name}: an expression cannot update an array; write a = a + x")
-        if name == "power" and method == "__call__":
-            base, exponent = inputs
-            return self.__rpow__(base) if exponent is self else self.__pow__(exponent)
+        if name == "power" and method == "__call__" and inputs[0] is self and not options:
+            return Expr.__pow__(self, inputs[1])
         if name not in _SYMBOLS or method != "__call__" or options:
             raise numpy_refusal(name if method == "__call__" else f"{name}.{method}")
-        return apply(name, *inputs)
+        return self._apply(name, *inputs)
 
     def __repr__(self) -> str:
         text = self._spelled(_LEVELS_SHOWN)
-        if self._operands and _FORMS.get(self._form, self._form).startswith("("):
+        if self._operands and self._pattern().startswith("("):
             text = text[1:-1]
         return f"<axfold.Expr {self._dtype}{list(self.shape)}: {text}>"
+
+    def _pattern(self) -> str:
+        name = self._form if isinstance(self._form, str) else self._form[0]
+        return _FORMS.get(name, name)
 
     def _spelled(self, levels: int) -> str:
         if self._form is None:
             return f"{self._dtype}{list(self._shape)}"
         if not self._operands:
-            return str(self._form)
-        if self._form == "{}":  # a conversion that the user did not write
-            return self._operands[0]._spelled(levels)
+            is_typed = isinstance(self._form, np.generic)
+            return f"{self._dtype}({self._form})" if is_typed else str(self._form)
         if levels == 0:
             return "..."
         parts = [operand._spelled(levels - 1) for operand in self._operands]
-        form: str = _FORMS.get(self._form, self._form)
-        return form.format(*parts) if "{" in form else f"{form}({', '.join(parts)})"
+        if self._form[0] == "astype" and type(self._operands[0]._form) in PYTHON_NUMBERS:
+            return f"{self._dtype}({parts[0]})"
+        parts += [] if isinstance(self._form, str) else [str(self._form[1])]
+        pattern = self._pattern()
+        return pattern.format(*parts) if "{" in pattern else f"{pattern}({', '.join(parts)})"
 
 
-def named(expr: Expr, name: str) -> Expr:
+def named(expr: Expr, name: Any) -> Expr:
     """Gives a new expression its spelling."""
     expr._form, expr._operands = name, ()
     return expr
 
 
 def _typed_scalar(value: Any) -> Expr:
-    expr = _core.of_scalar(value)
-    return named(expr, f"{expr._dtype}({value})")
+    return named(_core.of_scalar(value), value[()])
 
 
 def convert(value: Any) -> Expr:

@@ -1,4 +1,4 @@
-"""JAX: a call waits for its inputs, and returns when its results are complete.
+"""JAX: a call on concrete arrays waits for its inputs and its results.
 
 JAX does not show the stream it computes on, and reuses a dropped or donated array's memory in that
 stream's order alone. So no work may outlast the call. A result is a new JAX array, filled in before
@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from axfold import _core, _numpy
-from axfold._errors import unsupported_device, unsupported_dtype
+from axfold._errors import unsupported_device, unsupported_dtype, watched
 from axfold._types import Names
 
 _DLPACK_CPU = 1
@@ -44,6 +44,23 @@ def _beside(like: Any) -> Iterator[Any]:
         yield device if like.committed else None
 
 
+def has_wide_positions() -> bool:
+    return bool(jax.config.jax_enable_x64)
+
+
+def _allows_explicit_x64() -> bool:
+    explicit = getattr(jax.config, "jax_explicit_x64_dtypes", None)
+    return explicit is not None and explicit.name == "ALLOW"
+
+
+def require_type(dtype: str, role: str) -> None:
+    if dtype in _WITHOUT_X64 and not has_wide_positions() and not _allows_explicit_x64():
+        raise TypeError(
+            f"{role} has type {dtype}, which JAX would cut to {_WITHOUT_X64[dtype]}; "
+            "expected a narrower dtype, or jax_enable_x64"
+        )
+
+
 class _Adapter:
     array_type: type = jax.Array
     strides_in_bytes = False
@@ -57,10 +74,7 @@ class _Adapter:
 
     def describe(self, array: Any, role: str, writing: bool) -> "_core._Description":
         if isinstance(array, jax.core.Tracer):
-            raise TypeError(
-                f"{role} is a JAX tracer; expected a concrete array: call axfold outside "
-                "jax.jit, jax.grad and jax.vmap"
-            )
+            raise watched(role, "is a JAX tracer", "call outside jax.jit, jax.grad and jax.vmap")
         if writing:
             raise TypeError(f"{role} is a JAX array, which is immutable; expected a writable array")
         if not isinstance(array.dtype, np.dtype):
@@ -81,11 +95,7 @@ class _Adapter:
         return capsule, address, name, array.shape, strides, gpu, kind == _DLPACK_ROCM
 
     def allocate(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
-        if dtype in self._narrowed and not self._explicit_x64:
-            raise TypeError(
-                f"the result has type {dtype}, which JAX would cut to {self._narrowed[dtype]}; "
-                "expected a narrower dtype, or jax_enable_x64"
-            )
+        require_type(dtype, "the result")
         element = _numpy.dtype_named(dtype)
         width = jax.enable_x64(True) if self._explicit_x64 else nullcontext()
         # These zeros are not the user's data, so the guard is not about them.
@@ -125,10 +135,9 @@ class _Route:
         self._wide_if_explicit = _core.adapted_library(_Adapter(_WITHOUT_X64, explicit_x64=True))
 
     def library(self) -> _core.Library:
-        if jax.config.jax_enable_x64:
+        if has_wide_positions():
             return self._wide
-        explicit = getattr(jax.config, "jax_explicit_x64_dtypes", None)
-        return self._wide_if_explicit if explicit and explicit.name == "ALLOW" else self._narrow
+        return self._wide_if_explicit if _allows_explicit_x64() else self._narrow
 
     def reduce(self, stats: Names, x: Any, **options: Any) -> Any:
         return self.library().reduce(stats, x, **options)

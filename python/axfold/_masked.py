@@ -12,6 +12,10 @@ from axfold._errors import naming
 from axfold._types import Names
 
 
+def _operand(value: Any, role: str, weak: str | None) -> Any:
+    return value if isinstance(value, _core.Term) else to_operand(value, role, weak)
+
+
 def _kept(x: Any, where: Any) -> Any:
     """The elements that neither the mask nor `where` leaves out."""
     if x.mask is np.ma.nomask and x.size:
@@ -19,15 +23,16 @@ def _kept(x: Any, where: Any) -> Any:
     kept = ~np.ma.getmaskarray(x)
     if where is None:
         return kept
-    where = to_operand(where, "where", "bool")
+    where = _operand(where, "where", "bool")
     if where.dtype != bool:
         raise TypeError(f"where has type {where.dtype}; expected bool")
     try:
-        return kept & np.broadcast_to(where, x.shape)
+        np.broadcast_to(np.broadcast_to(True, where.shape), x.shape)
     except ValueError:
         raise ValueError(
             f"where has shape {where.shape}; expected one that broadcasts to {x.shape}"
         ) from None
+    return kept & where
 
 
 def _unmask(stats: Names, x: Any, options: dict[str, Any]) -> NDArray[Any]:
@@ -72,9 +77,9 @@ def _nothing_remains(stats: Names, data: NDArray[Any], options: dict[str, Any]) 
     shared = {key: options.get(key) for key in ("axis", "keepdims", "where", "threads", "offsets")}
     shared["skipna"] = options.get("skipna") or (isinstance(stats, str) and "nan" in stats)
     if options.get("weights") is not None:
-        weighty = to_operand(options["weights"], "weights", None) != 0
+        weighty = _operand(options["weights"], "weights", None) != 0
         where = shared["where"]
-        shared["where"] = weighty if where is None else weighty & to_operand(where, "where", "bool")
+        shared["where"] = weighty if where is None else weighty & _operand(where, "where", "bool")
     elif _leaves_none_out(options) and not shared["skipna"]:
         return np.ma.nomask
     return _numpy.library.reduce("count", data, **shared) == 0

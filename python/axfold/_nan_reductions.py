@@ -1,6 +1,6 @@
 """NumPy's names for the statistics with `skipna` set."""
 
-from axfold._routes import routes
+from axfold._routes import route_of
 from axfold._types import Array, Axis, DType
 
 # Laid out as in _reductions.py.
@@ -16,7 +16,7 @@ def nansum(
     >>> af.nansum([2, np.nan, 6])
     np.float64(8.0)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "nansum", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         initial=initial, threads=threads, workspace=workspace,
     )
@@ -31,7 +31,7 @@ def nanprod(
     >>> af.nanprod([2, np.nan, 6])
     np.float64(12.0)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "nanprod", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         initial=initial, threads=threads, workspace=workspace,
     )
@@ -46,7 +46,7 @@ def nanmin(
     >>> af.nanmin([2, np.nan, 6])
     np.float64(2.0)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "nanmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         initial=initial, threads=threads, workspace=workspace,
     )
@@ -61,7 +61,7 @@ def nanmax(
     >>> af.nanmax([2, np.nan, 6])
     np.float64(6.0)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "nanmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         initial=initial, threads=threads, workspace=workspace,
     )
@@ -76,7 +76,7 @@ def nanargmin(
     >>> af.nanargmin([2, np.nan, 6])
     np.int64(0)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "nanargmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         threads=threads, workspace=workspace,
     )
@@ -91,7 +91,7 @@ def nanargmax(
     >>> af.nanargmax([2, np.nan, 6])
     np.int64(2)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "nanargmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         threads=threads, workspace=workspace,
     )
@@ -106,7 +106,7 @@ def nanmean(
     >>> af.nanmean([2, np.nan, 6])
     np.float64(4.0)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "nanmean", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         weights=weights, threads=threads, workspace=workspace,
     )
@@ -122,7 +122,7 @@ def nanvar(
     >>> af.nanvar([2, np.nan, 6])
     np.float64(4.0)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "nanvar", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         weights=weights, correction=correction, ddof=ddof, threads=threads, workspace=workspace,
     )
@@ -138,7 +138,7 @@ def nanstd(
     >>> af.nanstd([2, np.nan, 6])
     np.float64(2.0)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "nanstd", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         weights=weights, correction=correction, ddof=ddof, threads=threads, workspace=workspace,
     )

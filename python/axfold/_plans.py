@@ -1,15 +1,27 @@
 """Questions about a call, answered without running it."""
 
-from typing import Any
+from types import EllipsisType
+from typing import Any, Protocol
 
 from axfold import _core
+from axfold._elementwise import lazy
+from axfold._operators.deferred import realize
 from axfold._reduce import call_joined
 from axfold._routes import routes
+from axfold._rows import OPERATIONS, as_input
 from axfold._stats import to_names
 from axfold._types import Array, Axis, Operation
 
 _OF_A_JOIN = frozenset(("keepdims", "out", "initial", "threads", "workspace", "offsets"))
 _OF_STATISTICS = _OF_A_JOIN | {"dtype", "where", "weights", "correction", "ddof", "ord", "skipna"}
+_OF_COMPUTE = ("out", "threads", "workspace")
+# In the order in which the extension takes them.
+_OF_ROWS = ("dtype", "out", "where", "weight", "bias", "eps", "threads", "workspace")
+
+
+class _Plan(Protocol):
+    def explain(self) -> str: ...
+    def workspace_bytes(self) -> int: ...
 
 
 def _check(operation: str, options: dict[str, Any], known: frozenset[str]) -> None:
@@ -19,9 +31,18 @@ def _check(operation: str, options: dict[str, Any], known: frozenset[str]) -> No
         )
 
 
-def _plan(
-    stat: Operation, x: Array, axis: Axis, options: dict[str, Any]
-) -> _core.Plan | _core.ReducePlan:
+def _plan(stat: Operation, x: Array, axis: Axis | EllipsisType, options: dict[str, Any]) -> _Plan:
+    x, options = realize(x), {name: realize(value) for name, value in options.items()}
+    if isinstance(stat, str) and stat in OPERATIONS:
+        _check(stat, options, frozenset(_OF_ROWS))
+        axis = -1 if axis is ... else axis
+        return _core.plan_normalize(
+            OPERATIONS[stat], as_input(stat, x), axis, *map(options.get, _OF_ROWS)
+        )
+    if isinstance(stat, str) and stat == "compute":
+        _check(stat, options if axis is ... else {"axis": axis}, frozenset(_OF_COMPUTE))
+        return _core.plan_compute(realize(lazy(x)), *map(options.get, _OF_COMPUTE))
+    axis = None if axis is ... else axis
     if callable(stat):
         _check("reduce", options, _OF_A_JOIN)
         return call_joined(_core.Library.plan_joined, x, stat, axis=axis, **options)
@@ -30,11 +51,12 @@ def _plan(
     return routes[type(x)].plan(names, x, axis=axis, **options)
 
 
-def explain(stat: Operation, x: Array, axis: Axis = None, **options: Any) -> str:
+def explain(stat: Operation, x: Array, axis: Axis | EllipsisType = ..., **options: Any) -> str:
     """The plan and the kernel of a call, for people to read. The wording may change.
 
-    `stat` names one statistic, or several as for `stats`, or is a join as for `reduce`; `x` and the
-    options are that call's, and `offsets` makes it `segment_reduce`.
+    `stat` names one statistic, or several as for `stats`, a row operation or `compute`, or is
+    a join as for `reduce`. `x` and the options are that call's, with its defaults, and `offsets`
+    makes it `segment_reduce`.
 
     >>> print(af.explain("sum", np.ones((1000, 8)), axis=0).splitlines()[0])
     sum on cpu: 8 sequences of 1000
@@ -42,7 +64,9 @@ def explain(stat: Operation, x: Array, axis: Axis = None, **options: Any) -> str
     return _plan(stat, x, axis, options).explain()
 
 
-def workspace_bytes(stat: Operation, x: Array, axis: Axis = None, **options: Any) -> int:
+def workspace_bytes(
+    stat: Operation, x: Array, axis: Axis | EllipsisType = ..., **options: Any
+) -> int:
     """The size that the `workspace` of a call needs, with the arguments of `explain`.
 
     It may be 0. Without a workspace a call allocates; on a GPU, from a stream-ordered pool.

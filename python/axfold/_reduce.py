@@ -4,8 +4,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from axfold._core import Join, Library, common_like, to_expr, to_operands
-from axfold._errors import class_name
+from axfold._dynamo import is_compiling, traced_as
+from axfold._errors import WatchedError, class_name
 from axfold._expr import Expr, as_scalar_if_rank_0, named
+from axfold._operators import entry
+from axfold._operators.deferred import realize
 from axfold._routes import library_of
 from axfold._types import Array, Axis, JoinFunction
 
@@ -25,13 +28,13 @@ def read_operands(operation: str, operands: Any) -> tuple[int | None, Array, lis
     count = len(operands) if are_several(operands) else None
     if count == 0:
         raise ValueError(f"{operation}: operands is empty; expected an array, or a tuple of them")
-    exprs = to_operands((operands,) if count is None else tuple(operands))
+    exprs = to_operands(tuple(map(realize, (operands,) if count is None else operands)))
     return count, common_like(operation, exprs), list(exprs)
 
 
 def _one_for_each(given: Any, count: int | None, subject: str) -> tuple[Any, ...]:
     """`count` is None where the operand is not in a tuple."""
-    is_sequence = isinstance(given, tuple | list)
+    is_sequence = isinstance(given, (tuple, list))
     if count is None and not is_sequence and given is not None:
         return (given,)
     if is_sequence and len(given) == count:
@@ -44,17 +47,8 @@ def _one_for_each(given: Any, count: int | None, subject: str) -> tuple[Any, ...
     raise error(f"reduce: {subject} {found}; expected a tuple of {count}, one for each operand")
 
 
-def trace(join: JoinFunction, operands: list[Expr], count: int | None) -> Join:
-    def state(side: str, terms: list[Expr]) -> Any:
-        if count is None:
-            return named(terms[0], side)
-        return tuple(named(term, f"{side}[{i}]") for i, term in enumerate(terms))
-
-    def on_terms(left: list[Expr], right: list[Expr]) -> list[Expr]:
-        joined = join(state("left", left), state("right", right))
-        values = _one_for_each(joined, count, "the join returns")
-        return [as_scalar_if_rank_0(to_expr(value)) for value in values]
-
+@traced_as(lambda join: None)
+def _check_join(join: JoinFunction) -> None:
     if not callable(join):
         raise TypeError(f"reduce: join is {join!r}; expected a function of (left, right)")
     if getattr(join, "__module__", None) in _MODULES_OF_STATISTICS:
@@ -62,6 +56,22 @@ def trace(join: JoinFunction, operands: list[Expr], count: int | None) -> Join:
             f"reduce: join is the statistic axfold.{join.__name__}; expected a function of (left, "
             f"right), or {join.__name__!r} in a call that takes a name"
         )
+
+
+def _joined(join: JoinFunction, left: Any, right: Any, count: int | None) -> tuple[Any, ...]:
+    """What the join returns for lists of expressions."""
+    sides = (left[0], right[0]) if count is None else (tuple(left), tuple(right))
+    return _one_for_each(join(*sides), count, "the join returns")
+
+
+def trace(join: JoinFunction, operands: list[Expr], count: int | None) -> Join:
+    def on_terms(left: list[Expr], right: list[Expr]) -> list[Expr]:
+        for side, terms in (("left", left), ("right", right)):
+            for i, term in enumerate(terms):
+                named(term, side if count is None else f"{side}[{i}]")
+        return [as_scalar_if_rank_0(to_expr(value)) for value in _joined(join, left, right, count)]
+
+    _check_join(join)
     return Join.trace(operands, on_terms)
 
 
@@ -92,9 +102,30 @@ def reduce(
     )  # fmt: skip
 
 
-def reduce_joined(operands: Any, join: JoinFunction, **options: Any) -> Any:
-    results = call_joined(Library.reduce_joined, operands, join, **options)
-    return tuple(results) if are_several(operands) else results[0]
+def reduce_joined(
+    operands: Any, join: JoinFunction, out: Any, workspace: Any, **options: Any
+) -> Any:
+    several = operands if are_several(operands) else (operands,)
+    count = len(several) if are_several(operands) else None
+    must_be_plain = out is not None or workspace is not None
+    if must_be_plain or not is_compiling(*several):
+        try:
+            results = call_joined(
+                Library.reduce_joined, operands, join, out=out, workspace=workspace, **options
+            )
+            return results[0] if count is None else tuple(results)
+        except WatchedError:
+            if must_be_plain:
+                raise
+    _check_join(join)
+    initial = options.pop("initial")
+    results = entry.reduce_joined(
+        several,
+        lambda left, right: _joined(join, left, right, count),
+        () if initial is None else _one_for_each(initial, count, "initial is"),
+        **options,
+    )
+    return results[0] if count is None else tuple(results)
 
 
 def call_joined(

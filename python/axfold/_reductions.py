@@ -1,6 +1,6 @@
 """The statistics. The package's docstring describes the options that they share."""
 
-from axfold._routes import routes
+from axfold._routes import route_of
 from axfold._types import Array, Axis, DType
 
 # Each function passes its options on by name: that is the quickest way into the extension, and
@@ -18,7 +18,7 @@ def sum(
     >>> af.sum([[1, 2], [3, 4]], axis=0)
     array([4, 6])
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "sum", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, initial=initial,
         skipna=skipna, threads=threads, workspace=workspace,
     )
@@ -34,7 +34,7 @@ def prod(
     >>> af.prod([2, 3, 4])
     np.int64(24)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "prod", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, initial=initial,
         skipna=skipna, threads=threads, workspace=workspace,
     )
@@ -50,7 +50,7 @@ def min(
     >>> af.min([3, 1, 4], where=[True, False, True], initial=9)
     np.int64(3)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "min", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, initial=initial,
         skipna=skipna, threads=threads, workspace=workspace,
     )
@@ -66,7 +66,7 @@ def max(
     >>> af.max([[3, 1], [4, 5]], axis=1)
     array([3, 5])
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "max", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, initial=initial,
         skipna=skipna, threads=threads, workspace=workspace,
     )
@@ -81,7 +81,7 @@ def argmin(
     >>> af.argmin([3, 1, 4, 1])
     np.int64(1)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "argmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, skipna=skipna,
         threads=threads, workspace=workspace,
     )
@@ -96,7 +96,7 @@ def argmax(
     >>> af.argmax([[1, 2], [9, 3]])
     np.int64(2)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "argmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, skipna=skipna,
         threads=threads, workspace=workspace,
     )
@@ -111,7 +111,7 @@ def any(
     >>> af.any([[0, 0], [0, 7]], axis=1)
     array([False,  True])
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "any", x, axis=axis, keepdims=keepdims, out=out, where=where, skipna=skipna,
         threads=threads, workspace=workspace,
     )
@@ -126,7 +126,7 @@ def all(
     >>> af.all([[1, 2], [0, 7]], axis=1)
     array([ True, False])
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "all", x, axis=axis, keepdims=keepdims, out=out, where=where, skipna=skipna,
         threads=threads, workspace=workspace,
     )
@@ -141,7 +141,7 @@ def count(
     >>> af.count([1, np.nan, 0], skipna=True)
     np.int64(2)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "count", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, skipna=skipna,
         threads=threads, workspace=workspace,
     )
@@ -156,7 +156,7 @@ def count_nonzero(
     >>> af.count_nonzero([5, 0, 7])
     np.int64(2)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "count_nonzero", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         skipna=skipna, threads=threads, workspace=workspace,
     )
@@ -172,7 +172,7 @@ def mean(
     >>> af.mean([1, 3], weights=[1, 3])
     np.float64(2.5)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "mean", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, weights=weights,
         skipna=skipna, threads=threads, workspace=workspace,
     )
@@ -189,7 +189,7 @@ def var(
     >>> af.var([1, 3, 5], correction=1)
     np.float64(4.0)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "var", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, weights=weights,
         correction=correction, ddof=ddof, skipna=skipna, threads=threads, workspace=workspace,
     )
@@ -206,7 +206,7 @@ def std(
     >>> af.std([1, 3, 5], correction=1)
     np.float64(2.0)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "std", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, weights=weights,
         correction=correction, ddof=ddof, skipna=skipna, threads=threads, workspace=workspace,
     )
@@ -222,7 +222,7 @@ def vector_norm(
     >>> af.vector_norm([3, -4])
     np.float64(5.0)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "vector_norm", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, ord=ord,
         skipna=skipna, threads=threads, workspace=workspace,
     )
@@ -238,7 +238,7 @@ def logsumexp(
     >>> af.logsumexp([1000.0, 1000.0]).round(3)
     np.float64(1000.693)
     """
-    return routes[type(x)].reduce(
+    return route_of(x).reduce(
         "logsumexp", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
         weights=weights, skipna=skipna, threads=threads, workspace=workspace,
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from axfold import _core, _masked, _numpy, _numpy_forms
 from axfold._classes import derives_from, framework_of
+from axfold._dynamo import is_compiling, traced_as
 from axfold._types import DType, Route
 
 
@@ -39,6 +40,17 @@ class _Routes(dict[type, Route]):
 
 
 routes = _Routes({np.ndarray: _numpy.library})
+
+
+def _route_when_compiling(x: Any) -> Route:
+    from axfold._operators import entry
+
+    return entry.route if is_compiling(x) else routes[type(x)]
+
+
+@traced_as(_route_when_compiling)
+def route_of(x: Any) -> Route:
+    return routes[type(x)]
 
 
 def library_of(x: Any) -> _core.Library:

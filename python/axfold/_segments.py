@@ -5,8 +5,9 @@ from typing import Any, SupportsIndex
 from axfold import _numpy
 from axfold._errors import class_name
 from axfold._expr import Expr
+from axfold._operators.deferred import DeferredExpr
 from axfold._reduce import reduce_joined
-from axfold._routes import library_of, routes
+from axfold._routes import library_of, route_of
 from axfold._stats import make_result, to_names
 from axfold._types import Array, DType, Operation
 
@@ -46,19 +47,23 @@ def segment_reduce(
     """
     if offsets is None:
         raise TypeError("segment_reduce: offsets is None; expected an array of integers")
-    shared = {"offsets": offsets, "axis": axis, "out": out, "initial": initial}
-    shared |= {"threads": threads, "workspace": workspace}
-    of_statistics = {"dtype": dtype, "where": where, "weights": weights, "correction": correction}
-    of_statistics |= {"ddof": ddof, "ord": ord, "skipna": skipna or None}
+    shared = {
+        "offsets": offsets, "axis": axis, "out": out, "initial": initial, "threads": threads,
+        "workspace": workspace,
+    }  # fmt: skip
+    of_statistics = {
+        "dtype": dtype, "where": where, "weights": weights, "correction": correction, "ddof": ddof,
+        "ord": ord, "skipna": skipna or None,
+    }  # fmt: skip
     if callable(stat):
-        for name, value in (of_statistics | {"ord": None if ord == 2 else ord}).items():
+        for name, value in {**of_statistics, "ord": None if ord == 2 else ord}.items():
             if value is not None:
                 raise TypeError(f"segment_reduce: a join takes no {name}; only the statistics do")
         return reduce_joined(x, stat, **shared)
     if isinstance(stat, str):
-        return routes[type(x)].reduce(stat, x, **shared, **of_statistics)
+        return route_of(x).reduce(stat, x, **shared, **of_statistics)
     names = to_names(stat)
-    return make_result(names, routes[type(x)].reduce(names, x, **shared, **of_statistics))
+    return make_result(names, route_of(x).reduce(names, x, **shared, **of_statistics))
 
 
 def reduce_runs(
@@ -74,7 +79,7 @@ def reduce_runs(
     """
     library = library_of(keys)
     operands = x if isinstance(x, tuple | list) and callable(stat) else (x,)
-    arrays = (item._like if isinstance(item, Expr) else item for item in operands)
+    arrays = (item._like if isinstance(item, (Expr, DeferredExpr)) else item for item in operands)
     if library is not _numpy.library and all(library_of(a) is not library for a in arrays):
         raise TypeError(
             f"reduce_runs: keys is a {class_name(type(keys))}; expected an array of the input's "

@@ -6,7 +6,8 @@ import reprlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from axfold._routes import routes
+from axfold._dynamo import constant, traced_as
+from axfold._routes import route_of
 from axfold._types import Array, Axis, DType
 
 
@@ -21,6 +22,12 @@ def _result_class(names: tuple[str, ...]) -> Any:
     return type("Stats", (fields,), {"__slots__": (), "__module__": "axfold", "__reduce__": reduce})
 
 
+@constant
+def _class_for(names: tuple[str, ...]) -> Any:
+    return _result_class(names)  # torch.compile would look past its cache
+
+
+@traced_as(lambda names, results: _class_for(names)(*results))
 def make_result(names: tuple[str, ...], results: Iterable[Array]) -> Any:
     """Users' pickles name this function, so it keeps its module, name and parameters."""
     return tuple.__new__(_result_class(names), results)
@@ -44,6 +51,7 @@ def _check_names(names: str | Iterable[str]) -> tuple[str, ...]:
 _check_names_once = functools.lru_cache(maxsize=256)(_check_names)
 
 
+@constant
 def to_names(names: str | Iterable[str]) -> tuple[str, ...]:
     if type(names) is tuple:
         try:
@@ -81,9 +89,9 @@ def stats(
     Stats(min=np.int64(1), argmax=np.int64(2))
     """
     names = to_names(names)
-    results = routes[type(x)].reduce(
+    results = route_of(x).reduce(
         names, x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, weights=weights,
         initial=initial, correction=correction, ddof=ddof, ord=ord, skipna=skipna, threads=threads,
         workspace=workspace,
     )  # fmt: skip
-    return tuple.__new__(_result_class(names), results)
+    return make_result(names, results)

@@ -53,8 +53,8 @@ class Symbolic(Term):
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError(
-            "an axfold expression is not an array; reduce it, or write axfold.max(x, axis=()) for "
-            "the elements of a real one. Beside one, a masked array must be passed as its .data"
+            "an axfold expression is not an array; reduce it, or call .compute() for its elements. "
+            "Beside one, a masked array must be passed as its .data"
         )
 
     def __array_function__(self, function: Any, *rest: Any) -> NoReturn:

@@ -10,7 +10,7 @@ from torch._functorch.pyfunctorch import temporarily_pop_interpreter_stack
 from torch.autograd import forward_ad
 
 from axfold import _core, _numpy
-from axfold._errors import class_name, unsupported_device, unsupported_dtype
+from axfold._errors import class_name, unsupported_device, unsupported_dtype, watched
 
 _DTYPES = {name: getattr(torch, name) for name in _core.dtype_names if hasattr(torch, name)}
 _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
@@ -36,10 +36,7 @@ def _refuse_tracing() -> None:
         tracer = "make_fx, torch.export or another tracing mode"
     else:
         return
-    raise RuntimeError(
-        f"the call is being traced by {tracer}, which cannot record it; call axfold outside the "
-        "trace, or inside a torch.library.custom_op"
-    )
+    raise watched("the call", f"is being traced by {tracer}", "make it outside the trace")
 
 
 def _has_tangent(tensor: Any) -> bool:
@@ -53,32 +50,23 @@ def _has_tangent(tensor: Any) -> bool:
 
 def _refuse_derivatives(tensor: Any, role: str) -> None:
     if tensor.requires_grad and torch.is_grad_enabled():
-        raise RuntimeError(
-            f"{role} requires a gradient, and axfold computes none; "
-            "pass tensor.detach(), or call under torch.no_grad()"
+        raise watched(
+            role, "requires a gradient", "pass tensor.detach(), or call under torch.no_grad()"
         )
     if _has_tangent(tensor):
-        raise RuntimeError(
-            f"{role} has a tangent of forward-mode AD, and axfold computes none; "
-            "pass tensor.detach()"
-        )
+        raise watched(role, "has a tangent of forward-mode AD", "pass tensor.detach()")
 
 
 def _unwrap(tensor: Any, role: str, writing: bool) -> Any:
     """The tensor that holds the values, inside the wrappers of torch.func's transforms."""
-    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        raise TypeError(
-            f"{role} is a {class_name(type(tensor))}, which may hold no data of its own; "
-            "expected a plain tensor"
-        )
     if tensor.layout is not torch.strided or tensor.is_nested:
         kind = "nested" if tensor.is_nested else tensor.layout
         raise TypeError(f"{role} is a {kind} tensor; expected a dense one, as from .to_dense()")
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ or tensor.is_meta:
+        kind = "meta tensor" if tensor.is_meta else class_name(type(tensor))
+        raise watched(role, f"is a {kind} and may hold no data", "pass a plain tensor")
     if _functorch.is_batchedtensor(tensor) or _functorch.is_legacy_batchedtensor(tensor):
-        raise RuntimeError(
-            f"{role} is batched by vmap, which axfold does not follow; reduce the whole batch "
-            "outside vmap, with axis"
-        )
+        raise watched(role, "is batched by vmap", "pass the whole batch outside vmap, with axis")
     _refuse_derivatives(tensor, role)
     if torch._is_functional_tensor(tensor):
         torch._sync(tensor)

@@ -49,11 +49,12 @@ std::string_view parse_string(nb::handle string, const char* role) {
   return {characters, static_cast<std::size_t>(size)};
 }
 
-DType dtype_named(nb::handle name) {
-  const std::string_view text = parse_string(name, "dtype");
-  if (const auto dtype = find_by_name<DType, kDTypeCount>(text)) return *dtype;
-  fail(type, "dtype is ", text, "; expected a boolean, integer, floating or complex type");
+DType dtype_named(std::string_view name) {
+  if (const auto dtype = find_by_name<DType, kDTypeCount>(name)) return *dtype;
+  fail(type, "dtype is ", name, "; expected a boolean, integer, floating or complex type");
 }
+
+DType dtype_named(nb::handle name) { return dtype_named(parse_string(name, "dtype")); }
 
 Stat stat_named(std::string_view name) {
   if (const auto stat = find_by_name<Stat, kStatCount>(name)) return *stat;

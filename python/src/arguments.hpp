@@ -22,6 +22,7 @@ std::string class_name(nb::handle value);
 // Valid while `string` is.
 std::string_view parse_string(nb::handle string, const char* role);
 
+DType dtype_named(std::string_view name);
 DType dtype_named(nb::handle name);
 Stat stat_named(std::string_view name);
 

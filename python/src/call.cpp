@@ -9,7 +9,6 @@
 #include "call_parts.hpp"
 #include "errors.hpp"
 #include "options.hpp"
-#include "plan/typing.hpp"
 #include "segments.hpp"
 #include "term.hpp"
 
@@ -94,15 +93,8 @@ class Call : ReadOptions {
   }
 
   [[nodiscard]] Plan make_plan() const {
-    Options typing = options;
-    if (has_weak_weights) typing.weights.reset();
-    const auto weights = typing.weights ? std::optional(typing.weights->dtype()) : std::nullopt;
-    std::vector<Request> typed = requests;
-    for (Request& request : typed) {
-      if (request.dtype) continue;
-      const DType natural = detail::choose_fold(request, input_.dtype(), 1, typing).result;
-      request.dtype = library_.result_dtype(request.stat, natural, input_.dtype(), weights);
-    }
+    const auto typed =
+        typed_requests(library_, requests, input_.dtype(), options, has_weak_weights);
     return make_plan_on<Plan>(device(), typed, input_, options);
   }
 
@@ -131,6 +123,10 @@ std::string_view operation_name(nb::handle stats) {
 template <auto kUse>
 auto with_array(Library& library, const Arguments& arguments) try {
   const Borrowed input = library.borrow(arguments.x, "the input", Access::read);
+  if (is_expr(arguments.where) || is_expr(arguments.weights)) {  // which may read the input too
+    const nb::object shared = of_array(library, arguments.x);
+    return kUse(Call(library, arguments, nb::cast<const Term&>(shared).expr, arguments.x));
+  }
   return kUse(Call(library, arguments, input.view, arguments.x));
 } catch (...) {
   rethrow_naming(operation_name(arguments.stats));
@@ -152,6 +148,24 @@ auto with_expr(const ExprRoute& /*route*/, const Arguments& arguments) try {
 
 constexpr auto kReduce = [](auto&& call) { return call.reduce(); };
 constexpr auto kPlan = [](const auto& call) { return call.plan(); };
+
+// An operator writes to no argument, so a call with `out` or `workspace` stays refused.
+template <auto kFunction, class Route>
+nb::object or_as_an_operator(Route& route, const Arguments& given) {
+  try {
+    return kFunction(route, given);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(watched_error()) || !given.out.is_none() || !given.workspace.is_none())
+      throw;
+  }
+  using nb::literals::operator""_a;
+  return nb::module_::import_("axfold._operators.entry")
+      .attr("reduce")(given.stats, given.x, "axis"_a = given.axis, "keepdims"_a = given.keepdims,
+                      "dtype"_a = given.dtype, "where"_a = given.where, "weights"_a = given.weights,
+                      "initial"_a = given.initial, "skipna"_a = given.skipna,
+                      "correction"_a = given.correction, "ddof"_a = given.ddof, "ord"_a = given.ord,
+                      "threads"_a = given.threads, "offsets"_a = given.offsets);
+}
 
 // Binds a function of a route and Arguments, as a method that takes the options by keyword.
 template <auto kFunction, class Route>
@@ -175,11 +189,11 @@ void bind_call(nb::class_<Route>& route, const char* name) {
 }  // namespace
 
 void bind_calls(nb::module_& module, nb::class_<Library>& library) {
-  bind_call<with_array<kReduce>>(library, "reduce");
+  bind_call<or_as_an_operator<with_array<kReduce>, Library>>(library, "reduce");
   bind_call<with_array<kPlan>>(library, "plan");
   nb::class_<ExprRoute> route(module, "ExprRoute");
   route.def(nb::init<>());
-  bind_call<with_expr<kReduce>>(route, "reduce");
+  bind_call<or_as_an_operator<with_expr<kReduce>, ExprRoute>>(route, "reduce");
   bind_call<with_expr<kPlan>>(route, "plan");
 }
 

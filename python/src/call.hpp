@@ -26,6 +26,7 @@ struct Arguments {
 };
 
 void bind_calls(nb::module_& module, nb::class_<Library>& library);
+void bind_map_calls(nb::module_& module);
 void bind_joined_call(nb::module_& module, nb::class_<Library>& library);
 
 }  // namespace axfold::python

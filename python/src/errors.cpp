@@ -37,6 +37,8 @@ void check_signals() {
   if (PyErr_CheckSignals() != 0) throw SignalRaised();
 }
 
+nb::object watched_error() { return nb::module_::import_("axfold._errors").attr("WatchedError"); }
+
 void rethrow_naming(std::string_view operation) {
   try {
     throw;
@@ -45,8 +47,9 @@ void rethrow_naming(std::string_view operation) {
   } catch (const SignalRaised&) {
     throw;
   } catch (const nb::python_error& error) {
+    const nb::object watched = watched_error();
     // A library's own exception classes, such as its out-of-memory error, pass unchanged.
-    for (PyObject* type : {PyExc_TypeError, PyExc_ValueError, PyExc_RuntimeError}) {
+    for (PyObject* type : {PyExc_TypeError, PyExc_ValueError, PyExc_RuntimeError, watched.ptr()}) {
       if (error.type().is(type)) raise(type, operation, nb::str(error.value()).c_str());
     }
     if (error.matches(PyExc_OverflowError)) {

@@ -11,6 +11,7 @@
 #include "adapted_library.hpp"
 #include "arguments.hpp"
 #include "call.hpp"
+#include "encoded_call.hpp"
 #include "numpy_library.hpp"
 #include "segments.hpp"
 #include "term.hpp"
@@ -47,10 +48,13 @@ void bind(nb::module_& module) {
   nb::class_<Library> library(module, "Library");
   bind_calls(module, library);
   bind_term(module);
+  bind_map_calls(module);
   bind_accumulator(module);
   bind_ranks(module);
   bind_joined_call(module, library);
   bind_segments(module, library);
+  bind_encoded_calls(library);
+  bind_xla_handler(module);
   library.def("check", [](const Library& self, nb::handle array, const char* role) {
     std::ignore = self.borrow(array, role, Access::read);
   });

@@ -13,6 +13,7 @@
 #include "numpy_library.hpp"
 #include "plan/checks.hpp"
 #include "plan/typing.hpp"
+#include "term.hpp"
 
 namespace axfold::python {
 namespace {
@@ -24,12 +25,32 @@ constexpr std::array<std::string_view, 9> kNanForms{"nansum",  "nanprod",   "nan
                                                     "nanmax",  "nanargmin", "nanargmax",
                                                     "nanmean", "nanvar",    "nanstd"};
 
-// The real type in which the mean of `input` accumulates, if the weight is in its range.
+}  // namespace
+
 DType weak_weight_dtype(DType input, double weight) {
   const bool wide =
       detail::is_integral(input) || detail::real_part_of(input) == DType::float64 ||
       (weight != 0 && std::isfinite(weight) && !std::isnormal(static_cast<float>(weight)));
   return wide ? DType::float64 : DType::float32;
+}
+
+Request& request_named(std::span<Request> requests, std::string_view name) {
+  const auto request = std::ranges::find(requests, stat_named(name), &Request::stat);
+  if (request == requests.end())
+    fail(value, "initial has a value for ", name, "; expected only requested statistics");
+  return *request;
+}
+
+std::vector<Request> typed_requests(const Library& library, std::vector<Request> requests,
+                                    DType input, Options options, bool has_weak_weights) {
+  if (has_weak_weights) options.weights.reset();
+  const auto weights = options.weights ? std::optional(options.weights->dtype()) : std::nullopt;
+  for (Request& request : requests) {
+    if (request.dtype) continue;
+    const DType natural = detail::choose_fold(request, input, 1, options).result;
+    request.dtype = library.result_dtype(request.stat, natural, input, weights);
+  }
+  return requests;
 }
 
 // The library's own array is first checked as an operand, so that no derivative is dropped.
@@ -40,7 +61,40 @@ double read_real(const Library& library, nb::handle given, const char* role) {
   return parse_real(given, role);
 }
 
-}  // namespace
+std::optional<DType> narrowed_by(const Library& library, DType dtype) {
+  if (detail::real_part_of(dtype) != DType::float64) return std::nullopt;
+  const DType wanted = library.result_dtype(Stat::mean, dtype, dtype, std::nullopt);
+  return wanted == dtype ? std::nullopt : std::optional(wanted);
+}
+
+Expr as_computed(const Library& library, const Expr& values) {
+  const std::optional<DType> narrow = narrowed_by(library, values.dtype());
+  return narrow ? cast(values, *narrow) : values;
+}
+
+// Scalars and lists follow the input to its device. An array stays where it is, and the plan
+// refuses one on another device.
+View OptionReader::array(nb::handle given, const char* role, std::optional<DType> weak) const {
+  if (library.owns(given)) return library.borrow(given, role, Access::read).kept_in(owners);
+  Borrowed host = borrow_host_data(given, role, weak);
+  const bool follows =
+      host.view.rank() == 0 || PyList_Check(given.ptr()) || PyTuple_Check(given.ptr());
+  if (device == Device::cpu() || !follows) return host.kept_in(owners);
+  return library.upload(like, device, std::move(host)).kept_in(owners);
+}
+
+ViewOrExpr OptionReader::array_or_expr(nb::handle given, const char* role,
+                                       std::optional<DType> weak) const {
+  if (!is_expr(given)) return array(given, role, weak);
+  const Term& term = nb::cast<const Term&>(given);
+  const auto& own = nb::cast<const Library&>(library_of(term.like));
+  if (&own != &library && term.expr.device() != Device::cpu()) {
+    fail(type, role, " is an expression of a ", class_name(term.like),
+         "; expected arrays of the input's library");
+  }
+  term.hold_arrays(own, owners);
+  return term.expr;
+}
 
 void ReadOptions::read_settings(const Library& library, const Arguments& arguments) {
   if (!arguments.axis.is_none()) options.axes = parse_axes(arguments.axis);
@@ -63,24 +117,14 @@ void ReadOptions::read_settings(const Library& library, const Arguments& argumen
 
 void ReadOptions::read_operands(const Library& library, nb::handle where, nb::handle weights,
                                 DType input, Device device, nb::handle like) {
-  // Scalars and lists follow the input to its device. An array stays where it is, and the plan
-  // refuses one on another device.
-  const auto borrow = [&](nb::handle given, const char* role, std::optional<DType> weak) {
-    if (library.owns(given)) return library.borrow(given, role, Access::read);
-    Borrowed host = borrow_host_data(given, role, weak);
-    const bool follows =
-        host.view.rank() == 0 || PyList_Check(given.ptr()) || PyTuple_Check(given.ptr());
-    if (device == Device::cpu() || !follows) return host;
-    return library.upload(like, device, std::move(host));
-  };
-  if (!where.is_none() && !where.is(Py_True)) {
-    options.where = borrow(where, "where", DType::boolean).kept_in(owners);
-  }
+  const OptionReader reader{library, device, like, owners};
+  if (!where.is_none() && !where.is(Py_True))
+    options.where = reader.array_or_expr(where, "where", DType::boolean);
   if (!weights.is_none()) {
     has_weak_weights = is_python_number(weights) && !PyComplex_Check(weights.ptr());
     std::optional<DType> weak;
     if (has_weak_weights) weak = weak_weight_dtype(input, parse_real(weights, "weights"));
-    options.weights = borrow(weights, "weights", weak).kept_in(owners);
+    options.weights = reader.array_or_expr(weights, "weights", weak);
   }
 }
 
@@ -108,13 +152,8 @@ void ReadOptions::read_initial(const Library& library, nb::handle given) {
     return;
   }
   for (const auto [name, initial] : nb::borrow<nb::dict>(given)) {
-    const Stat stat = stat_named(parse_string(name, "a key of initial"));
-    const auto request = std::ranges::find(requests, stat, &Request::stat);
-    if (request == requests.end()) {
-      fail(value, "initial has a value for ", name_of(stat),
-           "; expected only requested statistics");
-    }
-    request->initial = borrow_initial(library, initial, owners);
+    Request& request = request_named(requests, parse_string(name, "a key of initial"));
+    request.initial = borrow_initial(library, initial, owners);
   }
 }
 

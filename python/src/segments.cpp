@@ -1,5 +1,7 @@
 #include "segments.hpp"
 
+#include <nanobind/stl/vector.h>
+
 #include <cstring>
 
 #include "api/reduction.hpp"
@@ -69,7 +71,9 @@ Borrowed borrow_offsets(const Library& library, nb::handle given, nb::handle lik
 }
 
 void bind_segments(nb::module_& module, nb::class_<Library>& library) {
-  const nb::class_<RunOffsets> opaque(module, "RunOffsets");
+  nb::class_<RunOffsets>(module, "RunOffsets").def("to_list", [](const RunOffsets& self) {
+    return self.offsets.to_vector<std::int64_t>();
+  });
   library.def("find_runs", find_runs, nb::arg("keys").none(), nb::arg("threads").none());
 }
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <complex>
-#include <variant>
 
 #include "arguments.hpp"
 #include "base/fail.hpp"
 #include "errors.hpp"
 #include "numpy_library.hpp"
+#include "operations.hpp"
 
 namespace axfold::python {
 namespace {
@@ -80,20 +80,6 @@ nb::object derived(std::string_view operation, nb::handle form, const nb::tuple&
   }
 }
 
-nb::object of_array(const Library& library, nb::handle array) try {
-  const Borrowed borrowed = library.borrow(array, "an operand", Access::read);
-  const View& view = borrowed.view;
-  // Any other owner is for one call: a capsule would keep JAX from donating the array.
-  const auto held = std::make_shared<const HeldArray>(
-      view, library.owns(borrowed.owner) ? borrowed.owner.ptr() : array.ptr());
-  return new_expr(detail::input_term(held, view.dtype()), [&](Term& term) {
-    term.arrays.push_back(held);
-    (view.rank() == 0 && is_numpy_array(array) ? term.rank_0 : term.like) = nb::borrow(array);
-  });
-} catch (...) {
-  rethrow_naming("lazy");
-}
-
 Expr read_scalar(nb::handle scalar) try {
   PyObject* number = scalar.ptr();
   if (!is_python_number(scalar)) {
@@ -117,7 +103,7 @@ nb::object of_scalar(nb::handle scalar) {
 
 nb::object to_expr(nb::handle given) {
   PyObject* const object = given.ptr();
-  if (given.type().is(expr_class())) return nb::borrow(given);
+  if (is_expr(given)) return nb::borrow(given);
   if (PyFloat_CheckExact(object) || PyLong_CheckExact(object) || PyBool_Check(object) ||
       PyComplex_CheckExact(object)) {
     return of_scalar(given);
@@ -147,88 +133,55 @@ nb::tuple to_operands(const nb::tuple& values) {
   return nb::tuple(read);
 }
 
-// Positions have the type of the library's own, unless that is too narrow for this axis.
-Expr index_in(const Library& library, const Expr& like, int axis) {
-  const Expr indices = index(like, axis);
-  const DType dtype = library.result_dtype(Stat::argmax, DType::int64, like.dtype(), {});
-  const bool fits = like.shape()[axis < 0 ? axis + like.rank() : axis] <= INT32_MAX;
-  return dtype != DType::int64 && fits ? cast(indices, dtype) : indices;
-}
-
-using X = const Expr&;
-using Unary = Expr (*)(X);
-using Binary = Expr (*)(X, X);
-using Ternary = Expr (*)(X, X, X);
-
-// Under NumPy's names.
-constexpr std::pair<std::string_view, std::variant<Unary, Binary, Ternary>> kOperations[] = {
-    {"add", +[](X a, X b) { return a + b; }},
-    {"subtract", +[](X a, X b) { return a - b; }},
-    {"multiply", +[](X a, X b) { return a * b; }},
-    {"divide", +[](X a, X b) { return a / b; }},
-    {"floor_divide", floor_divide},
-    {"remainder", +[](X a, X b) { return a % b; }},
-    {"equal", +[](X a, X b) { return a == b; }},
-    {"not_equal", +[](X a, X b) { return a != b; }},
-    {"less", +[](X a, X b) { return a < b; }},
-    {"less_equal", +[](X a, X b) { return a <= b; }},
-    {"greater", +[](X a, X b) { return a > b; }},
-    {"greater_equal", +[](X a, X b) { return a >= b; }},
-    {"bitwise_and", +[](X a, X b) { return a & b; }},
-    {"bitwise_or", +[](X a, X b) { return a | b; }},
-    {"bitwise_xor", +[](X a, X b) { return a ^ b; }},
-    {"left_shift", +[](X a, X b) { return a << b; }},
-    {"right_shift", +[](X a, X b) { return a >> b; }},
-    {"minimum", minimum},
-    {"maximum", maximum},
-    {"where", where},
-    {"negative", +[](X x) { return -x; }},
-    {"invert", +[](X x) { return ~x; }},
-    {"abs", axfold::abs},
-    {"sqrt", axfold::sqrt},
-    {"exp", axfold::exp},
-    {"log", axfold::log},
-    {"isnan", axfold::isnan},
-    {"isfinite", axfold::isfinite},
-    {"real", axfold::real},
-    {"imag", axfold::imag},
-    {"conj", axfold::conj},
-};
-
 bool may_be_long(nb::handle given) {
   int overflow = 0;
   if (PyLong_CheckExact(given.ptr())) PyLong_AsLongLongAndOverflow(given.ptr(), &overflow);
   return overflow != 0;
 }
 
-nb::object apply_operation(nb::handle given, const nb::args& values) {
-  const std::string_view name = parse_string(given, "the operation");
-  const auto* const found =
-      std::ranges::find_if(kOperations, [&](const auto& row) { return row.first == name; });
-  if (found == std::end(kOperations) || values.size() != found->second.index() + 1) {
-    throw nb::type_error("no such operation");
-  }
-  const nb::tuple operands =
-      std::any_of(values.begin(), values.end(), may_be_long)
-          ? to_operands(nb::tuple(helper("long_integers_as_floats")(given, values)))
-          : to_operands(values);
-  return derived(name, given, operands, [&] {
-    const auto x = [&](std::size_t i) -> X { return term_of(operands[i]).expr; };
-    if (const auto* unary = std::get_if<Unary>(&found->second)) return (*unary)(x(0));
-    if (const auto* binary = std::get_if<Binary>(&found->second)) return (*binary)(x(0), x(1));
-    return std::get<Ternary>(found->second)(x(0), x(1), x(2));
+// Of an operation that takes one expression and a setting.
+nb::object apply_with_setting(nb::handle form, nb::handle value) {
+  const std::string_view name = parse_string(PyTuple_GET_ITEM(form.ptr(), 0), "the operation");
+  const nb::object setting = form[1];
+  const nb::object operand = to_expr(value);
+  const Term& x = term_of(operand);
+  return derived(name == "integer_power" ? "power" : name, form, nb::make_tuple(operand), [&] {
+    if (name == "astype") return cast(x.expr, dtype_named(setting));
+    if (name == "index") return index(x.expr, nb::cast<int>(setting));
+    return pow(x.expr, nb::cast<std::int64_t>(setting));
   });
 }
 
-// For an operation that takes one expression, and a setting that its form shows.
-template <class Setting, class Make>
-void bind_with_setting(nb::module_& module, const char* name, Make make) {
-  module.def(name, [=](nb::handle x, Setting setting, nb::handle form) {
-    return derived(name, form, nb::make_tuple(x), [&] { return make(term_of(x), setting); });
-  });
+nb::object apply_operation(nb::handle form, const nb::args& values) {
+  if (PyTuple_Check(form.ptr()) && nb::len(form) == 2) return apply_with_setting(form, values[0]);
+  const std::string_view name = parse_string(form, "the operation");
+  const nb::tuple operands =
+      std::any_of(values.begin(), values.end(), may_be_long)
+          ? to_operands(nb::tuple(helper("long_integers_as_floats")(form, values)))
+          : to_operands(values);
+  detail::SmallVector<const Expr*, 3> exprs;
+  for (const nb::handle operand : operands) exprs.push_back(&term_of(operand).expr);
+  return derived(name, form, operands,
+                 [&] { return apply_named(name, {exprs.begin(), exprs.size()}); });
 }
 
 }  // namespace
+
+bool is_expr(nb::handle value) { return value.type().is(expr_class()); }
+
+nb::object of_array(const Library& library, nb::handle array) try {
+  const Borrowed borrowed = library.borrow(array, "an operand", Access::read);
+  const View& view = borrowed.view;
+  // Any other owner is for one call: a capsule would keep JAX from donating the array.
+  const auto held = std::make_shared<const HeldArray>(
+      view, library.owns(borrowed.owner) ? borrowed.owner.ptr() : array.ptr());
+  return new_expr(detail::input_term(held, view.dtype()), [&](Term& term) {
+    term.arrays.push_back(held);
+    (view.rank() == 0 && is_numpy_array(array) ? term.rank_0 : term.like) = nb::borrow(array);
+  });
+} catch (...) {
+  rethrow_naming("lazy");
+}
 
 nb::object to_object(const Expr& expr) {
   return new_expr(expr, [](Term&) {});
@@ -274,14 +227,6 @@ void bind_term(nb::module_& module) {
     return common_like(operation, operands);
   });
   module.def("apply", apply_operation);
-  bind_with_setting<std::int64_t>(
-      module, "power", [](const Term& x, std::int64_t exponent) { return pow(x.expr, exponent); });
-  bind_with_setting<nb::handle>(module, "astype", [](const Term& x, nb::handle name) {
-    return cast(x.expr, dtype_named(name));
-  });
-  bind_with_setting<int>(module, "index", [](const Term& x, int axis) {
-    return index_in(nb::cast<const Library&>(library_of(x.like)), x.expr, axis);
-  });
 }
 
 }  // namespace axfold::python

@@ -38,6 +38,11 @@ struct Term {
 // A new axfold.Expr.
 nb::object to_object(const Expr& expr);
 
+bool is_expr(nb::handle value);
+
+// The array as an axfold.Expr, which other expressions of it share their input with.
+nb::object of_array(const Library& library, nb::handle array);
+
 // As in _routes.py.
 nb::object library_of(nb::handle like);
 

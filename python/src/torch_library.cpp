@@ -16,6 +16,7 @@
 #include "base/dtypes.hpp"
 #include "base/extent.hpp"
 #include "base/fail.hpp"
+#include "base/huge_pages.hpp"
 
 namespace axfold::python {
 namespace {
@@ -243,7 +244,12 @@ class TorchLibrary final : public AdaptedLibrary {
     if (is_plain(like)) {
       nb::object made = maker_.make(shape, dtype, device);
       if (dltensor tensor; made.is_valid() && describe(made, tensor)) {
-        return {view_of(tensor, dtype), std::move(made)};
+        Borrowed result{view_of(tensor, dtype), std::move(made)};
+        if (device == Device::cpu()) {
+          detail::prefer_huge_pages(result.view.mutable_data(),
+                                    static_cast<std::size_t>(result.view.size()) * size_of(dtype));
+        }
+        return result;
       }
     }
     const Uncompiled uncompiled(set_eval_frame_);

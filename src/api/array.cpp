@@ -7,6 +7,7 @@
 #include "axfold/detail/host/walk.hpp"
 #include "base/extent.hpp"
 #include "base/fail.hpp"
+#include "base/huge_pages.hpp"
 #include "gpu/driver/runtime.hpp"
 
 namespace axfold {
@@ -26,6 +27,7 @@ std::shared_ptr<void> allocate(std::size_t bytes, Device device, Stream stream) 
   const std::align_val_t alignment{bytes < kCacheLine ? alignof(std::max_align_t) : kCacheLine};
   void* data = ::operator new(bytes, alignment, std::nothrow);
   if (data == nullptr) fail(memory, "could not allocate ", bytes, " bytes on the CPU");
+  detail::prefer_huge_pages(data, bytes);
   return {data, [alignment](void* block) { ::operator delete(block, alignment); }};
 }
 

@@ -33,7 +33,10 @@ class Plan::Implementation : public Reduction {
       : Reduction(fusion, options.axes, options.keepdims, options.threads, options.offsets),
         fusion_(std::move(fusion)) {
     if (fusion_->is_plain()) problem_.values.reset();
-    const Fusion::Arguments arguments = fusion_->arguments_of({&input, 1});
+    Fusion::Arguments arguments;
+    fusion_->bind(0, input, arguments);
+    if (problem_.computes_options())
+      OptionOperands{options.weights, options.where}.bind(*fusion_, arguments);
     plan(requests, input, options, [&](Call& call) { set_values(arguments, call); });
   }
 
@@ -46,6 +49,11 @@ class Plan::Implementation : public Reduction {
 
   [[gnu::noinline]] void run_checked(const View& input, std::span<const View> outs,
                                      const RunOptions& options) const {
+    if (problem_.computes_options()) {
+      Fusion::Arguments arguments;
+      fusion_->bind(0, input, "the input", arguments);
+      return run_fused(arguments, outs, options);
+    }
     if (!input_) fail(value, "the input is a view; expected an expression, as the plan's is");
     execute(outs, [&](std::span<Destination> destinations) {
       check_same_layout(input, *input_, "the input");
@@ -57,17 +65,48 @@ class Plan::Implementation : public Reduction {
 
   void run(const Expr& input, std::span<const View> outs, const RunOptions& options) const {
     if (!fusion_) fail(value, "the input is an expression; expected a view, as the plan's is");
-    const Fusion::Arguments arguments = fusion_->arguments_of({&input, 1});
-    execute(outs, [&](std::span<Destination> destinations) {
-      Call call = bind_options(options, destinations);
-      set_values(arguments, call);
-      return call;
-    });
+    Fusion::Arguments arguments;
+    fusion_->bind(0, input, arguments);
+    run_fused(arguments, outs, options);
   }
 
   [[nodiscard]] std::string_view name() const { return name_; }
 
  private:
+  // The weights or the mask, as planned. An expression is not kept.
+  struct Option {
+    std::string_view role;
+    bool is_planned = false;
+    std::optional<ViewOrExpr> kept = std::nullopt;
+
+    void plan(const std::optional<ViewOrExpr>& given) {
+      is_planned = given.has_value();
+      if (given && given->view() != nullptr) kept = given;
+    }
+
+    [[nodiscard]] const std::optional<ViewOrExpr>& for_run(
+        const std::optional<ViewOrExpr>& given) const {
+      if (is_planned && !given && !kept) {
+        fail(value, role,
+             " is an expression, which a plan does not keep; expected it with each run");
+      }
+      return given ? given : kept;  // NOLINT(*-return-const-ref-from-parameter): the run keeps it
+    }
+  };
+
+  void run_fused(Fusion::Arguments& arguments, std::span<const View> outs,
+                 const RunOptions& options) const {
+    execute(outs, [&](std::span<Destination> destinations) {
+      Call call = bind_options(options, destinations);
+      if (problem_.computes_options()) {
+        OptionOperands{weights_.for_run(options.weights), where_.for_run(options.where)}.bind(
+            *fusion_, arguments);
+      }
+      set_values(arguments, call);
+      return call;
+    });
+  }
+
   // The result as it was planned, where there is one statistic of one array and nothing else.
   struct Routine {
     View out;
@@ -101,9 +140,9 @@ class Plan::Implementation : public Reduction {
             const BindInput& bind_input) {
     name_ = operation_name(requests);
     add_folds(requests, input.dtype(), options);
-    weights_ = options.weights;
-    where_ = options.where;
-    add_weights_and_mask(input.rank(), weights_, where_);
+    weights_.plan(options.weights);
+    where_.plan(options.where);
+    add_options(input.shape(), {options.weights, options.where});
     std::vector<Destination> destinations(problem_.folds.size());
     Call likely = bind_options({}, destinations);
     bind_input(likely);
@@ -140,7 +179,7 @@ class Plan::Implementation : public Reduction {
   // Fills in all of a call but the values, and the destinations' addresses and walks.
   [[nodiscard]] Call bind_options(const RunOptions& options,
                                   std::span<Destination> destinations) const {
-    if ((options.weights && !weights_) || (options.where && !where_) ||
+    if ((options.weights && !weights_.is_planned) || (options.where && !where_.is_planned) ||
         (options.initial && !initial_)) {
       fail(value, "where, weights or initial is given to run; expected only those that the plan",
            " was made with");
@@ -152,13 +191,16 @@ class Plan::Implementation : public Reduction {
     call.executor = options.executor;
     call.offsets = bind_offsets(options.offsets);
     std::size_t bound = problem_.value_inputs();
-    const auto bind = [&](const std::optional<View>& given, const View& planned,
-                          std::string_view role) {
-      if (given) check_same_layout(*given, planned, role);
-      call.inputs[bound++] = address_of(given ? *given : planned);
+    const auto bind = [&](const std::optional<ViewOrExpr>& given, const Option& planned) {
+      if (!planned.kept || problem_.computes_options()) return;
+      const View* view = given ? given->view() : planned.kept->view();
+      if (view == nullptr)
+        fail(value, planned.role, " is an expression; expected a view, as the plan's is");
+      if (given) check_same_layout(*view, *planned.kept->view(), planned.role);
+      call.inputs[bound++] = address_of(*view);
     };
-    if (weights_) bind(options.weights, *weights_, "weights");
-    if (where_) bind(options.where, *where_, "where");
+    bind(options.weights, weights_);
+    bind(options.where, where_);
 
     const std::optional<Scalar>& shared = options.initial ? options.initial : initial_;
     for (std::size_t i = 0; i < destinations.size(); ++i) {
@@ -174,8 +216,8 @@ class Plan::Implementation : public Reduction {
   // One of these two is set.
   std::optional<View> input_;
   std::optional<Fusion> fusion_;
-  std::optional<View> weights_;
-  std::optional<View> where_;
+  Option weights_{"weights"};
+  Option where_{"where"};
   std::optional<Scalar> initial_;
   std::vector<std::optional<Scalar>> own_initials_;
   Parameters parameters_;
@@ -188,13 +230,19 @@ Plan::Plan(Stat stat, const View& input, const Options& options)
 Plan::Plan(Stat stat, const Expr& input, const Options& options)
     : Plan(std::vector<Request>{stat}, input, options) {}
 
-Plan::Plan(const std::vector<Request>& requests, const View& input, const Options& options)
-    : implementation_(on_behalf_of(operation_name(requests), [&] {
-        return std::make_shared<const Implementation>(requests, input, options);
-      })) {}
+Plan::Plan(const std::vector<Request>& requests, const View& input, const Options& options) {
+  if (OptionOperands{options.weights, options.where}.are_computed()) {
+    *this = Plan(requests, Expr(input), options);
+    return;
+  }
+  implementation_ = on_behalf_of(operation_name(requests), [&] {
+    return std::make_shared<const Implementation>(requests, input, options);
+  });
+}
 
 Plan::Plan(const std::vector<Request>& requests, const Expr& input, const Options& options) {
-  Fusion fusion({&input, 1}, operation_name(requests));
+  Fusion fusion =
+      OptionOperands{options.weights, options.where}.fused_with(input, operation_name(requests));
   implementation_ = on_behalf_of(operation_name(requests), [&] {
     return std::make_shared<const Implementation>(requests, input, std::move(fusion), options);
   });

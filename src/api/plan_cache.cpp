@@ -52,6 +52,28 @@ void PlanKey::add_layout(const View& view) {
   add_all(view.byte_strides());
 }
 
+void PlanKey::add_layout(const std::optional<View>& view) {
+  add(view.has_value());
+  if (view) add_layout(*view);
+}
+
+void PlanKey::add_options(const Expr* input,
+                          std::initializer_list<const std::optional<ViewOrExpr>*> options) {
+  Exprs computed;
+  for (const auto* option : options) {
+    const View* view = *option ? (*option)->view() : nullptr;
+    add(option->has_value(), view != nullptr);
+    if (view != nullptr) {
+      add_layout(*view);
+    } else if (*option) {
+      computed.push_back((*option)->expr());
+    }
+  }
+  if (computed.empty()) return add_operands({input, input == nullptr ? 0U : 1U});
+  if (input != nullptr) computed.push_back(*input);
+  add_operands(computed);
+}
+
 void PlanKey::add_settings(std::span<const Request> requests, const Options& options,
                            bool weak_weights) {
   add(static_cast<std::uint32_t>(requests.size()));
@@ -60,12 +82,9 @@ void PlanKey::add_settings(std::span<const Request> requests, const Options& opt
   }
   add_all(options.axes.list());
   add(options.axes.is_all(), options.keepdims, options.dtype.has_value(),
-      options.dtype.value_or(DType{}), options.where.has_value(), options.weights.has_value(),
-      options.offsets.has_value(), options.initial.has_value(), options.skipna, options.correction,
-      options.ord, options.threads, weak_weights);
-  for (const auto* operand : {&options.where, &options.weights, &options.offsets}) {
-    if (*operand) add_layout(**operand);
-  }
+      options.dtype.value_or(DType{}), options.initial.has_value(), options.skipna,
+      options.correction, options.ord, options.threads, weak_weights);
+  add_layout(options.offsets);
 }
 
 void PlanKey::add_operands(std::span<const Expr> operands) {
@@ -94,21 +113,43 @@ PlanKey::PlanKey(std::span<const Request> requests, const View& input, const Opt
   add(Kind::array);
   add_settings(requests, options, weak_weights);
   add_layout(input);
+  add_options(nullptr, {&options.weights, &options.where});
 }
 
 PlanKey::PlanKey(std::span<const Request> requests, const Expr& input, const Options& options,
                  bool weak_weights) {
   add(Kind::expression);
   add_settings(requests, options, weak_weights);
-  add_operands({&input, 1});
+  add_options(&input, {&options.weights, &options.where});
+}
+
+PlanKey::PlanKey(const Expr& values, const MapOptions& options) {
+  add(Kind::map, options.threads);
+  add_layout(options.out);
+  add_operands({&values, 1});
+}
+
+PlanKey::PlanKey(RowOperation operation, const ViewOrExpr& input, const RowOptions& options) {
+  add(Kind::rows, operation, options.axes.is_all(), options.dtype.has_value(),
+      options.dtype.value_or(DType{}), options.eps.has_value(), options.eps.value_or(0),
+      options.threads, input.view() != nullptr);
+  add_all(options.axes.list());
+  for (const auto* view : {&options.out, &options.weight, &options.bias}) add_layout(*view);
+  if (input.view() != nullptr) {
+    add_layout(*input.view());
+    add_options(nullptr, {&options.where});
+  } else {
+    const Expr values = input.expr();
+    add_options(&values, {&options.where});
+  }
 }
 
 PlanKey::PlanKey(const Exprs& operands, const Join& join, const ReduceOptions& options) {
   const Program& program = Trace::of(join).program;
-  add(Kind::join, options.axes.is_all(), options.keepdims, options.initial.empty(),
-      options.offsets.has_value(), options.threads, operands.size(), program.scalars);
+  add(Kind::join, options.axes.is_all(), options.keepdims, options.initial.empty(), options.threads,
+      operands.size(), program.scalars);
   add_all(options.axes.list());
-  if (options.offsets) add_layout(*options.offsets);
+  add_layout(options.offsets);
   add_operands(operands);
   add_all(program.code);
   for (const Value& result : program.results) add(result.dtype, result.re, result.im);
@@ -134,6 +175,34 @@ RunOptions run_options_of(const Options& options) {
   if (options.initial) given.initial = options.initial;
   if (options.offsets) given.offsets = options.offsets;
   return given;
+}
+
+RowRunOptions run_options_of(const RowOptions& options) {
+  RowRunOptions given;
+  given.stream = options.stream;
+  given.workspace = options.workspace;
+  given.executor = options.executor;
+  if (options.where) given.where = options.where;
+  if (options.weight) given.weight = options.weight;
+  if (options.bias) given.bias = options.bias;
+  return given;
+}
+
+PlanCache* cache_for(Device device, const Dims& shape) {
+  // Above this, planning does not show, and the number of threads must follow the caller's
+  // affinity.
+  constexpr std::int64_t kMaxElements = 1 << 16;
+  // Destructors that run after the thread's variables have gone may still make calls.
+  static constinit thread_local bool is_destroyed = false;
+  struct Owner {
+    ~Owner() { is_destroyed = true; }
+    PlanCache plans{16};
+  };
+  if (is_destroyed || device != Device::cpu() ||
+      elements_up_to(kMaxElements + 1, shape) > kMaxElements)
+    return nullptr;
+  thread_local Owner owner;
+  return &owner.plans;
 }
 
 std::int64_t elements_up_to(std::int64_t limit, const Dims& shape) {

@@ -10,7 +10,9 @@
 #include <variant>
 
 #include "axfold/expr_reduce.hpp"
+#include "axfold/map.hpp"
 #include "axfold/plan.hpp"
+#include "axfold/rows.hpp"
 #include "base/small_vector.hpp"
 
 namespace axfold::detail {
@@ -25,6 +27,8 @@ class PlanKey {
   PlanKey(std::span<const Request> requests, const Expr& input, const Options& options,
           bool weak_weights = false);
   PlanKey(const Exprs& operands, const Join& join, const ReduceOptions& options);
+  PlanKey(const Expr& values, const MapOptions& options);
+  PlanKey(RowOperation operation, const ViewOrExpr& input, const RowOptions& options);
 
   // The library's own variables, which planning reads.
   void add_environment();
@@ -32,7 +36,7 @@ class PlanKey {
   [[nodiscard]] std::string_view bytes() const { return {bytes_.begin(), bytes_.size()}; }
 
  private:
-  enum class Kind : std::uint8_t { array, expression, join };
+  enum class Kind : std::uint8_t { array, expression, join, map, rows };
 
   template <class... Fields>
   void add(Fields... fields);
@@ -40,13 +44,18 @@ class PlanKey {
   void add_all(const Range& elements);
   void add_layout(const View& view);
   void add_settings(std::span<const Request> requests, const Options& options, bool weak_weights);
+  void add_layout(const std::optional<View>& view);
   void add_operands(std::span<const Expr> operands);
+  // `input` is null unless it is an expression, with which they may share arrays.
+  void add_options(const Expr* input,
+                   std::initializer_list<const std::optional<ViewOrExpr>*> options);
 
   SmallVector<char, 1024> bytes_;
 };
 
 // For a plan that was made from other options with the same key.
 RunOptions run_options_of(const Options& options);
+RowRunOptions run_options_of(const RowOptions& options);
 
 // The number of elements, or `limit` if there are more.
 std::int64_t elements_up_to(std::int64_t limit, const Dims& shape);
@@ -70,7 +79,7 @@ class PlanCache {
   [[nodiscard]] std::uint64_t misses() const { return misses_; }
 
  private:
-  using AnyPlan = std::variant<Plan, ReducePlan>;
+  using AnyPlan = std::variant<Plan, ReducePlan, MapPlan, RowPlan>;
 
   struct Entry {
     std::string key;
@@ -85,5 +94,18 @@ class PlanCache {
   std::unordered_map<std::string_view, std::list<Entry>::iterator> by_key_;
   std::uint64_t misses_ = 0;
 };
+
+// This thread's cache, if a call on such an input should use it; else null.
+PlanCache* cache_for(Device device, const Dims& shape);
+
+// Made from the arguments, unless that cache has it.
+template <class Made, class... Arguments>
+Made cached_plan(Device device, const Dims& shape, const Arguments&... arguments) {
+  PlanCache* const plans = cache_for(device, shape);
+  if (plans == nullptr) return Made(arguments...);
+  PlanKey key(arguments...);
+  key.add_environment();
+  return plans->find_or_make<Made>(key.bytes(), [&] { return Made(arguments...); });
+}
 
 }  // namespace axfold::detail

@@ -14,19 +14,14 @@ namespace {
 
 using enum Error::Kind;
 
-std::int64_t bytes_in_memory(const Fusion::Input& input) {
-  if (input.is_index) return 0;
-  return distinct_elements(input.view) * static_cast<std::int64_t>(size_of(input.view.dtype()));
-}
-
-std::size_t leader_of(const Fusion& fusion) {
-  const auto& inputs = fusion.inputs();
-  return static_cast<std::size_t>(std::ranges::max_element(inputs, {}, bytes_in_memory) -
-                                  inputs.begin());
-}
-
-View model_of(const Fusion& fusion) {
-  return broadcast_model(fusion.inputs()[leader_of(fusion)].view, fusion.shape(), fusion.device());
+void check_options(const Dims& input, const OptionOperands& options) {
+  const auto& [weights, where] = options;
+  if (weights && weights->rank() != 0 && weights->rank() != input.size()) {
+    fail(value, "weights has shape ", weights->shape(), "; expected a scalar or rank ",
+         input.size(), ", with length 1 on the axes to broadcast");
+  }
+  if (weights) check_broadcasts(weights->shape(), input, "weights");
+  if (where) check_where(*where, input);
 }
 
 // A transposed array is then read as fast as any other.
@@ -61,6 +56,26 @@ std::string_view needing_elements(const Problem& problem, const Call& call) {
 
 }  // namespace
 
+void check_where(const ViewOrExpr& where, const Dims& input) {
+  if (where.dtype() != DType::boolean)
+    fail(type, "where has type ", where.dtype(), "; expected bool");
+  check_broadcasts(where.shape(), input, "where");
+}
+
+Fusion OptionOperands::fused_with(const Expr& input, std::string_view operation) const {
+  if (!are_computed()) return {{&input, 1}, operation};
+  on_behalf_of(operation, [&] { check_options(input.shape(), *this); });
+  Exprs operands{input};
+  if (weights) operands.push_back(weights->expr());
+  if (where) operands.push_back(where->expr());
+  return {operands, operation};
+}
+
+void OptionOperands::bind(const Fusion& fusion, Fusion::Arguments& arguments) const {
+  if (weights) fusion.bind(1, *weights, "weights", arguments);
+  if (where) fusion.bind(weights ? 2 : 1, *where, "where", arguments);
+}
+
 Reduction::Reduction(const Layout& layout, Device device, int threads,
                      const std::optional<View>& offsets)
     : layout_(layout), offsets_(offsets) {
@@ -81,14 +96,11 @@ Reduction::Reduction(const View& input, const Axes& axes, bool keepdims, int thr
 
 Reduction::Reduction(const Fusion& fusion, const Axes& axes, bool keepdims, int threads,
                      const std::optional<View>& offsets)
-    : Reduction(Layout(model_of(fusion), axes, keepdims, offsets ? &*offsets : nullptr),
+    : Reduction(Layout(fusion.model(), axes, keepdims, offsets ? &*offsets : nullptr),
                 fusion.device(), threads, offsets) {
-  for (const auto& [view, is_index] : fusion.inputs()) {
-    Operand& operand = problem_.inputs.emplace_back(layout_.operand(view, "an input"));
-    if (is_index) operand = {DType::int64, operand.kept, operand.reduced, {}, true};
-  }
+  problem_.inputs = fusion.operands(layout_);
   problem_.values = fusion.program();
-  problem_.leader = leader_of(fusion);
+  problem_.leader = fusion.leader();
 }
 
 void Reduction::add_input(const View& view, std::string_view role) {
@@ -96,18 +108,12 @@ void Reduction::add_input(const View& view, std::string_view role) {
   problem_.inputs.push_back(layout_.operand(view, role));
 }
 
-void Reduction::add_weights_and_mask(int rank, const std::optional<View>& weights,
-                                     const std::optional<View>& where) {
-  if (weights && weights->rank() != 0 && weights->rank() != rank) {
-    fail(value, "weights has shape ", weights->shape(), "; expected a scalar or rank ", rank,
-         ", with length 1 on the axes to broadcast");
-  }
-  if (where && where->dtype() != DType::boolean) {
-    fail(type, "where has type ", where->dtype(), "; expected bool");
-  }
-  if (weights) add_input(*weights, "weights");
-  if (where) add_input(*where, "where");
-  problem_.has_mask = where.has_value();
+void Reduction::add_options(const Dims& input, const OptionOperands& options) {
+  problem_.has_mask = options.where.has_value();
+  if (problem_.computes_options()) return;
+  check_options(input, options);
+  if (options.weights) add_input(*options.weights->view(), "weights");
+  if (options.where) add_input(*options.where->view(), "where");
 }
 
 void Reduction::prepare(const Call& likely, std::span<Destination> destinations,

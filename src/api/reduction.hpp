@@ -17,6 +17,23 @@
 
 namespace axfold::detail {
 
+void check_where(const ViewOrExpr& where, const Dims& input);
+
+// If either is an expression, both join the input's program as further results.
+struct OptionOperands {
+  const std::optional<ViewOrExpr>& weights;
+  const std::optional<ViewOrExpr>& where;
+
+  [[nodiscard]] bool are_computed() const {
+    return (weights && weights->view() == nullptr) || (where && where->view() == nullptr);
+  }
+
+  [[nodiscard]] Fusion fused_with(const Expr& input, std::string_view operation) const;
+
+  // For such a fusion, if they are computed.
+  void bind(const Fusion& fusion, Fusion::Arguments& arguments) const;
+};
+
 // A derived class adds the folds and any further inputs, and then calls `prepare`.
 class Reduction {
  public:
@@ -40,8 +57,7 @@ class Reduction {
   ~Reduction() = default;
 
   void add_input(const View& view, std::string_view role);
-  void add_weights_and_mask(int rank, const std::optional<View>& weights,
-                            const std::optional<View>& where);
+  void add_options(const Dims& input, const OptionOperands& options);
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] const Backend* backend() const { return backend_.get(); }

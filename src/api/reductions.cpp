@@ -9,25 +9,11 @@
 namespace axfold {
 namespace {
 
-// Above this, planning does not show, and the number of threads must follow the caller's affinity.
-constexpr std::int64_t kMaxElementsToCache = 1 << 16;
-
-// Null once the thread's variables are destroyed, since later destructors may still make calls.
-detail::PlanCache* thread_plans() {
-  static constinit thread_local bool is_destroyed = false;
-  struct Owner {
-    ~Owner() { is_destroyed = true; }
-    detail::PlanCache plans{16};
-  };
-  if (is_destroyed) return nullptr;
-  thread_local Owner owner;
-  return &owner.plans;
-}
-
 Options keeping_nothing_alive(Options options) {
-  for (auto* operand : {&options.where, &options.weights, &options.offsets}) {
-    if (*operand) *operand = (*operand)->borrowed();
+  for (auto* option : {&options.where, &options.weights}) {
+    if (*option && (*option)->view() != nullptr) *option = (*option)->view()->borrowed();
   }
+  if (options.offsets) options.offsets = options.offsets->borrowed();
   return options;
 }
 
@@ -37,11 +23,10 @@ Plan plan_for(std::span<const Request> requests, const Input& input, const Optio
     return Plan({requests.begin(), requests.end()}, input, given);
   };
   const auto has_initial = [](const Request& request) { return request.initial.has_value(); };
-  detail::PlanCache* const plans = thread_plans();
+  detail::PlanCache* const plans = detail::cache_for(input.device(), input.shape());
   // A plan keeps its initial values, and only planning refuses one `out` for several statistics.
-  if (plans == nullptr || input.device() != Device::cpu() || options.initial ||
-      std::ranges::any_of(requests, has_initial) || (options.out && requests.size() != 1) ||
-      detail::elements_up_to(kMaxElementsToCache + 1, input.shape()) > kMaxElementsToCache) {
+  if (plans == nullptr || options.initial || std::ranges::any_of(requests, has_initial) ||
+      (options.out && requests.size() != 1)) {
     return make(options);
   }
   detail::PlanKey key(requests, input, options);

@@ -77,18 +77,19 @@ class Accumulation::Chunk : public Reduction {
     call_.inputs[0] = address_of(values);
   }
 
-  Chunk(const Fusion& fusion, std::span<const Expr> operands, const Axes& axes, int threads)
-      : Reduction(fusion, axes, false, threads), arguments_(fusion.arguments_of(operands)) {
+  Chunk(const Fusion& fusion, const Fusion::Arguments& arguments, const Axes& axes, int threads)
+      : Reduction(fusion, axes, false, threads), arguments_(arguments) {
     set_values(arguments_, call_);
   }
 
   [[nodiscard]] Problem& problem() { return problem_; }
 
-  void add_options(int rank, const RunOptions& options) {
-    add_weights_and_mask(rank, options.weights, options.where);
+  void take_options(const Dims& shape, const RunOptions& options) {
+    add_options(shape, {options.weights, options.where});
+    if (problem_.computes_options()) return;
     std::size_t input = problem_.value_inputs();
-    if (options.weights) call_.inputs[input++] = address_of(*options.weights);
-    if (options.where) call_.inputs[input] = address_of(*options.where);
+    if (options.weights) call_.inputs[input++] = address_of(*options.weights->view());
+    if (options.where) call_.inputs[input] = address_of(*options.where->view());
   }
 
   void append_to(Subtrees& subtrees, const Dims& shape, ChunkForm form,
@@ -127,13 +128,19 @@ Accumulation::Accumulation(const ReduceOptions& options, std::int64_t start)
     : settings_(settings_of(options)), subtrees_(describe(settings_), options.axes, start) {}
 
 void Accumulation::update(const View& chunk, const RunOptions& options, bool has_weak_weights) {
+  if (OptionOperands{options.weights, options.where}.are_computed())
+    return update(Expr(chunk), options, has_weak_weights);
   Chunk planned(chunk, subtrees_.axes(), settings_.threads);
   update_statistics(planned, chunk.shape(), chunk.dtype(), options, has_weak_weights);
 }
 
 void Accumulation::update(const Expr& chunk, const RunOptions& options, bool has_weak_weights) {
-  const Fusion fusion({&chunk, 1}, "update");
-  Chunk planned(fusion, {&chunk, 1}, subtrees_.axes(), settings_.threads);
+  const OptionOperands operands{options.weights, options.where};
+  const Fusion fusion = operands.fused_with(chunk, "update");
+  Fusion::Arguments arguments;
+  fusion.bind(0, chunk, arguments);
+  if (operands.are_computed()) operands.bind(fusion, arguments);
+  Chunk planned(fusion, arguments, subtrees_.axes(), settings_.threads);
   if (fusion.is_plain()) planned.problem().values.reset();
   update_statistics(planned, fusion.shape(), chunk.dtype(), options, has_weak_weights);
 }
@@ -141,7 +148,7 @@ void Accumulation::update(const Expr& chunk, const RunOptions& options, bool has
 void Accumulation::update_statistics(Chunk& chunk, const Dims& shape, DType dtype,
                                      const RunOptions& options, bool has_weak_weights) {
   check_update_options(options);
-  chunk.add_options(shape.size(), options);
+  chunk.take_options(shape, options);
   ChunkTypes types{dtype, options.where.has_value(), std::nullopt, has_weak_weights};
   if (options.weights) types.weights = options.weights->dtype();
   const ChunkForm form(shape, subtrees_.axes(), describe(types));
@@ -156,7 +163,7 @@ void Accumulation::update(const Exprs& operands, const Join& join, const RunOpti
   check_operand_count(operands.size());
   const Trace& trace = Trace::of(join);
   const Fusion fusion(operands, "update");
-  Chunk chunk(fusion, operands, subtrees_.axes(), settings_.threads);
+  Chunk chunk(fusion, fusion.arguments_of(operands), subtrees_.axes(), settings_.threads);
   Problem& problem = chunk.problem();
   problem.folds = folds_of(operands, trace);
   problem.join = trace.program;

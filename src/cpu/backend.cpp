@@ -18,6 +18,7 @@ namespace axfold::detail::cpu {
 namespace {
 
 constexpr int64 kMinElementsApart = 4096;
+constexpr int64 kLargestTableApart = 1024;
 // A larger input may well be a mapped file, which should be read once.
 constexpr int64 kMaxElementsApart = int64{1} << 29;
 
@@ -139,13 +140,17 @@ class SeparateBackend final : public Backend {
   std::size_t workspace_bytes_ = 0;
 };
 
-// Alone, a statistic takes narrow elements as they are. A shared tile would widen them first, which
-// costs more than reading them again.
+// Alone, a statistic takes narrow elements and small tables as they are. Copying them to a shared
+// tile costs more than reading them again.
 bool is_faster_apart(const Problem& problem) {
   const int64 elements = problem.outputs * problem.length;
+  const Operand& input = problem.inputs[0];
+  const bool has_small_tables = problem.pattern == Pattern::columns && input.kept.rank() > 1 &&
+                                input.kept.inner().size * problem.length <= kLargestTableApart;
   return problem.folds.size() > 1 && !problem.values && !problem.segments &&
-         problem.wrapping == Wrapping::plain && size_of(problem.inputs[0].dtype) <= 2 &&
-         elements >= kMinElementsApart && elements <= kMaxElementsApart;
+         problem.wrapping == Wrapping::plain &&
+         size_of(input.dtype) <= (has_small_tables ? 4 : 2) && elements >= kMinElementsApart &&
+         elements <= kMaxElementsApart;
 }
 
 }  // namespace

@@ -212,4 +212,14 @@ void Builder::take_place(const Term& term) {
   if (term.trace != 0) term_->trace = term.trace;
 }
 
+Expr expanded(const Expr& x, const Dims& shape, Device device) {
+  const auto frame = scalar_term(DType::boolean, {}, {});
+  frame->shape = shape;
+  frame->device = device;
+  Builder builder("expand");
+  const Value value = builder.take(Term::of(x));
+  builder.take(*frame);
+  return builder.finish(value);
+}
+
 }  // namespace axfold::detail

@@ -17,6 +17,10 @@ std::size_t position_in(const List& all, const Same& same) {
   return static_cast<std::size_t>(std::ranges::find_if(all, same) - all.begin());
 }
 
+bool only_loads(const std::vector<Instruction>& code) {
+  return std::ranges::all_of(code, [](const Instruction& each) { return each.op == Op::input; });
+}
+
 // Gives `slot` its value, which any earlier operand that shares it must have given too.
 template <class T, std::size_t kSize>
 void fill(std::array<T, kSize>& slots, std::bitset<kSize>& filled, std::size_t slot, T given) {
@@ -62,11 +66,30 @@ Fusion::Fusion(std::span<const Expr> operands, std::string_view operation) {
   }
 }
 
+std::size_t Fusion::leader() const {
+  const auto bytes = [](const Input& input) {
+    const auto size = static_cast<std::int64_t>(size_of(input.view.dtype()));
+    return input.is_index ? 0 : distinct_elements(input.view) * size;
+  };
+  return static_cast<std::size_t>(std::ranges::max_element(inputs_, {}, bytes) - inputs_.begin());
+}
+
+View Fusion::model() const { return broadcast_model(inputs_[leader()].view, shape_, device_); }
+
+std::vector<Operand> Fusion::operands(const Layout& layout) const {
+  std::vector<Operand> all;
+  for (const auto& [view, is_index] : inputs_) {
+    Operand& operand = all.emplace_back(layout.operand(view, "an input"));
+    if (is_index) operand = {DType::int64, operand.kept, operand.reduced, {}, true};
+  }
+  return all;
+}
+
 bool Fusion::is_plain() const {
-  const auto loads = [](const Instruction& instruction) { return instruction.op == Op::input; };
-  return inputs_.size() == 1 && !inputs_[0].is_index && inputs_[0].view.shape() == shape_ &&
+  return parts_.size() == 1 && inputs_.size() == 1 && !inputs_[0].is_index &&
+         inputs_[0].view.shape() == shape_ &&
          is_complex(inputs_[0].view.dtype()) == is_complex(program_.results[0].dtype) &&
-         std::ranges::all_of(program_.code, loads);
+         only_loads(program_.code);
 }
 
 Fusion::Arguments Fusion::arguments_of(std::span<const Expr> operands) const {
@@ -74,37 +97,54 @@ Fusion::Arguments Fusion::arguments_of(std::span<const Expr> operands) const {
     fail(value, operands.size(), " operands are given; expected ", parts_.size());
   }
   Arguments arguments;
-  std::bitset<kMaxExprInputs> has_address;
-  std::bitset<kMaxScalars> has_scalar;
-  for (std::size_t operand = 0; operand < parts_.size(); ++operand) {
-    const Term& term = Term::of(operands[operand]);
-    const Part& part = parts_[operand];
-    const auto kind_agrees = [&](const auto& input, std::size_t number) {
-      return input->is_index == inputs_[number].is_index;
-    };
-    if (!std::ranges::equal(term.code, part.code) || term.value != part.value ||
-        term.scalars.size() != part.scalars.size() ||
-        !std::ranges::equal(term.inputs, part.inputs, kind_agrees)) {
-      fail(value, "the expression has other operations or types than the plan's; expected only its",
-           " arrays' addresses and its scalars' values to differ, or a new plan");
-    }
-    if (term.shape != part.shape || term.device != part.device) {
-      fail(value, "the expression has shape ", term.shape, " on ", operands[operand].device(),
-           "; expected what the plan was made for, ", part.shape, " on ",
-           part.device.value_or(Device::cpu()));
-    }
-    for (std::size_t i = 0; i < term.inputs.size(); ++i) {
-      const Input& input = inputs_[part.inputs[i]];
-      const View& given = term.inputs[i]->array;
-      check_same_layout(given, input.view, "an input");
-      if (input.is_index) continue;
-      fill(arguments.addresses, has_address, part.inputs[i], address_of(given));
-    }
-    for (std::size_t i = 0; i < term.scalars.size(); ++i) {
-      fill(arguments.scalars, has_scalar, part.scalars[i], term.scalars[i]);
-    }
-  }
+  for (std::size_t i = 0; i < operands.size(); ++i) bind(i, operands[i], arguments);
   return arguments;
+}
+
+void Fusion::bind(std::size_t operand, const Expr& given, Arguments& arguments) const {
+  const Term& term = Term::of(given);
+  const Part& part = parts_[operand];
+  const auto kind_agrees = [&](const auto& input, std::size_t number) {
+    return input->is_index == inputs_[number].is_index;
+  };
+  if (!std::ranges::equal(term.code, part.code) || term.value != part.value ||
+      term.scalars.size() != part.scalars.size() ||
+      !std::ranges::equal(term.inputs, part.inputs, kind_agrees)) {
+    fail(value, "the expression has other operations or types than the plan's; expected only its",
+         " arrays' addresses and its scalars' values to differ, or a new plan");
+  }
+  if (term.shape != part.shape || term.device != part.device) {
+    fail(value, "the expression has shape ", term.shape, " on ", given.device(),
+         "; expected what the plan was made for, ", part.shape, " on ",
+         part.device.value_or(Device::cpu()));
+  }
+  for (std::size_t i = 0; i < term.inputs.size(); ++i) {
+    const Input& input = inputs_[part.inputs[i]];
+    const View& array = term.inputs[i]->array;
+    check_same_layout(array, input.view, "an input");
+    if (input.is_index) continue;
+    fill(arguments.addresses, arguments.has_address, part.inputs[i], address_of(array));
+  }
+  for (std::size_t i = 0; i < term.scalars.size(); ++i) {
+    fill(arguments.scalars, arguments.has_scalar, part.scalars[i], term.scalars[i]);
+  }
+}
+
+void Fusion::bind(std::size_t operand, const View& given, std::string_view role,
+                  Arguments& arguments) const {
+  const Part& part = parts_[operand];
+  if (part.inputs.size() != 1 || inputs_[part.inputs[0]].is_index || !only_loads(part.code) ||
+      part.value.dtype != inputs_[part.inputs[0]].view.dtype()) {
+    fail(value, role, " is a view; expected an expression, as the plan's is");
+  }
+  check_same_layout(given, inputs_[part.inputs[0]].view, role);
+  fill(arguments.addresses, arguments.has_address, part.inputs[0], address_of(given));
+}
+
+void Fusion::bind(std::size_t operand, const ViewOrExpr& given, std::string_view role,
+                  Arguments& arguments) const {
+  if (const View* view = given.view()) return bind(operand, *view, role, arguments);
+  bind(operand, given.expr(), arguments);
 }
 
 }  // namespace axfold::detail

@@ -318,6 +318,14 @@ Expr pow(const Expr& x, std::int64_t exponent) {
       operation.select(is_unit, bits % 2 == 0 ? one : base, operation.number(0, dtype)));
 }
 
+Expr pow(const Expr& x, const Expr& exponent) {
+  Operation operation("pow");
+  const DType dtype = common_type(x, exponent);
+  operation.require(category_of(dtype) == Category::floating, dtype,
+                    "a real floating type for one of them, or an exponent that is a plain integer");
+  return apply(operation, Op::pow, x, exponent, dtype);
+}
+
 Expr abs(const Expr& x) {
   Operation operation("abs");
   const Value parts = operation.take(x);
@@ -330,6 +338,18 @@ Expr abs(const Expr& x) {
 Expr sqrt(const Expr& x) { return on_floats(Op::sqrt, x); }
 Expr exp(const Expr& x) { return on_floats(Op::exp, x); }
 Expr log(const Expr& x) { return on_floats(Op::log, x); }
+Expr rsqrt(const Expr& x) {
+  if (detail::is_complex(x.dtype()))
+    detail::fail(Error::Kind::type, "rsqrt: not defined for ", x.dtype(), "; expected a real type");
+  return 1 / sqrt(x);
+}
+Expr expm1(const Expr& x) { return on_floats(Op::expm1, x); }
+Expr log1p(const Expr& x) { return on_floats(Op::log1p, x); }
+Expr tanh(const Expr& x) { return on_floats(Op::tanh, x); }
+Expr sigmoid(const Expr& x) { return on_floats(Op::sigmoid, x); }
+Expr erf(const Expr& x) { return on_floats(Op::erf, x); }
+Expr sin(const Expr& x) { return on_floats(Op::sin, x); }
+Expr cos(const Expr& x) { return on_floats(Op::cos, x); }
 Expr isnan(const Expr& x) { return classify("isnan", Op::is_nan, Op::bit_or, x); }
 Expr isfinite(const Expr& x) { return classify("isfinite", Op::is_finite, Op::bit_and, x); }
 

@@ -57,9 +57,10 @@ Placement placement_of(const Operand& operand, const Launch& launch, bool is_fla
 
   const auto take_positions = [&] {
     const Walk::Axis run = reduced.inner();
-    if (reduced.rank() == 1 || run.size % vector == 0) {
+    const bool is_near = run.stride == element || run.stride == 0;
+    if (reduced.rank() == 1 || (run.size % vector == 0 && (is_near || operand.is_index))) {
       take_vectors(reduced, kept, vector);
-    } else if (run.size >= vector && run.stride == element) {
+    } else if (vector > 1 && run.size + 1 >= vector) {
       placement.access = Access::two_runs;
     }
   };

@@ -33,15 +33,30 @@ std::string_view index_source(std::int64_t count) {
   return needs_wide_index(count) ? "int64" : "int32";
 }
 
+// Unaligned words that lie far apart from lane to lane are slow to load. So long vectors become
+// twice as many short ones, which make the same nodes.
+KernelShape shape_of(const KernelPlan& plan, const Variant& variant) {
+  KernelShape shape = plan.launch.shape;
+  const std::size_t leader = plan.problem.leader;
+  const auto bytes = shape.vector * static_cast<int>(size_of(plan.problem.inputs[leader].dtype));
+  if (shape.kind == KernelKind::rows && bytes == 2 * kLoadBytes &&
+      plan.inputs[leader].placement.access == Access::adjacent &&
+      variant.input_alignments[leader] < kLoadBytes && traits_of(plan.problem).has_small_states()) {
+    shape.vector /= 2;
+    shape.loads *= 2;
+  }
+  return shape;
+}
+
 std::string loader_source(const KernelPlan& plan, const Variant& variant) {
   const Problem& problem = plan.problem;
   std::vector<std::string> loaders;
   for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
     const auto& [operand, placement, is_flattened] = plan.inputs[i];
-    std::string loader = text(
-        operand.is_index ? "IndexLoader<" : "ArrayLoader<", source_name_of(element_type(operand)),
-        ", Placement{", placement.kept_rank, ", ", placement.reduced_rank,
-        ", Access::", name_of(placement.access), ", ", variant.input_alignments[i], "}>");
+    Placement aligned = placement;
+    aligned.alignment = variant.input_alignments[i];
+    std::string loader =
+        array_source(operand.is_index ? "IndexLoader" : "ArrayLoader", operand, aligned);
     if (operand.is_windowed) {
       const int64 positions = positions_in(operand.reduced);
       loader = text("WindowLoader<", loader, ", ", index_source(positions), '>');
@@ -73,15 +88,6 @@ std::string storer_source(const Problem& problem, const Variant& variant) {
   return nest(storers, "PairStorer<", '>');
 }
 
-// Fields of `Arguments`, after those that every kernel has.
-std::string scalars_source(const Problem& problem) {
-  const auto field = [](std::string_view name, const std::optional<Program>& program) {
-    return program && program->scalars > 0 ? text("  uint64 ", name, '[', program->scalars, "];\n")
-                                           : "";
-  };
-  return field("scalars", problem.values) + field("join_scalars", problem.join);
-}
-
 // Statements that define `Row`, the type of the expression's results, and the function `values`.
 std::string values_source(const Problem& problem) {
   std::vector<std::string> types;
@@ -109,15 +115,36 @@ std::string parameters_source(const Problem& problem, std::size_t number, const 
 // The fold's Value, from the loader's element `x`.
 std::string value_source(const Problem& problem, const Fold& fold) {
   const std::size_t inputs = problem.inputs.size();
+  const auto computed = [&](std::size_t result) {
+    return field_of("values(x)", result, problem.values->results.size());
+  };
   std::vector<std::string> fields{text("convert<", source_name_of(fold.accumulator), ">(",
-                                       problem.values ? "values(x)" : field_of("x", 0, inputs),
+                                       problem.values ? computed(0) : field_of("x", 0, inputs),
                                        ')')};
-  for (std::size_t i = problem.value_inputs(); i < inputs; ++i) {
+  for (std::size_t i = 0; i < problem.options(); ++i) {
     fields.push_back(text("convert<", source_name_of(problem.option_type(fold, i)), ">(",
-                          field_of("x", i, inputs), ')'));
+                          problem.computes_options()
+                              ? computed(1 + i)
+                              : field_of("x", problem.value_inputs() + i, inputs),
+                          ')'));
   }
   if (problem.wrapping != Wrapping::plain && !problem.has_mask) fields.emplace_back("1");
   return nest(fields, "{", '}');
+}
+
+// The reducer of shortcuts.hpp that serves the fold, if one does.
+std::string_view shortcut_for(const Problem& problem, const Fold& fold) {
+  if (problem.wrapping != Wrapping::plain) return "";
+  const Stat stat = kReducerRules[fold.reducer].stat;
+  if (stat == Stat::logsumexp && fold.accumulator == DType::float32 && !problem.gives_states)
+    return "LogsumexpByExtremes";
+  const DType input = problem.inputs[0].dtype;
+  if (problem.values || !is_integral(input) || input == DType::boolean || size_of(input) > 2)
+    return "";
+  if (stat == Stat::argmin || stat == Stat::argmax) return "IntegerPositions";
+  if (fold.accumulator != DType::float64) return "";
+  if (stat == Stat::var || stat == Stat::std) return "IntegerMoments";
+  return stat == Stat::mean ? "IntegerSums" : "";
 }
 
 // Statements that define `name` as one reducer for these folds.
@@ -128,11 +155,15 @@ std::string folds_source(const Problem& problem, std::string_view name,
   for (std::size_t number = 0; number < problem.folds.size(); ++number) {
     const Fold fold = form_of(problem.folds[number]);
     const std::string& own = reducers.emplace_back(text(name, number));
-    source += text("  using Of_", own, " = ", reducer_source(fold, problem.wrapping, "Index"),
-                   ";\n", "  const auto value_", own, " = [=](const Loader::Element& x) -> Of_",
-                   own, "::Value { return ", value_source(problem, fold), "; };\n",
-                   "  const Mapped<Of_", own, ", decltype(value_", own, ")> ", own,
-                   "{make_reducer<Of_", own, ">(parameters", number, "), value_", own, "};\n");
+    std::string type = text("Mapped<Of_", own, ", decltype(value_", own, ")>");
+    if (const std::string_view shortcut = shortcut_for(problem, fold);
+        form_of == first_pass_of && !shortcut.empty())
+      type = text(shortcut, '<', type, '>');
+    source +=
+        text("  using Of_", own, " = ", reducer_source(fold, problem.wrapping, "Index"), ";\n",
+             "  const auto value_", own, " = [=](const Loader::Element& x) -> Of_", own,
+             "::Value { return ", value_source(problem, fold), "; };\n", "  const ", type, ' ', own,
+             "{make_reducer<Of_", own, ">(parameters", number, "), value_", own, "};\n");
   }
   return text(source, "  const auto& ", name, " = ", nest(reducers, "both(", ')'), ";\n");
 }
@@ -177,6 +208,25 @@ std::string join_source(const Problem& problem) {
 
 }  // namespace
 
+std::string array_source(std::string_view kind, const Operand& operand,
+                         const Placement& placement) {
+  return text(kind, '<', source_name_of(element_type(operand)), ", Placement{", placement.kept_rank,
+              ", ", placement.reduced_rank, ", Access::", name_of(placement.access), ", ",
+              placement.alignment, "}>");
+}
+
+std::string scalars_source(std::string_view name, const Program& program) {
+  return program.scalars > 0 ? text("  uint64 ", name, '[', program.scalars, "];\n") : "";
+}
+
+std::string entry_source(int threads, int resident_blocks) {
+  return text("extern \"C\" __global__ void __launch_bounds__(", threads, ", ", resident_blocks,
+              ")\n"
+              "axfold_kernel(AXFOLD_GRID_CONSTANT axfold::detail::gpu::Arguments arguments) {\n"
+              "  axfold::detail::gpu::run(arguments);\n"
+              "}\n");
+}
+
 std::string shape_source(const KernelShape& shape) {
   return text("{KernelKind::", name_of(shape.kind), ", ", shape.warp_size, ", ", shape.vector, ", ",
               shape.loads, ", ", shape.team, ", ", shape.depth, ", ", shape.length, ", ",
@@ -191,7 +241,9 @@ std::string kernel_source(const KernelPlan& plan, const Variant& variant, const 
   for (std::size_t i = 0; i < problem.folds.size(); ++i)
     reducer += parameters_source(problem, i, variant);
   reducer += problem.join ? join_source(problem) : statistics_source(plan, body);
-  std::string includes = "#include \"axfold/detail/gpu/reduce.hpp\"\n";
+  std::string includes =
+      "#include \"axfold/detail/gpu/reduce.hpp\"\n"
+      "#include \"axfold/detail/gpu/shortcuts.hpp\"\n";
   for (const std::string_view header : embedded_headers().names) {
     if (header.starts_with("axfold/detail/reducers/"))
       includes += text("#include \"", header, "\"\n");
@@ -207,21 +259,18 @@ std::string kernel_source(const KernelPlan& plan, const Variant& variant, const 
               "  Tiling tiling; Scratch scratch; Loader loader; Storer storer;\n"
               "  Parameters parameters[",
               problem.folds.size(), "]; const void* initials[", problem.folds.size(), "];\n",
-              scalars_source(problem), body.job.empty() ? "" : text("  ", body.job, " job;\n"),
+              problem.values ? scalars_source("scalars", *problem.values) : "",
+              problem.join ? scalars_source("join_scalars", *problem.join) : "",
+              body.job.empty() ? "" : text("  ", body.job, " job;\n"),
               "};\n"
               "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
               "  ",
               body.opening, ";\n", reducer, "  [[maybe_unused]] constexpr KernelShape kShape",
-              shape_source(plan.launch.shape), ";\n", "  ", body.call,
+              shape_source(shape_of(plan, variant)), ";\n", "  ", body.call,
               ";\n"
               "}\n"
-              "}\n"
-              "extern \"C\" __global__ void __launch_bounds__(",
-              kMaxBlockThreads, ", ", plan.launch.resident_blocks,
-              ")\n"
-              "axfold_kernel(AXFOLD_GRID_CONSTANT axfold::detail::gpu::Arguments arguments) {\n"
-              "  axfold::detail::gpu::run(arguments);\n"
-              "}\n");
+              "}\n",
+              entry_source(kMaxBlockThreads, plan.launch.resident_blocks));
 }
 
 KernelBody usual_body(const Problem& problem) {
@@ -242,7 +291,7 @@ KernelBody usual_body(const Problem& problem) {
 }
 
 std::string kernel_label(const KernelPlan& plan, const Variant& variant) {
-  const KernelShape& shape = plan.launch.shape;
+  const KernelShape shape = shape_of(plan, variant);
   if (shape.kind == KernelKind::empty) return std::string(name_of(shape.kind));
   if (shape.kind == KernelKind::segments) {
     return text("segments, ", shape.team, " lanes for each of ", shape.warp_size / shape.team,
@@ -262,6 +311,7 @@ std::string kernel_label(const KernelPlan& plan, const Variant& variant) {
     label += text(" of ", name_of(shape.interleaving),
                   plan.launch.tiling.slab.windows.value() > 1 ? " in windows" : "");
   }
+  if (shape.kind == KernelKind::transposed && shape.team > 1) label += ", by warps";
   if (shape.has_outer_stripes) label += ", with two kinds of gap";
   if (shape.is_persistent) label += ", persistent";
   if (shape.length != 0) label += text(", compiled for length ", shape.length);

@@ -27,6 +27,15 @@ std::string kernel_source(const KernelPlan& plan, const Variant& variant, const 
 // The kernel in a few words.
 std::string kernel_label(const KernelPlan& plan, const Variant& variant);
 
+// The type of a loader or writer, whose template is `kind`.
+std::string array_source(std::string_view kind, const Operand& operand, const Placement& placement);
+
+// The field of `Arguments` that holds the program's scalars, if it has any.
+std::string scalars_source(std::string_view name, const Program& program);
+
+// The kernel itself, which calls `run`.
+std::string entry_source(int threads, int resident_blocks);
+
 // As an initializer.
 std::string shape_source(const KernelShape& shape);
 

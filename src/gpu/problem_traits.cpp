@@ -13,6 +13,7 @@ namespace {
 
 // A program longer than this is bound by arithmetic, and slow to compile if unrolled far.
 constexpr std::size_t kShortProgram = 32;
+constexpr std::int64_t kSectorBytes = 32;
 
 // The size and alignment of nested Pairs, built up from their parts.
 struct Footprint {
@@ -63,12 +64,17 @@ Dense dense_layout(const Operand& operand, std::int64_t length) {
   const bool interleaved =
       length > 1 && kept.inner().size > 1 && kept.inner().stride == run * element;
   const std::int64_t columns = interleaved ? kept.inner().size : 1;
-  const bool lines_follow = length == 1 || reduced[0].stride == columns * run * element;
+  // Memory gives whole sectors, so a smaller gap costs nothing to copy.
+  const std::int64_t gap = reduced[0].stride / element - columns;
+  const bool has_gap = interleaved && run == 1 && gap > 0 && gap * element < kSectorBytes;
+  const Dense dense{columns, run, has_gap ? gap : 0};
+  const std::int64_t line_bytes = (columns * run + dense.gap) * element;
+  const bool lines_follow = length == 1 || reduced[0].stride == line_bytes;
   const int unit_axes = kept.rank() - (interleaved ? 1 : 0);
   const bool units_follow =
       unit_axes == 0 ||
-      (unit_axes == 1 && (kept[0].size == 1 || kept[0].stride == length * columns * element));
-  return lines_follow && units_follow ? Dense{columns, run} : Dense{};
+      (unit_axes == 1 && (kept[0].size == 1 || kept[0].stride == length / run * line_bytes));
+  return lines_follow && units_follow ? dense : Dense{};
 }
 
 // Positions from an element to its nearest neighbour in memory, if the transposed kernel should
@@ -93,10 +99,25 @@ std::int64_t line_of(const Operand& operand) {
 
 // Runs that do not fill a memory sector are best taken with their neighbours', as columns.
 bool has_tiny_runs(const Operand& operand) {
-  constexpr std::int64_t kSectorBytes = 32;
   const Walk::Axis kept = operand.kept.inner();
   return operand.reduced.rank() > 1 && kept.size > 1 && kept.stride != 0 &&
          std::abs(kept.stride) < kSectorBytes;
+}
+
+// With large states or several inputs, the rows kernel would take longer to fold than to read.
+RowTuning for_costly_folds(const Problem& problem, RowTuning rows) {
+  const auto [run, stride] = problem.inputs[problem.leader].reduced.inner();
+  const bool is_one_run = problem.outputs == 1 && run == problem.length;
+  const bool is_gathered = stride != element_bytes(problem.inputs[problem.leader]);
+  const int wanted = traits_of(problem).has_small_states() ? 2 : 4;
+  // A longer vector must not lose its alignment, nor leave a longer tail.
+  const int whole = is_one_run || is_gathered
+                        ? wanted
+                        : alignment_of(run * stride, wanted * kLoadBytes) / kLoadBytes;
+  rows.adjacent = std::max(whole, 1);
+  rows.resident = std::min(rows.resident, 3);
+  rows.nodes *= wanted;
+  return rows;
 }
 
 // Whether the join's result for the operand is always one of that operand's own two values.
@@ -135,7 +156,15 @@ bool may_refold(const Problem& problem) {
 ProblemTraits traits_of(const Problem& problem) {
   const Operand& leader = problem.inputs[problem.leader];
   const bool columns = problem.pattern == Pattern::columns || has_tiny_runs(leader);
-  const std::int64_t step = std::abs((columns ? leader.kept : leader.reduced).inner().stride);
+  std::int64_t step = std::abs((columns ? leader.kept : leader.reduced).inner().stride);
+  // Where an outer axis is the nearer, a warp's loads share sectors as if it were the inner one.
+  if (!columns && leader.reduced.rank() == 2)
+    step = std::min(step, std::max<std::int64_t>(std::abs(leader.reduced[0].stride), 4));
+  // A whole vector of narrow elements would make too much code of so long a join.
+  for (const Fold& fold : problem.folds) {
+    if (!problem.join && kReducerRules[fold.reducer].stat == Stat::logsumexp)
+      step = std::max(step, static_cast<std::int64_t>(size_of(fold.accumulator)) / 2);
+  }
   ProblemTraits traits{.outputs = problem.outputs,
                        .length = problem.length,
                        .prefers_columns = columns,
@@ -162,8 +191,8 @@ ProblemTraits traits_of(const Problem& problem) {
       traits.line = 0;
     }
     if (follows_leader(problem, i)) {
-      // It cannot be laid out in runs.
-      if (traits.dense.run > 1) traits.dense = {};
+      // It cannot be laid out in runs, nor with gaps.
+      if (traits.dense.run > 1 || traits.dense.gap > 0) traits.dense = {};
       continue;
     }
     traits.input_bytes = std::max(traits.input_bytes, static_cast<int>(element_bytes(operand)));
@@ -181,6 +210,9 @@ Tuning suited_to(const Problem& problem, Tuning tuning) {
   if (reduced.rank() > 2 || (reduced.rank() == 2 && splits_vectors)) {
     tuning.rows.resident = std::min(tuning.rows.resident, 3);
   }
+  const bool is_costly = state_bytes(problem, false) > 4 || problem.inputs.size() > 1;
+  if (is_costly && problem.outputs * problem.length > tuning.small_elements)
+    tuning.rows = for_costly_folds(problem, tuning.rows);
   if (!problem.values) return tuning;
   // Of the inputs that change from one position to the next.
   std::size_t all_bytes = 0;

@@ -96,25 +96,22 @@ class SegmentedBackend final : public Backend {
 
     const CallScratch memory({device, given.stream}, given.workspace.data, launch_.zero_bytes(),
                              launch_.bytes() - launch_.zero_bytes());
-    SegmentsOfArray job{launch_.in(memory.counters),
+    Arguments arguments(plan, call.get(), {});
+    arguments.append_job(
+        SegmentsOfArray{launch_.in(memory.counters),
                         {reinterpret_cast<const char*>(given.offsets), segments_.stride,
-                         segments_.count, plan.problem.length, segments_.dtype == DType::int64}};
-    for (const int64 blocks : {launch_.first_blocks, launch_.second_blocks}) {
-      if (blocks == 0) break;
-      Arguments arguments(plan, call.get(), {});
-      arguments.append_job(job);
-      launch(kernel, {static_cast<int>(blocks), kMaxBlockThreads, 0, true}, arguments.bytes(),
-             given.stream);
-      job.tiling.is_second_launch = true;
-    }
+                         segments_.count, plan.problem.length, segments_.dtype == DType::int64}});
+    launch(kernel,
+           {static_cast<int>(launch_.blocks), kMaxBlockThreads, SegmentLaunch::kSharedBytes, true},
+           arguments.bytes(), given.stream);
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return launch_.workspace_bytes(); }
 
   [[nodiscard]] std::string describe() const override {
-    return text("kernel: ", kernels_.likely_label(), "\nlaunch: ", launch_.first_blocks,
-                " blocks, then ", launch_.second_blocks, " for segments over ",
-                longest_unlisted(kernels_.plan().launch.shape),
+    return text("kernel: ", kernels_.likely_label(), "\nlaunch: ", launch_.tiling.listing_blocks,
+                " blocks, then ", launch_.blocks - launch_.tiling.listing_blocks,
+                " for segments over ", longest_unlisted(kernels_.plan().launch.shape),
                 " positions\nmemory: ", workspace_bytes(), " bytes of workspace\n");
   }
 

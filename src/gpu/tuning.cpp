@@ -25,6 +25,7 @@ constexpr std::array kKnobs{
     Knob{"rows.resident", field<&Tuning::rows, &RowTuning::resident>, 1, 8, false},
     Knob{"rows.persistent", field<&Tuning::rows, &RowTuning::persistent>, 0, 1, false},
     Knob{"rows.nodes", field<&Tuning::rows, &RowTuning::nodes>, 1, 256, true},
+    Knob{"rows.adjacent", field<&Tuning::rows, &RowTuning::adjacent>, 1, 4, true},
     Knob{"columns.loads", field<&Tuning::columns, &ColumnTuning::loads>, 2, 16, true},
     Knob{"columns.resident", field<&Tuning::columns, &ColumnTuning::resident>, 1, 4, false},
     Knob{"columns.persistent", field<&Tuning::columns, &ColumnTuning::persistent>, 0, 1, false},
@@ -52,6 +53,14 @@ constexpr std::array kKnobs{
          false},
     Knob{"transposed.nodes", field<&Tuning::transposed, &TransposedTuning::nodes>, 2, 1024, false},
     Knob{"transposed.depth", field<&Tuning::transposed, &TransposedTuning::depth>, 1, 4, false},
+    Knob{"transposed.few_lines", field<&Tuning::transposed, &TransposedTuning::few_lines>, 0, 64,
+         false},
+    Knob{"map.short_bytes", field<&Tuning::map, &MapTuning::short_bytes>, 16, 64, true},
+    Knob{"map.bytes", field<&Tuning::map, &MapTuning::bytes>, 16, 128, true},
+    Knob{"map.cluster_elements", field<&Tuning::map, &MapTuning::cluster_elements>, 16, 64, true},
+    Knob{"map.lead", field<&Tuning::map, &MapTuning::lead>, 0, 65536, false},
+    Knob{"map.warps", field<&Tuning::map, &MapTuning::warps>, 1, 16, true},
+    Knob{"map.column_bytes", field<&Tuning::map, &MapTuning::column_bytes>, 16, 128, true},
 };
 
 void apply(std::string_view setting, Tuning& tuning) {

@@ -9,8 +9,9 @@
 #include <vector>
 
 #include "axfold/detail/gpu/choose.hpp"
+#include "axfold/detail/gpu/map/geometry.hpp"
 #include "gpu/input_access.hpp"
-#include "plan/problem.hpp"
+#include "plan/map_problem.hpp"
 
 namespace axfold::detail::gpu {
 
@@ -44,6 +45,8 @@ Variant variant_of(const KernelPlan& plan, const Call& call);
 class Arguments {
  public:
   Arguments(const KernelPlan& plan, const Call& call, const Scratch& scratch);
+  // Those of a map's kernel.
+  Arguments(const MapProblem& problem, const MapGeometry& geometry, const Call& call);
 
   template <class Job>
   void append_job(const Job& job) {

@@ -34,6 +34,15 @@ std::int64_t distance(Walk::Axis axis) {
   return std::abs(axis.stride);
 }
 
+// Of a view that broadcasts to the rank.
+Dims broadcast_strides(const View& view, int rank) {
+  Dims strides;
+  for (int axis = view.rank() - rank; axis < view.rank(); ++axis) {
+    strides.push_back(axis < 0 || view.shape()[axis] == 1 ? 0 : view.byte_strides()[axis]);
+  }
+  return strides;
+}
+
 }  // namespace
 
 Layout::Layout(const View& input, const Axes& axes, bool keepdims, const View* offsets)
@@ -73,19 +82,56 @@ Layout::Layout(const View& input, const Axes& axes, bool keepdims, const View* o
   std::ranges::sort(kept_, {}, rank_of);
 }
 
-Operand Layout::operand(const View& view, std::string_view role) const {
-  const int missing = shape_.size() - view.rank();
-  Dims strides;
-  for (int axis = 0; axis < shape_.size(); ++axis) {
-    const std::int64_t size = axis < missing ? 1 : view.shape()[axis - missing];
-    if (size != 1 && size != shape_[axis]) break;
-    strides.push_back(size == 1 ? 0 : view.byte_strides()[axis - missing]);
-  }
-  if (missing < 0 || strides.size() != shape_.size()) {
-    fail(Error::Kind::value, role, " has shape ", view.shape(),
-         "; expected one that broadcasts to the input's, ", shape_);
-  }
+Layout Layout::of_map(const View& out, std::span<const View> inputs) {
+  // Shorter rows would not repay finding each one's address.
+  constexpr std::int64_t kShortestRow = 128;
+  Layout layout;
+  const Dims& shape = layout.shape_ = layout.result_shape_ = out.shape();
+  std::vector<Dims> strides{out.byte_strides()};
+  for (const View& input : inputs) strides.push_back(broadcast_strides(input, out.rank()));
 
+  std::vector<int> axes;
+  for (int axis = 0; axis < out.rank(); ++axis) {
+    if (shape[axis] != 1) axes.push_back(axis);
+  }
+  const auto step_in = [&](const Dims& of) {
+    return [&](int axis) { return distance({shape[axis], of[axis]}); };
+  };
+  std::ranges::sort(
+      axes, {}, [step = step_in(strides[0])](int axis) { return std::pair(-step(axis), axis); });
+
+  auto row = axes.end();
+  const auto goes_on = [&](const Dims& of) { return of[row[-1]] == of[*row] * shape[*row]; };
+  while (row != axes.begin() &&
+         (layout.length_ < kShortestRow || std::ranges::all_of(strides, goes_on))) {
+    layout.length_ *= shape[*--row];
+  }
+  for (const Dims& of : strides) {
+    const auto nearest = std::ranges::min_element(axes, {}, step_in(of));
+    if (nearest < row && of[axes.back()] != 0) std::rotate(nearest, nearest + 1, row);
+  }
+  for (auto axis = axes.begin(); axis != axes.end(); ++axis) {
+    (axis < row ? layout.kept_ : layout.reduced_).push_back(*axis);
+    if (axis < row) layout.outputs_ *= shape[*axis];
+  }
+  return layout;
+}
+
+void check_broadcasts(const Dims& shape, const Dims& input, std::string_view role) {
+  const int missing = input.size() - shape.size();
+  bool fits = missing >= 0;
+  for (int axis = 0; fits && axis < shape.size(); ++axis) {
+    fits = shape[axis] == 1 || shape[axis] == input[axis + missing];
+  }
+  if (!fits) {
+    fail(Error::Kind::value, role, " has shape ", shape,
+         "; expected one that broadcasts to the input's, ", input);
+  }
+}
+
+Operand Layout::operand(const View& view, std::string_view role) const {
+  check_broadcasts(view.shape(), shape_, role);
+  const Dims strides = broadcast_strides(view, shape_.size());
   Operand operand{view.dtype(), {}, {}, extent_of(view)};
   if (outputs_ == 0 || length_ == 0) return operand;
   const auto append = [&](const Dims& axes, Walk& walk) {
@@ -125,16 +171,19 @@ std::int64_t distinct_elements(const View& view) {
 }
 
 View broadcast_model(const View& leader, const Dims& shape, Device device) {
-  Dims strides;
-  for (int axis = leader.rank() - shape.size(); axis < leader.rank(); ++axis) {
-    strides.push_back(axis < 0 || leader.shape()[axis] == 1 ? 0 : leader.byte_strides()[axis]);
-  }
-  return View::from_bytes(&kNeverRead, leader.dtype(), shape, strides, device);
+  return View::from_bytes(&kNeverRead, leader.dtype(), shape,
+                          broadcast_strides(leader, shape.size()), device);
 }
 
 Pattern pattern_of(const Operand& values) {
-  const bool columns = distance(values.kept.inner()) < distance(values.reduced.inner());
-  return columns ? Pattern::columns : Pattern::rows;
+  // An outer axis counts too, if it is long enough to be read in vectors.
+  constexpr std::int64_t kLongAxis = 16;
+  std::int64_t nearest = distance(values.reduced.inner());
+  for (int axis = 0; axis < values.reduced.rank(); ++axis) {
+    if (values.reduced[axis].size >= kLongAxis)
+      nearest = std::min(nearest, distance(values.reduced[axis]));
+  }
+  return distance(values.kept.inner()) < nearest ? Pattern::columns : Pattern::rows;
 }
 
 }  // namespace axfold::detail

@@ -4,6 +4,7 @@
 #include <bitset>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "axfold/axes.hpp"
@@ -18,6 +19,10 @@ class Layout {
  public:
   // With `offsets`, the one reduced axis stays in the result, with an entry for each segment.
   Layout(const View& input, const Axes& axes, bool keepdims, const View* offsets = nullptr);
+
+  // For a map, which may take its axes in any order: that of the memory of `out`, with the last few
+  // as rows. If an input lies across those, the axis that it lies along is the last of the kept.
+  static Layout of_map(const View& out, std::span<const View> inputs);
 
   [[nodiscard]] std::int64_t outputs() const { return outputs_; }
   [[nodiscard]] std::int64_t length() const { return length_; }
@@ -36,6 +41,8 @@ class Layout {
   }
 
  private:
+  Layout() = default;
+
   Dims shape_;
   Dims kept_;
   Dims reduced_;
@@ -45,6 +52,9 @@ class Layout {
   std::int64_t length_ = 1;
   std::optional<Segments> segments_;
 };
+
+// Throws unless the first shape broadcasts to the input's.
+void check_broadcasts(const Dims& shape, const Dims& input, std::string_view role);
 
 // Elements that repeat cost no traffic.
 std::int64_t distinct_elements(const View& view);

@@ -64,15 +64,16 @@ struct Problem {
   std::int64_t length = 1;   // with none, each result is the reducer's empty()
   Pattern pattern = Pattern::rows;
   Wrapping wrapping = Wrapping::plain;
-  // The values, or each input of `values` (at least one); then the weights if the wrapping is
-  // `weighted`; then the mask if has_mask.
+  // The values, or each input of `values` (at least one); then the options, unless `values`
+  // computes them: the weights if the wrapping is `weighted`, and the mask if has_mask.
   std::vector<Operand> inputs;
   bool has_mask = false;
   std::vector<Fold> folds;
   int max_threads = 0;  // 0 for no limit
 
-  // Computes the elements, unless they are the first input's own. It has one result, which each
-  // fold converts to its accumulator, or with a join one for each operand.
+  // Computes the elements, unless they are the first input's own. Each fold converts its first
+  // result to its accumulator, and any others are the options. With a join it has a result for each
+  // operand.
   std::optional<Program> values;
   // The reducer of `reduce`, which always has `values` and is never wrapped. Operand i's result is
   // folds[i].result, stored by to_result. Its state and its initial value are folds[i].accumulator,
@@ -98,17 +99,26 @@ struct Problem {
 
   [[nodiscard]] std::size_t value_inputs() const { return values ? values->inputs : 1; }
 
-  // The type that a fold takes the weights or the mask in.
-  [[nodiscard]] DType option_type(const Fold& fold, std::size_t input) const {
-    const bool is_weights = wrapping == Wrapping::weighted && input == value_inputs();
+  [[nodiscard]] std::size_t options() const {
+    return (wrapping == Wrapping::weighted ? 1U : 0U) + (has_mask ? 1U : 0U);
+  }
+  [[nodiscard]] bool is_mask(std::size_t option) const {
+    return has_mask && option + 1 == options();
+  }
+  [[nodiscard]] bool computes_options() const {
+    return values && !join && values->results.size() > 1;
+  }
+
+  // The type that a fold takes an option in.
+  [[nodiscard]] DType option_type(const Fold& fold, std::size_t option) const {
     const DType lane = real_part_of(fold.accumulator);
-    return is_weights && is_integral(lane) ? DType::float64 : lane;
+    return !is_mask(option) && is_integral(lane) ? DType::float64 : lane;
   }
 
   // An input's name in messages.
   [[nodiscard]] std::string_view role_of(std::size_t input) const {
     if (input < value_inputs()) return values ? "an input" : "the input";
-    return has_mask && input + 1 == inputs.size() ? "where" : "weights";
+    return is_mask(input - value_inputs()) ? "where" : "weights";
   }
 
   bool operator==(const Problem&) const = default;

@@ -18,6 +18,14 @@ std::string_view name_of(Op op) {
                               "sqrt",
                               "exp",
                               "log",
+                              "expm1",
+                              "log1p",
+                              "tanh",
+                              "sigmoid",
+                              "erf",
+                              "sin",
+                              "cos",
+                              "binade",
                               "is_nan",
                               "is_finite",
                               "add",
@@ -29,6 +37,7 @@ std::string_view name_of(Op op) {
                               "minimum",
                               "maximum",
                               "hypot",
+                              "pow",
                               "bit_and",
                               "bit_or",
                               "bit_xor",
@@ -41,6 +50,15 @@ std::string_view name_of(Op op) {
                               "select"};
   static_assert(kNames.size() == static_cast<std::size_t>(Op::select) + 1);
   return kNames[static_cast<std::size_t>(op)];
+}
+
+std::int64_t cost_of(const Program& program) {
+  std::int64_t cost = 0;
+  for (const Instruction& instruction : program.code) {
+    const bool is_function = Op::sqrt <= instruction.op && instruction.op <= Op::cos;
+    cost += instruction.op == Op::pow ? 64 : (is_function ? 16 : 1);
+  }
+  return cost;
 }
 
 }  // namespace axfold::detail

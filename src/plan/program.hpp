@@ -39,6 +39,14 @@ enum class Op : std::uint8_t {
   sqrt,               // floats
   exp,                // floats
   log,                // floats
+  expm1,              // floats
+  log1p,              // floats
+  tanh,               // floats
+  sigmoid,            // floats
+  erf,                // floats
+  sin,                // floats
+  cos,                // floats
+  binade,             // floats
   is_nan,             // floats; gives bool
   is_finite,          // the same
 
@@ -51,6 +59,7 @@ enum class Op : std::uint8_t {
   minimum,       // numbers
   maximum,       // numbers
   hypot,         // floats
+  pow,           // floats
   bit_and,       // bits
   bit_or,        // bits
   bit_xor,       // bits
@@ -103,6 +112,9 @@ struct Program {
 
   friend bool operator==(const Program&, const Program&) = default;
 };
+
+// Roughly, in additions.
+std::int64_t cost_of(const Program& program);
 
 // A scalar's value, in the low bytes, in its instruction's type. A bool is 0 or 1.
 using ScalarSlot = std::uint64_t;

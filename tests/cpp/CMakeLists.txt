@@ -27,13 +27,16 @@ add_executable(axfold_tests
   errors_test.cpp
   exp_log_test.cpp
   floats_test.cpp
+  functions_test.cpp
   geometry_test.cpp
   golden_test.cpp
   kernels_test.cpp
+  map_test.cpp
   matrix_test.cpp
   pitfalls_test.cpp
   plan_test.cpp
   random_test.cpp
+  rows_test.cpp
   segments_test.cpp
   semantics_test.cpp
   slow_test.cpp
@@ -47,9 +50,10 @@ endif()
 axfold_compile_as_one(axfold_test_reference axfold_test_support axfold_tests)
 
 # The golden hashes alone, for ./dev qemu.
-add_executable(axfold_golden_tests EXCLUDE_FROM_ALL golden_test.cpp)
+add_executable(axfold_golden_tests EXCLUDE_FROM_ALL functions_test.cpp golden_test.cpp rows_test.cpp)
 target_link_libraries(axfold_golden_tests PRIVATE axfold_test_support)
 target_compile_options(axfold_golden_tests PRIVATE -O0)
+axfold_compile_as_one(axfold_golden_tests)
 
 # Registers cpp.<name>, or cpp.<name>.<shard> for each of several shards.
 function(axfold_add_run name)
@@ -108,6 +112,8 @@ endforeach()
 # Threads on small inputs cut segments that would otherwise have to be huge.
 axfold_add_run(segments LABEL cpu FILTER Segment* ENVIRONMENT AXFOLD_TEST_DEVICE=cpu
                AXFOLD_NUM_THREADS=3 AXFOLD_TEST_THREAD_ELEMENTS=64 AXFOLD_TEST_SEED=1)
+# The row operations' steps, on the small inputs that fused kernels otherwise take.
+axfold_add_run(row_steps LABEL cpu FILTER RowOperations.Have*:GoldenRows* ENVIRONMENT ${cpu} AXFOLD_TEST_ROW_STEPS=1)
 axfold_add_run(host LABEL cpu FILTER Host* ENVIRONMENT ${cpu})
 
 foreach(device cpu gpu)

@@ -2,6 +2,7 @@
 // fails, results have changed: mend the code, not the table.
 #include "axfold/axfold.hpp"
 #include "support/check.hpp"
+#include "support/hash.hpp"
 #include "support/reference.hpp"
 #include "support/sweep.hpp"
 
@@ -63,10 +64,10 @@ Results by_the_reference(const View& x, const std::vector<Request>& requests,
   return results;
 }
 
-// FNV-1a, a hash for each row of the table.
+// A hash for each row of the table.
 class Hashes {
  public:
-  explicit Hashes(Compute compute) : compute_(compute) { values_.fill(0x811C9DC5U); }
+  explicit Hashes(Compute compute) : compute_(compute) {}
 
   // One call for each order of norm.
   void add(const View& x, Options options) {
@@ -83,23 +84,16 @@ class Hashes {
       if (requests.empty()) continue;
       options.ord = ord;
       const Results results = compute_(x, requests, options);
-      for (std::size_t i = 0; i < rows.size(); ++i) mix(results[i], values_[rows[i]]);
+      for (std::size_t i = 0; i < rows.size(); ++i) values_[rows[i]].add(results[i]);
       options.correction = 0;
     }
   }
 
-  [[nodiscard]] std::uint32_t operator[](std::size_t row) const { return values_[row]; }
+  [[nodiscard]] std::uint32_t operator[](std::size_t row) const { return values_[row].value(); }
 
  private:
-  static void mix(const Array& result, std::uint32_t& hash) {
-    const Array host = Array::copy_of(result, Device::cpu());
-    const std::span bytes(static_cast<const std::uint8_t*>(host.data()),
-                          static_cast<std::size_t>(host.size()) * size_of(host.dtype()));
-    for (const std::uint8_t byte : bytes) hash = (hash ^ byte) * 0x01000193U;
-  }
-
   Compute compute_;
-  std::array<std::uint32_t, kGolden.size()> values_{};
+  std::array<Hash, kGolden.size()> values_{};
 };
 
 void check_hashes(std::size_t column, Compute compute, Device where) {

@@ -44,10 +44,15 @@ class ScopedTuning {
 std::vector<Route> routes() {
   return {
       {"rows", " aligned", 0, rows(3000, 5)},
-      {"rows", " aligned", 1, rows(70'000, 2)},
       {"rows", "unaligned", 1, shifted(rows(70'001, 2), 1)},
       {"rows", "strided", 0, strided_rows(3001, 5)},
       {"rows", "strided", 2, strided_rows(70'001, 2), "fill_blocks=16,merge_bytes=16"},
+      {"rows", "32-byte aligned", 1, rows(70'000, 2)},
+      {"rows", "64-byte aligned", 1, total(70'007, 1), "fill_blocks=16", Stat::var, DType::float64},
+      {"rows", "16-byte unaligned loads, 8 by", 1, shifted(rows(70'000, 2), 4)},
+      {"rows", "strided", 1, transposed(30'001, 3)},
+      {"transposed", "by warps", 0, transposed(3, 2001)},
+      {"transposed", "by warps", 0, {{{5, 2, 20, 33}, {2000, 1, 99, 3}}, {1, 2, 3}}},
       {"transposed", "strided", 0, transposed(130, 201)},
       {"transposed", "strided", 1, transposed(700, 501)},
       {"columns", "strided", 1, {{{100, 70, 3}, {211, 3, 1}}, {0, 2}}},
@@ -60,6 +65,8 @@ std::vector<Route> routes() {
       {"slab", "unaligned", 0, shifted(rows(99, 700), 1)},
       {"slab", " aligned", 1, columns(9000, 3)},
       {"slab", " aligned", 2, columns(40'000, 15), "fill_blocks=16,merge_bytes=1024"},
+      {"slab", "of columns", 1, {{{30'001, 3}, {4, 1}}, {0}}},
+      {"slab", "of columns", 0, {{{700, 21, 5}, {147, 7, 1}}, {1}}},
       {"slab", "of runs,", 1, split_rows(5000, 7)},
       {"slab", "of runs in windows", 1, shifted(wide_runs(300, 16), 4)},
       {"slab", "of columns in windows", 0, middle(20, 1001), "slab.line_bytes=100000"},
@@ -95,6 +102,23 @@ TEST_P(Kernels, AreEachReached) {
   }
 }
 
+// Their vectors are folded in integers, whose sums and keys are largest at the type's limits.
+TEST_P(Kernels, FoldSmallIntegersExactly) {
+  if (on_cpu()) GTEST_SKIP() << "these are the GPU's kernels";
+  std::vector<std::pair<DType, Geometry>> cases;
+  for (const DType dtype : {DType::int8, DType::uint8, DType::int16, DType::uint16}) {
+    for (const Geometry& geometry :
+         {rows(40'000, 2), rows(101, 700), columns(301, 500), columns(9001, 5)})
+      cases.emplace_back(dtype, geometry);
+  }
+  for (const auto& [dtype, geometry] : share_of(cases, {kEvery, 7, 3})) {
+    check({.requests = {Stat::mean, Stat::var, Stat::argmin, Stat::argmax},
+           .dtype = dtype,
+           .geometry = geometry,
+           .data = {{Values::rough, true}, {Values::ties}, {Values::zeros}}});
+  }
+}
+
 struct Retuning {
   Geometry geometry;
   const char* tuning;
@@ -105,7 +129,7 @@ std::vector<Retuning> retunings() {
   const auto add = [&](const Geometry& geometry, std::initializer_list<const char*> tunings) {
     for (const char* tuning : tunings) list.push_back({geometry, tuning});
   };
-  add(rows(40'001, 7), {"rows.loads=2", "threads=64,merge_bytes=64",
+  add(rows(40'001, 7), {"rows.loads=2", "rows.adjacent=4", "threads=64,merge_bytes=64",
                         "rows.persistent=1,rows.resident=1,rows.nodes=1,rows.loads=1,threads=64"});
   add(columns(1001, 300),
       {"columns.loads=2,columns.width=4", "columns.state_bytes=12", "slab.line_bytes=2000",
@@ -118,6 +142,7 @@ std::vector<Retuning> retunings() {
   add(columns(13, 900), {"small_elements=0"});
   add(wide_runs(500, 6), {"slab.run_bytes=0", "slab.window_bytes=64"});
   add(transposed(700, 401), {"transposed.loads=16,transposed.depth=1,threads=64"});
+  add(transposed(3, 4001), {"transposed.few_lines=0"});
   return list;
 }
 

@@ -377,7 +377,8 @@ TEST_P(Expressions, TheLargestProgramNeedsUnderAMebibyteAThread) {
     for (std::size_t i = kTerms - 1; i-- > 0;) total = total + terms[i];
     return total;
   };
-  for (const Extents& shape : {Extents{{3, 700}, {1}}, {{300, 7}, {1}}, {{9, 300}, {0}}}) {
+  for (const Extents& shape :
+       {Extents{{3, 700}, {1}}, {{300, 7}, {1}}, {{9, 300}, {0}}, {{4096, 3}, {0}}}) {
     const View x = make(float64, shape.sizes);
     const View y = make(float64, shape.sizes);
     const Exprs operands{crowd(lazy(x), lazy(y))};

@@ -44,7 +44,56 @@ TEST_P(Paths, LongNarrowColumns) {
       check({Stat::argmax}, dtype, {{21, 601, width}, {1}});
     }
   }
-  check_path("long columns, gathered, split", {Stat::argmax}, DType::bfloat16, {{140'001, 2}, {0}});
+  check_path("long columns, gathered, split", {Stat::logsumexp}, float32, {{140'001, 2}, {0}});
+}
+
+TEST_P(Paths, ChannelsAreTakenApartIntoLines) {
+  nan_share_ = 1e-4;
+  const auto path = "long rows in lines";
+  for (const auto& [channels, step] : {std::pair(2, 2), {3, 3}, {4, 4}, {2, 3}, {3, 4}}) {
+    for (const int length : {4096, 4096 + 1024 + 256 + 37}) {
+      const Dims sizes{2, length, channels};
+      const Shape shape{sizes, {1}, {length * step, step, 1}};
+      check_path(path, {Stat::argmax}, DType::uint8, shape);
+      check_path(path, {Stat::mean, Stat::argmin}, float64, shape, {.skipna = true});
+      check({Stat::var}, DType::float16, shape,
+            {.where = make(boolean, sizes), .weights = make(DType::uint8, {1, length, 1})});
+    }
+  }
+  check_path("long rows in lines, staged, split", {Stat::var}, DType::bfloat16,
+             {{140'001, 2}, {0}});
+}
+
+TEST_P(Paths, ASearchOfChannelsGoesOnUntilAllAreSettled) {
+  std::vector<float> numbers(120'064);
+  numbers[0] = numbers[120'010] = 1;
+  check({Stat::any}, View(numbers.data(), {40'010, 3}), {.axes = {0}});
+  check({Stat::any}, View::from_bytes(numbers.data(), float32, {16, 40'000, 3}, {4, 12, 4}),
+        {.axes = {0, 1}});
+}
+
+TEST_P(Paths, PoolingWindows) {
+  for (const int side : {2, 3}) {
+    for (const int width : {16, 37, 600}) {
+      for (const DType dtype : {DType::uint8, DType::float16, float32, float64}) {
+        const Shape shape{{5, side, width, side}, {1, 3}};
+        check_path("rows, staged", {Stat::argmax}, dtype, shape);
+        check_path("rows, staged", {Stat::var}, dtype, shape);
+      }
+    }
+  }
+}
+
+TEST_P(Paths, AKeptAxisAmongTransposedOnesIsReadByRows) {
+  check_path("rows", {Stat::var}, float32, {{40, 19, 7}, {0, 2}, {1, 40, 760}});
+}
+
+// Large enough to be prefetched, which makes the tiles of what is not copied larger.
+TEST_P(Paths, LargeTilesInPlace) {
+  for (const int axis : {0, 1}) {
+    for (const Dims& sizes : {Dims{131, 1}, Dims{1, 1103}, Dims{131, 1103}, Dims{131, 1}})
+      check({Stat::mean}, float32, {{131, 1103}, {axis}}, {.weights = make(float32, sizes)});
+  }
 }
 
 TEST_P(Paths, ReducedAxesSplitIntoRuns) {

@@ -58,8 +58,8 @@ std::vector<std::byte> plain_fold(const Request& request, const View& input,
   if (options.initial) set_initial(options.initial->view(), fold, Device::cpu(), destination);
 
   const bool one = true;
-  const View weights = options.weights.value_or(View(&one, {}));
-  const View mask = options.where.value_or(View(&one, {}));
+  const View weights = options.weights ? *options.weights->view() : View(&one, {});
+  const View mask = options.where ? *options.where->view() : View(&one, {});
   const Operand value_at = layout.operand(input, "input");
   const Operand weight_at = layout.operand(weights, "weights");
   const Operand mask_at = layout.operand(mask, "where");

@@ -144,6 +144,15 @@ struct Operations {
       CHECK_UNARY(sqrt);
       CHECK_UNARY(exp);
       CHECK_UNARY(log);
+      CHECK_UNARY(expm1);
+      CHECK_UNARY(log1p);
+      CHECK_UNARY(tanh);
+      CHECK_UNARY(sigmoid);
+      CHECK_UNARY(erf);
+      CHECK_UNARY(sin);
+      CHECK_UNARY(cos);
+      CHECK_UNARY(binade);
+      CHECK_BINARY(pow);
       CHECK_UNARY(is_nan);
       CHECK_UNARY(is_finite);
       CHECK_BINARY(divide);

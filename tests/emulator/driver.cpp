@@ -15,6 +15,7 @@
 #include <memory>
 #include <mutex>
 #include <source_location>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -487,8 +488,15 @@ Status cuLaunchKernelEx(const LaunchConfiguration* launch, Handle function, void
             kernel->argument_bytes, " bytes of arguments, not ", bytes);
     const auto* first = static_cast<const std::byte*>(extra[1]);
     const std::vector<std::byte> arguments(first, first + bytes);
+    unsigned cluster = 1;
+    for (const LaunchAttribute& given : std::span(launch->attributes, launch->attribute_count)) {
+      if (given.attribute == kClusterDimensions) cluster = static_cast<unsigned>(given.value[0]);
+    }
+    require(cluster <= kMaxClusterBlocks && blocks % cluster == 0, kInvalidValue, blocks,
+            " blocks make no clusters of ", cluster);
     enqueue(launch->stream, [=, kernel = kernel] {
-      const std::string fault = run_grid({kernel, blocks, threads, shared_bytes, arguments.data()});
+      const std::string fault =
+          run_grid({kernel, blocks, threads, shared_bytes, arguments.data(), cluster});
       require(fault.empty(), kLaunchFailed, fault);
     });
   });

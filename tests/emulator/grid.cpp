@@ -28,6 +28,7 @@ using detail::text;
 
 constexpr unsigned kNarrowestWarp = 32;
 constexpr unsigned kWidestWarp = 64;
+constexpr unsigned kMaxFibers = kMaxBlockThreads * kMaxClusterBlocks;
 constexpr std::size_t kStackBytes = 1 << 20;
 constexpr std::size_t kGuardBytes = 1 << 20;
 
@@ -66,7 +67,11 @@ class Machine {
     return *machine;
   }
 
-  std::string run(const Launch& launch) {
+  std::string run(Launch launch) {
+    // From here on, a cluster is a block with the threads of them all.
+    block_threads_ = launch.threads;
+    launch.threads *= launch.cluster_blocks;
+    launch.blocks /= launch.cluster_blocks;
     const detail::DefaultFloatEnvironment float_environment;
     prepare(launch);
     const FaultHandlers handlers;
@@ -122,30 +127,52 @@ class Machine {
     }
     warp_order_.resize(detail::ceil_div(launch.threads, width_));
     std::iota(warp_order_.begin(), warp_order_.end(), 0U);
-    shared_ = shared_pages_.last(detail::round_up(launch.shared_bytes, 16U));
+    enter_block(0);
 
     Interface& kernel = *launch.kernel;
-    kernel.set_shared_memory(shared_.data());
+    kernel.in_block_of_cluster = [](void* shared, unsigned block) -> void* {
+      Machine& self = instance();
+      if (block >= self.launch_.cluster_blocks)
+        self.abandon(text("reached block ", block, " of its cluster"));
+      return self.shared_of(block).data() + (static_cast<std::byte*>(shared) - self.shared_.data());
+    };
     kernel.meet_block = [](bool vote) { return instance().meet_block(vote); };
     kernel.shuffle_xor = [](unsigned value, unsigned mask) {
       return instance().shuffle_xor(value, mask);
     };
     kernel.ballot = [](bool vote) { return instance().ballot(vote); };
-    kernel.threads = {launch.threads};
-    kernel.blocks = {launch.blocks};
+    kernel.threads = {block_threads_};
+    kernel.blocks = {launch.blocks * launch.cluster_blocks};
+  }
+
+  [[nodiscard]] std::span<std::byte> shared_of(unsigned rank) const {
+    return shared_pages_[rank].last(detail::round_up(launch_.shared_bytes, 16U));
+  }
+
+  // Of the current cluster.
+  void enter_block(unsigned rank) {
+    shared_ = shared_of(rank);
+    launch_.kernel->set_shared_memory(shared_.data());
+    launch_.kernel->block = {cluster_ * launch_.cluster_blocks + rank};
   }
 
   void run_block(unsigned block) {
-    launch_.kernel->block = {block};
+    cluster_ = block;
+    enter_block(0);
     // The pages fence the end of shared memory only to 16 bytes, and its start not at all.
     constexpr std::size_t kMargin = 256;
-    const std::span watched = shared_pages_.last(kMargin + shared_.size());
+    const std::span all_pages = std::span(shared_pages_).first(launch_.cluster_blocks);
+    const std::size_t watched = kMargin + shared_.size();
     const auto margins = [&] {
-      const auto* bytes = reinterpret_cast<const char*>(watched.data());
-      return std::string(bytes, kMargin)
-          .append(bytes + kMargin + launch_.shared_bytes, bytes + watched.size());
+      std::string all;
+      for (const std::span<std::byte> pages : all_pages) {
+        const auto* bytes = reinterpret_cast<const char*>(pages.last(watched).data());
+        all.append(bytes, kMargin).append(bytes + kMargin + launch_.shared_bytes, bytes + watched);
+      }
+      return all;
     };
-    fill_with_garbage(watched.data(), watched.size());
+    for (const std::span<std::byte> pages : all_pages)
+      fill_with_garbage(pages.last(watched).data(), watched);
     const std::string untouched = margins();
 
     for (Fiber& fiber : std::span(fibers_).first(launch_.threads)) {
@@ -241,7 +268,8 @@ class Machine {
     Fiber& next = ready_count_ > 0 ? *ready_[--ready_count_] : host_;
     if (&next == current_) return;
     Fiber* const from = std::exchange(current_, &next);
-    launch_.kernel->thread = {next.index};
+    launch_.kernel->thread = {next.index % block_threads_};
+    if (launch_.cluster_blocks > 1) enter_block(next.index / block_threads_);
     if (has_asan()) {
       __sanitizer_start_switch_fiber(from == &host_ ? &host_fake_stack_ : nullptr,
                                      next.stack.data(), next.stack.size());
@@ -284,7 +312,13 @@ class Machine {
   }
 
   const unsigned width_ = warp_size();
-  const std::span<std::byte> shared_pages_ = map_between_guards(64 << 10);
+  const std::array<std::span<std::byte>, kMaxClusterBlocks> shared_pages_ = [] {
+    std::array<std::span<std::byte>, kMaxClusterBlocks> pages;
+    for (auto& of_block : pages) of_block = map_between_guards(64 << 10);
+    return pages;
+  }();
+  unsigned block_threads_ = 1;
+  unsigned cluster_ = 0;
   std::span<std::byte> shared_;
   Launch launch_{};
   std::string fault_;
@@ -293,12 +327,12 @@ class Machine {
   Fiber host_;
   void* host_fake_stack_ = nullptr;
   Fiber* current_ = &host_;
-  std::array<Fiber, kMaxBlockThreads> fibers_;
-  std::array<Fiber*, kMaxBlockThreads> ready_{};
+  std::array<Fiber, kMaxFibers> fibers_;
+  std::array<Fiber*, kMaxFibers> ready_{};
   unsigned ready_count_ = 0;
   unsigned unfinished_ = 0;
 
-  std::array<Warp, kMaxBlockThreads / kNarrowestWarp> warps_;
+  std::array<Warp, kMaxFibers / kNarrowestWarp> warps_;
   std::vector<unsigned> warp_order_;
   unsigned at_barrier_ = 0;
   bool any_vote_ = false;

@@ -1,6 +1,7 @@
-// Runs a kernel's grid on the calling thread: one block after another, each of its threads a fiber.
-// Blocks, warps and lanes take their turns in an order drawn from AXFOLD_EMULATOR_SEED, and a warp
-// runs as far as it can before the next starts, so that a missing barrier gives wrong results.
+// Runs a kernel's grid on the calling thread: one block or cluster after another, each thread a
+// fiber. Blocks, warps and lanes take their turns in an order drawn from AXFOLD_EMULATOR_SEED, and
+// a warp runs as far as it can before the next starts, so that a missing barrier gives wrong
+// results.
 #pragma once
 
 #include <cstddef>
@@ -11,6 +12,7 @@
 namespace axfold::emulator {
 
 inline constexpr unsigned kMaxBlockThreads = 1024;
+inline constexpr unsigned kMaxClusterBlocks = 8;
 inline constexpr unsigned kMaxSharedBytes = 48 << 10;
 
 struct Launch {
@@ -19,6 +21,7 @@ struct Launch {
   unsigned threads;
   unsigned shared_bytes;
   const void* arguments;
+  unsigned cluster_blocks = 1;
 };
 
 // Neither function may run on two threads at once.

@@ -17,6 +17,7 @@ struct Interface {
 
   // From the emulator.
   bool (*meet_block)(bool vote);
+  void* (*in_block_of_cluster)(void* shared, unsigned block);
   unsigned (*shuffle_xor)(unsigned value, unsigned lane_mask);
   unsigned long (*ballot)(bool vote);
   Index thread;

@@ -55,8 +55,9 @@ inline unsigned __shfl_xor(unsigned value, int lane_mask) {
   return axfold_emulated_kernel.shuffle_xor(value, lane_mask);
 }
 
-// Only warp_fold and block_fold call it, and they are not emulated.
-unsigned __shfl(unsigned value, int source, int lanes);
+inline unsigned __shfl(unsigned value, int source, int lanes) {
+  return axfold_emulated_kernel.shuffle_xor(value, (threadIdx.x ^ source) % lanes);
+}
 
 inline unsigned long __ballot(bool vote) { return axfold_emulated_kernel.ballot(vote); }
 inline unsigned __lane_id() { return threadIdx.x % AXFOLD_WAVEFRONT; }
@@ -74,13 +75,22 @@ inline unsigned __shfl_xor_sync(unsigned long /*mask*/, unsigned value, int lane
   return axfold_emulated_kernel.shuffle_xor(value, lane_mask);
 }
 
-// Only warp_fold and block_fold call it, and they are not emulated.
-unsigned __shfl_sync(unsigned mask, unsigned value, int source, int lanes);
+inline unsigned __shfl_sync(unsigned /*mask*/, unsigned value, int source, int lanes) {
+  return axfold_emulated_kernel.shuffle_xor(value, (threadIdx.x ^ source) % lanes);
+}
 
 inline void __syncwarp() { __shfl_xor_sync(0, 0, 0); }
 
 inline unsigned long __ballot_sync(unsigned long /*mask*/, bool vote) {
   return axfold_emulated_kernel.ballot(vote);
+}
+
+// In a cluster, the emulator's one barrier is the cluster's.
+inline void __cluster_barrier_arrive() {}
+inline void __cluster_barrier_arrive_relaxed() {}
+inline void __cluster_barrier_wait() { __syncthreads(); }
+inline void* __cluster_map_shared_rank(void* shared, unsigned block) {
+  return axfold_emulated_kernel.in_block_of_cluster(shared, block);
 }
 
 inline void __threadfence() {}

@@ -80,8 +80,9 @@ TEST(Reduce, JoinsInOrderWithIndicesAndBroadcastInputs) {
     if (!on_cpu()) {
       const std::string plan =
           ReducePlan(operands, Join(operands, append_digits), options).explain();
-      EXPECT_NE(plan.find(std::string("kernel: ") + kernel + ", 16-byte "), std::string::npos)
-          << plan;
+      const std::string start = std::string("kernel: ") + kernel + ", ";
+      ASSERT_NE(plan.find(start), std::string::npos) << plan;
+      EXPECT_GE(std::stoi(plan.substr(plan.find(start) + start.size())), 16) << "bytes a load";
     }
   }
 }

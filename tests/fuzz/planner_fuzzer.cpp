@@ -26,8 +26,8 @@ int first_reduced_axis(const Arguments& call) {
 struct Slab {
   Slab(const Arguments& call, std::int64_t first, std::int64_t end)
       : input(sliced(call.input, first_reduced_axis(call), first, end)), options(call.options) {
-    for (std::optional<View>* operand : {&options.where, &options.weights}) {
-      if (*operand) *operand = sliced(**operand, first_reduced_axis(call), first, end);
+    for (auto* operand : {&options.where, &options.weights}) {
+      if (*operand) *operand = sliced(*(*operand)->view(), first_reduced_axis(call), first, end);
     }
   }
 

@@ -71,7 +71,7 @@ TEST(Abi, Constants) {
 }
 
 TEST(Abi, ALaunchReadsAsCudasOwn) {
-  const EarlyStart early;
+  const LaunchAttribute early{kEarlyStart, 0, {1}};
   int stream = 0;
   const LaunchConfiguration ours{{1, 2, 3}, {4, 5, 6}, 7, &stream, &early, 8};
   const auto theirs = std::bit_cast<CUlaunchConfig>(ours);
@@ -85,6 +85,12 @@ TEST(Abi, ALaunchReadsAsCudasOwn) {
   const auto attribute = std::bit_cast<CUlaunchAttribute>(early);
   EXPECT_EQ(attribute.id, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
   EXPECT_EQ(attribute.value.programmaticStreamSerializationAllowed, 1);
+
+  const auto cluster =
+      std::bit_cast<CUlaunchAttribute>(LaunchAttribute{kClusterDimensions, 0, {5, 6, 7}});
+  EXPECT_EQ(cluster.id, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+  EXPECT_EQ(cluster.value.clusterDim.x, 5U);
+  EXPECT_EQ(cluster.value.clusterDim.z, 7U);
 }
 
 TEST(Abi, PoolPropertiesHaveTheSameBytes) {

@@ -58,11 +58,10 @@ TEST(Segments, HaveTheirResultsThoughTheirNodesOverflowTheTally) {
   } arguments{launch.in(static_cast<char*>(scratch.data())), out.data()};
   const gpu::Kernel& kernel = gpu::load_kernel(
       tested_gpu(), text("constexpr int kWarpSize = ", card.warp_size, ';', kOverlapping), "tally");
-  for (const std::int64_t blocks : {launch.first_blocks, launch.second_blocks}) {
-    gpu::launch(kernel, {static_cast<int>(blocks), gpu::kMaxBlockThreads, 0},
-                std::as_bytes(std::span(&arguments, 1)), nullptr);
-    arguments.tiling.is_second_launch = true;
-  }
+  gpu::launch(
+      kernel,
+      {static_cast<int>(launch.blocks), gpu::kMaxBlockThreads, gpu::SegmentLaunch::kSharedBytes},
+      std::as_bytes(std::span(&arguments, 1)), nullptr);
   gpu::copy_and_wait(tested_gpu(), lengths.data(), out.data(), sizeof(lengths), nullptr);
   EXPECT_EQ(lengths, (std::array{20'000, 20'001, 20'002}));
 }

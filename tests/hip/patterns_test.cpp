@@ -52,6 +52,18 @@ TEST(Patterns, Rows) {
   expect_kernel("kernel: rows", Stat::argmax, DType::bfloat16, {2, 70'001}, {1});
 }
 
+TEST(Patterns, MapsAndRowOperations) {
+  expect_the_cpus_bits([](Device place) {
+    const Expr x = random_array({1003}, DType::float32, place);
+    return (sin(x * 1e9) + erf(x) + tanh(x) + sigmoid(x) + expm1(x) + pow(abs(x), log1p(x)))
+        .compute();
+  });
+  expect_the_cpus_bits(
+      [](Device place) { return softmax(random_array({3, 9'001}, DType::bfloat16, place)); });
+  expect_the_cpus_bits(
+      [](Device place) { return layer_norm(random_array({3, 1024}, DType::float16, place)); });
+}
+
 TEST(Patterns, Columns) {
   expect_kernel("kernel: columns", Stat::sum, DType::bfloat16, {1000, 512}, {0});
 }

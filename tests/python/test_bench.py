@@ -3,6 +3,7 @@
 import json
 import math
 import operator
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -172,6 +173,17 @@ def test_the_other_sections_give_their_figures(tmp_path):
 
 
 @needs_ceiling
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it decodes x86-64's instructions")
+def test_instructions_are_counted(tmp_path):
+    path = tmp_path / "figures.json"
+    run = run_bench("arithmetic", "entropy", "--shrink", 64, "--json", path)
+    assert run.returncode == 0, run.stdout + run.stderr
+    ((row,),) = (each.rows for each in Run.load(path).figures.values())
+    # A logarithm takes some thirty, and 64 bytes are one or two vectors.
+    assert 20 < row["Instructions for 64 bytes"] < 200
+
+
+@needs_ceiling
 def test_chunks_and_ranks_give_their_figures(tmp_path):
     path = tmp_path / "figures.json"
     run = run_bench("streaming", "mpi", "--shrink", 256, "--json", path)
@@ -179,6 +191,16 @@ def test_chunks_and_ranks_give_their_figures(tmp_path):
     chunks, ranks = Run.load(path).figures.values()
     assert len(chunks.rows) == 7
     assert len(ranks.rows) == 7 or "not installed" in ranks.summary
+
+
+@needs_ceiling
+def test_rows_and_operators_give_their_figures(tmp_path):
+    pytest.importorskip("torch")
+    pytest.importorskip("jax")
+    path = tmp_path / "figures.json"
+    run = run_bench("rows", "operators", "rms_norm float32 4096", "--shrink", 256, "--json", path)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert [len(each.rows) for each in Run.load(path).figures.values()] == [1, 8, 1, 4]
 
 
 @needs_ceiling

@@ -35,6 +35,10 @@ FUNCTIONS = {
     "reduce_runs": "stat x keys axis * options",
     **dict.fromkeys(("explain", "workspace_bytes"), "stat x axis * options"),
     **dict.fromkeys(("lazy", "abs", "sqrt", "exp", "log", "isnan", "isfinite"), "_ *"),
+    **dict.fromkeys(("rsqrt", "expm1", "log1p", "sin", "cos", "tanh", "sigmoid", "erf"), "_ *"),
+    **dict.fromkeys(("softmax", "log_softmax"), "x axis * where dtype out threads workspace"),
+    "layer_norm": "x axis weight bias eps * dtype out threads workspace",
+    "rms_norm": "x axis weight eps * dtype out threads workspace",
     **dict.fromkeys(("minimum", "maximum"), "_ _ *"),
     "where": "_ _ _ *",
     "index": "_ axis *",
@@ -42,7 +46,7 @@ FUNCTIONS = {
 }
 MEMBERS = {
     "Accumulator": {"update", "merge", "result", "start", "stop", "to_bytes", "from_bytes"},
-    "Expr": {"shape", "ndim", "dtype", "real", "imag", "conj", "astype"},
+    "Expr": {"shape", "ndim", "dtype", "real", "imag", "conj", "astype", "compute"},
 }
 MPI = {"allreduce", "reduce"}
 HEADERS = [path for path in (ROOT / "include/axfold").iterdir() if path.is_file()]
@@ -54,12 +58,12 @@ def public(names):
 
 def test_names():
     assert sorted(af.__all__) == sorted({*FUNCTIONS, *MEMBERS})
-    assert public(vars(af)) - {"mpi"} == set(af.__all__)
+    assert public(vars(af)) - {"mpi", "torch"} == set(af.__all__)
     assert {name: public(dir(getattr(af, name))) for name in MEMBERS} == MEMBERS
 
 
 def test_modules():
-    assert public(module.name for module in pkgutil.iter_modules(af.__path__)) == {"mpi"}
+    assert public(module.name for module in pkgutil.iter_modules(af.__path__)) == {"mpi", "torch"}
     # Importing it would start MPI.
     module = ast.parse(Path(af.__path__[0], "mpi.py").read_text())
     assert public(getattr(statement, "name", "_") for statement in module.body) == MPI

@@ -24,7 +24,7 @@ TORCH = pytest.mark.libraries("torch-cpu", "torch-cuda")
 
 
 def elements(expr):
-    return af.max(expr, axis=())
+    return expr.compute()
 
 
 def check(library, result, expected):
@@ -38,7 +38,7 @@ def test_random_expressions(first_seed):
         lazy, eager = grower.expression()
         context = f"seed {seed}: {lazy}"
         assert (lazy.dtype, lazy.shape) == (eager.dtype, eager.shape), context
-        assert_same_bits(elements(lazy), elements(eager), context)
+        assert_same_bits(lazy.compute(), af.lazy(eager).astype(eager.dtype).compute(), context)
         statistic = getattr(af, grower.random.choice(STATISTICS))
         axis = grower.random.choice([None, 0, -1])
         assert_same_bits(statistic(lazy, axis), statistic(eager, axis), context)
@@ -271,13 +271,11 @@ def test_a_tensor_that_was_given_other_memory(library):
 def test_gradients_and_torch_types(library):
     torch = library.module
     x = torch.nn.Parameter(library.put(GRID))
-    with pytest.raises(RuntimeError, match=r"requires a gradient.*detach"):
-        af.lazy(x.detach()) + x
+    assert (af.lazy(x.detach()) + x).compute().requires_grad
     with torch.no_grad():
         expr = af.lazy(x).astype(torch.float64) + x.detach()
         check(library, af.sum(expr), np.float64(132))
-    with pytest.raises(RuntimeError, match=r"^sum: .*requires a gradient"):
-        af.sum(expr)
+    assert af.sum(expr).requires_grad
 
 
 @pytest.mark.libraries("torch-cpu", "jax-cpu", "torch-cuda", "cupy", "jax-cuda")
@@ -296,6 +294,7 @@ def test_mixed_devices(library):
 
 
 def test_repr():
+    assert repr(af.lazy(3.0)) == "<axfold.Expr float64[]: float64(3.0)>"
     x = af.lazy(GRID)
     expr = af.where(x > 0, af.sqrt(x), -x).astype("int8") - np.int8(2) * af.index(GRID[0], 0) ** 2
     assert repr(expr) == (
@@ -327,11 +326,11 @@ def grow_long(x):
         (lambda x: np.maximum(x, 0), TypeError, r"write axfold\.maximum"),
         (lambda x: np.where(x > 0, x, 0), TypeError, r"write axfold\.where"),
         (np.sum, TypeError, r"write axfold\.sum"),
-        (np.sin, TypeError, "write operators"),
+        (np.sin, TypeError, r"write axfold\.sin"),
+        (np.arctan, TypeError, "write operators"),
         (lambda x: operator.iadd(GRID.copy(), x), TypeError, r"write a = a \+ x"),
-        (lambda x: x**0.5, TypeError, r"exponent is 0\.5.*axfold\.sqrt"),
-        (lambda x: 2**x, TypeError, r"axfold\.exp"),
-        (lambda x: GRID**x, TypeError, r"axfold\.exp"),
+        (lambda x: (x * 1j) ** 0.5, TypeError, r"^power: .*complex64; expected a real floating"),
+        (lambda x: 2 ** x.astype("int8"), TypeError, r"^power: .*int8.*a plain integer"),
         (lambda x: x + np.ones(5), ValueError, r"^add: .*\(3, 4\).*\(5,\)"),
         (lambda x: x & 1, TypeError, r"^bitwise_and: .*float32"),
         (lambda x: x + "1", TypeError, "strings"),
@@ -345,7 +344,6 @@ def grow_long(x):
         (lambda x: af.index(x, None), TypeError, "expected an integer"),
         (lambda x: x + np.ma.array(GRID), TypeError, r"masked array.*where="),
         (lambda x: np.ma.array(GRID) + x, TypeError, r"masked array.*\.data"),
-        (lambda x: af.sum(GRID, where=x > 0), TypeError, "only the input may be an expression"),
         (lambda x: af.sum(sum((GRID + i for i in range(20)), x)), ValueError, "16"),
         (grow_long, ValueError, "512"),
         (af.Expr, TypeError, r"axfold\.lazy"),

@@ -141,10 +141,8 @@ def test_no_framework_is_imported():
 def test_torch_gradients(library):
     torch = library.module
     parameter = torch.nn.Parameter(library.put(GRID))
-    with pytest.raises(RuntimeError, match=r"^sum: the input requires a gradient.*detach"):
-        af.sum(parameter)
-    with pytest.raises(RuntimeError, match=r"^mean: weights requires a gradient"):
-        af.mean(parameter.detach(), weights=parameter)
+    assert af.sum(parameter).requires_grad
+    assert af.mean(parameter.detach(), weights=parameter).requires_grad
     with torch.no_grad():
         check(library, af.sum(parameter), np.float32(66))
 
@@ -173,14 +171,10 @@ def test_torch_notices_a_write_to_out(library):
 
 @pytest.mark.libraries("torch-cpu")
 def test_torch_tensors_without_strided_data(library):
-    from torch._subclasses import FakeTensorMode
-
     x = library.put(GRID)
     refused = {
         "nested": library.module.nested.as_nested_tensor(x),
         "sparse_coo": x.to_sparse(),
-        "meta": x.to("meta"),
-        "FakeTensor": FakeTensorMode().from_tensor(x),
         "float8_e5m2fnuz": x.to(library.module.float8_e5m2fnuz),
     }
     for named, tensor in refused.items():
@@ -211,7 +205,11 @@ def test_torch_short_cuts_agree_with_the_adapter(library, name):
     check(library, quick, library.get(slow))
     assert type(quick) is type(slow) and quick.stride() == slow.stride()
     if hasattr(x, "__dlpack_c_exchange_api__"):
-        assert python_functions_run_by(lambda: af.sum(x, 1, keepdims=True)) == ["<lambda>", "sum"]
+        assert python_functions_run_by(lambda: af.sum(x, 1, keepdims=True)) == [
+            "<lambda>",
+            "sum",
+            "route_of",
+        ]
 
 
 @TORCH
@@ -256,8 +254,8 @@ def test_jax_count_that_might_not_fit(library):
 def test_jax_refusals(library):
     jax = library.module
     x = library.put(GRID)
-    with pytest.raises(TypeError, match=r"^sum: the input is a JAX tracer"):
-        jax.jit(af.sum)(x)
+    with pytest.raises(RuntimeError, match=r"^update: .* is a JAX tracer"):
+        jax.jit(af.Accumulator("sum").update)(x)
     with pytest.raises(TypeError, match=r"^sum: out .*immutable"):
         af.sum(x, out=library.put(np.float32(0)))
     with pytest.raises(TypeError, match=r"^sum: the input has type key"):

@@ -51,9 +51,17 @@ OPTIONS = {
     "out": lambda x: af.sum(like(x, [[1.0, 2.0]]), axis=0, out=x),
 }
 EACH_SUM = pytest.mark.parametrize("call", SUMS.values(), ids=SUMS)
-EACH_USE = pytest.mark.parametrize(
-    "call", [*SUMS.values(), *OPTIONS.values()], ids=[*SUMS, *(f"as {name}" for name in OPTIONS)]
-)
+USES = SUMS | {f"as {name}": call for name, call in OPTIONS.items()}
+FOLLOWED = ["sum", "stats", "expression", "join", "segments", "where", "weights", "initial"]
+FOLLOWED += ["as weights", "as initial"]
+EACH_FOLLOWED = pytest.mark.parametrize("call", [*map(USES.get, FOLLOWED)], ids=FOLLOWED)
+REFUSED = [name for name in USES if name not in FOLLOWED]
+EACH_REFUSED = pytest.mark.parametrize("call", [*map(USES.get, REFUSED)], ids=REFUSED)
+
+
+def refused(reason):
+    """Beside NumPy's input, a watched tensor is of another library."""
+    return pytest.raises((RuntimeError, TypeError), match=rf"{reason}.*cannot follow|one library")
 
 
 @pytest.fixture
@@ -132,21 +140,27 @@ EACH_TRACER = pytest.mark.parametrize("trace", TRACERS.values(), ids=TRACERS)
 
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
-@EACH_USE
+@EACH_REFUSED
 @EACH_TRACER
-def test_traces_are_refused(x, call, trace):
-    with pytest.raises(RuntimeError, match=r"being traced by .*custom_op"):
+def test_traces_that_would_miss_a_call_are_refused(x, call, trace):
+    with refused("being traced by"):
         trace(lambda y: y / call(y), x)
     assert af.sum(x) == 40
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@EACH_FOLLOWED
+@EACH_TRACER
+def test_a_trace_holds_the_call(x, call, trace):
+    assert trace(lambda y: call(y), torch.ones_like(x))(x) == call(x)
+
+
 @EACH_TRACER
 def test_a_trace_of_what_was_begun_before_it(x, trace):
-    expression, accumulator = af.lazy(x), af.Accumulator("sum")
+    accumulator = af.Accumulator("sum")
     accumulator.update(x)
-    for function in (lambda y: y / af.sum(expression), lambda y: y / accumulator.result()):
-        with pytest.raises(RuntimeError, match="being traced"):
-            trace(function, x)
+    with pytest.raises(RuntimeError, match="being traced"):
+        trace(lambda y: y / accumulator.result(), x)
 
 
 @torch.library.custom_op("axfold_tests::total", mutates_args=())
@@ -170,7 +184,7 @@ def test_a_mode_that_only_looks_on(x, call):
         assert call(x) == 40
 
 
-def test_compile_leaves_a_call_alone(x):
+def test_compile_with_a_subclass(x):
     class Tagged(torch.Tensor):
         pass
 
@@ -182,30 +196,30 @@ def test_compile_leaves_a_call_alone(x):
     assert compiled(x).tolist() == [0.25, 0.75]
 
 
-@EACH_USE
-def test_tangents_are_refused(x, call):
-    with forward_ad.dual_level(), pytest.raises(RuntimeError, match=r"has a tangent.*detach"):
+@EACH_REFUSED
+def test_derivatives_and_batches_that_would_be_lost_are_refused(x, call):
+    with forward_ad.dual_level(), refused("has a tangent"):
         call(forward_ad.make_dual(x, torch.ones_like(x)))
-    with pytest.raises(RuntimeError, match=r"has a tangent.*detach"):
+    with refused("has a tangent"):
         torch.func.jvp(call, (x,), (x.clone(),))
-
-
-@EACH_USE
-def test_gradients_and_batches_are_refused(x, call):
-    with pytest.raises(RuntimeError, match=r"requires a gradient.*detach"):
+    with refused("requires a gradient"):
         torch.func.grad(call)(x)
-    with pytest.raises(RuntimeError, match=r"batched by vmap.*axis"):
+    with refused("batched by vmap"):
         torch.vmap(call)(x.repeat(3, 1))
 
 
-def test_a_derivative_of_an_outer_transform_is_refused(x):
+@EACH_FOLLOWED
+def test_a_batch_in_any_role(x, call):
+    batch = torch.stack([x, x + 1])
+    assert torch.vmap(call)(batch).tolist() == [call(row) for row in batch]
+
+
+def test_a_derivative_of_an_outer_transform(x):
     def inner(outer):
         return torch.func.grad(lambda y: y.sum() * af.sum(outer * torch.ones_like(y)))(x).sum()
 
-    with pytest.raises(RuntimeError, match="requires a gradient"):
-        torch.func.grad(inner)(x)
-    with pytest.raises(RuntimeError, match="has a tangent"):
-        torch.func.jvp(inner, (x,), (x.clone(),))
+    assert torch.func.grad(inner)(x).tolist() == [2, 2]
+    assert torch.func.jvp(inner, (x,), (x.clone(),))[1] == 80
 
 
 @EACH_SUM

@@ -7,6 +7,8 @@
 namespace axfold::detail::cpu {
 namespace {
 
+// A transposition writes this many positions at a time.
+constexpr int64 kShortestTile = kTransposedBytes / sizeof(float);
 constexpr int64 kMaxTilePositions = 128;
 constexpr int64 kMaxExpressionPositions = 256;
 // Shorter runs are gathered, and that much at a time. Longer ones are read in place.
@@ -46,6 +48,15 @@ constexpr int64 kCheapSplit = 2048;
 
 }  // namespace
 
+bool has_channels(const Problem& problem) {
+  const Operand& leader = problem.inputs[problem.leader];
+  const auto size = static_cast<int64>(size_of(leader.dtype));
+  const auto [channels, stride] = leader.kept.inner();
+  const auto [run, step] = leader.reduced.inner();
+  return run >= 2 * kLongRow && stride == size && step >= channels * size &&
+         step <= kLongestVectorStep * size;
+}
+
 void Schedule::arrange_rows() {
   const auto [neighbours, stride] = leader.kept.inner();
   const int64 run = leader.reduced.inner().size;
@@ -55,6 +66,7 @@ void Schedule::arrange_rows() {
   // Other sequences lie between this one's runs, so they are best read together.
   const bool interleaved = has_gaps && run_bytes < kStripBytes && stride == run_bytes;
   const bool fills_vectors = neighbours % vector_lanes == 0 || neighbours >= 8 * vector_lanes;
+  if (tiles.in_lines && has_channels(problem)) return go_along(neighbours);
   if (problem.outputs <= ceil_div<int64>(vector_lanes, 2)) {
     if (!interleaved || !short_runs) return go_along(1);
     if (reading == Reading::fused) return go_along(problem.outputs);
@@ -68,7 +80,7 @@ void Schedule::arrange_rows() {
   strip_unit = vector_lanes;
   if (!gathers && !(kernels.differences && should_spread())) {
     const int64 positions = bit_ceil(std::min(problem.length, tiles.max_elements));
-    set_strip_width(tiles.max_elements / std::max<int64>(positions, kColumnBatch));
+    set_strip_width(tiles.max_elements / std::max(positions, kShortestTile));
   } else if (reading == Reading::condensed && !has_gaps) {
     set_strip_width(std::min(8 * kStreamBytes / run_bytes, 2 * kMaxShortSequences));
   } else if (has_gaps) {
@@ -196,7 +208,8 @@ void Schedule::shape_tile() {
     return;
   }
   const int64 length = std::min(problem.length, tiles.max_elements);
-  const int64 batch = rows && gathers ? kRowBatch : kColumnBatch;
+  const int64 batch =
+      rows && gathers ? kRowBatch : (length <= kShortestTile ? kShortestTile : kColumnBatch);
   // A tile of rows takes a few whole runs, so that it reads memory nearly in order.
   const int64 runs = std::min(4 * std::min(leader.reduced.inner().size, length), length);
   const int64 fewest = rows && gathers ? std::clamp(bit_ceil(runs), batch, max_positions()) : batch;

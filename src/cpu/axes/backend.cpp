@@ -17,6 +17,8 @@ namespace {
 
 // A search that ends this early would not outweigh waking a thread.
 constexpr std::chrono::microseconds kSearchAlone{40};
+// Each channel ends in scalar folds, which a leaf for columns is spared.
+constexpr int64 kShortestChannelBesideALeaf = 16384;
 
 const Target& target_for(const Problem& problem) {
   if (problem.pattern != Pattern::columns || problem.join) return chosen_target();
@@ -24,12 +26,29 @@ const Target& target_for(const Problem& problem) {
                             static_cast<int64>(size_of(problem.folds[0].accumulator)));
 }
 
+// So few columns leave lanes idle, unless a leaf merges their rows. Taken apart, they make lines.
+std::optional<Problem> as_rows(const Problem& problem) {
+  if (problem.pattern != Pattern::columns || !has_channels(problem)) return std::nullopt;
+  const Schedule columns(problem, target_for(problem), 1);
+  if (!columns.kernels.takes_lines) return std::nullopt;
+  const bool fills_lanes = columns.kernels.folds[0].vector.merges_rows ||
+                           2 * columns.leader.kept.inner().size > columns.vector_lanes;
+  const bool is_served = columns.reading == Reading::fused
+                             ? fills_lanes || problem.length < kShortestChannelBesideALeaf
+                             : columns.reading == Reading::condensed;
+  if (is_served) return std::nullopt;
+  Problem rows = problem;
+  rows.pattern = Pattern::rows;
+  return rows;
+}
+
 // Worker is that class, or JoinWorker.
 template <class Worker>
 class AxesBackend final : public Backend {
  public:
   AxesBackend(const Problem& problem, int threads)
-      : schedule_(problem, target_for(problem), threads) {}
+      : rows_(as_rows(problem)),
+        schedule_(rows_ ? *rows_ : problem, target_for(rows_ ? *rows_ : problem), threads) {}
 
   void run(const Call& call) const override {
     with_scratch<kCacheLine>(call.workspace, schedule_.scratch.bytes, "",
@@ -121,6 +140,7 @@ class AxesBackend final : public Backend {
     });
   }
 
+  std::optional<Problem> rows_;
   Schedule schedule_;
 };
 

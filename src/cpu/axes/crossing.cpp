@@ -27,6 +27,7 @@ constexpr int64 kNodesPerPiece = 16;
 constexpr int kMaxLevels = 12;
 constexpr int64 kMaxBlockBytes = 384 << 10;
 constexpr int64 kAheadOfRows = 4096;
+constexpr int64 kMaxPrefetched = 32 << 10;
 
 constexpr int64 kSkewedRows = 2 * kColumnBatch - 1;
 
@@ -182,26 +183,35 @@ void write_nodes_of_few_lines(const Schedule& schedule, const Call& call, std::b
     for (std::size_t fold = 0; fold < schedule.kernels.folds.size(); ++fold) {
       const FoldKernels& kernels = schedule.kernels.folds[fold];
       const int64 size = kernels.values.lane_bytes;
-      Plane plane{rows, size, stride};
-      if (!kernels.values.stored_as_lanes) {
+      const Copiers& copiers = kernels.values.copiers;
+      const std::byte* limit = call.inputs[0] + input.extent.end;
+      if (stride <= kLongestVectorStep * schedule.element_bytes) {
+        copiers.convert({rows, crossing.lines, schedule.element_bytes, block + node, stride, limit,
+                         kAheadOfRows, tile, crossing.pitch});
+      } else if (kernels.values.stored_as_lanes) {
+        copiers.transpose({rows, size, stride}, block + node, crossing.lines, kAheadOfRows, tile,
+                          crossing.pitch);
+      } else {
         const int64 together = stride == crossing.lines * schedule.element_bytes ? block + node : 1;
-        plane = {tile + crossing.tile_bytes, size, crossing.lines * size};
-        kernels.values.copiers.convert({rows, (block + node) / together, stride,
-                                        together * crossing.lines, schedule.element_bytes,
-                                        call.inputs[0] + input.extent.end, kAheadOfRows,
-                                        tile + crossing.tile_bytes, plane.lane_stride});
+        std::byte* converted = tile + crossing.tile_bytes;
+        copiers.convert({rows, (block + node) / together, stride, together * crossing.lines,
+                         schedule.element_bytes, limit, kAheadOfRows, converted,
+                         crossing.lines * size});
+        copiers.transpose({converted, size, crossing.lines * size}, block + node, crossing.lines, 0,
+                          tile, crossing.pitch);
       }
-      kernels.values.copiers.transpose(plane, block + node, crossing.lines,
-                                       kernels.values.stored_as_lanes ? kAheadOfRows : 0, tile,
-                                       crossing.pitch);
-
       const Stack stack{own + kernels.stack, schedule.stack_lanes * kernels.vector.state_bytes};
       for (int64 line = 0; line < crossing.lines; ++line) {
         const int64 start = line * crossing.line_length + row;
         const int64 skipped = -start & (node - 1);
-        const Plane copy{tile + line * crossing.pitch + skipped * size, size, 0};
+        Plane copy{tile + line * crossing.pitch + skipped * size, size, 0};
+        // Together the lines' folds prefetch the start of the next block.
+        const int64 share =
+            std::min(block * stride / 2, kMaxPrefetched) * (line + 1) / crossing.lines;
+        copy.ahead = ahead_of_copy(displaced(rows, (block + node) * stride + kAheadOfRows + share),
+                                   0, copy.data + block * size);
         kernels.vector.fold_lines(call.outputs[fold].parameters, block_of({copy}, 1, block), 0,
-                                  node, stack);
+                                  block, node, stack);
         kernels.vector.unpack(stack.data + (levels_for(node) - 1) * stack.level_stride,
                               schedule.vector_lanes,
                               node_at(schedule, kernels, shared, output, start + skipped));
@@ -290,6 +300,7 @@ void write_nodes(const Schedule& schedule, const Call& call, std::byte* shared, 
   const int64 lanes = std::min(crossing.band_width, crossing.lines - line);
   const int64 length = std::min(crossing.piece_length, crossing.line_length - skipped);
   const auto start_of = [&](int64 lane) { return (line + lane) * crossing.line_length + skipped; };
+  const int64 stride = input.reduced.inner().stride;
   std::byte* buffer = own + crossing.scratch;
 
   for (std::size_t fold = 0; fold < schedule.kernels.folds.size(); ++fold) {
@@ -306,8 +317,14 @@ void write_nodes(const Schedule& schedule, const Call& call, std::byte* shared, 
 
     // A lane that passes the end of its line goes on into the next, as its sequence does.
     for (int64 row = 0; row < round_up(length, node) + node; row += kColumnBatch) {
-      kernels.vector.fold(parameters, block_of(band.batch(start_of(0) + row), lanes, kColumnBatch),
-                          0, realigner.stack());
+      // The skew prefetches the next batch, and the fold half of the one after.
+      const Lookahead ahead{
+          displaced(band.data, band.sequence + input.reduced.offset(start_of(0) + row) +
+                                   (kSkewedRows + kColumnBatch / 2) * stride),
+          stride, 0};
+      kernels.vector.fold(parameters,
+                          block_of(band.batch(start_of(0) + row), lanes, kColumnBatch, ahead), 0,
+                          realigner.stack());
       if (!realigner.take(row)) continue;
       checkpoint(lanes * node);
       kernels.vector.unpack(realigner.latest(), lanes, buffer);

@@ -36,9 +36,12 @@ int64 Lanes::fold(const Patch& patch, int64 done, int64 end, int64 taken, int64 
 
 void Lanes::fold_lines(const Patch& patch, int64 subtree) const {
   const TileSpec& tiles = schedule_.tiles;
-  const int64 elements = bit_floor(tiles.lanes * tiles.positions);
-  const int64 positions = std::min(patch.positions, elements);
-  const int64 lanes = std::min(elements / positions, tiles.lanes);
+  // Lines that go along together are interleaved, so a tile has a part of each.
+  const int64 together = schedule_.along() ? patch.lanes : 1;
+  const int64 elements = tiles.lanes * tiles.positions;
+  const int64 positions = std::min(patch.positions, bit_floor(elements / together));
+  const int64 lanes =
+      positions < patch.positions ? together : std::min(elements / positions, tiles.lanes);
   for (int64 lane = 0; lane < patch.lanes; lane += lanes) {
     for (int64 first = 0; first < patch.positions; first += positions) {
       const Patch tile{patch.output + lane, patch.position + first,
@@ -52,8 +55,12 @@ void Lanes::fold_lines(const Patch& patch, int64 subtree) const {
         if (std::exchange(staged, accumulator) != accumulator)
           block = loader_.lines(tile, folds_[fold]);
         folds_[fold].vector.fold_lines(parameters(fold), block, lane * patch.positions + first,
-                                       subtree, stack(fold));
-        block.ahead = {};
+                                       patch.positions, subtree, stack(fold));
+        // The next fold prefetches half a tile further, or memory would be idle meanwhile.
+        if (block.re.ahead != 0) {
+          block.re.ahead += (tile.lanes / 2) * block.re.lane_stride +
+                            (tile.lanes == 1 ? positions / 2 : 0) * block.re.position_stride;
+        }
       }
     }
   }

@@ -22,7 +22,7 @@ class Lanes {
   int64 fold(const Patch& patch, int64 done, int64 end, int64 taken,
              int64 first_lane = 0) const;  // NOLINT(modernize-use-nodiscard)
 
-  // Reads lanes one after another, each `subtree` positions into a lane of the empty low levels.
+  // Reads lanes along their length, each `subtree` positions into a lane of the empty low levels.
   void fold_lines(const Patch& patch, int64 subtree) const;
 
   // Does so to all of a patch that is whole batches, on empty stacks.

@@ -20,9 +20,12 @@ constexpr int64 kCachedBytes = 512 << 10;
 // One plane of a tile. Up to four of them and the stack's low levels share the L1 cache.
 constexpr int64 kTileBytes = 8 << 10;
 
+// A tile that is not copied may be larger, and so cost fewer calls.
+constexpr int64 kGrowthInPlace = 4;
 // An expression's tile outweighs the calls of its primitives, unless its buffers would outgrow L2.
 constexpr int64 kExpressionElements = 2048;
 constexpr int64 kMinElements = kStepElements * kColumnBatch;
+constexpr int64 kMinElementsInLines = kLongestVectorStep * kLineBatch;  // a batch of each channel
 constexpr int64 kMaxExpressionBytes = 384 << 10;
 
 // Shorter rows are not worth joining the lanes of a vector for, nor smaller tables a call each.
@@ -59,22 +62,37 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   }
   split_for_threads();
   lay_out_scratch();
-  // A small job would rather take narrow strips than allocate.
-  while (elements < kSmallJob && scratch.bytes > kInlineScratchBytes && !along() &&
-         strips.width >= 2 * strip_unit) {
-    set_strip_width(strips.width / 2);
-    lay_out_scratch();
-  }
+  if (elements < kSmallJob && !along()) fit_scratch_inline();
   choose_prefetch_lead();
   tiles.strip_width = strips.width;
   tiles.lanes_are_subtrees = along();
   tasks = threads == 1 ? 1 : std::min(strips.count * splits, threads * kTasksPerThread);
 }
 
+// A small job would rather take narrow strips than allocate.
+void Schedule::fit_scratch_inline() {
+  const int64 usual = strips.width;
+  while (scratch.bytes > kInlineScratchBytes) {
+    const bool is_narrowest = strips.width < 2 * strip_unit;
+    set_strip_width(is_narrowest ? usual : strips.width / 2);
+    lay_out_scratch();
+    if (is_narrowest) return;
+  }
+}
+
+// Neighbours' runs of two or three lie side by side, and can be taken apart into columns.
+bool Schedule::has_tiny_runs() const {
+  const int64 run = leader.reduced.inner().size;
+  const auto [neighbours, stride] = leader.kept.inner();
+  return leader.reduced.rank() > 1 && run < kLongestVectorStep && stride == run * element_bytes &&
+         neighbours >= vector_lanes && vector_lanes > 1 && tiles.parts == 1;
+}
+
 void Schedule::choose_reading() {
-  if (kernels.folds.size() != 1 || problem.inputs.size() != problem.value_inputs()) return;
+  if (kernels.folds.size() != 1 || problem.options() > 0) return;
   const bool rows = problem.pattern == Pattern::rows;
   const FoldKernels& fold = kernels.folds[0];
+  if (rows && has_tiny_runs() && problem.length < kLineBatch) return;  // as in pooling
   if (kernels.values) {
     if (!rows || tiles.parts == 2) return;
   } else if (vector_lanes == 1 && fold.values.stored_as_lanes && tiles.parts == 1) {
@@ -99,7 +117,7 @@ void Schedule::choose_reading() {
 
 bool Schedule::should_read_lines() const {
   return problem.pattern == Pattern::rows && problem.length >= kLineBatch && !gathers &&
-         !kernels.differences && kernels.takes_lines;
+         !kernels.differences && kernels.takes_lines && !has_tiny_runs();
 }
 
 bool Schedule::choose_condenser() {
@@ -123,6 +141,21 @@ bool Schedule::choose_condenser() {
   return true;
 }
 
+// Whether a tile needs no copy, but for one number a line.
+bool Schedule::reads_in_place() const {
+  const bool rows = problem.pattern == Pattern::rows;
+  const auto is_ready = [&](const Operand& input) {
+    const Walk& along = rows ? input.reduced : input.kept;
+    const int64 stride = along.inner().stride;
+    return input.reduced.rank() == 1 && !input.is_index &&
+           (stride == 0 ||
+            (input.dtype == problem.folds[0].accumulator && stride == kernels.lane_bytes));
+  };
+  return reading == Reading::staged && kernels.folds.size() == 1 && (!rows || tiles.in_lines) &&
+         (!kernels.values || kernels.values->program.operations.empty()) &&
+         std::ranges::all_of(problem.inputs, is_ready);
+}
+
 void Schedule::size_tiles() {
   tiles.max_elements =
       kernels.join ? kExpressionElements
@@ -131,15 +164,20 @@ void Schedule::size_tiles() {
     // It is the only plane, and a tile of rows takes more calls to fill.
     tiles.max_elements = (problem.pattern == Pattern::rows ? 2 : 1) * kTileBytes / element_bytes;
   }
+  if (!crossing && tiles.prefetches && reads_in_place()) {
+    tiles.max_elements *= kGrowthInPlace;
+    return;
+  }
   const auto& values = kernels.values;
   const auto& join = kernels.join;
   if (!values) return;
-  // An input's buffer has room for padding, which is at most twice its elements.
+  // An input's buffer has room for padding, which is seldom more than twice its elements.
   int64 bytes =
       (values->program.buffers + 3 * std::ssize(values->inputs)) * values->program.widest_bytes;
   if (join) bytes += join->program.buffers * join->program.widest_bytes / 2;
   tiles.max_elements =
-      std::clamp(bit_floor(kMaxExpressionBytes / bytes), kMinElements, tiles.max_elements);
+      std::clamp(bit_floor(kMaxExpressionBytes / bytes),
+                 tiles.in_lines ? kMinElementsInLines : kMinElements, tiles.max_elements);
 }
 
 Strip Schedule::strip(int64 index) const {

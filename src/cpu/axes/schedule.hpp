@@ -19,6 +19,9 @@ namespace axfold::detail::cpu {
 // Narrow columns are condensed as if their rows were this long.
 inline constexpr int64 kCondensedRowBytes = 512;
 
+// Whether a few long sequences are interleaved, as the channels of pixels are.
+bool has_channels(const Problem& problem);
+
 // What the lanes of vectors are.
 enum class Arrangement {
   across,  // a strip's outputs
@@ -94,10 +97,13 @@ struct Schedule {
   ScratchLayout scratch;
 
  private:
+  [[nodiscard]] bool has_tiny_runs() const;
   void choose_reading();
   [[nodiscard]] bool choose_condenser();
   [[nodiscard]] bool should_read_lines() const;
+  [[nodiscard]] bool reads_in_place() const;
   void size_tiles();
+  void fit_scratch_inline();
   void arrange_rows();
   [[nodiscard]] bool should_spread() const;
   void arrange_columns();

@@ -21,8 +21,7 @@ void Schedule::lay_out_scratch() {
   const int64 plane =
       gathers ? line : std::max(tiles.lanes * tiles.positions + lines * vector_lanes, line);
   tiles.plane_bytes = round_up(plane * kernels.lane_bytes, kCacheLine);
-  take(tiles.plane_bytes *
-       (tiles.parts + static_cast<int64>(problem.inputs.size() - problem.value_inputs())));
+  take(tiles.plane_bytes * (tiles.parts + static_cast<int64>(problem.options())));
   if (gathers) {
     const bool rows = problem.pattern == Pattern::rows;
     const int64 lanes = round_up(tiles.lanes, vector_lanes);

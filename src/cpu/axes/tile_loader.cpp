@@ -3,24 +3,35 @@
 #include "cpu/kernels/value.hpp"
 
 namespace axfold::detail::cpu {
-namespace {
 
-// Fills in the weights and the mask from `stage(reader, tile)`.
-template <class Stage>
-void add_other_inputs(const Schedule& schedule, const Call& call, const FoldKernels& kernels,
-                      std::byte* tiles, Block& block, const Stage& stage) {
-  const Problem& problem = schedule.problem;
-  const std::size_t first = problem.value_inputs();
-  for (std::size_t input = first; input < problem.inputs.size(); ++input) {
-    const bool is_mask = problem.has_mask && input + 1 == problem.inputs.size();
-    const int64 planes_before = schedule.tiles.parts + static_cast<int64>(input - first);
-    const InputReader reader(schedule.tiles, call, input, kernels.others[input - first]);
-    (is_mask ? block.keep : block.weight) =
-        stage(reader, tiles + planes_before * schedule.tiles.plane_bytes)[0];
+// The block of the values and the options. An input comes from stage(reader, tile), and a part of
+// the expression's results from present(index, conversion, tile).
+template <class Stage, class Present>
+Block TileLoader::load(int64 lanes, int64 positions, const FoldKernels& kernels, const Stage& stage,
+                       const Present& present) const {
+  const Problem& problem = schedule_.problem;
+  const auto parts = static_cast<std::size_t>(schedule_.tiles.parts);
+  const auto tile = [&](std::size_t plane) {
+    return scratch_ + static_cast<int64>(plane) * schedule_.tiles.plane_bytes;
+  };
+  Parts values;
+  if (evaluator_) {
+    values[0] = present(0, kernels.values, scratch_);
+    values[1] = parts == 1 ? values[0] : present(1, kernels.values, tile(1));
+  } else {
+    values = stage({schedule_.tiles, call_, 0, kernels.values}, scratch_);
   }
+  Block block = block_of(values, lanes, positions);
+  for (std::size_t i = 0; i < problem.options(); ++i) {
+    const LaneConversion& conversion = kernels.options[i];
+    (problem.is_mask(i) ? block.keep : block.weight) =
+        problem.computes_options()
+            ? present(parts + i, conversion, tile(parts + i))
+            : stage({schedule_.tiles, call_, problem.value_inputs() + i, conversion},
+                    tile(parts + i))[0];
+  }
+  return block;
 }
-
-}  // namespace
 
 TileLoader::TileLoader(const Schedule& schedule, const Call& call, std::byte* scratch)
     : schedule_(schedule), call_(call), scratch_(scratch) {
@@ -64,10 +75,11 @@ Block TileLoader::tile(const Patch& patch, const FoldKernels& kernels) const {
   const auto stage = [&](const InputReader& reader, std::byte* tile) {
     return reader.tile(patch, tile, scratch_ + schedule_.tiles.row_buffer, ahead);
   };
-  const Parts values = evaluator_ ? evaluator_->tile(patch, kernels.values)
-                                  : stage({schedule_.tiles, call_, 0, kernels.values}, scratch_);
-  Block block = block_of(values, patch.lanes, patch.positions, ahead);
-  add_other_inputs(schedule_, call_, kernels, scratch_, block, stage);
+  Block block = load(patch.lanes, patch.positions, kernels, stage,
+                     [&](std::size_t index, const LaneConversion& conversion, std::byte* tile) {
+                       return evaluator_->tile(patch, index, conversion, tile);
+                     });
+  block.ahead = ahead;
   return block;
 }
 
@@ -76,32 +88,25 @@ void TileLoader::evaluate(const Patch& patch) const {
 }
 
 Block TileLoader::lines(const Patch& patch, const FoldKernels& kernels) const {
-  int64 ahead = 0;
-  for (int64 part = 0; evaluator_ && part < schedule_.tiles.parts; ++part)
-    ahead = std::max(ahead, evaluator_->result(static_cast<std::size_t>(part)).ahead);
   const auto stage = [&](const InputReader& reader, std::byte* tile) {
     const Lines lines =
         reader.lines(patch, Pattern::rows, 0, tile, scratch_ + schedule_.tiles.row_buffer);
-    if (ahead == 0) ahead = lines.ahead;
-    return Parts{Plane{lines.data, lines.step / kStepElements, lines.pitch}};
+    return Parts{Plane{lines.data, lines.step / kStepElements, lines.pitch, lines.ahead}};
   };
-  const Parts values = evaluator_ ? evaluator_->lines(patch, kernels.values)
-                                  : stage({schedule_.tiles, call_, 0, kernels.values}, scratch_);
-  Block block = block_of(values, patch.lanes, patch.positions);
-  add_other_inputs(schedule_, call_, kernels, scratch_, block, stage);
-  block.ahead = {displaced(block.re.data, ahead), 0, 0};
-  return block;
+  return load(patch.lanes, patch.positions, kernels, stage,
+              [&](std::size_t index, const LaneConversion& conversion, std::byte* tile) {
+                return evaluator_->lines(patch, index, conversion, tile);
+              });
 }
 
 Block TileLoader::line(const Patch& patch, const FoldKernels& kernels) const {
   const auto stage = [&](const InputReader& reader, std::byte* tile) {
     return reader.line(patch, tile);
   };
-  const Parts values = evaluator_ ? evaluator_->lines(patch, kernels.values)
-                                  : stage({schedule_.tiles, call_, 0, kernels.values}, scratch_);
-  Block block = block_of(values, 1, patch.positions);
-  add_other_inputs(schedule_, call_, kernels, scratch_, block, stage);
-  return block;
+  return load(1, patch.positions, kernels, stage,
+              [&](std::size_t index, const LaneConversion& conversion, std::byte* tile) {
+                return evaluator_->lines(patch, index, conversion, tile);
+              });
 }
 
 }  // namespace axfold::detail::cpu

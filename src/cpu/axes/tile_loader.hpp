@@ -33,6 +33,10 @@ class TileLoader {
   [[nodiscard]] Block line(const Patch& patch, const FoldKernels& kernels) const;
 
  private:
+  template <class Stage, class Present>
+  Block load(int64 lanes, int64 positions, const FoldKernels& kernels, const Stage& stage,
+             const Present& present) const;
+
   const Schedule& schedule_;
   const Call& call_;
   std::byte* scratch_;

@@ -180,10 +180,11 @@ bool Worker::fold_along(int64 strip, int64 split, const Patch& patch) const {
                                   patch.lanes * bytes, left, left + right);
       });
     });
-    settled =
-        schedule_.kernels.stops_early && holds_for_each_fold(schedule_, [&](std::size_t fold) {
-          return folds_[fold].scalar.settled(state(fold, waiting.depth() - 1));
-        });
+    settled = schedule_.kernels.stops_early;
+    for_each_state([&](std::size_t fold, int64 i, int64 bytes) {
+      settled =
+          settled && folds_[fold].scalar.settled(state(fold, waiting.depth() - 1) + i * bytes);
+    });
   }
 
   // The last states cover all positions, or are settled and so stand for them.
@@ -222,8 +223,13 @@ int64 Worker::fold_piece(Patch rest, int64 depth) const {
   const Patch patch{rest.output, rest.position, lanes, subtree, subtree};
   int64 taken = 0;
   if (schedule_.tiles.in_lines && subtree >= kLineBatch) {
-    lanes_.fold_lines({rest.output, rest.position, 1, subtrees * subtree, 0}, subtree);
+    lanes_.fold_lines({rest.output, rest.position, outputs, subtrees * subtree, 0}, subtree);
     taken = subtree;
+  } else if (schedule_.tiles.in_lines) {
+    for (int64 i = 0; i < outputs; ++i) {
+      const Patch one{rest.output + i, rest.position, subtrees, subtree, subtree};
+      taken = lanes_.fold(one, 0, subtree, 0, i * subtrees);
+    }
   } else if (schedule_.gathers && schedule_.reading == Reading::fused && !schedule_.short_runs &&
              schedule_.leader.reduced.rank() > 1) {
     LaneCursors cursors(schedule_.leader, call_.inputs[0], patch);

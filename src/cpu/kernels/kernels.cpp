@@ -52,9 +52,11 @@ FoldKernels::FoldKernels(const Problem& problem, const Fold& fold, const Target&
       values(target, problem.values ? real_part_of(stored) : stored,
              real_part_of(fold.accumulator)) {
   if (fold.accumulator == DType::float32) narrow = target.narrower(fold.result);
-  for (std::size_t i = problem.value_inputs(); i < problem.inputs.size(); ++i) {
-    others[i - problem.value_inputs()] = {target, problem.inputs[i].dtype,
-                                          problem.option_type(fold, i)};
+  for (std::size_t i = 0; i < problem.options(); ++i) {
+    const DType given = problem.computes_options()
+                            ? held_as(problem.values->results[1 + i].dtype)
+                            : problem.inputs[problem.value_inputs() + i].dtype;
+    options[i] = {target, given, problem.option_type(fold, i)};
   }
 }
 

@@ -49,7 +49,7 @@ struct FoldKernels {
   bool finishes_in_place;     // whether results need no conversion
   Narrower narrow = nullptr;  // stores adjacent results faster than the scalar leaf; may be null
   LaneConversion values;      // of the input, or of a part of the expression's result
-  std::array<LaneConversion, 2> others;  // of the inputs after those of the values
+  std::array<LaneConversion, 2> options;
 
   int64 stack = 0;     // offset in a worker's scratch of the lanes' stack
   int64 states = 0;    // offset in a worker's scratch of scalar states, when going along

@@ -35,6 +35,7 @@ struct Plane {
   const std::byte* data;
   int64 position_stride;
   int64 lane_stride;
+  int64 ahead = 0;  // how far beyond each read fold_lines prefetches
 };
 
 // What a leaf prefetches as it works, so that memory is not idle meanwhile. A row is a position of
@@ -89,10 +90,11 @@ struct VectorLeaves {
   bool takes_tables;  // whether the leaves for columns heed Block::more_tables
   bool merges_rows;   // whether fused_columns fills its vectors from dense rows of a few columns
   // Takes lines of whole batches, in planes of the accumulator's type with adjacent positions or a
-  // position stride of 0. One after another, they go on from `done` positions. Each `subtree` of
-  // them, a batch or more, is one lane's, whose state ends up on that level; the levels below must
-  // be empty. It prefetches every plane as far ahead as `re`. Null where a tile serves as well.
-  void (*fold_lines)(const Parameters&, const Block&, int64 done, int64 subtree, Stack);
+  // position stride of 0. They are parts of lines of `length`, counted end to end, and the first is
+  // `done` positions on. Each `subtree` of those, a batch or more, is one lane's, whose state ends
+  // up on that level; the levels below must be empty. Null where a tile serves as well.
+  void (*fold_lines)(const Parameters&, const Block&, int64 done, int64 length, int64 subtree,
+                     Stack);
   // Completes the last vector of lanes after that, with copies.
   void (*pad_lines)(const Parameters&, int64 done, int64 subtree, Stack);
   // Joins one level into another, whose positions come before.
@@ -122,6 +124,9 @@ struct Condenser {
 };
 
 enum class Condensed { never, to_sum, to_min, to_max, to_min_bits, to_max_bits };
+
+// Numbers up to so many apart are converted in vectors.
+inline constexpr int64 kLongestVectorStep = 4;
 
 // Rows of numbers to convert. Each is written in whole vectors, in order.
 struct RowsToConvert {

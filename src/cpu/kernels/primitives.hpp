@@ -5,6 +5,7 @@
 // Code compiled for a wide instruction set includes this file, so it defines no functions.
 #pragma once
 
+#include "axfold/detail/core/row_operation.hpp"
 #include "cpu/kernels/leaves.hpp"
 #include "plan/program.hpp"
 
@@ -49,6 +50,53 @@ struct Ramp {
   int64 pitch;
 };
 
+// Where lines of results go. Exactly `count` of each are written.
+struct ResultLines {
+  std::byte* to;
+  int64 lines;
+  int64 pitch;
+  int64 count;
+  int64 stride;
+  bool bypasses_caches;  // where it can; then `fence` must follow
+};
+
+// Converts as to_result does. The lines may be the results' own memory.
+using Storer = void (*)(const ResultLines&, const Lines&);
+
+// Memory that the next steps will use, and that a loop fetches meanwhile: `step` bytes of it for
+// each element.
+struct Upcoming {
+  const std::byte* data = nullptr;
+  int64 step = 0;
+};
+
+// Whole rows of adjacent elements, and the numbers that each row's are multiplied by and added to.
+struct RowArrays {
+  DType dtype;  // of all four
+  const std::byte* input;
+  int64 input_pitch;
+  std::byte* out;
+  int64 out_pitch;
+  const std::byte* weight;  // these two may be null
+  const std::byte* bias;
+};
+
+// Room for rows that are padded to whole steps. There are no more of them than a vector has lanes.
+struct RowTile {
+  std::byte* data;
+  int64 rows;
+  int64 pitch;
+  int64 length;
+  double eps;
+  // With these, rows have a step or more, and pass through the tile. Without, they are in the tile,
+  // and their results replace them.
+  const RowArrays* arrays;
+  Upcoming input;
+  Upcoming out;
+};
+
+using RowKernel = void (*)(const RowTile&);
+
 // Those compiled for one instruction set.
 struct Primitives {
   // For an operation after `cast`, whose last argument is held as `held`.
@@ -56,6 +104,10 @@ struct Primitives {
   // To the way that `type` is held. With one type twice, it copies.
   Primitive (*cast)(DType held, DType type);
   void (*ramp)(const Ramp&);
+  // For a real type, from the way that it is held.
+  Storer (*storer)(DType stored);
+  void (*fence)();
+  RowKernel (*row_kernel)(RowOperation, DType accumulator);
 };
 
 }  // namespace axfold::detail::cpu

@@ -20,7 +20,7 @@ StatisticsFolder::Kernels::Kernels(const BatchTiles& tiles, const Target& target
         {own.scalar.state_bytes, parts.empty() ? 0 : parts.back().before + parts.back().bytes});
     widest = std::max(widest, own.scalar.state_bytes);
   }
-  const std::size_t used = 2 + problem.inputs.size() - problem.value_inputs();
+  const std::size_t used = 2 + problem.options();
   for (std::size_t i = 0; i < used; ++i) planes[i] = tiles.take_tile(arena, sizeof(double));
   unpacked = arena.take(tiles.max_lanes * widest);
   this->stored = arena.take(tiles.max_lanes * kMaxResultBytes);
@@ -137,10 +137,12 @@ void StatisticsFolder::stage(const FoldKernels& fold, Block& block) const {
   } else {
     block.re = gatherer_.lanes_of(0, fold.values, plane(0));
   }
-  for (std::size_t input = problem.value_inputs(), i = 0; input < problem.inputs.size();
-       ++input, ++i) {
-    const bool is_mask = problem.has_mask && input + 1 == problem.inputs.size();
-    (is_mask ? block.keep : block.weight) = gatherer_.lanes_of(input, fold.others[i], plane(2 + i));
+  for (std::size_t i = 0; i < problem.options(); ++i) {
+    (problem.is_mask(i) ? block.keep : block.weight) =
+        problem.computes_options()
+            ? gatherer_.lanes(gatherer_.computed((kernels_.complex ? 2 : 1) + i), 0,
+                              fold.options[i], plane(2 + i))
+            : gatherer_.lanes_of(problem.value_inputs() + i, fold.options[i], plane(2 + i));
   }
 }
 

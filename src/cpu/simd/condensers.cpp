@@ -142,22 +142,6 @@ struct Sums {
   }
 };
 
-// Joins the lanes of the first kBytes into the first.
-template <class Rule, int kBytes, class V>
-AXFOLD_INLINE auto join_lanes(V vector) {
-  const hn::DFromV<V> d;
-  if constexpr (kBytes == sizeof(hn::TFromV<V>)) {
-    return vector;
-  } else if constexpr (kBytes > 16) {
-    const hn::Half<decltype(d)> half;
-    return join_lanes<Rule, kBytes / 2>(
-        Rule::join(hn::LowerHalf(half, vector), hn::UpperHalf(half, vector)));
-  } else {
-    return join_lanes<Rule, kBytes / 2>(
-        Rule::join(vector, hn::ShiftRightBytes<kBytes / 2>(d, vector)));
-  }
-}
-
 template <class Rule>
 void condense_rows(const Block& given, std::byte* to) {
   using Element = typename Rule::Element;
@@ -168,6 +152,7 @@ void condense_rows(const Block& given, std::byte* to) {
   const int64 last = (block.positions - 1) / kLanes<Element>;
   const auto used =
       hn::FirstN(d, static_cast<std::size_t>(block.positions - last * kLanes<Element>));
+  const auto join = [](auto a, auto b) AXFOLD_INLINE_LAMBDA { return Rule::join(a, b); };
   const auto keep_all = [](auto x, Element /*neutral*/) AXFOLD_INLINE_LAMBDA { return x; };
   const auto keep_used = [&](auto x, Element neutral) AXFOLD_INLINE_LAMBDA {
     return hn::IfThenElse(used, x, hn::Set(d, neutral));
@@ -195,7 +180,7 @@ void condense_rows(const Block& given, std::byte* to) {
     AXFOLD_UNROLL
     for (int i = 0; i < kStreams; ++i) {
       write<Total>(to + lanes[i] * int64{sizeof(Total)},
-                   Rule::of_row(join_lanes<Rule, kVectorBytes>(totals[i]), block.positions));
+                   Rule::of_row(join_lanes(totals[i], join), block.positions));
     }
   }
 }

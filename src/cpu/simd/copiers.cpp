@@ -1,6 +1,6 @@
 // The kernels that know no reducer, and this instruction set's Target.
-#include "cpu/simd/load.hpp"
 #include "cpu/simd/parts.hpp"
+#include "cpu/simd/store.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 namespace {
@@ -33,44 +33,74 @@ template <class T, class Stored>
   return rows;
 }
 
+// convert_vectors(from, to, rows) does what it can of some rows, and returns how many numbers of
+// each that was. The rest go one by one.
+template <class T, class Stored, class ConvertVectors>
+AXFOLD_INLINE void convert_each_row(const RowsToConvert& job, int64 first, int64 together,
+                                    const ConvertVectors& convert_vectors) {
+  for (int64 row = first; row < job.rows; row += together) {
+    const std::byte* from = job.from + row * job.row_stride;
+    std::byte* to = job.to + row * job.pitch;
+    const int64 rows = lesser(together, job.rows - row);
+    const int64 done = convert_vectors(from, to, rows);
+    for (int64 i = 0; i < rows && done < job.count; ++i) {
+      for (int64 at = done; at < job.count; ++at) {
+        write(to + i * job.pitch + at * int64{sizeof(T)},
+              convert<T>(read<Stored>(from + i * job.row_stride + at * job.step)));
+      }
+    }
+  }
+}
+
+// Up to kStep rows that lie side by side, such as the channels of pixels, are taken together.
+template <int kStep, class T, class Stored>
+AXFOLD_INLINE void convert_spaced(const RowsToConvert& job) {
+  constexpr int64 kVectorBytes = kLanes<T> * sizeof(Stored);
+  const auto convert_vectors = [&](const std::byte* from, std::byte* to,
+                                   int64 rows) AXFOLD_INLINE_LAMBDA {
+    const int64 vectors =
+        lesser(ceil_div(job.count, kLanes<T>), (job.limit - from) / (kStep * kVectorBytes));
+    // The last of several rows' vectors goes first, since it may write into the next row.
+    for (int64 next = 0, vector = vectors - 1; next < vectors; vector = next++) {
+      if constexpr (kStep == 1) vector = next;
+      Pack<T> mixed[kStep];
+      AXFOLD_UNROLL
+      for (int i = 0; i < kStep; ++i) {
+        const std::byte* at = from + (vector * kStep + i) * kVectorBytes;
+        if (i * kVectorBytes % kCacheLine == 0) prefetch(at, job.ahead);
+        mixed[i] = load<T, Stored>(at);
+      }
+      [&]<int... kRow>(std::integer_sequence<int, kRow...>) AXFOLD_INLINE_LAMBDA {
+        std::byte* first = to + vector * int64{sizeof(Pack<T>)};
+        ((kRow < rows ? store(first + kRow * job.pitch, spaced_lanes<kRow>(mixed)) : void()), ...);
+      }(std::make_integer_sequence<int, kStep>{});
+    }
+    return vectors * kLanes<T>;
+  };
+  convert_each_row<T, Stored>(job, 0, job.row_stride == sizeof(Stored) ? kStep : 1,
+                              convert_vectors);
+}
+
 template <class T, class Stored>
 void convert_rows(const RowsToConvert& given) {
   constexpr int64 kSize = sizeof(Stored);
-  constexpr int64 kLaneSize = sizeof(T);
   const RowsToConvert job = given;
-  int64 row = 0;
+  if (job.step == kSize) return convert_spaced<1, T, Stored>(job);
+  int64 first = 0;
   if constexpr (kConvertsInVectors<T, Stored>) {
-    if (job.row_stride == kSize && job.step != kSize && job.step != 0)
-      row = convert_across<T, Stored>(job);
+    if (job.step == 2 * kSize) return convert_spaced<2, T, Stored>(job);
+    if (job.step == 3 * kSize) return convert_spaced<3, T, Stored>(job);
+    if (job.step == 4 * kSize) return convert_spaced<4, T, Stored>(job);
+    if (job.row_stride == kSize && job.step != 0) first = convert_across<T, Stored>(job);
   }
-  for (; row < job.rows; ++row) {
-    const std::byte* from = job.from + row * job.row_stride;
-    std::byte* to = job.to + row * job.pitch;
-    int64 done = 0;
-    const auto in_vectors = [&](int64 step, const auto& load_vector) AXFOLD_INLINE_LAMBDA {
-      const int64 end = lesser(job.count, (job.limit - from) / step - kLanes<T> + 1);
-      for (; done < end; done += kLanes<T>) {
-        prefetch(from, done * step + job.ahead);
-        store(to + done * kLaneSize, load_vector(from + done * step));
-      }
-    };
-    if constexpr (kLanes<T> > 1) {
-      if (job.step == kSize) {
-        in_vectors(kSize,
-                   [](const std::byte* at) AXFOLD_INLINE_LAMBDA { return load<T, Stored>(at); });
-      } else if (job.step == 2 * kSize) {  // such as one part of complex numbers
-        in_vectors(2 * kSize, [](const std::byte* at) AXFOLD_INLINE_LAMBDA {
-          return alternate_lanes<0>(load<T, Stored>(at), load<T, Stored>(at + kLanes<T> * kSize));
-        });
-      } else if (job.step == 0) {
-        const Pack<T> same(convert<T>(read<Stored>(from)));
-        for (; done < job.count; done += kLanes<T>) store(to + done * kLaneSize, same);
-      }
-    }
-    for (; done < job.count; ++done) {
-      write(to + done * kLaneSize, convert<T>(read<Stored>(from + done * job.step)));
-    }
-  }
+  const auto broadcast = [&](const std::byte* from, std::byte* to,
+                             int64 /*rows*/) AXFOLD_INLINE_LAMBDA {
+    const int64 count = job.step == 0 ? job.count : 0;
+    for (int64 at = 0; at < count; at += kLanes<T>)
+      store(to + at * int64{sizeof(T)}, Pack<T>(convert<T>(read<Stored>(from))));
+    return count;
+  };
+  convert_each_row<T, Stored>(job, first, 1, broadcast);
 }
 
 // Block i of vector j becomes block j of vector i.
@@ -288,19 +318,9 @@ void copy_runs(const RunsToCopy& given) {
 
 template <class Narrow, class T = float>
 void narrow(const std::byte* floats, int64 count, std::byte* to) {
-  const hn::Rebind<uint16, Tag<T>> halves;
   for (int64 done = 0; done < count; done += kLanes<T>) {
-    const Pack<T> x = canonical(load<T>(floats + done * int64{sizeof(T)}));
-    hn::Vec<decltype(halves)> bits;
-    if constexpr (kSame<Narrow, float16>) {
-      bits = hn::BitCast(halves, hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<T>>(), x.raw));
-    } else {
-      using Bits = decltype(to_bits(x));
-      const Bits up = to_bits(x) + Bits(0x7FFF) + (shift_right<16>(to_bits(x)) & Bits(1));
-      const hn::RebindToSigned<decltype(halves)> shorts;
-      bits = hn::BitCast(halves, hn::DemoteTo(shorts, shift_right<16>(up).raw));
-    }
-    __builtin_memcpy(to + done * int64{sizeof(Narrow)}, &bits, kLanes<T> * sizeof(Narrow));
+    store_results<Narrow>(to + done * int64{sizeof(Narrow)},
+                          load<T>(floats + done * int64{sizeof(T)}));
   }
 }
 

@@ -16,13 +16,6 @@ AXFOLD_INLINE void for_each_plane(Block& block, const Visit& visit) {
   visit(block.re), visit(block.im), visit(block.weight), visit(block.keep);
 }
 
-// The state of var for a subtree of 2 or more small integers; see small_integers.hpp.
-template <class V>
-AXFOLD_INLINE Moments<V, V> exact_moments(V first, V sum, V squares, int64 size) {
-  const V mean = sum * V(1 / static_cast<double>(size));
-  return {first, mean - first, -(sum * mean - squares)};
-}
-
 // What a join of two vectors pairs up: neighbouring lanes, those within each block, or blocks.
 enum class Pairing { lanes, lanes_of_blocks, blocks };
 
@@ -175,7 +168,7 @@ struct LaneFolder {
           } else if constexpr (kPairing == Pairing::lanes_of_blocks) {
             return alternate_lanes_of_blocks<kFirst>(x, y);
           } else {
-            return alternate_lanes<kFirst>(x, y);
+            return spaced_lanes<kFirst>({x, y});
           }
         });
       };

@@ -13,16 +13,13 @@ template <class Type>
 class LineFolder {
  public:
   template <bool kIgnoresOrder>
-  static void fold(const Parameters& parameters, const Block& given, int64 done, int64 subtree,
-                   Stack stack) {
+  static void fold(const Parameters& parameters, const Block& given, int64 done, int64 length,
+                   int64 subtree, Stack stack) {
     const auto reducer = make_reducer<Reducer>(parameters);
     const Joiner joiner{reducer};
     const Block block = given;
-    const int64 ahead = block.ahead.data == nullptr
-                            ? 0
-                            : bit_cast<int64>(block.ahead.data) - bit_cast<int64>(block.re.data);
-    int64 vectors = done / kWidth;
     for (int64 line = 0; line < block.lanes; ++line) {
+      int64 vectors = (done + line * length) / kWidth;
       Block at = block;  // a copy stays in registers while states are stored
       for_each_plane(at, [&](Plane& plane) AXFOLD_INLINE_LAMBDA {
         plane.data = displaced(plane.data, line * plane.lane_stride);
@@ -32,7 +29,7 @@ class LineFolder {
           return reducer.lift(assemble<Value>(at, [&](const Plane& plane) AXFOLD_INLINE_LAMBDA {
             const std::byte* from = plane.data + index * kWidth * plane.position_stride;
             if (&plane != &at.keep && index * sizeof(Pack<Lane>) % kCacheLine == 0)
-              prefetch(from, ahead);
+              prefetch(from, plane.ahead);
             return load<Lane>(from);
           }));
         };

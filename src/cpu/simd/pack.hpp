@@ -161,23 +161,50 @@ AXFOLD_INLINE Pack<T> alternate_lanes_of_blocks(const Pack<T>& a, const Pack<T>&
   }(std::make_integer_sequence<int, kLanes<T>>{});
 }
 
-// The same over whole vectors.
-template <int kFirst, class T>
-AXFOLD_INLINE Pack<T> alternate_lanes(const Pack<T>& a, const Pack<T>& b) {
+// Every kStep-th lane of as many vectors, from lane kFirst on.
+template <int kFirst, class T, int kStep>
+AXFOLD_INLINE Pack<T> spaced_lanes(const Pack<T> (&vectors)[kStep]) {
+  constexpr int kWidth = kLanes<T>;
+  if constexpr (kStep == 1) return vectors[0];
 #if HWY_TARGET < HWY_EMU128
-  // Unlike with Highway's operation, the compiler knows what this does to constants.
   const Tag<If<sizeof(T) == 4, float, double>> d;
-  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) AXFOLD_INLINE_LAMBDA {
-    const hn::Vec<decltype(d)> chosen{__builtin_shufflevector(
-        hn::BitCast(d, a.raw).raw, hn::BitCast(d, b.raw).raw, (2 * kLane + kFirst)...)};
-    return Pack<T>(hn::BitCast(Tag<T>(), chosen));
-  }(std::make_integer_sequence<int, kLanes<T>>{});
+  auto picked = hn::BitCast(d, vectors[0].raw);
+  const auto take =
+      [&]<int kVector, int... kLane>(std::integer_sequence<int, kLane...>) AXFOLD_INLINE_LAMBDA {
+        constexpr auto kSource = [](int lane) {
+          const int place = lane * kStep + kFirst - (kVector - 1) * kWidth;
+          return place >= 2 * kWidth ? -1 : (place >= kWidth || kVector == 1 ? place : lane);
+        };
+        picked.raw = __builtin_shufflevector(picked.raw, hn::BitCast(d, vectors[kVector].raw).raw,
+                                             kSource(kLane)...);
+      };
+  [&]<int... kBefore>(std::integer_sequence<int, kBefore...>) AXFOLD_INLINE_LAMBDA {
+    (take.template operator()<kBefore + 1>(std::make_integer_sequence<int, kWidth>{}), ...);
+  }(std::make_integer_sequence<int, kStep - 1>{});
+  return Pack<T>(hn::BitCast(Tag<T>(), picked));
 #else
   return lane_by_lane<T>([&](int64 lane) AXFOLD_INLINE_LAMBDA {
-    return lane_of(2 * lane < kLanes<T> ? a : b, (2 * lane + kFirst) % kLanes<T>);
+    return lane_of(vectors[(lane * kStep + kFirst) / kWidth], (lane * kStep + kFirst) % kWidth);
   });
 #endif
 }
+
+#if HWY_TARGET != HWY_SCALAR
+// Joins the lanes of the first kBytes of one of Highway's vectors into the first, in any order.
+template <class V, class Join, int kBytes = sizeof(V)>
+AXFOLD_INLINE auto join_lanes(V vector, const Join& join) {
+  const hn::DFromV<V> d;
+  if constexpr (kBytes == sizeof(hn::TFromV<V>)) {
+    return vector;
+  } else if constexpr (kBytes > 16) {
+    const hn::Half<decltype(d)> half;
+    return join_lanes(join(LowerHalf(half, vector), UpperHalf(half, vector)), join);
+  } else {
+    return join_lanes<V, Join, kBytes / 2>(join(vector, hn::ShiftRightBytes<kBytes / 2>(d, vector)),
+                                           join);
+  }
+}
+#endif
 
 // One lane of a vector, or of an aggregate of vectors, as the same thing over scalars.
 template <class Scalar, class T>
@@ -285,6 +312,11 @@ AXFOLD_INLINE Pack<T> maximum(Pack<T> a, Pack<T> b) {
   } else {
     return select(a == b, a & b, select(a > b || is_nan(a), a, b));
   }
+}
+
+template <Floating T>
+AXFOLD_INLINE Pack<T> at_least(Pack<T> x, Pack<T> lowest) {
+  return kHasX86MinMax ? Pack<T>(hn::Max(lowest.raw, x.raw)) : select(x < lowest, lowest, x);
 }
 
 template <class V, class Count>

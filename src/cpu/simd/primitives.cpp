@@ -2,10 +2,13 @@
 // the compiler vectorises. Where it does not, and reducers need the operation too, Packs serve.
 #include "cpu/kernels/primitives.hpp"
 
+#include <hwy/cache_control.h>
+
 #include <type_traits>
 
 #include "axfold/detail/core/operations.hpp"
-#include "cpu/simd/load.hpp"
+#include "cpu/simd/rows.hpp"
+#include "cpu/simd/store.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 namespace {
@@ -140,6 +143,15 @@ Primitive on_type(Op operation) {
     case Op::sqrt: return unary<T, static_cast<T (*)(T)>(op::sqrt)>;
     case Op::exp: return unary<Pack<T>, op::exp<Pack<T>>>;
     case Op::log: return unary<Pack<T>, op::log<Pack<T>>>;
+    case Op::expm1: return unary<Pack<T>, op::expm1<Pack<T>>>;
+    case Op::log1p: return unary<Pack<T>, op::log1p<Pack<T>>>;
+    case Op::tanh: return unary<Pack<T>, op::tanh<Pack<T>>>;
+    case Op::sigmoid: return unary<Pack<T>, op::sigmoid<Pack<T>>>;
+    case Op::erf: return unary<Pack<T>, op::erf<Pack<T>>>;
+    case Op::sin: return unary<Pack<T>, op::sin<Pack<T>>>;
+    case Op::cos: return unary<Pack<T>, op::cos<Pack<T>>>;
+    case Op::binade: return unary<Pack<T>, op::binade<Pack<T>>>;
+    case Op::pow: return binary<Pack<T>, op::pow<Pack<T>>>;
     case Op::is_nan: return unary<T, static_cast<bool (*)(const T&)>(op::is_nan)>;
     case Op::is_finite: return unary<T, op::is_finite<T>>;
     case Op::divide: return binary<T, op::divide<T>>;
@@ -195,8 +207,36 @@ void ramp(const Ramp& given) {
   }
 }
 
+Storer storer(DType stored) {
+  return visit_dtype(stored, []<class Stored>(std::type_identity<Stored>) -> Storer {
+    if constexpr (kIsComplex<Stored> || (NarrowFloat<Stored> && sizeof(Stored) == 1)) {
+      return nullptr;
+    } else {
+      return store_lines<Stored>;
+    }
+  });
+}
+
+void fence() { hwy::FlushStream(); }
+
+template <class T>
+RowKernel row_kernel_in(RowOperation operation) {
+  using enum RowOperation;
+  switch (operation) {
+    case softmax: return TileRows<T>::template run<softmax>;
+    case log_softmax: return TileRows<T>::template run<log_softmax>;
+    case layer_norm: return TileRows<T>::template run<layer_norm>;
+    default: return TileRows<T>::template run<rms_norm>;
+  }
+}
+
+RowKernel row_kernel(RowOperation operation, DType accumulator) {
+  return accumulator == DType::float32 ? row_kernel_in<float>(operation)
+                                       : row_kernel_in<double>(operation);
+}
+
 }  // namespace
 
-extern constinit const Primitives kPrimitives{operation, cast, ramp};
+extern constinit const Primitives kPrimitives{operation, cast, ramp, storer, fence, row_kernel};
 
 }  // namespace axfold::detail::cpu::AXFOLD_TARGET

@@ -66,8 +66,8 @@ int choose_threads(const Problem& problem) {
                      std::ssize(problem.folds), problem.max_threads);
 }
 
-int choose_threads(int64 elements, int max_threads) {
-  return threads_for(elements, kRowsPerThread / int64{sizeof(float)}, 1, max_threads);
+int choose_threads(int64 elements, int max_threads, int64 work_per_element) {
+  return threads_for(elements, kRowsPerThread / work_per_element, 1, max_threads);
 }
 
 int64 outputs_per_merge(int64 splits, int64 state_bytes) {

@@ -10,7 +10,7 @@ namespace {
 Plane converted(const Lines& from, int64 lines, int64 count, const LaneConversion& conversion,
                 std::byte* to, bool copy = false) {
   const int64 stride = from.step / kStepElements;
-  if (conversion.stored_as_lanes && !copy) return {from.data, stride, from.pitch};
+  if (conversion.stored_as_lanes && !copy) return {from.data, stride, from.pitch, from.ahead};
   const int64 pitch = from.pitch == 0 ? 0 : count * conversion.lane_bytes;
   const std::byte* limit = from.data + (lines - 1) * from.pitch + (count + kStepElements) * stride;
   if (from.pitch == 0 || from.pitch == count * stride) {
@@ -33,9 +33,13 @@ Evaluator::Evaluator(const TileSpec& spec, const ValueKernels& kernels, const Ca
       interpreter_(kernels.program, call.scalars, scratch + kernels.interpreter, kernels.elements) {
 }
 
-void Evaluator::evaluate(const Patch& patch) const {
+void Evaluator::evaluate(const Patch& patch, const Lines& left) const {
   for (std::size_t i = 0; i < kernels_.inputs.size(); ++i) {
     const TileProgram::Input& input = kernels_.program.inputs[i];
+    if (input.instruction.op == Op::left) {
+      interpreter_[input] = left;
+      continue;
+    }
     const auto& [conversion, buffer] = kernels_.inputs[i];
     const InputReader reader(spec_, call_, input.instruction.arguments[0], conversion);
     interpreter_[input] = reader.lines(patch, kernels_.lines_are, input.instruction.arguments[1],
@@ -43,13 +47,6 @@ void Evaluator::evaluate(const Patch& patch) const {
   }
   kernels_.lines_are == Pattern::rows ? interpreter_.run(patch.lanes, patch.positions)
                                       : interpreter_.run(patch.positions, patch.lanes);
-}
-
-// From present(lines, tile).
-template <class Present>
-Parts Evaluator::each_part(const Present& present) const {
-  const Plane re = present(result(0), scratch_);
-  return {re, spec_.parts == 1 ? re : present(result(1), scratch_ + spec_.plane_bytes)};
 }
 
 Lookahead Evaluator::ahead() const {
@@ -61,26 +58,25 @@ Lookahead Evaluator::ahead() const {
   return {};
 }
 
-Parts Evaluator::tile(const Patch& patch, const LaneConversion& conversion) const {
-  return each_part([&](const Lines& lines, std::byte* tile) -> Plane {
-    if (kernels_.lines_are == Pattern::columns) {
-      const Plane lanes = converted(lines, patch.positions, patch.lanes, conversion, tile);
-      return {lanes.data, lanes.lane_stride, lanes.position_stride};
-    }
-    // A transposition reads whole vectors of lanes, which an input may not have.
-    const Plane rows =
-        converted(lines, patch.lanes, patch.positions, conversion, scratch_ + spec_.row_buffer,
-                  lines.step == 0 || kernels_.leaves_inputs);
-    const int64 pitch = round_up(patch.lanes, conversion.vector_lanes) * conversion.lane_bytes;
-    conversion.copiers.transpose(rows, patch.lanes, patch.positions, 0, tile, pitch);
-    return {tile, pitch, conversion.lane_bytes};
-  });
+Plane Evaluator::tile(const Patch& patch, std::size_t index, const LaneConversion& conversion,
+                      std::byte* tile) const {
+  const Lines& lines = result(index);
+  if (kernels_.lines_are == Pattern::columns) {
+    const Plane lanes = converted(lines, patch.positions, patch.lanes, conversion, tile);
+    return {lanes.data, lanes.lane_stride, lanes.position_stride};
+  }
+  // A transposition reads whole vectors of lanes, which an input may not have.
+  const Plane rows =
+      converted(lines, patch.lanes, patch.positions, conversion, scratch_ + spec_.row_buffer,
+                lines.step == 0 || kernels_.leaves_inputs);
+  const int64 pitch = round_up(patch.lanes, conversion.vector_lanes) * conversion.lane_bytes;
+  conversion.copiers.transpose(rows, patch.lanes, patch.positions, 0, tile, pitch);
+  return {tile, pitch, conversion.lane_bytes};
 }
 
-Parts Evaluator::lines(const Patch& patch, const LaneConversion& conversion) const {
-  return each_part([&](const Lines& lines, std::byte* tile) {
-    return converted(lines, patch.lanes, patch.positions, conversion, tile);
-  });
+Plane Evaluator::lines(const Patch& patch, std::size_t index, const LaneConversion& conversion,
+                       std::byte* tile) const {
+  return converted(result(index), patch.lanes, patch.positions, conversion, tile);
 }
 
 }  // namespace axfold::detail::cpu

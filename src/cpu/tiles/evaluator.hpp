@@ -12,22 +12,22 @@ class Evaluator {
             std::byte* scratch);
 
   // The patch must fit a tile, or be a line for the scalar leaves. All below is about the last one.
-  void evaluate(const Patch& patch) const;
+  // A row operation's map reads `left`.
+  void evaluate(const Patch& patch, const Lines& left = {}) const;
 
   // Each part of each result has an index.
   [[nodiscard]] const Lines& result(std::size_t index) const { return interpreter_.result(index); }
 
-  // The one result, with adjacent lanes, or as lines of adjacent positions.
-  [[nodiscard]] Parts tile(const Patch& patch, const LaneConversion& conversion) const;
-  [[nodiscard]] Parts lines(const Patch& patch, const LaneConversion& conversion) const;
+  // One of those, with adjacent lanes, or as lines of adjacent positions. `tile` takes any copy.
+  [[nodiscard]] Plane tile(const Patch& patch, std::size_t index, const LaneConversion& conversion,
+                           std::byte* tile) const;
+  [[nodiscard]] Plane lines(const Patch& patch, std::size_t index, const LaneConversion& conversion,
+                            std::byte* tile) const;
 
   // What to prefetch while reading a result that is still in its input.
   [[nodiscard]] Lookahead ahead() const;
 
  private:
-  template <class Present>
-  Parts each_part(const Present& present) const;
-
   const TileSpec& spec_;
   const ValueKernels& kernels_;
   const Call& call_;

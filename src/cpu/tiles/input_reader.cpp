@@ -68,7 +68,9 @@ int64 InputReader::readable_positions(const Corner& plane, int64 lanes, int64 po
 }
 
 bool InputReader::lanes_are_nearer(const Corner& plane) const {
-  return operand_.is_index || plane.lane_stride == 0 ||
+  const bool is_spaced =
+      plane.lane_stride > 0 && plane.lane_stride <= kLongestVectorStep * part_bytes_;
+  return operand_.is_index || plane.lane_stride == 0 || is_spaced ||
          (plane.position_stride != 0 &&
           std::abs(plane.lane_stride) < std::abs(plane.position_stride));
 }
@@ -205,6 +207,12 @@ Parts InputReader::tile(const Patch& patch, std::byte* tile, std::byte* buffer,
     return parts_of(plane_at(plane), part_bytes_);
   }
   if (patch.spacing == 0 && lanes_are_nearer(plane)) {
+    if (regular && parts_ == 1 && plane.position_stride == patch.lanes * plane.lane_stride &&
+        plane.lane_stride == element_bytes_) {  // rows without gaps are converted as one
+      convert(plane.offset, {1, 0}, {patch.positions * patch.lanes, element_bytes_},
+              ahead_by_columns(), tile, 0);
+      return parts_of({tile, patch.lanes * lane_bytes_, lane_bytes_}, 0);
+    }
     const int64 pitch = (round_up(patch.lanes, vector_lanes_) + vector_lanes_) * lane_bytes_;
     const int64 line = patch.lanes * element_bytes_ + kRunSlack;
     if (!regular && !operand_.is_index && plane.lane_stride == element_bytes_ && parts_ == 1 &&
@@ -286,9 +294,16 @@ Lines InputReader::lines(const Patch& patch, Pattern pattern, int64 part, std::b
   const bool broadcast = inner.stride == 0 && (inner.size >= kStepElements || outer.size == 1);
   if (broadcast) inner.size = kStepElements;
   const int64 pitch = outer.size == 1 ? 0 : inner.size * lane_bytes_;
+  const int64 copied_bytes = outer.size * inner.size * lane_bytes_;
   if (dense) inner.size *= std::exchange(outer.size, 1);
   convert(offset, outer, inner, ahead, tile, pitch);
-  return {tile, pitch, broadcast ? 0 : step, 0};
+  const int64 bytes = inner.size * inner.stride;
+  const bool is_stream =
+      ahead != 0 && bytes > 0 && outer.size * outer.stride <= inner.stride && !operand_.is_index;
+  return {tile, pitch, broadcast ? 0 : step,
+          is_stream
+              ? ahead_of_copy(displaced(data_, offset + bytes + ahead), bytes, tile + copied_bytes)
+              : 0};
 }
 
 Parts InputReader::parts_of(const Plane& re, int64 gap) const {

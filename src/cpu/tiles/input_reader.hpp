@@ -22,6 +22,13 @@ using Parts = std::array<Plane, 2>;
 // With every element kept.
 Block block_of(const Parts& values, int64 lanes, int64 positions, const Lookahead& ahead = {});
 
+// Memory is idle while a copy of it is read, unless that too prefetches. This is the `ahead` with
+// which it goes half the source's size beyond the prefetches that end at `reached`.
+inline int64 ahead_of_copy(const std::byte* reached, int64 source_bytes,
+                           const std::byte* copy_end) {
+  return bit_cast<int64>(reached) + source_bytes / 2 - bit_cast<int64>(copy_end);
+}
+
 // `buffer` is the worker's row buffer.
 class InputReader {
  public:

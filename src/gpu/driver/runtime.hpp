@@ -24,7 +24,8 @@ struct Card {
   std::string target{};  // AMD's: "gfx90a:xnack-"
   int warp_size;
   int multiprocessors;
-  int grid_bits;  // a launch has fewer than 2^grid_bits blocks
+  int grid_bits;           // a launch has fewer than 2^grid_bits blocks
+  int cluster_blocks = 1;  // the most that can run as one cluster
 };
 
 // 0 where there is no driver, or this process was forked after the driver started.
@@ -129,6 +130,7 @@ struct Grid {
   int shared_bytes;  // dynamic; at most 48 KiB
   // Whether the kernel calls wait_for_earlier_kernels(), and so may be started early.
   bool waits_by_itself = false;
+  int cluster_blocks = 1;  // which divides `blocks`
 };
 
 // `arguments` holds the bytes of the kernel's parameter. With AXFOLD_DEBUG set, logs the launch

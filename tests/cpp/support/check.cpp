@@ -130,8 +130,8 @@ class Trial {
       const auto slice = [&](const View& view) {
         return sliced(view, axis_from_end(), offsets[s], offsets[s + 1]);
       };
-      if (host_.where) options.where = slice(*host_.where);
-      if (host_.weights) options.weights = slice(*host_.weights);
+      if (host_.where) options.where = slice(*host_.where->view());
+      if (host_.weights) options.weights = slice(*host_.weights->view());
       const auto index = static_cast<std::int64_t>(s);
       reference::reduce(request, slice(input_.view()), options,
                         sliced(out, axis_from_end(), index, index + 1));

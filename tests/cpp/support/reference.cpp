@@ -117,8 +117,8 @@ void reduce(const Request& request, const View& input, const Options& options, c
   const Sequences values(input, input.shape(), options.axes);
   std::optional<Sequences> weights;
   std::optional<Sequences> where;
-  if (options.weights) weights.emplace(*options.weights, input.shape(), options.axes);
-  if (options.where) where.emplace(*options.where, input.shape(), options.axes);
+  if (options.weights) weights.emplace(*options.weights->view(), input.shape(), options.axes);
+  if (options.where) where.emplace(*options.where->view(), input.shape(), options.axes);
 
   const DType result = result_dtype(request, input.dtype(), options);
   Formula formula{request.stat,        accumulator_for(value_dtype(input.dtype(), options), result),

@@ -165,6 +165,21 @@ AXFOLD_INLINE T minimum(T a, T b) {
   return a < b || is_nan(a) ? a : b;
 }
 
+// The cheapest maximum: a NaN in `x` stays, one in `lowest` may not, and zeros are equal.
+template <Floating T>
+AXFOLD_INLINE T at_least(T x, T lowest) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  if constexpr (kSame<T, float>) return maximum(x, lowest);
+#endif
+  return x < lowest ? lowest : x;
+}
+
+// The power of two at or below a positive normal number.
+template <class V>
+AXFOLD_INLINE V binade(const V& x) {
+  return from_bits(to_bits(x) & to_bits(infinity<V>()));
+}
+
 // count - correction, taken in double precision and rounded to V.
 template <class V, Number Count>
 AXFOLD_INLINE V corrected_count(Count count, double correction) {

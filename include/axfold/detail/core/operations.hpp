@@ -3,7 +3,9 @@
 #pragma once
 
 #include "axfold/detail/core/complex.hpp"
-#include "axfold/detail/core/exp_log.hpp"
+#include "axfold/detail/core/power.hpp"
+#include "axfold/detail/core/sigmoids.hpp"
+#include "axfold/detail/core/trigonometry.hpp"
 #include "axfold/floats.hpp"
 
 namespace axfold::detail::op {
@@ -208,13 +210,22 @@ AXFOLD_INLINE float round_to_bfloat16(T x) {
   return static_cast<float>(bfloat16(x));
 }
 
+using detail::binade;
+using detail::cos;
+using detail::erf;
 using detail::exp;
+using detail::expm1;
 using detail::is_finite;
 using detail::is_nan;
 using detail::log;
+using detail::log1p;
 using detail::maximum;
 using detail::minimum;
+using detail::pow;
 using detail::select;
+using detail::sigmoid;
+using detail::sin;
 using detail::sqrt;
+using detail::tanh;
 
 }  // namespace axfold::detail::op

@@ -42,8 +42,11 @@ class Chooser : Tiler {
   }
 
  private:
+  // Every length of a shorter tail has code of its own.
+  static constexpr int kLongestVector = 32;
+
   // Elements for one load, of `available` neighbours.
-  [[nodiscard]] AXFOLD_INLINE int vector_of(int64 available) const {
+  [[nodiscard]] AXFOLD_INLINE int load_of(int64 available) const {
     return fit(kLoadBytes / traits.step_bytes, 1, available);
   }
 
@@ -71,14 +74,22 @@ class Chooser : Tiler {
     const RowTuning& tuned = tuning.rows;
     Launch launch = start(KernelKind::rows, tuned.resident, tuned.persistent);
     KernelShape& shape = launch.shape;
-    shape.vector = vector_of(traits.length);
+    shape.vector = load_of(traits.length);
     // A short sequence is one node, about as many lanes wide as it is loads deep.
     const int64 vectors = power_of_two_ceil(ceil_div<int64>(traits.length, shape.vector));
     const int max_loads = fit(kRegisterBytes / slot_bytes(), 1, tuned.loads);
     while (shape.loads < max_loads && 4 * shape.loads * shape.loads <= vectors) shape.loads *= 2;
     shape.team = fit(vectors / shape.loads, 1, hardware.warp_size);
+    if (shape.team == hardware.warp_size) {
+      const int adjacent = fit(tuned.adjacent, 1,
+                               lesser<int64>(kLongestVector / shape.vector, vectors / shape.team));
+      shape.vector *= adjacent;
+      shape.loads =
+          fit(lesser<int64>(tuned.loads, vectors / shape.team) / adjacent, 1, shape.loads);
+    }
     if (compiled_.kind == shape.kind) shape = compiled_;
-    launch.tiling.node = shape.vector * shape.loads * shape.team;
+
+    launch.tiling.node = node_of(shape);
 
     const int64 row_nodes = ceil_div<int64>(traits.length, launch.tiling.node);
     const int teams = tuning.threads / shape.team;
@@ -105,11 +116,11 @@ class Chooser : Tiler {
     Tiling& tiling = launch.tiling;
     shape.length = length;
     const int state_room = length == 0 ? tuned.state_bytes : kRegisterBytes;
-    shape.vector = fit(state_room / slot_bytes(), 1, vector_of(traits.run));
+    shape.vector = fit(state_room / slot_bytes(), 1, load_of(traits.run));
     if (length == 0) {
       // Narrow loads come in greater numbers, to keep as many bytes in flight.
-      const bool narrow = shape.vector * traits.step_bytes < kLoadBytes && has_small_states();
-      shape.loads = tuned.loads * (narrow ? 2 : 1);
+      const int most = traits.has_one_input ? 4 : (traits.has_small_states() ? 2 : 1);
+      shape.loads = tuned.loads * fit(kLoadBytes / (shape.vector * traits.step_bytes), 1, most);
       shape.depth = lesser(greater(tuned.stack_bytes / (shape.vector * slot_bytes()), 2), 4);
     }
     if (compiled_.kind == shape.kind) shape = compiled_;
@@ -143,32 +154,50 @@ class Chooser : Tiler {
     const TransposedTuning& tuned = tuning.transposed;
     Launch launch = start(KernelKind::transposed, tuned.resident, 0);
     Tiling& tiling = launch.tiling;
-    launch.shape.vector = has_small_states() ? tuned.loads : 8;
-    launch.shape.depth = depth + (launch.shape.vector < kLineLoads ? 1 : 0);
     launch.threads = whole_warps(fit(kSharedBytes / (2 * slot_bytes()), 1, tuning.threads));
-    tiling.node = launch.shape.vector << launch.shape.depth;
-
-    // A thread reads up to a node past its piece, so pieces are long. Their number fills whole
-    // waves of threads.
     const int64 lines = traits.length / traits.line;
-    const int64 line_nodes = ceil_div<int64>(traits.line, tiling.node);
-    const int64 max_nodes =
-        greater(lesser(tuned.nodes, kSharedBytes / (launch.threads * slot_bytes())), 1);
-    const int64 wave = int64{hardware.multiprocessors} * launch.resident_blocks * kMaxBlockThreads;
-    const int64 all_lines = traits.outputs * lines;
-    const int64 waves = ceil_div(all_lines * ceil_div(line_nodes, max_nodes), wave);
+    if (traits.has_one_input && traits.has_small_states() && lines <= tuned.few_lines) {
+      deal_nodes_to_warps(launch);
+    } else {
+      deal_pieces_to_threads(launch, depth);
+    }
     tiling.line = traits.line;
-    tiling.piece = ceil_div(line_nodes, waves * wave / all_lines) * tiling.node;
     tiling.lines = Divisor(lines);
     tiling.pieces = Divisor(ceil_div(traits.line, tiling.piece));
     tiling.sequence_nodes = round_up<int64>(ceil_div<int64>(traits.length, tiling.node), 4);
-    launch.node_blocks = ceil_div<int64>(all_lines * tiling.pieces.value(), launch.threads);
-    launch.node_shared_bytes =
-        static_cast<int>(tiling.piece / tiling.node) * launch.threads * slot_bytes();
+    launch.node_blocks = ceil_div<int64>(
+        traits.outputs * lines * tiling.pieces.value() * launch.shape.team, launch.threads);
     launch.scratch_node_bytes = traits.outputs * tiling.sequence_nodes * slot_bytes();
     divide(launch, traits.outputs, 1,
            fit(tuning.merge_bytes / slot_bytes(), 4, 8192) * int64{tiling.node});
     return launch;
+  }
+
+  AXFOLD_INLINE void deal_nodes_to_warps(Launch& launch) const {
+    launch.shape.vector = fit(8 / traits.input_bytes, 2, 4);
+    launch.shape.loads = tuning.rows.loads;
+    launch.shape.team = hardware.warp_size;
+    launch.tiling.piece = launch.tiling.node = node_of(launch.shape);
+  }
+
+  AXFOLD_INLINE void deal_pieces_to_threads(Launch& launch, int depth) const {
+    const TransposedTuning& tuned = tuning.transposed;
+    Tiling& tiling = launch.tiling;
+    launch.shape.vector = traits.has_small_states() ? tuned.loads : (slot_bytes() <= 24 ? 16 : 8);
+    launch.shape.depth = depth + (launch.shape.vector < kLineLoads ? 1 : 0);
+    tiling.node = node_of(launch.shape);
+
+    // A thread reads up to a node past its piece, so pieces are long. Their number fills whole
+    // waves of threads.
+    const int64 line_nodes = ceil_div<int64>(traits.line, tiling.node);
+    const int64 max_nodes =
+        greater(lesser(tuned.nodes, kSharedBytes / (launch.threads * slot_bytes())), 1);
+    const int64 wave = int64{hardware.multiprocessors} * launch.resident_blocks * kMaxBlockThreads;
+    const int64 all_lines = traits.outputs * (traits.length / traits.line);
+    const int64 waves = ceil_div(all_lines * ceil_div(line_nodes, max_nodes), wave);
+    tiling.piece = ceil_div(line_nodes, waves * wave / all_lines) * tiling.node;
+    launch.node_shared_bytes =
+        static_cast<int>(tiling.piece / tiling.node) * launch.threads * slot_bytes();
   }
 
   KernelShape compiled_;

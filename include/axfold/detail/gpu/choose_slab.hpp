@@ -11,32 +11,34 @@ class SlabChooser : Tiler {
   AXFOLD_INLINE static bool suits(const Tiler& tiler) {
     const ProblemTraits& traits = tiler.traits;
     const SlabTuning& limits = tiler.tuning.slab;
-    const auto [columns, run] = traits.dense;
+    const auto [columns, run, gap] = traits.dense;
     if (columns == 0) return false;
     if (run > 1) return run <= kLongestRun && run * traits.input_bytes <= limits.run_bytes;
+    // Several inputs pass through registers, so a slab gains only where lines are very short.
     if (columns == 1) {
       const int64 bytes = traits.length * traits.input_bytes;
+      if (!traits.has_one_input) return bytes <= limits.row_bytes / 4;
       return bytes <= limits.row_bytes || (bytes <= limits.ragged_row_bytes && bytes % 4096 != 0);
     }
-    // Several inputs pass through registers, so a slab gains only where lines are very short.
     const int64 line_bytes = columns * traits.input_bytes;
     if (!traits.has_one_input) return line_bytes < lesser(limits.line_bytes, 64);
     // The columns kernel passes each state through shared memory, which shows where they are large.
     const bool has_bulky_states = tiler.slot_bytes() >= 4 * traits.input_bytes;
     return line_bytes < limits.line_bytes ||
-           (has_bulky_states && tiler.has_small_states() && traits.length <= limits.bulky_length);
+           (has_bulky_states && traits.has_small_states() && traits.length <= limits.bulky_length);
   }
 
   AXFOLD_INLINE explicit SlabChooser(const Tiler& tiler)
       : Tiler(tiler),
         vector_(fit(kLoadBytes / traits.input_bytes, 1, kLoadBytes)),
-        batch_(fit(512 / slot_bytes(), 8, kLongestBatch)) {}
+        batch_(fit(512 / slot_bytes(), 8, is_small() ? 8 : kLongestBatch)) {}
 
   // Has no blocks if no slab fits in shared memory beside its nodes.
   [[nodiscard]] AXFOLD_INLINE Launch choose() const {
     const int64 even_share = traits.outputs * traits.length / blocks_wanted();
     int64 room = lesser<int64>(tuning.slab.bytes / traits.element_bytes,
                                greater<int64>(even_share, 2 * tuning.threads * vector_));
+    room = room * traits.dense.columns / (traits.dense.columns + traits.dense.gap);
     for (; room >= kLongestBatch; room = room * 3 / 4) {
       if (const Launch launch = launch_for(cut_of(room)); launch.blocks != 0) return launch;
     }
@@ -49,7 +51,7 @@ class SlabChooser : Tiler {
   static constexpr int kSlabsToFill = 8;
 
   [[nodiscard]] AXFOLD_INLINE int64 window_width(int64 room) const {
-    const auto [columns, run] = traits.dense;
+    const auto [columns, run, gap] = traits.dense;
     const int64 window = tuning.slab.window_bytes / traits.input_bytes;
     if (columns * run <= 2 * window && columns * kLongestBatch <= room) return columns;
     // A window is wider where that lets it hold whole sequences, and narrower too, within reason.
@@ -99,7 +101,7 @@ class SlabChooser : Tiler {
   }
 
   [[nodiscard]] AXFOLD_INLINE KernelShape shape_of(const SlabCut& cut, KernelShape shape) const {
-    const auto [columns, run] = traits.dense;
+    const auto [columns, run, gap] = traits.dense;
     const auto alignment_of = [&](int64 step) { return fit(step & -step, 1, vector_); };
     shape.vector = vector_;
     shape.loads = tuning.slab.loads;
@@ -112,11 +114,11 @@ class SlabChooser : Tiler {
     if (run > 1) {
       shape.alignment = alignment_of(run);
     } else if (columns == 1) {
-      // Rows of no compiled length share two kernels.
-      if (shape.length != 0 || cut.length % vector_ == 0)
+      // Rows of no compiled length share two kernels, and small inputs one.
+      if (shape.length != 0 || (cut.length % vector_ == 0 && !is_small()))
         shape.alignment = alignment_of(cut.length);
-    } else if (traits.element_bytes == 1 && columns <= 4 && cut.outputs() == columns &&
-               has_small_states() && cut.length > cut.node) {
+    } else if (traits.element_bytes == 1 && columns <= 4 && gap == 0 && cut.outputs() == columns &&
+               traits.has_small_states() && cut.length > cut.node) {
       shape.interleaving = Interleaving::pixels;
       shape.channels = static_cast<int>(columns);
       if (traits.outputs == columns || cut.length * columns % vector_ == 0)
@@ -128,7 +130,8 @@ class SlabChooser : Tiler {
   [[nodiscard]] AXFOLD_INLINE Launch launch_for(const SlabCut& cut) const {
     Launch launch = start(KernelKind::slab, tuning.slab.resident, tuning.slab.persistent);
     launch.shape = shape_of(cut, launch.shape);
-    const SlabLayout layout = SlabLayout::of(cut, launch.shape, traits.element_bytes);
+    const SlabLayout layout = is_small() ? SlabLayout(cut, launch.shape, 0, 0)
+                                         : SlabLayout::of(cut, launch.shape, traits.element_bytes);
     launch.shape.has_outer_stripes = layout.has_outer_stripes();
 
     const int64 nodes = cut.length <= cut.node ? 0 : ceil_div<int64>(cut.split, cut.node);
@@ -138,10 +141,13 @@ class SlabChooser : Tiler {
     const int64 bytes = offset + vectors * vector_ * traits.element_bytes;
     if (bytes > kSharedBytes || layout.reach() > kFarthestElement) return {};
 
-    const auto [columns, run] = traits.dense;
+    const auto [columns, run, gap] = traits.dense;
     SlabTiling& tiling = launch.tiling.slab;
     launch.tiling.node = cut.node;
     tiling.columns = columns;
+    tiling.line = cut.line();
+    tiling.unit = traits.length / run * tiling.line;
+    tiling.elements = traits.outputs / columns * tiling.unit - gap;
     tiling.run = Divisor(run);
     tiling.run_reciprocal = static_cast<int>(ceil_div(int64{1} << kReciprocalBits, run));
     tiling.units = static_cast<int>(cut.units);
@@ -155,11 +161,11 @@ class SlabChooser : Tiler {
     const int64 items = cut.outputs() / greater(launch.shape.channels, 1) *
                         ceil_div<int64>(cut.positions, cut.node);
     // Where slabs abound, few threads leave registers for more of them. Else many copy sooner.
-    const bool is_small = traits.outputs * traits.length * traits.element_bytes <
-                          blocks_wanted() * tuning.slab.bytes * 2;
+    const bool are_few = traits.outputs * traits.length * traits.element_bytes <
+                         blocks_wanted() * tuning.slab.bytes * 2;
     launch.threads =
-        whole_warps(is_small ? greater(items, vectors / 2)
-                             : greater(even_part(items, tuning.slab.threads), vectors / 20));
+        whole_warps(are_few ? greater(items, vectors / 2)
+                            : greater(even_part(items, tuning.slab.threads), vectors / 20));
     divide(launch, stacks * tiling.windows.value(), cut.outputs(), cut.split);
     // A merge or a refold comes after the last slab, and takes its place.
     const int merge_bytes = nodes > 0 ? launch.shared_bytes : 0;

@@ -40,17 +40,17 @@ AXFOLD_DEVICE void reduce_columns(const Job& job) {
     const SideBySide<typename Job::Reducer, kVector> reducer{job.reducer};
     const auto cursor = job.loader.sequence(output);
     const auto first = static_cast<typename Job::Index>(patch.first_position) + node * tiling.node;
-    const auto leaf = [&](int batch_first, int i) {
-      return reducer.lift(job.loader.template across<kVector>(cursor, first + batch_first, i));
+    const auto load = [&](int batch_first, int i) {
+      return job.loader.template across<kVector>(cursor, first + batch_first, i);
     };
     const auto states = [&] {
       if constexpr (kShape.length != 0) {
         return fold_few<kLongestCompiledLength>(
-            reducer, [&](int i) { return leaf(0, i); }, kShape.length);
+            reducer, [&](int i) { return reducer.lift(load(0, i)); }, kShape.length);
       } else {
         const auto batch = [&](int batch_first, int count) {
           return fold_batch<kShape.loads>(
-              reducer, [&](int i) { return leaf(batch_first, i); }, count);
+              reducer, [&](int i) { return load(batch_first, i); }, count);
         };
         return fold_in_batches<kShape.loads, kShape.depth>(reducer, batch, 0, positions);
       }

@@ -42,6 +42,11 @@ struct Job {
                                             static_cast<Index>(tiling.length)));
   }
 
+  template <class Other>
+  [[nodiscard]] AXFOLD_DEVICE auto reading(const Other& other) const {
+    return Job<Index, Other, Reducer, Storer>{tiling, scratch, other, reducer, storer, patch_index};
+  }
+
   [[nodiscard]] AXFOLD_DEVICE auto range_safe() const {
     using Safe = Job<Index, Loader, typename Reducer::Safe, Storer>;
     return Safe{tiling, scratch, loader, reducer.safe, storer, patch_index};

@@ -10,6 +10,8 @@ namespace axfold::detail::gpu {
 struct Dense {
   int64 columns = 0;
   int64 run = 0;
+  // Elements after each line that are not the array's.
+  int64 gap = 0;
 
   friend bool operator==(const Dense&, const Dense&) = default;
 };
@@ -35,6 +37,8 @@ struct ProblemTraits {
   int64 line = 0;
   // Of the range-safe reducer, if the kernel may have to refold with one; else 0.
   int safe_state_bytes = 0;
+
+  [[nodiscard]] AXFOLD_INLINE bool has_small_states() const { return state_bytes <= 16; }
 };
 
 struct Hardware {

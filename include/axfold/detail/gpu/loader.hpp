@@ -71,6 +71,14 @@ struct ArrayLoader {
     return vector_at<kCount>(cursor + offset, kept.stride);
   }
 
+  // What is left of a position's run: a loader of its only sequence, and its length.
+  template <class Index>
+  [[nodiscard]] AXFOLD_DEVICE auto run_from(Cursor cursor, Index position) const {
+    using Run = ArrayLoader<T, Placement{1, 1, Access::strided, kAlignment}>;
+    return Pair<Run, int64>{{cursor + reduced.offset(position), {0}, {reduced.stride}},
+                            reduced.size.value() - reduced.size.divide(position).remainder};
+  }
+
   [[nodiscard]] AXFOLD_DEVICE Cursor origin(int64 index) const { return data + index * kSize; }
 
   // Elements from the last 16-byte boundary to the array's first.
@@ -94,10 +102,7 @@ struct ArrayLoader {
 
   template <int kCount, class AddressOf>
   AXFOLD_DEVICE static Vector<T, kCount> gather(const AddressOf& address_of) {
-    Vector<T, kCount> vector;
-    AXFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) vector[i] = element_at(address_of(i));
-    return vector;
+    return vector_of<kCount>([&](int i) { return element_at(address_of(i)); });
   }
 
   template <int kCount>
@@ -155,10 +160,7 @@ struct ZipLoader {
   template <class A, class B, int kCount>
   AXFOLD_DEVICE static Vector<Element, kCount> zip(const Vector<A, kCount>& a,
                                                    const Vector<B, kCount>& b) {
-    Vector<Element, kCount> both;
-    AXFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) both[i] = {a[i], b[i]};
-    return both;
+    return vector_of<kCount>([&](int i) { return Element{a[i], b[i]}; });
   }
 };
 

@@ -14,6 +14,15 @@ struct Vector {
   AXFOLD_DEVICE const T& operator[](int i) const { return values[i]; }
 };
 
+// Of make(0), make(1) and so on.
+template <int kCount, class Make>
+AXFOLD_DEVICE auto vector_of(const Make& make) {
+  Vector<decltype(make(0)), kCount> vector;
+  AXFOLD_UNROLL
+  for (int i = 0; i < kCount; ++i) vector[i] = make(i);
+  return vector;
+}
+
 // The widest word that a T divides into, at an address aligned to kAlignment.
 template <class T, int kAlignment>
 inline constexpr int kWordBytes = lesser<int>(sizeof(T) & (~sizeof(T) + 1), lesser(kAlignment, 16));

@@ -110,6 +110,9 @@ AXFOLD_DEVICE Word<kBytes> load_input_word(const char* address) {
   return *reinterpret_cast<const Word<kBytes>*>(address);
 }
 
+// Keeps the compiler from putting off earlier loads until their values are used.
+AXFOLD_DEVICE void issue_loads() { asm volatile("" ::: "memory"); }
+
 // If `is_wanted`, starts to copy 16 aligned bytes of input to a byte offset in shared memory, past
 // the registers where the GPU can.
 AXFOLD_DEVICE void start_copy(bool is_wanted, int offset, const char* input) {
@@ -165,6 +168,7 @@ AXFOLD_DEVICE int number_in_starting_order(uint64* started, int& shared) {
 // thread writes back before its block or warp counts itself, and invalidates before it reads.
 AXFOLD_DEVICE void publish_writes() { __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent"); }
 
+AXFOLD_DEVICE void fence() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
 AXFOLD_DEVICE bool see_published_if(bool is_last) {
   if (is_last) __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent");
   return is_last;
@@ -186,6 +190,7 @@ AXFOLD_DEVICE void sync_warp() { __builtin_amdgcn_wave_barrier(); }
 
 // In CUDA a barrier extends one thread's ordering to the others.
 AXFOLD_DEVICE void publish_writes() {}
+AXFOLD_DEVICE void fence() { __threadfence(); }
 AXFOLD_DEVICE bool see_published_if(bool is_last) { return is_last; }
 
 AXFOLD_DEVICE bool is_last_thread_to_arrive(uint32* counter, int expected) {
@@ -218,7 +223,26 @@ AXFOLD_DEVICE bool is_last_to_arrive(uint32* counter, int expected) {
   return see_published_if(any_in_block(last));
 }
 
-// The same for whole warps.
+// A block that waits then sees what the finished ones wrote. They must have started before it.
+AXFOLD_DEVICE void count_as_finished(uint64* finished) {
+  publish_writes();
+  sync_block();
+  if (thread_index() != 0) return;
+  fence();
+  add_at_once(finished, 1);
+}
+
+AXFOLD_DEVICE void wait_for_finished(const uint64* finished, int64 blocks) {
+  if (thread_index() == 0) {
+    while (load_latest(finished) != static_cast<uint64>(blocks)) {
+    }
+    fence();
+  }
+  sync_block();
+  see_published_if(true);
+}
+
+// As is_last_to_arrive, for whole warps.
 template <int kWarpSize>
 AXFOLD_DEVICE bool is_last_warp_to_arrive(uint32* counter, int expected) {
   publish_writes();

@@ -36,15 +36,15 @@ struct DenseSequences {
   const Tiling& tiling;
 
   [[nodiscard]] AXFOLD_DEVICE auto sequence(int64 output) const {
-    const int64 column = output % tiling.slab.columns;
-    return loader.origin((output - column) * tiling.length + column * tiling.slab.run.value());
+    const SlabTiling& slab = tiling.slab;
+    return loader.origin(output / slab.columns * slab.unit +
+                         output % slab.columns * slab.run.value());
   }
 
   template <class Cursor, class Index>
   [[nodiscard]] AXFOLD_DEVICE auto one(const Cursor& cursor, Index position) const {
     const auto [line, place] = tiling.slab.run.divide(position);
-    const int64 index = line * tiling.slab.columns * tiling.slab.run.value() + place;
-    return loader.template dense<1>(cursor, index)[0];
+    return loader.template dense<1>(cursor, line * tiling.slab.line + place)[0];
   }
 };
 

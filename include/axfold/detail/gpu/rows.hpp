@@ -25,14 +25,9 @@ AXFOLD_DEVICE typename Job::State fold_row_node(const Job& job, const Cursor& cu
     const int vector = kRagged ? lesser(i * kTeam + lane, whole_vectors - 1) : i * kTeam + lane;
     vectors[i] = job.loader.template along<kVector>(cursor, first + vector * kVector);
   }
+  issue_loads();
 
-  Vector<State, kLoads> states;
-  AXFOLD_UNROLL
-  for (int i = 0; i < kLoads; ++i) {
-    states[i] =
-        fold_subtree<kVector>(reducer, [&](int j) { return reducer.lift(vectors[i][j]); }, 0, 1);
-  }
-
+  auto states = vector_of<kLoads>([&](int i) { return gpu::fold_vector(reducer, vectors[i]); });
   if (kRagged && positions % kVector != 0) {
     const Index tail_first = first + whole_vectors * kVector;
     const State tail = fold_few<kVector / 2>(
@@ -52,11 +47,20 @@ AXFOLD_DEVICE typename Job::State fold_row_node(const Job& job, const Cursor& cu
   return fold_team<kTeam>(states, lane, join);
 }
 
+// The same for either, with `positions` left in the sequence.
+template <KernelShape kShape, class Job, class Cursor, class Index>
+AXFOLD_DEVICE typename Job::State fold_next_node(const Job& job, const Cursor& cursor, Index first,
+                                                 int positions, int lane) {
+  constexpr int kNode = node_of(kShape);
+  return positions >= kNode ? fold_row_node<kShape, false>(job, cursor, first, kNode, lane)
+                            : fold_row_node<kShape, true>(job, cursor, first, positions, lane);
+}
+
 // A team narrower than the warp has a whole sequence as its node, so a warp never diverges.
 template <KernelShape kShape, class Job>
 AXFOLD_DEVICE void reduce_rows(const Job& job) {
   constexpr int kTeam = kShape.team;
-  constexpr int kNode = kShape.vector * kShape.loads * kTeam;
+  constexpr int kNode = node_of(kShape);
   constexpr int kWarpTeams = kShape.warp_size / kTeam;
   const Patch patch = Patch::along_rows(job);
   const int lane = thread_index() % kTeam;
@@ -69,10 +73,8 @@ AXFOLD_DEVICE void reduce_rows(const Job& job) {
     const auto [output, node] = job.tiling.split_nodes.divide(lesser(item, items - 1));
     const auto cursor = job.loader.sequence(patch.first_output + output);
     const auto first = static_cast<typename Job::Index>(patch.first_position) + node * kNode;
-    const int positions = patch.positions - node * kNode;
-    const auto state = positions >= kNode
-                           ? fold_row_node<kShape, false>(job, cursor, first, kNode, lane)
-                           : fold_row_node<kShape, true>(job, cursor, first, positions, lane);
+    const auto state =
+        fold_next_node<kShape>(job, cursor, first, patch.positions - node * kNode, lane);
     if (lane == 0 && item < items) job.node(node, output) = state;
   }
   merge_and_finish(job, patch);

@@ -15,22 +15,25 @@ namespace axfold::detail::gpu {
 template <class Position, int kBatch, int kTogether, int kAlignment, class Reducer, class PlaceOf>
 AXFOLD_DEVICE typename Reducer::State fold_shared_batch(const Reducer& reducer,
                                                         const PlaceOf& place_of, int count) {
+  // Narrow positions are folded a vector at a time, however they are read.
+  constexpr int kGroup = greater(kTogether, sizeof(Position) <= 2 ? lesser(kBatch, 8) : 1);
   const auto group = [&](int i) {
-    const auto positions =
-        load_shared<Vector<Position, kTogether>, kAlignment>(place_of(i * kTogether));
-    return fold_subtree<kTogether>(
-        reducer, [&](int j) { return reducer.lift(positions[j]); }, 0, 1);
+    const auto parts = vector_of<kGroup / kTogether>([&](int j) {
+      return load_shared<Vector<Position, kTogether>, kAlignment>(
+          place_of(i * kGroup + j * kTogether));
+    });
+    return gpu::fold_vector(
+        reducer, vector_of<kGroup>([&](int j) { return parts[j / kTogether][j % kTogether]; }));
   };
-  if (count >= kBatch) return fold_subtree<kBatch / kTogether>(reducer, group, 0, kTogether);
+  if (count >= kBatch) return fold_subtree<kBatch / kGroup>(reducer, group, 0, kGroup);
 
   const auto single = [&](int i) {
     return reducer.lift(load_shared<Position, alignof(Position)>(place_of(i)));
   };
   typename Reducer::State state{};
   int covered = 0;
-  prepend_subtrees<1, kTogether / 2>(reducer, single, count, 1, state, covered);
-  prepend_subtrees<1, kBatch / kTogether / 2>(reducer, group, count / kTogether, kTogether, state,
-                                              covered);
+  prepend_subtrees<1, kGroup / 2>(reducer, single, count, 1, state, covered);
+  prepend_subtrees<1, kBatch / kGroup / 2>(reducer, group, count / kGroup, kGroup, state, covered);
   return state;
 }
 
@@ -112,7 +115,7 @@ AXFOLD_DEVICE void fold_slab(const Job& job, const Patch& patch, int64 first_ele
           : 0;
   const int last_line = locate<kShape>(tiling, lead + positions - 1).quotient;
   const Slab slab = Slab::at<kShape.vector>(
-      job.loader, first_element + from.quotient * tiling.columns * run, lines_before,
+      job.loader, first_element + from.quotient * tiling.line, lines_before,
       start_of(patch.outputs - 1) + offset_of_line(tiling, last_line, lines_before) + run);
   SlabCopy<kShape, Job>(job, slab).run();
 
@@ -166,7 +169,7 @@ AXFOLD_DEVICE void reduce_slab(const Job& job) {
   const Patch patch = Patch::of(
       tiling, stack * static_cast<int>(slab.windows.value()) + window, split, first_output,
       lesser(first_output + tiling.group.value(), (stack + 1) * stack_outputs));
-  const int64 first_element = stack * stack_outputs * tiling.length + column * slab.run.value();
+  const int64 first_element = stack * (slab.units * slab.unit) + column * slab.run.value();
 
   if constexpr (kShape.length != 0) {
     fold_slab<kShape>(job, patch, first_element, 0, kShape.length);

@@ -47,8 +47,8 @@ class SlabCopy {
       : loader_(job.loader),
         tiling_(job.tiling.slab),
         slab_(slab),
-        left_(static_cast<int>(lesser<int64>(job.tiling.outputs * job.tiling.length - slab.origin,
-                                             kFarthestElement))) {}
+        left_(static_cast<int>(
+            lesser<int64>(job.tiling.slab.elements - slab.origin, kFarthestElement))) {}
 
   // The whole block calls it, and on return sees the slab.
   AXFOLD_DEVICE void run() const {

@@ -17,7 +17,7 @@ struct SlabCut {
   int64 split;
   int node;
 
-  [[nodiscard]] AXFOLD_INLINE int64 line() const { return array.columns * array.run; }
+  [[nodiscard]] AXFOLD_INLINE int64 line() const { return array.columns * array.run + array.gap; }
   [[nodiscard]] AXFOLD_INLINE int64 outputs() const { return units * width; }
   [[nodiscard]] AXFOLD_INLINE bool is_window() const { return width < array.columns; }
 
@@ -29,6 +29,25 @@ struct SlabCut {
 
 class SlabLayout {
  public:
+  // The other gap follows each line of a window, or else each unit.
+  AXFOLD_INLINE SlabLayout(const SlabCut& cut, const KernelShape& shape, int strip_gap,
+                           int other_gap)
+      : cut_(cut), line_pitch_(cut.line()), strip_gap_(strip_gap * shape.vector) {
+    const int64 run = cut.array.run;
+    if (strip_gap > 0) {
+      // A strip is about a node, and no batch may straddle two.
+      const int64 step = shape.batch / fit(run & -run, 1, shape.batch);
+      strip_lines_ = step * greater<int64>(cut.node / (step * run), 1);
+    }
+    if (cut.is_window()) {
+      // A line keeps its place within a vector, and shares no vector with the next.
+      const int64 least = cut.width * run + (other_gap + 1) * shape.vector - 1;
+      line_pitch_ = least + ((cut.line() - least) & (shape.vector - 1));
+    } else if (cut.units > 1) {
+      unit_pitch_ = unit_width() + strip_gap_ + other_gap * shape.vector;
+    }
+  }
+
   // The layout that costs least.
   AXFOLD_INLINE static SlabLayout of(const SlabCut& cut, const KernelShape& shape,
                                      int element_bytes) {
@@ -94,25 +113,6 @@ class SlabLayout {
   static constexpr int kBanks = 32;
   // A cost that does not show, beside that of reading the array.
   static constexpr int kNegligible = 19;
-
-  // The other gap follows each line of a window, or else each unit.
-  AXFOLD_INLINE SlabLayout(const SlabCut& cut, const KernelShape& shape, int strip_gap,
-                           int other_gap)
-      : cut_(cut), line_pitch_(cut.line()), strip_gap_(strip_gap * shape.vector) {
-    const int64 run = cut.array.run;
-    if (strip_gap > 0) {
-      // A strip is about a node, and no batch may straddle two.
-      const int64 step = shape.batch / fit(run & -run, 1, shape.batch);
-      strip_lines_ = step * greater<int64>(cut.node / (step * run), 1);
-    }
-    if (cut.is_window()) {
-      // A line keeps its place within a vector, and shares no vector with the next.
-      const int64 least = cut.width * run + (other_gap + 1) * shape.vector - 1;
-      line_pitch_ = least + ((cut.line() - least) & (shape.vector - 1));
-    } else if (cut.units > 1) {
-      unit_pitch_ = unit_width() + strip_gap_ + other_gap * shape.vector;
-    }
-  }
 
   [[nodiscard]] AXFOLD_INLINE int64 unit_width() const {
     return cut_.lines() * line_pitch_ + (ceil_div(cut_.lines(), strip_lines_) - 1) * strip_gap_;

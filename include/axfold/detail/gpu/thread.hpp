@@ -7,6 +7,19 @@
 
 namespace axfold::detail::gpu {
 
+// The state of a subtree's elements. A reducer may know a quicker way to it than by its joins.
+template <class Reducer, class Element, int kCount>
+AXFOLD_DEVICE typename Reducer::State fold_vector(const Reducer& reducer,
+                                                  const Vector<Element, kCount>& elements) {
+  if constexpr (requires { reducer.fold_vector(elements); }) {
+    return reducer.fold_vector(elements);
+  } else if constexpr (requires { reducer.second; }) {  // several, in Both
+    return {gpu::fold_vector(reducer.first, elements), gpu::fold_vector(reducer.second, elements)};
+  } else {
+    return fold_subtree<kCount>(reducer, [&](int i) { return reducer.lift(elements[i]); }, 0, 1);
+  }
+}
+
 // kCount sequences folded in step.
 template <class Reducer, int kCount>
 struct SideBySide {
@@ -16,19 +29,22 @@ struct SideBySide {
 
   template <class Element>
   [[nodiscard]] AXFOLD_DEVICE State lift(const Vector<Element, kCount>& elements) const {
-    State lifted;
-    AXFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) lifted[i] = reducer.lift(elements[i]);
-    return lifted;
+    return vector_of<kCount>([&](int i) { return reducer.lift(elements[i]); });
+  }
+
+  template <Integer T, int kPositions>
+    requires(sizeof(T) <= 2)
+  [[nodiscard]] AXFOLD_DEVICE State
+  fold_vector(const Vector<Vector<T, kCount>, kPositions>& rows) const {
+    return vector_of<kCount>([&](int i) {
+      return gpu::fold_vector(reducer, vector_of<kPositions>([&](int j) { return rows[j][i]; }));
+    });
   }
 
   template <class AnySizes>
   [[nodiscard]] AXFOLD_DEVICE State join(const State& a, const State& b,
                                          const AnySizes& sizes) const {
-    State joined;
-    AXFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) joined[i] = detail::combine(reducer, a[i], b[i], sizes);
-    return joined;
+    return vector_of<kCount>([&](int i) { return detail::combine(reducer, a[i], b[i], sizes); });
   }
 };
 
@@ -49,12 +65,12 @@ AXFOLD_DEVICE typename Reducer::State fold_up_to(const Reducer& reducer, const N
   }
 }
 
-// Folds `count` elements, or kBatch if those are fewer. In a whole batch, leaf(i) gets constants.
-template <int kBatch, class Reducer, class Leaf>
-AXFOLD_DEVICE typename Reducer::State fold_batch(const Reducer& reducer, const Leaf& leaf,
+// Folds `count` elements, or kBatch if those are fewer. In a whole batch, load(i) gets constants.
+template <int kBatch, class Reducer, class Load>
+AXFOLD_DEVICE typename Reducer::State fold_batch(const Reducer& reducer, const Load& load,
                                                  int count) {
-  if (count >= kBatch) return fold_subtree<kBatch>(reducer, leaf, 0, 1);
-  return fold_few<kBatch / 2>(reducer, leaf, count);
+  if (count >= kBatch) return gpu::fold_vector(reducer, vector_of<kBatch>(load));
+  return fold_few<kBatch / 2>(reducer, [&](int i) { return reducer.lift(load(i)); }, count);
 }
 
 // Folds the positions from `first` to `end`, or the first kBatch << kDepth of them.

@@ -40,8 +40,6 @@ struct Tiler {
     return 4 * state_words(greater(traits.state_bytes, traits.safe_state_bytes));
   }
 
-  [[nodiscard]] AXFOLD_INLINE bool has_small_states() const { return slot_bytes() <= 16; }
-
   [[nodiscard]] AXFOLD_INLINE int64 blocks_wanted() const {
     return int64{hardware.multiprocessors} * tuning.fill_blocks;
   }
@@ -51,9 +49,13 @@ struct Tiler {
         round_up<int64>(lesser<int64>(threads, tuning.threads), hardware.warp_size));
   }
 
+  [[nodiscard]] AXFOLD_INLINE bool is_small() const {
+    return traits.outputs * traits.length <= tuning.small_elements;
+  }
+
   [[nodiscard]] AXFOLD_INLINE int compiled_length() const {
-    const bool pays = traits.outputs * traits.length > tuning.small_elements;
-    return pays && traits.length <= kLongestCompiledLength ? static_cast<int>(traits.length) : 0;
+    return !is_small() && traits.length <= kLongestCompiledLength ? static_cast<int>(traits.length)
+                                                                  : 0;
   }
 
   [[nodiscard]] AXFOLD_INLINE Launch start(KernelKind kind, int resident, int persistent) const {
@@ -61,7 +63,7 @@ struct Tiler {
     launch.shape.kind = kind;
     launch.shape.warp_size = hardware.warp_size;
     launch.shape.is_persistent = persistent != 0;
-    launch.resident_blocks = has_small_states() ? resident : lesser(resident, 2);
+    launch.resident_blocks = traits.has_small_states() ? resident : lesser(resident, 2);
     launch.tiling.outputs = traits.outputs;
     launch.tiling.length = traits.length;
     return launch;

@@ -27,9 +27,9 @@ struct KernelShape {
   int vector = 1;
   // Loads that a thread has in flight.
   int loads = 1;
-  // rows, segments: lanes that share a node.
+  // rows, segments, transposed: lanes that share a node.
   int team = 1;
-  // columns: a node is at most `loads << depth` positions. transposed: it is `vector << depth`.
+  // columns: a node is at most `loads << depth` positions. transposed: see node_of.
   int depth = 0;
   // columns, slab: the sequences' length if it is short, else 0.
   int length = 0;
@@ -55,6 +55,11 @@ struct KernelShape {
   friend bool operator==(const KernelShape&, const KernelShape&) = default;
 };
 
+// Positions in a node, for all but columns and slabs.
+AXFOLD_INLINE constexpr int node_of(const KernelShape& shape) {
+  return shape.vector * shape.loads * shape.team << shape.depth;
+}
+
 inline constexpr int kLongestCompiledLength = 16;
 
 // slab: a node is at most `batch << kSlabDepth` positions.
@@ -77,6 +82,9 @@ struct Stripes {
 struct SlabTiling {
   // Of the array.
   int64 columns = 0;
+  int64 line = 0;
+  int64 unit = 0;
+  int64 elements = 0;
   Divisor run;
   int run_reciprocal = 0;
   // What a slab holds of it. A line is `windows` slabs wide.

@@ -44,10 +44,7 @@ struct IndexLoader {
     } else if constexpr (kStep >= 0) {
       return counting<kCount>(one(cursor, position));
     } else {
-      Vector<T, kCount> vector;
-      AXFOLD_UNROLL
-      for (int i = 0; i < kCount; ++i) vector[i] = one(cursor, position + i);
-      return vector;
+      return vector_of<kCount>([&](int i) { return one(cursor, position + i); });
     }
   }
 
@@ -64,10 +61,7 @@ struct IndexLoader {
 
   template <int kCount>
   AXFOLD_DEVICE static Vector<T, kCount> counting(T first) {
-    Vector<T, kCount> vector;
-    AXFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) vector[i] = first + i * kStep;
-    return vector;
+    return vector_of<kCount>([&](int i) { return first + i * kStep; });
   }
 };
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "axfold/detail/gpu/grid.hpp"
+#include "axfold/detail/gpu/rows.hpp"
 #include "axfold/detail/gpu/thread.hpp"
 
 namespace axfold::detail::gpu {
@@ -67,7 +68,7 @@ AXFOLD_DEVICE void write_line_nodes(const Job& job) {
   using Index = typename Job::Index;
   using State = typename Job::State;
   constexpr int kBatch = kShape.vector;
-  constexpr int kNode = kBatch << kShape.depth;
+  constexpr int kNode = node_of(kShape);
   const Tiling& tiling = job.tiling;
   const auto [rest, line] =
       tiling.lines.divide(int64{block_index()} * block_threads() + thread_index());
@@ -98,10 +99,8 @@ AXFOLD_DEVICE void write_line_nodes(const Job& job) {
   AXFOLD_KEEP_LOOP
   for (first += first < start ? kNode : 0; first < end; first += kNode) {
     const auto batch = [&](int batch_first, int rest) {
-      const auto leaf = [&](int i) {
-        return job.reducer.lift(job.loader.one(cursor, first + batch_first + i));
-      };
-      return fold_batch<kBatch / 4>(job.reducer, leaf, rest);
+      const auto element = [&](int i) { return job.loader.one(cursor, first + batch_first + i); };
+      return fold_batch<kBatch / 4>(job.reducer, element, rest);
     };
     const auto positions = static_cast<int>(lesser<Index>(kNode, length - first));
     waiting[count++ * block_threads()].state =
@@ -112,10 +111,39 @@ AXFOLD_DEVICE void write_line_nodes(const Job& job) {
   for (int i = 0; i < count; ++i) nodes[i] = waiting[i * block_threads()];
 }
 
+// With only a few lines, a warp's threads would read far apart. Instead a warp folds one node, and
+// its neighbours find those of the other lines in the cache.
+template <KernelShape kShape, class Job>
+AXFOLD_DEVICE void write_warp_node(const Job& job) {
+  constexpr int kNode = node_of(kShape);
+  const Tiling& tiling = job.tiling;
+  const int64 thread = int64{block_index()} * block_threads() + thread_index();
+  const auto [rest, line] = tiling.lines.divide(thread / kShape.team);
+  const auto [output, piece] = tiling.pieces.divide(rest);
+  const int64 node = ceil_div<int64>(line * tiling.line, kNode) + piece;
+  if (output >= tiling.outputs || node * kNode >= (line + 1) * tiling.line) return;
+
+  const int lane = thread_index() % kShape.team;
+  const auto cursor = job.loader.sequence(output);
+  const auto first = static_cast<typename Job::Index>(node * kNode);
+  const auto positions = static_cast<int>(lesser<int64>(tiling.length - first, kNode));
+  // Within a run, addresses need no division.
+  const auto [run, length] = job.loader.run_from(cursor, first);
+  const auto state = length >= kNode
+                         ? fold_row_node<kShape, false>(job.reading(run), run.data, 0, kNode, lane)
+                         : fold_row_node<kShape, true>(job, cursor, first, positions, lane);
+  auto* const nodes = reinterpret_cast<Slot<typename Job::State>*>(job.scratch.nodes);
+  if (lane == 0) nodes[output * tiling.sequence_nodes + node].state = state;
+}
+
 template <KernelShape kShape, class Job>
 AXFOLD_DEVICE void reduce_transposed(const Job& job) {
-  if (!job.scratch.nodes_are_written) return write_line_nodes<kShape>(job);
-  constexpr int kNode = kShape.vector << kShape.depth;
+  if constexpr (kShape.team == 1) {
+    if (!job.scratch.nodes_are_written) return write_line_nodes<kShape>(job);
+  } else {
+    if (!job.scratch.nodes_are_written) return write_warp_node<kShape>(job);
+  }
+  constexpr int kNode = node_of(kShape);
   constexpr int kWords = state_words(sizeof(typename Job::State));
   const Patch patch = Patch::along_rows(job);
   const int64 first = patch.first_output * job.tiling.sequence_nodes + patch.first_position / kNode;

@@ -22,6 +22,8 @@ struct RowTuning {
   int persistent = 0;
   // Nodes for each warp of a block, at most.
   int nodes = 4;
+  // Loads of a thread that lie side by side, in a long row. They leave fewer states to exchange.
+  int adjacent = 1;
 };
 
 struct ColumnTuning {
@@ -65,6 +67,23 @@ struct TransposedTuning {
   // Nodes for each thread, at most, and log2 of the batches of 32 positions in one.
   int nodes = 48;
   int depth = 2;
+  // Up to so many lines, a warp takes a node instead.
+  int few_lines = 3;
+};
+
+// For maps and row operations.
+struct MapTuning {
+  // Bytes of the leading input for each thread: of a short row, and of a map or a longer row.
+  int short_bytes = 32;
+  int bytes = 64;
+  // Elements for each thread of a cluster, at least.
+  int cluster_elements = 32;
+  // How far ahead clusters fetch their input, in KiB.
+  int lead = 4096;
+  // Warps in a block, unless a row needs more.
+  int warps = 4;
+  // Bytes that a warp takes from each position of rows that lie side by side, at least.
+  int column_bytes = 32;
 };
 
 struct Tuning {
@@ -74,13 +93,14 @@ struct Tuning {
   int fill_blocks = 1;
   // Shared memory for the states that one block merges.
   int merge_bytes = 32768;
-  // Up to so many elements the launch takes most of the time, so no length is compiled in.
+  // Up to so many elements the launch takes most of the time, so few and short kernels serve.
   int small_elements = 65536;
 
   RowTuning rows{};
   ColumnTuning columns{};
   SlabTuning slab{};
   TransposedTuning transposed{};
+  MapTuning map{};
 };
 
 // `architecture` is 90 for compute capability 9.0; its rows are from an H100.

@@ -108,15 +108,15 @@ AXFOLD_LAUNCHER GpuStatus reduce_by_key(void* storage, std::size_t& bytes, Keys 
   GpuStatus status = find_hardware(hardware);
   if (status != kSuccess) return status;
 
-  // The storage has the segments' scratch, two counts and the prefix counts, and the open runs.
+  // The storage has two counts and the prefix counts, the segments' scratch, and the open runs.
+  // So all that must be zero lies together.
   const SegmentLaunch launch = OpenShape::launch(hardware, 1, tiles, length);
-  const auto words_offset = round_up<int64>(launch.bytes(), kLoadBytes);
-  const int64 word_bytes = 8 * (2 + RunPrefixCounts::words_for(tiles));
-  const int64 list_offset = words_offset + word_bytes;
+  const auto word_bytes = round_up<int64>(8 * (2 + RunPrefixCounts::words_for(tiles)), kLoadBytes);
+  const int64 list_offset = word_bytes + round_up<int64>(launch.bytes(), kLoadBytes);
   const int64 needed = kLoadBytes + list_offset + tiles * int64{sizeof(OpenRun)};
   if (!claim_storage(storage, bytes, static_cast<std::size_t>(needed), status)) return status;
   char* const scratch = aligned_scratch(storage);
-  auto* const words = reinterpret_cast<uint64*>(scratch + words_offset);
+  auto* const words = reinterpret_cast<uint64*>(scratch);
   const OpenRuns open{reinterpret_cast<int64*>(words + 1),
                       reinterpret_cast<OpenRun*>(scratch + list_offset)};
 
@@ -125,17 +125,18 @@ AXFOLD_LAUNCHER GpuStatus reduce_by_key(void* storage, std::size_t& bytes, Keys 
       {length, words, {words + 2, tiles}, open},
       {{keys}},
       {{input}, reducer, {unique_out, {out}, runs_out}}};
-  status = AXFOLD_VENDOR(MemsetAsync)(words, 0, static_cast<std::size_t>(word_bytes), stream);
+  status = AXFOLD_VENDOR(MemsetAsync)(
+      words, 0, static_cast<std::size_t>(word_bytes + launch.zero_bytes()), stream);
   if (status != kSuccess) return status;
   status = gpu::start_kernel(by_key_kernel<Shape, decltype(arguments)>, tiles, kMaxBlockThreads,
                              sizeof(typename Shape::Tile), arguments, stream);
   if (status != kSuccess) return status;
 
   const OpenSegments<Output> segments{open, {out}};
-  return gpu::enqueue_segments<OpenShape>(
+  return gpu::start_segments<OpenShape>(
       launch, segments,
       Operation<LoaderOf<Input>, Reducer, OpenSegments<Output>>{{input}, reducer, segments},
-      scratch, stream);
+      scratch + word_bytes, stream);
 }
 
 }  // namespace axfold::detail::gpu

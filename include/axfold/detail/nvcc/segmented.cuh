@@ -40,23 +40,27 @@ __global__ void __launch_bounds__(kMaxBlockThreads, Shape::kResidentBlocks)
       Boxing<decltype(operation.reducer)>{operation.reducer}, operation.storer);
 }
 
-// `scratch` is aligned to 16 bytes.
+// `scratch` is aligned to 16 bytes, and has its zeros.
+template <class Shape, class Cuts, class AnyOperation>
+AXFOLD_LAUNCHER GpuStatus start_segments(const SegmentLaunch& launch, const Cuts& cuts,
+                                         const AnyOperation& operation, char* scratch,
+                                         GpuStream stream) {
+  SegmentArguments<Cuts, AnyOperation> arguments{launch.in(scratch), cuts, operation};
+  return gpu::start_kernel(segments_kernel<Shape, decltype(arguments)>, launch.blocks,
+                           kMaxBlockThreads, SegmentLaunch::kSharedBytes, arguments, stream);
+}
+
+// The same, but it writes those first.
 template <class Shape, class Cuts, class AnyOperation>
 AXFOLD_LAUNCHER GpuStatus enqueue_segments(const SegmentLaunch& launch, const Cuts& cuts,
                                            const AnyOperation& operation, char* scratch,
                                            GpuStream stream) {
-  SegmentArguments<Cuts, AnyOperation> arguments{launch.in(scratch), cuts, operation};
-  const auto start = [&](int64 blocks) {
-    return gpu::start_kernel(segments_kernel<Shape, decltype(arguments)>, blocks, kMaxBlockThreads,
-                             0, arguments, stream);
-  };
-  if (launch.first_blocks == 0) return kSuccess;
-  if (launch.second_blocks == 0) return start(launch.first_blocks);
-  GpuStatus status =
-      AXFOLD_VENDOR(MemsetAsync)(scratch, 0, static_cast<std::size_t>(launch.zero_bytes()), stream);
-  if (status == kSuccess) status = start(launch.first_blocks);
-  arguments.tiling.is_second_launch = true;
-  return status == kSuccess ? start(launch.second_blocks) : status;
+  if (launch.blocks == 0) return kSuccess;
+  if (const auto zeros = static_cast<std::size_t>(launch.zero_bytes()); zeros > 0) {
+    const GpuStatus status = AXFOLD_VENDOR(MemsetAsync)(scratch, 0, zeros, stream);
+    if (status != kSuccess) return status;
+  }
+  return gpu::start_segments<Shape>(launch, cuts, operation, scratch, stream);
 }
 
 }  // namespace axfold::detail::gpu

@@ -32,10 +32,7 @@ struct FromSegmentStart {
 
   template <int kCount>
   [[nodiscard]] AXFOLD_DEVICE auto along(const Cursor& cursor, int64 position) const {
-    Vector<Element, kCount> vector;
-    AXFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) vector[i] = one(cursor, position + i);
-    return vector;
+    return gpu::vector_of<kCount>([&](int i) { return one(cursor, position + i); });
   }
 };
 

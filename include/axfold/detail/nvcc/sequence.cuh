@@ -56,10 +56,7 @@ struct IteratorLoader {
 
   template <int kCount>
   [[nodiscard]] AXFOLD_DEVICE auto along(const Iterator& cursor, int64 position) const {
-    Vector<Element, kCount> vector;
-    AXFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) vector[i] = one(cursor, position + i);
-    return vector;
+    return gpu::vector_of<kCount>([&](int i) { return one(cursor, position + i); });
   }
 };
 

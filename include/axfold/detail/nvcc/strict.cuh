@@ -123,7 +123,9 @@ template <bool kLargest, class T>
 AXFOLD_DEVICE bool displaces(const T& later, const T& earlier) {
   const bool beyond = kLargest ? less(earlier, later) : less(later, earlier);
   if constexpr (Floating<T>) {
-    return beyond || (is_nan(later) && !is_nan(earlier));
+    // Tested one after another, these would be compiled as branches.
+    const bool is_first_nan = is_nan(later) > is_nan(earlier);
+    return beyond != is_first_nan;
   } else {
     return beyond;
   }

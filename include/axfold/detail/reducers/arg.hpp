@@ -7,6 +7,8 @@ namespace axfold::detail {
 
 template <class V, class I, bool kLargest>
 struct ArgExtreme {
+  static constexpr bool kFindsLargest = kLargest;
+
   using Value = V;
   struct State {
     static constexpr int kFields = 2;

@@ -52,9 +52,11 @@ struct Logsumexp {
     const auto left_is_high = a.largest >= b.largest;
     const V high = select(left_is_high, a.largest, b.largest);
     const V low = select(left_is_high, b.largest, a.largest);
+    const V gap = gap_between(high, low);
+    const V lowest(kLowestScaledExp<kOthersScale, LaneOf<V>>);
     return {high, add_lower(select(left_is_high, a.others, b.others),
                             select(left_is_high, b.others, a.others),
-                            scaled_exp<kOthersScale>(gap_between(high, low)))};
+                            scaled_exp<kOthersScale>(select(gap < lowest, lowest, gap)))};
   }
 
   AXFOLD_INLINE static V finish(const State& state, const I& /*count*/) {

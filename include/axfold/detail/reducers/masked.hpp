@@ -49,11 +49,15 @@ struct Masked {
   }
 
   [[nodiscard]] AXFOLD_INLINE State join(const State& a, const State& b) const {
-    auto both = join_sized(inner, a.inner, b.inner, Sizes<I>{a.count, b.count});
-    if constexpr (!kHasNeutral) {
-      both = select(is_zero(a.count), b.inner, select(is_zero(b.count), a.inner, both));
-    }
-    return {both, a.count + b.count};
+    return join_as(a, b, Sizes<I>{a.count, b.count});
+  }
+
+  // Two elements are joined only if both count, which spares half of all joins a division.
+  template <Integer Size>
+    requires requires(Inner sized, typename Inner::State x) { sized.join(x, x, Sizes<I>{}); }
+  [[nodiscard]] AXFOLD_INLINE State join(const State& a, const State& b,
+                                         EqualSizes<Size> positions) const {
+    return positions.left == 1 ? join_as(a, b, EqualSizes<int32>{1}) : join(a, b);
   }
 
   [[nodiscard]] AXFOLD_INLINE auto finish(const State& state, const I& /*positions*/) const {
@@ -76,6 +80,17 @@ struct Masked {
 
   AXFOLD_INLINE static auto has_nan(const State& state) {
     return !is_zero(state.count) && Inner::has_nan(state.inner);
+  }
+
+ private:
+  template <class Counts>
+  [[nodiscard]] AXFOLD_INLINE State join_as(const State& a, const State& b,
+                                            const Counts& counts) const {
+    auto both = join_sized(inner, a.inner, b.inner, counts);
+    if constexpr (!kHasNeutral) {
+      both = select(is_zero(a.count), b.inner, select(is_zero(b.count), a.inner, both));
+    }
+    return {both, a.count + b.count};
   }
 };
 

@@ -36,6 +36,13 @@ struct Moments {
   }
 };
 
+// The state of a subtree of 2 or more integers, so few and so small that no join within it rounds.
+template <class V>
+AXFOLD_INLINE Moments<V, V> exact_moments(V first, V sum, V squares, int64 size) {
+  const V mean = sum * V(1 / static_cast<double>(size));
+  return {first, mean - first, -(sum * mean - squares)};
+}
+
 template <class V, class I, bool kRoot, class Real>
 struct WeightedVariance;
 

@@ -19,11 +19,13 @@ inline constexpr int kPointerDeviceOrdinal = 9;
 
 inline constexpr std::uintptr_t kLaunchEnd = 0;
 
-// Lets a kernel start while the one before it ends.
-struct alignas(8) EarlyStart {
-  int attribute = 6;  // programmatic stream serialization
-  int padding = 0;
-  std::array<int, 16> value{1};
+inline constexpr int kClusterDimensions = 4;
+inline constexpr int kEarlyStart = 6;  // lets a kernel start while the one before it ends
+
+struct alignas(8) LaunchAttribute {
+  int attribute;
+  int padding;
+  std::array<int, 16> value;
 };
 
 struct LaunchConfiguration {
@@ -31,7 +33,7 @@ struct LaunchConfiguration {
   std::array<unsigned, 3> threads;
   unsigned shared_bytes;
   Handle stream;
-  const EarlyStart* attributes;
+  const LaunchAttribute* attributes;
   unsigned attribute_count;
 };
 

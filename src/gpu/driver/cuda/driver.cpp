@@ -121,14 +121,15 @@ class CudaDriver final : public Driver {
                 std::span<const std::byte> arguments, Stream stream) const override {
     // Before CUDA 12.3 such a launch could not be captured in a graph.
     const bool starts_early = grid.waits_by_itself && card.architecture >= 90 && version_ >= 12030;
-    const EarlyStart early;
+    const std::array<LaunchAttribute, 2> attributes{
+        {{kEarlyStart, 0, {1}}, {kClusterDimensions, 0, {grid.cluster_blocks, 1, 1}}}};
     const LaunchConfiguration configuration{
         .blocks = {static_cast<unsigned>(grid.blocks), 1, 1},
         .threads = {static_cast<unsigned>(grid.threads), 1, 1},
         .shared_bytes = static_cast<unsigned>(grid.shared_bytes),
         .stream = stream,
-        .attributes = &early,
-        .attribute_count = starts_early ? 1U : 0U};
+        .attributes = attributes.data() + (starts_early ? 0 : 1),
+        .attribute_count = (starts_early ? 1U : 0U) + (grid.cluster_blocks > 1 ? 1U : 0U)};
     return api_.LaunchKernelEx(&configuration, function, nullptr,
                                LaunchArguments(arguments, kLaunchEnd).list());
   }
@@ -168,7 +169,8 @@ class CudaDriver final : public Driver {
             .architecture = 10 * attribute(kCapabilityMajor) + attribute(kCapabilityMinor),
             .warp_size = attribute(kWarpSize),
             .multiprocessors = attribute(kMultiprocessorCount),
-            .grid_bits = 31};
+            .grid_bits = 31,
+            .cluster_blocks = attribute(kCapabilityMajor) >= 9 ? 8 : 1};
   }
 
   // Of the current context. One that has been destroyed is on no device.

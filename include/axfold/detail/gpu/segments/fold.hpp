@@ -113,9 +113,8 @@ AXFOLD_DEVICE typename Job::State fold_long_range(const Job& job, const Cursor& 
   AXFOLD_KEEP_LOOP
   for (;; ++nodes, rest -= kNode) {
     const Index first = begin + nodes * kNode;
-    state = rest >= kNode ? fold_row_node<Job::kShape, false>(job, cursor, first, kNode, place)
-                          : fold_row_node<Job::kShape, true>(job, cursor, first,
-                                                             static_cast<int>(rest), place);
+    state = fold_next_node<Job::kShape>(job, cursor, first,
+                                        static_cast<int>(lesser<Index>(rest, kNode)), place);
     if (rest <= kNode) break;
     if (place != 0) continue;
     int level = 0;

@@ -4,7 +4,7 @@
 //   up to a batch       one thread
 //   up to a small node  a quarter of a warp, or less
 //   up to a few nodes   a warp
-//   longer              the first launch lists it, and the second shares all such evenly
+//   longer              the first blocks list it, and later ones share all such evenly
 #pragma once
 
 #include "axfold/detail/gpu/segments/fold.hpp"
@@ -64,7 +64,6 @@ template <class Job>
 AXFOLD_DEVICE bool list_segments(const Job& job, int64 item, uint64 nodes) {
   constexpr int kLast = Job::kShape.warp_size - 1;
   const SegmentTiling& tiling = job.tiling;
-  if (tiling.capacity == 0 || tiling.is_second_launch) return false;
   const uint64 own = nodes == 0 ? 0 : uint64{1} << kTallyBits | nodes;
   const uint64 through = sum_through_lane<kLast + 1>(own, job.lane());
   uint64 before = 0;
@@ -86,7 +85,7 @@ AXFOLD_DEVICE bool list_segments(const Job& job, int64 item, uint64 nodes) {
 // The warp has a segment in each place of its teams; a length of -1 stands for none.
 template <class Job, class Index>
 AXFOLD_DEVICE void fold_or_list(const Job& job, int64 first_segment, int64 group,
-                                const Segment<Index>& own) {
+                                const Segment<Index>& own, bool may_list) {
   constexpr KernelShape kShape = Job::kShape;
   const int64 segment = first_segment + job.place_in_team();
   if (own.length == 0) {
@@ -106,7 +105,7 @@ AXFOLD_DEVICE void fold_or_list(const Job& job, int64 first_segment, int64 group
     fold_by_small_teams<kSmall>(job, first_segment, group, own, Job::vote(is_small));
     is_left = is_left && !is_small;
   }
-  if (const bool is_long = is_left && own.length > longest_unlisted(kShape);
+  if (const bool is_long = may_list && is_left && own.length > longest_unlisted(kShape);
       Job::vote(is_long) != 0) {
     const auto nodes = static_cast<uint64>(is_long ? ceil_div<int64>(own.length, Job::kNode) : 0);
     if (list_segments(job, segment * job.tiling.groups.value() + group, nodes)) is_left = false;
@@ -122,10 +121,9 @@ AXFOLD_DEVICE void fold_or_list(const Job& job, int64 first_segment, int64 group
   }
 }
 
-// The first launch. Its grid is persistent, since the host may not know the number of segments.
-// If the tally overflows, the second launch does this again, and lists nothing.
+// Each warp goes on to further segments, since the host may not know their number.
 template <class Job>
-AXFOLD_DEVICE void fold_unlisted(const Job& job, int64 warp, int64 warps) {
+AXFOLD_DEVICE void fold_unlisted(const Job& job, int64 warp, int64 warps, bool may_list) {
   using Index = typename Job::Index;
   const Divisor& groups = job.tiling.groups;
   const int64 segments = job.cuts.count();
@@ -145,7 +143,7 @@ AXFOLD_DEVICE void fold_unlisted(const Job& job, int64 warp, int64 warps) {
     if (batch * at_a_time >= segments) break;
     const Segment<Index> own = next;
     next = segment_for(turn + warps);
-    fold_or_list(job, batch * at_a_time, group, own);
+    fold_or_list(job, batch * at_a_time, group, own, may_list);
   }
 }
 
@@ -166,10 +164,10 @@ AXFOLD_DEVICE int entry_with(const Job& job, int entries, int64 node) {
   return first;
 }
 
-// The second launch. The listed nodes are cut into tiles, and each segment into pieces of a tile's
-// size. A warp folds the pieces that start in its tile.
+// The listed nodes are cut into tiles, and each segment into pieces of a tile's
+// size. A warp folds the pieces that start in its tile. False if the nodes end before it.
 template <class Job>
-AXFOLD_DEVICE void fold_listed(const Job& job, int64 tile) {
+AXFOLD_DEVICE bool fold_listed(const Job& job, int64 tile) {
   using Index = typename Job::Index;
   const SegmentTiling& tiling = job.tiling;
   const uint64 tally = tiling.tally->counts;
@@ -179,7 +177,7 @@ AXFOLD_DEVICE void fold_listed(const Job& job, int64 tile) {
   int bits = 0;
   while (tiling.tiles << bits < all_nodes) ++bits;
   const int64 tile_start = tile << bits;
-  if (tile_start >= all_nodes) return;
+  if (tile_start >= all_nodes) return false;
   const int64 span = int64{Job::kNode} << bits;
 
   AXFOLD_KEEP_LOOP
@@ -190,7 +188,7 @@ AXFOLD_DEVICE void fold_listed(const Job& job, int64 tile) {
     const Segment<Index> whole = job.cuts.at(segment);
     const auto nodes = ceil_div<int64>(whole.length, Job::kNode);
     const int64 piece = tile - (first_node >> bits);
-    // Another stream may have rewritten the offsets since the first launch.
+    // Another stream may have rewritten the offsets since they were listed.
     if (whole.length <= longest_unlisted(Job::kShape) || first_node + nodes > all_nodes) continue;
     if (piece << bits >= nodes) continue;
 
@@ -206,6 +204,7 @@ AXFOLD_DEVICE void fold_listed(const Job& job, int64 tile) {
       safe.finish(segment, group, whole, state);
     }
   }
+  return true;
 }
 
 template <KernelShape kShape, class Index, class Cuts, class Loader, class Reducer, class Storer>
@@ -215,11 +214,23 @@ AXFOLD_DEVICE void reduce_segments(const SegmentTiling& tiling, const Cuts& cuts
   constexpr int kWarps = kMaxBlockThreads / kShape.warp_size;
   const SegmentJob<kShape, Index, Cuts, Loader, Reducer, Storer> job{tiling, cuts, loader, reducer,
                                                                      storer};
-  const int64 warp = int64{block_index()} * kWarps + thread_index() / kShape.warp_size;
-  if (tiling.is_second_launch && !tiling.tally->has_overflowed) {
-    fold_listed(job, warp);
+  const bool has_list = tiling.capacity != 0;
+  const int block =
+      has_list ? number_in_starting_order(&tiling.tally->started_blocks, *shared_memory<int>(0))
+               : block_index();
+  const bool is_early = block < tiling.listing_blocks;
+  const int64 first = is_early ? 0 : tiling.listing_blocks;
+  const int64 warp = (block - first) * kWarps + thread_index() / kShape.warp_size;
+  const int64 warps = (is_early ? tiling.listing_blocks : grid_blocks() - first) * kWarps;
+  if (!is_early) wait_for_finished(&tiling.tally->finished_blocks, tiling.listing_blocks);
+
+  // If the tally has overflowed, the later blocks start over, and list nothing.
+  if (is_early || tiling.tally->has_overflowed) {
+    fold_unlisted(job, warp, warps, is_early && has_list);
+    if (is_early && has_list) count_as_finished(&tiling.tally->finished_blocks);
   } else {
-    fold_unlisted(job, warp, int64{grid_blocks()} * kWarps);
+    AXFOLD_KEEP_LOOP
+    for (int64 tile = warp; fold_listed(job, tile);) tile += warps;
   }
 }
 

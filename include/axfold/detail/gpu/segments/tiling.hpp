@@ -1,13 +1,13 @@
 // How the segments' kernel divides its work, and the scratch memory that takes. Allocates nothing.
 //
-// Only the GPU knows the offsets, so the host fixes no more than the grids and the lists' sizes.
+// Only the GPU knows the offsets, so the host fixes no more than the grid and the lists' sizes.
 #pragma once
 
 #include "axfold/detail/gpu/tiler.hpp"
 
 namespace axfold::detail::gpu {
 
-// A segment of more nodes than the first launch folds, in one group of sequences.
+// A segment of more nodes than one warp should fold, in one group of sequences.
 struct ListedSegment {
   // Laid end to end in the order of the list, the nodes before its own.
   int64 first_node;
@@ -20,9 +20,11 @@ struct ListedSegment {
 inline constexpr int kTallyBits = 40;
 
 struct Tally {
-  uint64 counts;
+  uint64 counts = 0;
   // Segments that overlap can have more nodes than those bits count. The list is then junk.
-  bool has_overflowed;
+  bool has_overflowed = false;
+  uint64 started_blocks = 0;
+  uint64 finished_blocks = 0;  // of those that list
 };
 
 // A segment has fewer than 2 to this power of nodes.
@@ -44,11 +46,7 @@ AXFOLD_INLINE constexpr KernelShape segment_shape(int warp_size, int group, int 
   return shape;
 }
 
-AXFOLD_INLINE constexpr int node_of(const KernelShape& shape) {
-  return shape.vector * shape.loads * shape.team;
-}
-
-// The longest segment that the first launch folds.
+// The longest segment that a warp folds by itself.
 AXFOLD_INLINE constexpr int longest_unlisted(const KernelShape& shape) {
   return node_of(shape) * (shape.team == shape.warp_size ? 4 : 16);
 }
@@ -56,9 +54,11 @@ AXFOLD_INLINE constexpr int longest_unlisted(const KernelShape& shape) {
 struct SegmentTiling {
   int64 sequences = 0;
   Divisor groups;
-  // The list's room. Once it is full, the first launch folds long segments too.
+  // The blocks that start first, and list long segments. The others wait for them.
+  int64 listing_blocks = 0;
+  // The list's room. Once it is full, those fold long segments too.
   int64 capacity = 0;
-  // The warps of the second launch, which share the listed nodes evenly.
+  // Even shares of the listed nodes, which the other blocks' warps take in turn.
   int64 tiles = 0;
 
   // In scratch memory; the first two start at zero.
@@ -66,7 +66,6 @@ struct SegmentTiling {
   uint32* counters = nullptr;
   ListedSegment* list = nullptr;
   uint32* states = nullptr;
-  bool is_second_launch = false;
 };
 
 // `segments` + 1 offsets along an axis of `length`, which nobody has checked.
@@ -98,7 +97,8 @@ class SegmentLaunch {
     const auto in_all_groups = [&](int64 each, int64 most) {
       return each > most / groups ? most : each * groups;
     };
-    first_blocks = ceil_div<int64>(in_all_groups(segments, resident * block_warps), block_warps);
+    blocks = tiling.listing_blocks =
+        ceil_div<int64>(in_all_groups(segments, resident * block_warps), block_warps);
 
     tiling.sequences = sequences;
     tiling.groups = Divisor(groups);
@@ -109,8 +109,8 @@ class SegmentLaunch {
     const int64 max_tiles =
         lesser(kWaves * resident * block_warps, kMaxPieceStateBytes / state_bytes_);
     const int64 tiles = in_all_groups(ceil_div(positions, 2 * int64{node_of(shape)}), max_tiles);
-    second_blocks = ceil_div<int64>(greater<int64>(tiles, 1), block_warps);
-    tiling.tiles = second_blocks * block_warps;
+    tiling.tiles = round_up<int64>(greater<int64>(tiles, 1), block_warps);
+    blocks += lesser(tiling.tiles / block_warps, resident);
   }
 
   AXFOLD_INLINE static constexpr int resident_blocks_for(int slot_bytes) {
@@ -145,8 +145,8 @@ class SegmentLaunch {
 
   SegmentTiling tiling;
   int resident_blocks;
-  int64 first_blocks = 0;
-  int64 second_blocks = 0;
+  int64 blocks = 0;
+  static constexpr int kSharedBytes = sizeof(int);
 
  private:
   static constexpr int64 kTallyBytes = sizeof(Tally);

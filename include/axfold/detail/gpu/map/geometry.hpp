@@ -1,0 +1,54 @@
+// How the elements of a map or a row operation are dealt to threads.
+//
+// A *team* of neighbouring lanes takes one node of a row, and a warp's teams take the same node of
+// neighbouring rows. Consecutive warps take those rows' nodes in order.
+#pragma once
+
+#include "axfold/detail/gpu/index_map.hpp"
+
+namespace axfold::detail::gpu {
+
+// What a kernel is compiled for.
+struct MapShape {
+  int warp_size = 32;
+  int team = 1;
+  int vector = 1;   // elements of one load or store
+  int vectors = 1;  // for each lane; a power of two if a row operation has several nodes
+  // Whether a lane's vectors follow each other. Otherwise the team's lanes take them in turn.
+  bool is_blocked = false;
+  bool has_tail = false;  // whether a row may end within a vector
+  // Whether rows of results may start anywhere. Then a team is a warp, and a vector has 16 bytes.
+  bool realigns = false;
+  // Row operations: a row's nodes, rounded up to a power of two, and whether several blocks share
+  // them.
+  int nodes = 1;
+  bool is_clustered = false;
+
+  [[nodiscard]] AXFOLD_INLINE constexpr int node() const { return team * vectors * vector; }
+  [[nodiscard]] AXFOLD_INLINE constexpr int teams() const { return warp_size / team; }
+};
+
+// Pieces of the leading input that later blocks will read, in the order in which they will.
+struct Lookahead {
+  static constexpr int kPieceBytes = 512;
+
+  const char* data = nullptr;
+  IndexMap<2> offsets{};
+  int32 pieces = 0;
+  int32 for_each_block = 0;
+  int64 lead = 0;
+};
+
+// What it is told when it is launched.
+struct MapGeometry {
+  int64 rows = 0;
+  int64 length = 0;
+  Divisor nodes;  // of a row; the last few may be empty
+  double eps = 0;
+  Lookahead ahead{};  // for clusters, too few of which fit the GPU to keep its memory busy
+};
+
+// The numbers that a row operation's blocks exchange for each node, in all its sums together.
+inline constexpr int kNumbersPerNode = 4;
+
+}  // namespace axfold::detail::gpu

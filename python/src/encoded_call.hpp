@@ -1,0 +1,68 @@
+// A call that PyTorch or JAX keeps as text, in the format of axfold/_operators/call.py. Only
+// choose_types needs Python.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "library.hpp"
+
+namespace axfold::python {
+
+class EncodedCall {
+ public:
+  struct Planned {
+    Dims shape;
+    std::vector<DType> dtypes;
+    std::function<void(std::span<const View> outs, Stream stream)> run;  // while the call lives
+  };
+
+  // The text and the arrays must outlive it.
+  EncodedCall(std::string_view text, std::span<const View> arrays);
+
+  // One of these comes before planning. The results get the types of a plain call's, or of `outs`.
+  void choose_types(const Library& library);
+  void take_types(std::span<const View> outs);
+
+  [[nodiscard]] Planned plan() const;
+
+  // Its name in errors.
+  static std::string_view operation_in(std::string_view text);
+
+ private:
+  struct Node {
+    std::string_view form;
+    std::string_view setting;
+    std::vector<std::size_t> operands;
+    const View* array = nullptr;
+  };
+
+  // Null where one needs a side of the join, and none is given.
+  using Values = std::vector<std::optional<Expr>>;
+
+  void evaluate(Values& values, const Exprs& left, const Exprs& right) const;
+  [[nodiscard]] Expr value_of(const Node& node, std::span<const Expr* const> operands) const;
+  void read_option(std::string_view key, std::string_view setting);
+  void read_operand(std::string_view role, std::string_view suffix, std::size_t number);
+  [[nodiscard]] Planned plan_sums() const;
+  [[nodiscard]] Planned plan_join(const Join& join) const;
+
+  std::vector<Node> nodes_;
+  Values values_;
+  Device device_;
+  std::string_view name_;  // the first
+  Exprs inputs_;
+  std::vector<Request> requests_;
+  Options options_;
+  bool has_weak_weights_ = false;
+  RowOptions rows_;  // but for what options_ has
+  std::vector<std::size_t> joined_;
+  std::vector<Scalar> initial_of_join_;
+};
+
+void bind_encoded_calls(nb::class_<Library>& library);
+void bind_xla_handler(nb::module_& module);
+
+}  // namespace axfold::python

@@ -1,0 +1,66 @@
+#include "cpu/map/tiling.hpp"
+
+#include <utility>
+
+#include "cpu/kernels/target.hpp"
+#include "cpu/tiles/gather.hpp"
+
+namespace axfold::detail::cpu {
+namespace {
+
+// Up to this size, an input is likely to be in the caches.
+constexpr int64 kBytesInCache = 512 << 10;
+// From this size, results would leave the caches before anyone read them.
+constexpr int64 kStreamedBytes = 16 << 20;
+
+int64 bytes_spanned(const Operand& operand) { return operand.extent.end - operand.extent.begin; }
+
+}  // namespace
+
+MapTiling::MapTiling(const MapProblem& problem, int64 rows, int64 positions)
+    : spec{.target = chosen_target(),
+           .inputs = problem.inputs,
+           .leader = problem.inputs[problem.leader],
+           .pattern = Pattern::rows,
+           .lanes = rows,
+           .positions = positions,
+           .in_lines = problem.pattern == Pattern::rows,
+           .prefetches = bytes_spanned(problem.inputs[problem.leader]) > kBytesInCache},
+      bypasses_caches(bytes_spanned(problem.out) >= kStreamedBytes),
+      problem_(problem),
+      storer_(primitives_of(spec.target).storer(real_part_of(problem.out.dtype))) {}
+
+int64 MapTiling::take(int64 bytes) {
+  return std::exchange(worker_bytes, worker_bytes + round_up(bytes, kCacheLine));
+}
+
+ValueKernels MapTiling::kernels_for(const Program& program) {
+  ValueKernels kernels(problem_.inputs, program, spec.target, Pattern::rows, true);
+  const int64 padded = spec.lanes * (spec.positions + kStepElements) + kStepElements;
+  kernels.elements = spec.lanes * spec.positions;
+  kernels.interpreter = take(kernels.program.scratch_bytes(kernels.elements));
+  for (auto& [conversion, buffer] : kernels.inputs) buffer = take(padded * conversion.lane_bytes);
+  return kernels;
+}
+
+void MapTiling::store(const Evaluator& evaluator, const Patch& patch, const Call& call) const {
+  const Operand& out = problem_.out;
+  const auto part_bytes = static_cast<int64>(size_of(real_part_of(out.dtype)));
+  for (int64 part = 0; part < (is_complex(out.dtype) ? 2 : 1); ++part) {
+    const Lines& all = evaluator.result(static_cast<std::size_t>(part));
+    for (int64 row = 0, rows = 0; row < patch.lanes; row += rows) {
+      rows = std::min(patch.lanes - row, run_from(out.kept, patch.output + row));
+      std::byte* const first =
+          call.outputs[0].data + out.kept.offset(patch.output + row) + part * part_bytes;
+      for (int64 done = 0, count = 0; done < patch.positions; done += count) {
+        count = std::min(patch.positions - done, run_from(out.reduced, patch.position + done));
+        storer_({first + out.reduced.offset(patch.position + done), rows, out.kept.inner().stride,
+                 count, out.reduced.inner().stride, bypasses_caches},
+                {all.data + row * all.pitch + done * (all.step / kStepElements), all.pitch,
+                 all.step, all.ahead});
+      }
+    }
+  }
+}
+
+}  // namespace axfold::detail::cpu

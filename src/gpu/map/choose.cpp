@@ -1,0 +1,254 @@
+#include "gpu/map/choose.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "gpu/input_access.hpp"
+
+namespace axfold::detail::gpu {
+namespace {
+
+// Memory gives whole sectors.
+constexpr int kSector = 32;
+// What a row may take of a block, and of a thread's registers.
+constexpr int kMaxRowThreads = 512;
+constexpr int kMaxRowBytes = 256;
+// Bytes of a row for each lane of a warp, above which a team is the whole warp, as realigning
+// needs.
+constexpr int kShortestRealigned = 64;
+// Of a multiprocessor, and the most that a thread gets. They come in steps of 32.
+constexpr int kRegisters = 65536;
+constexpr int kMaxRegisters = 128;
+// With fewer threads on each multiprocessor, a call's time is that of one thread.
+constexpr int kBusyThreads = 512;
+// Longer programs take too long to compile for every element of a thread.
+constexpr int kMaxUnrolledOperations = 512;
+
+int bytes_of(const Operand& operand) { return static_cast<int>(size_of(operand.dtype)); }
+
+int power_of_two_within(int64 wanted, int lowest, int highest) {
+  return static_cast<int>(
+      std::bit_ceil(static_cast<uint64>(std::clamp<int64>(wanted, lowest, highest))));
+}
+
+// Elements for each thread, a power of two up to `most`.
+int elements_that_fill(const MapProblem& problem, const Card& card, int most) {
+  const int64 each = problem.rows * problem.length / (int64{kBusyThreads} * card.multiprocessors);
+  return power_of_two_within(each, 1, most);
+}
+
+// Rounded up, so that few kernels serve all lengths.
+int few_lengths(int64 length) {
+  return static_cast<int>(length <= 8 ? length : round_up<int64>(length, 4));
+}
+
+// A lane takes about `elements`, unless the team can then take a whole row with up to `most`.
+MapShape along_rows(const MapProblem& problem, const Card& card, int vector, int elements,
+                    int most) {
+  MapShape shape{
+      .warp_size = card.warp_size, .vector = vector, .vectors = std::max(elements / vector, 1)};
+  const int64 vectors = ceil_div<int64>(problem.length, vector);
+  const int64 sector_lanes = std::min<int64>(kSector / (vector * bytes_of(problem.out)), vectors);
+  shape.team = power_of_two_within(std::max(ceil_div<int64>(vectors, shape.vectors), sector_lanes),
+                                   1, card.warp_size);
+  const int64 whole_row = ceil_div<int64>(vectors, shape.team);
+  if (whole_row <= std::max(most / vector, 1)) {
+    shape.vectors = few_lengths(whole_row);
+  }
+  return shape;
+}
+
+MapLaunch launch_of(const MapProblem& problem, const MapShape& shape, int64 nodes, int warps) {
+  const int64 all_warps = ceil_div<int64>(problem.rows, shape.teams()) * nodes;
+  return {shape,
+          {problem.rows, problem.length, Divisor(nodes)},
+          ceil_div<int64>(all_warps, warps),
+          warps};
+}
+
+// Small blocks spread a small call over the multiprocessors.
+MapLaunch of_independent_warps(const MapProblem& problem, const MapShape& shape, const Card& card,
+                               const MapTuning& tuning) {
+  const int64 nodes = ceil_div<int64>(problem.length, shape.node());
+  const int64 all_warps = ceil_div<int64>(problem.rows, shape.teams()) * nodes;
+  const int most = std::min(tuning.warps, kMaxRowThreads / card.warp_size);
+  return launch_of(problem, shape, nodes,
+                   power_of_two_within(all_warps / card.multiprocessors, 1, most));
+}
+
+// Null if its nodes are too many for `most_blocks` of `most_warps` each.
+std::optional<MapLaunch> of_shared_rows(const RowProblem& problem, MapShape shape, int most_blocks,
+                                        int most_warps) {
+  const int64 nodes = ceil_div<int64>(problem.map.length, shape.node());
+  if (nodes > int64{most_blocks} * most_warps) return std::nullopt;
+  const int64 warps = ceil_div<int64>(nodes, most_blocks);
+  const int64 blocks = ceil_div(nodes, warps);
+  shape.nodes = static_cast<int>(std::bit_ceil(static_cast<uint64>(blocks * warps)));
+  shape.is_clustered = blocks > 1;
+  MapLaunch launch = launch_of(problem.map, shape, blocks * warps, static_cast<int>(warps));
+  launch.cluster = static_cast<int>(blocks);
+  launch.shared_bytes = shape.nodes * shape.teams() * kNumbersPerNode *
+                        static_cast<int>(size_of(problem.accumulator()));
+  if (launch.shared_bytes > kSharedBytes) return std::nullopt;
+  return launch;
+}
+
+// In order of preference, with `elements` to `most` for each lane. A warp's teams share sectors.
+std::vector<MapShape> shapes_across(const MapProblem& problem, const Card& card,
+                                    const MapTuning& tuning, int elements, int most) {
+  const int widest = power_of_two_within(problem.rows, 1, card.warp_size);
+  const int narrowest =
+      std::min(widest, std::max(tuning.column_bytes / bytes_of(problem.inputs[problem.leader]), 1));
+  std::vector<MapShape> shapes;
+  if (2 * problem.length <= most && widest == card.warp_size) {
+    shapes.push_back({card.warp_size, 1, 1, few_lengths(problem.length), true});
+  }
+  for (int each = std::min(std::max(elements, 8), power_of_two_within(problem.length, 1, most));
+       each <= most; each *= 2) {
+    for (int teams = widest; teams >= narrowest; teams /= 2)
+      shapes.push_back({card.warp_size, card.warp_size / teams, 1, each, true});
+  }
+  return shapes;
+}
+
+std::vector<MapShape> shapes_along(const MapProblem& problem, const Card& card,
+                                   const MapTuning& tuning, int vector, int elements, int most) {
+  const int of_short_rows =
+      std::min(elements, tuning.short_bytes / bytes_of(problem.inputs[problem.leader]));
+  const MapShape single =
+      along_rows(problem, card, vector, of_short_rows, std::min(elements + elements / 2, most / 2));
+  std::vector<MapShape> shapes;
+  if (single.node() >= problem.length) shapes.push_back(single);
+  for (int each = elements; each <= most; each *= 2)
+    shapes.push_back({card.warp_size, card.warp_size, vector, each / vector});
+  return shapes;
+}
+
+// A row goes to the fewest of lanes, a block and a cluster that hold it without strain.
+std::optional<MapLaunch> launch_for_rows(const RowProblem& problem, int vector, const Card& card,
+                                         const MapTuning& tuning) {
+  const MapProblem& map = problem.map;
+  const int most = kMaxRowBytes / static_cast<int>(size_of(problem.accumulator()));
+  const int usual = std::min(tuning.bytes / bytes_of(map.inputs[map.leader]), most / 2);
+  const int elements = std::max(elements_that_fill(map, card, usual), vector);
+  const std::vector<MapShape> shapes =
+      map.pattern == Pattern::columns ? shapes_across(map, card, tuning, elements, most)
+                                      : shapes_along(map, card, tuning, vector, elements, most);
+  if (shapes[0].node() >= map.length) return of_independent_warps(map, shapes[0], card, tuning);
+
+  struct Limits {
+    int blocks;
+    int warps;
+    int fewest_elements;
+    int most_elements;
+  };
+  const int all_warps = kMaxRowThreads / card.warp_size;
+  const int of_cluster = elements < usual ? 1 : std::min(tuning.cluster_elements, most);
+  for (const Limits limits : {Limits{1, all_warps / 2, 1, most / 2},
+                              Limits{card.cluster_blocks, all_warps / 2, of_cluster, most},
+                              Limits{card.cluster_blocks, all_warps, 1, most}}) {
+    for (const MapShape& shape : shapes) {
+      const int each = shape.vectors * shape.vector;
+      if (each < limits.fewest_elements || each > limits.most_elements) continue;
+      const int64 wanted = ceil_div<int64>(map.length, int64{shape.node()} * tuning.warps);
+      if (auto launch = of_shared_rows(problem, shape,
+                                       static_cast<int>(std::min<int64>(wanted, limits.blocks)),
+                                       limits.warps))
+        return launch;
+    }
+  }
+  return std::nullopt;
+}
+
+// Rows that follow each other are fetched in order, and those that lie side by side in bands.
+Lookahead lookahead_of(const MapProblem& problem, int64 blocks, const MapTuning& tuning) {
+  constexpr int64 kPiece = Lookahead::kPieceBytes;
+  const Operand& leader = problem.inputs[problem.leader];
+  const int64 size = bytes_of(leader);
+  const int64 along = leader.reduced.inner().stride;
+  const int64 across = leader.kept.inner().stride;
+  const bool is_in_rows = along == size && across == problem.length * size;
+  const int64 pieces =
+      is_in_rows ? problem.rows * across / kPiece : problem.rows * size / kPiece * problem.length;
+  if (leader.is_index || leader.kept.rank() > 1 || leader.reduced.rank() > 1 ||
+      (!is_in_rows && across != size) || pieces > INT32_MAX || tuning.lead == 0)
+    return {};
+  return {.offsets = is_in_rows ? IndexMap<2>{0, Divisor(1), {kPiece}}
+                                : IndexMap<2>{along, Divisor(problem.length), {kPiece}},
+          .pieces = static_cast<int32>(pieces),
+          .for_each_block =
+              static_cast<int32>(ceil_div(problem.rows * problem.length * size, blocks * kPiece)),
+          .lead = int64{tuning.lead} * 1024 / kPiece};
+}
+
+// The most elements that each of its stores can have, at an aligned address.
+int widest_vector(const MapProblem& problem) {
+  const Operand& out = problem.out;
+  const Operand& leader = problem.inputs[problem.leader];
+  const int vector = kLoadBytes / std::max(bytes_of(out), leader.is_index ? 1 : bytes_of(leader));
+  const auto [run, stride] = out.reduced.inner();
+  const int bytes = vector * bytes_of(out);
+  const bool suits =
+      stride == bytes_of(out) && run >= vector && (out.reduced.rank() == 1 || run % vector == 0) &&
+      alignment_of(out.kept, out.kept.rank(),
+                   alignment_of(out.reduced, out.reduced.rank() - 1, bytes)) == bytes;
+  return suits ? vector : 1;
+}
+
+}  // namespace
+
+MapLaunch choose_launch(const MapProblem& problem, bool is_elementwise, const Card& card,
+                        const MapTuning& tuning) {
+  const int vector = is_elementwise ? 1 : widest_vector(problem);
+  // Between them, a thread's inputs fill as many registers as two leading ones would.
+  int64 bytes = 0;
+  for (const Operand& input : problem.inputs) bytes += input.is_index ? 0 : bytes_of(input);
+  const int64 affordable = std::min(int64{tuning.bytes} * 2 / std::max<int64>(bytes, 4),
+                                    kMaxUnrolledOperations / cost_of(problem.values));
+  const int most =
+      static_cast<int>(std::bit_floor(static_cast<uint64>(std::max<int64>(affordable, 1))));
+  const int elements = elements_that_fill(problem, card, most);
+  MapShape shape = along_rows(problem, card, vector, elements, elements);
+  if (problem.pattern == Pattern::columns) {
+    shape.team = std::min(shape.team, std::max(2 * kSector / (vector * bytes_of(problem.out)), 1));
+  }
+  shape.has_tail = problem.length % vector != 0;
+  MapLaunch launch = of_independent_warps(problem, shape, card, tuning);
+  launch.registers = kMaxRegisters;
+  return launch;
+}
+
+std::optional<MapLaunch> choose_launch(const RowProblem& problem, bool is_elementwise,
+                                       const Card& card, const MapTuning& tuning) {
+  const MapProblem& map = problem.map;
+  const Operand& out = map.out;
+  const int size = bytes_of(out);
+  // Long rows keep their vectors whatever their length.
+  const bool realigns = !is_elementwise &&
+                        (widest_vector(map) == 1 || map.length % widest_vector(map) != 0) &&
+                        out.reduced.rank() == 1 && out.reduced.inner().stride == size &&
+                        alignment_of(out.kept, out.kept.rank(), size) == size &&
+                        bytes_of(map.inputs[map.leader]) <= size &&
+                        map.length * size > int64{kShortestRealigned} * card.warp_size &&
+                        map.pattern == Pattern::rows;
+  int vector = realigns ? kLoadBytes / size : widest_vector(map);
+  if (is_elementwise || map.pattern == Pattern::columns || (!realigns && map.length % vector != 0))
+    vector = 1;
+  std::optional<MapLaunch> launch = launch_for_rows(problem, vector, card, tuning);
+  if (!launch) return launch;
+  launch->shape.realigns = realigns;
+  launch->shape.has_tail = map.length % vector != 0;
+  launch->geometry.eps = problem.eps;
+  if (launch->cluster > 1) launch->geometry.ahead = lookahead_of(map, launch->blocks, tuning);
+  const auto row_bytes =
+      static_cast<std::size_t>(launch->shape.vectors * vector) * size_of(problem.accumulator());
+  // Two blocks on a multiprocessor let one compute while the other waits for memory.
+  if (2 * row_bytes > kMaxRowBytes) {
+    const int for_two = kRegisters / (2 * launch->warps * card.warp_size) / 32 * 32;
+    const bool holds_the_row = 4 * static_cast<std::size_t>(for_two) > row_bytes;
+    launch->registers = holds_the_row ? std::min(for_two, kMaxRegisters) : kMaxRegisters;
+  }
+  return launch;
+}
+
+}  // namespace axfold::detail::gpu

@@ -1,0 +1,37 @@
+// Checked calls that write a result for each element, as back ends see them. A Call for one has a
+// single destination, of which only the address is read.
+#pragma once
+
+#include "axfold/detail/core/row_operation.hpp"
+#include "plan/problem.hpp"
+
+namespace axfold::detail {
+
+// A program's one result, at each of `length` positions of `rows` rows. Neither is 0.
+struct MapProblem {
+  Device device;
+  std::int64_t rows = 1;
+  std::int64_t length = 1;
+  std::vector<Operand> inputs;
+  std::size_t leader = 0;  // the input with the most bytes in memory
+  // It may be an input, element for element. Results are stored by to_result.
+  Operand out{};
+  Program values;
+  Pattern pattern = Pattern::rows;  // columns if some input is nearer from row to row
+  int max_threads = 0;
+};
+
+// A row operation between two programs, which share the inputs and scalars.
+struct RowProblem {
+  RowOperation operation{};
+  Program elements;  // gives the rows, in float32 or float64
+  double eps = 0;    // which that type holds
+  MapProblem map;    // its program reads the operation's result as Op::left
+  // Whether the programs do no more than load input 0, multiply by any input 1, and add any
+  // input 2.
+  bool only_scales = false;
+
+  [[nodiscard]] DType accumulator() const { return elements.results[0].dtype; }
+};
+
+}  // namespace axfold::detail
