@@ -64,11 +64,13 @@ if(TARGET axfold_nvcc_flags)
   target_link_libraries(axfold_bench_plan_against_cub PRIVATE axfold::axfold axfold_nvcc_flags)
   add_executable(axfold_bench_segments_against_cub native/segments_against_cub.cu)
   target_link_libraries(axfold_bench_segments_against_cub PRIVATE axfold::axfold axfold_nvcc_flags)
+  add_executable(axfold_bench_scan_against_cub native/scan_against_cub.cu)
+  target_link_libraries(axfold_bench_scan_against_cub PRIVATE axfold::axfold axfold_nvcc_flags)
   add_executable(axfold_bench_interface_against_cub native/interface_against_cub.cu)
   target_link_libraries(axfold_bench_interface_against_cub PRIVATE axfold_nvcc_flags)
   if(AXFOLD_NO_CARD)  # slow to compile, and they could not run
     set_target_properties(axfold_bench_cub axfold_bench_custom_functor axfold_bench_plan_against_cub
-      axfold_bench_segments_against_cub axfold_bench_interface_against_cub
+      axfold_bench_segments_against_cub axfold_bench_scan_against_cub axfold_bench_interface_against_cub
       PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()
 endif()

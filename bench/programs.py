@@ -57,3 +57,9 @@ def custom_functor(_: Machine) -> Figures:
 
 def interface_against_cub(_: Machine) -> Figures:
     return Figures(table("interface_against_cub"), "axfold's speed over CUB's, on float32.")
+
+
+def scan_against_cub(_: Machine) -> Figures:
+    (row,) = table("scan_against_cub")
+    share = row["CUB"] / row["Plan"]
+    return Figures([row], f"Microseconds for 1 GiB of float32: {share:.0%} of CUB's speed.")

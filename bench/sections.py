@@ -13,6 +13,7 @@ from bench import (
     programs,
     rows,
     scaling,
+    scans,
     segments,
     small_calls,
     streaming,
@@ -30,6 +31,7 @@ SECTIONS = {
         "everyday",
         "rows",
         "operators",
+        "scans",
         "l2",
         "calls",
         "custom",
@@ -49,6 +51,7 @@ SECTIONS = {
         "everyday",
         "rows",
         "operators",
+        "scans",
         "smaller",
         "calls",
         "custom",
@@ -65,6 +68,7 @@ sections:
   everyday   the same for calls with integers, views, masks, weights and expressions
   rows       softmax, the norms and compute, against a copy and PyTorch
   operators  forward and backward passes against PyTorch, and calls under jax.jit
+  scans      cumulative sums and rolling statistics, against a copy and their peers
   sweep      a sample from a grid of shapes, beside the ceiling
   random     calls of a random statistic, type, layout and option, beside the ceiling and the peers
   calls      small calls from C++ and Python; on a GPU also first calls, and kernels compiled
@@ -187,6 +191,19 @@ class Request:
                 )
                 jit = functools.partial(operators.under_jit, elements)
                 return self._probes({"Forward and backward": passes, "Under jax.jit": jit})
+            case "scans", _:
+                size = scans.BYTES[self.device] // self.shrink
+                return self._probes(
+                    {
+                        "Cumulative sums": functools.partial(scans.cumulative_sums, size),
+                        "Rolling statistics": functools.partial(scans.rolling_statistics, size),
+                        **(
+                            {"A scan against CUB": programs.scan_against_cub}
+                            if "cub" in self.peers
+                            else {}
+                        ),
+                    }
+                )
             case "random", _:
                 size = _SWEEP_BYTES[self.device] // self.shrink
                 calls = sweep.random_calls(size, self.sample or RANDOM_CALLS, self.seed)

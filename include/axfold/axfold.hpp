@@ -18,6 +18,8 @@
 #include "axfold/reductions.hpp"
 #include "axfold/rows.hpp"
 #include "axfold/scalar.hpp"
+#include "axfold/scans.hpp"
 #include "axfold/segments.hpp"
+#include "axfold/slices.hpp"
 #include "axfold/stat.hpp"
 #include "axfold/view.hpp"

@@ -15,6 +15,7 @@
 #include "axfold/executor.hpp"
 #include "axfold/expr.hpp"
 #include "axfold/scalar.hpp"
+#include "axfold/slices.hpp"
 
 namespace axfold {
 namespace detail {
@@ -62,6 +63,8 @@ struct ReduceOptions {
   Workspace workspace = {};
   Executor* executor = nullptr;
   std::optional<View> offsets = std::nullopt;
+  std::optional<Prefixes> prefixes = std::nullopt;
+  std::optional<Windows> windows = std::nullopt;
 };
 
 // What may change between runs of a ReducePlan.

@@ -10,6 +10,7 @@
 #include "axfold/executor.hpp"
 #include "axfold/expr.hpp"
 #include "axfold/scalar.hpp"
+#include "axfold/slices.hpp"
 #include "axfold/stat.hpp"
 #include "axfold/view.hpp"
 
@@ -48,6 +49,9 @@ struct Options {
   // Segment s runs from offsets[s] up to offsets[s + 1]. They are int32 or int64, and never
   // decrease.
   std::optional<View> offsets = std::nullopt;
+  // Likewise, an entry for each prefix or for each window. At most one of these three is set.
+  std::optional<Prefixes> prefixes = std::nullopt;
+  std::optional<Windows> windows = std::nullopt;
 };
 
 // For a compile-time reducer. Each means what it does in Options.

@@ -15,7 +15,8 @@ stream. The statistics share these options, each where it has a meaning:
 - `workspace`: scratch on the input's device: contiguous, of rank 1, at least `workspace_bytes`
 
 The input, `where` and `weights` may be expressions, which `lazy` starts. `reduce` folds with a join
-of your own. `softmax`, `log_softmax`, `layer_norm` and `rms_norm` give a result for each element.
+of your own. `softmax`, `log_softmax`, `layer_norm` and `rms_norm` give a result for each element,
+`scan` for each prefix, and `rolling` for each window.
 """
 
 from axfold import _core
@@ -73,6 +74,7 @@ from axfold._reductions import (
     vector_norm,
 )
 from axfold._rows import layer_norm, log_softmax, rms_norm, softmax
+from axfold._scans import cumulative_prod, cumulative_sum, rolling, scan
 from axfold._segments import reduce_runs, segment_reduce
 from axfold._stats import stats
 
@@ -89,6 +91,8 @@ __all__ = [
     "cos",
     "count",
     "count_nonzero",
+    "cumulative_prod",
+    "cumulative_sum",
     "erf",
     "exp",
     "explain",
@@ -120,7 +124,9 @@ __all__ = [
     "reduce",
     "reduce_runs",
     "rms_norm",
+    "rolling",
     "rsqrt",
+    "scan",
     "segment_reduce",
     "sigmoid",
     "sin",

@@ -74,7 +74,8 @@ def _with_initial(stats: Names, data: NDArray[Any], options: dict[str, Any]) -> 
 
 def _nothing_remains(stats: Names, data: NDArray[Any], options: dict[str, Any]) -> Any:
     """The results' mask. The options have been checked."""
-    shared = {key: options.get(key) for key in ("axis", "keepdims", "where", "threads", "offsets")}
+    keys = ("axis", "keepdims", "where", "threads", "offsets", "slices")
+    shared = {key: options.get(key) for key in keys}
     shared["skipna"] = options.get("skipna") or (isinstance(stats, str) and "nan" in stats)
     if options.get("weights") is not None:
         weighty = _operand(options["weights"], "weights", None) != 0
@@ -82,7 +83,9 @@ def _nothing_remains(stats: Names, data: NDArray[Any], options: dict[str, Any]) 
         shared["where"] = weighty if where is None else weighty & _operand(where, "where", "bool")
     elif _leaves_none_out(options) and not shared["skipna"]:
         return np.ma.nomask
-    return _numpy.library.reduce("count", data, **shared) == 0
+    return _numpy.library.reduce("count", data, **shared) < max(
+        getattr(shared["slices"], "min_count", 0), 1
+    )
 
 
 def _refuse_plain_out(stats: Names, data: NDArray[Any], options: dict[str, Any]) -> None:

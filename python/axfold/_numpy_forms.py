@@ -44,6 +44,7 @@ class MatrixRoute(SubclassRoute):
     """A matrix reduced along an axis stays a matrix."""
 
     def reduce(self, stats: Names, x: Any, **options: Any) -> Any:
-        if options.get("axis") is not None and options.get("offsets") is None:
+        is_whole = options.get("offsets") is None and options.get("slices") is None
+        if options.get("axis") is not None and is_whole:
             options["keepdims"] = True
         return super().reduce(stats, x, **options)

@@ -9,10 +9,11 @@ from axfold._operators.deferred import realize
 from axfold._reduce import call_joined
 from axfold._routes import routes
 from axfold._rows import OPERATIONS, as_input
+from axfold._scans import windows_of
 from axfold._stats import to_names
-from axfold._types import Array, Axis, Operation
+from axfold._types import Array, Axis, Operation, Prefixes
 
-_OF_A_JOIN = frozenset(("keepdims", "out", "initial", "threads", "workspace", "offsets"))
+_OF_A_JOIN = frozenset(("keepdims", "out", "initial", "threads", "workspace", "offsets", "slices"))
 _OF_STATISTICS = _OF_A_JOIN | {"dtype", "where", "weights", "correction", "ddof", "ord", "skipna"}
 _OF_COMPUTE = ("out", "threads", "workspace")
 # In the order in which the extension takes them.
@@ -27,8 +28,19 @@ class _Plan(Protocol):
 def _check(operation: str, options: dict[str, Any], known: frozenset[str]) -> None:
     if unknown := options.keys() - known:
         raise TypeError(
-            f"{operation}: {min(unknown)!r} is not an option; expected {', '.join(sorted(known))}"
+            f"{operation}: {min(unknown)!r} is not an option; expected "
+            + ", ".join(sorted(known - {"slices"}))
         )
+
+
+def _with_slices(options: dict[str, Any]) -> dict[str, Any]:
+    """Gathers the options that make a call `rolling` or `scan`."""
+    rest = dict(options)
+    if "width" in rest:
+        rest["slices"] = windows_of(rest.pop("width"), rest.pop("min_count", None))
+    elif rest.keys() & Prefixes._fields:
+        rest["slices"] = Prefixes(*(bool(rest.pop(name, False)) for name in Prefixes._fields))
+    return rest
 
 
 def _plan(stat: Operation, x: Array, axis: Axis | EllipsisType, options: dict[str, Any]) -> _Plan:
@@ -42,7 +54,8 @@ def _plan(stat: Operation, x: Array, axis: Axis | EllipsisType, options: dict[st
     if isinstance(stat, str) and stat == "compute":
         _check(stat, options if axis is ... else {"axis": axis}, frozenset(_OF_COMPUTE))
         return _core.plan_compute(realize(lazy(x)), *map(options.get, _OF_COMPUTE))
-    axis = None if axis is ... else axis
+    options = _with_slices(options)
+    axis = (0 if "slices" in options else None) if axis is ... else axis
     if callable(stat):
         _check("reduce", options, _OF_A_JOIN)
         return call_joined(_core.Library.plan_joined, x, stat, axis=axis, **options)
@@ -55,8 +68,8 @@ def explain(stat: Operation, x: Array, axis: Axis | EllipsisType = ..., **option
     """The plan and the kernel of a call, for people to read. The wording may change.
 
     `stat` names one statistic, or several as for `stats`, a row operation or `compute`, or is
-    a join as for `reduce`. `x` and the options are that call's, with its defaults, and `offsets`
-    makes it `segment_reduce`.
+    a join as for `reduce`. `x` and the options are that call's, with its defaults. `offsets` makes
+    it `segment_reduce`, `width` makes it `rolling`, and `reverse`, True or False, makes it `scan`.
 
     >>> print(af.explain("sum", np.ones((1000, 8)), axis=0).splitlines()[0])
     sum on cpu: 8 sequences of 1000

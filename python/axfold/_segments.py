@@ -6,9 +6,8 @@ from axfold import _numpy
 from axfold._errors import class_name
 from axfold._expr import Expr
 from axfold._operators.deferred import DeferredExpr
-from axfold._reduce import reduce_joined
-from axfold._routes import library_of, route_of
-from axfold._stats import make_result, to_names
+from axfold._routes import library_of
+from axfold._slices import reduce_slices
 from axfold._types import Array, DType, Operation
 
 
@@ -53,17 +52,9 @@ def segment_reduce(
     }  # fmt: skip
     of_statistics = {
         "dtype": dtype, "where": where, "weights": weights, "correction": correction, "ddof": ddof,
-        "ord": ord, "skipna": skipna or None,
+        "ord": None if ord == 2 else ord, "skipna": skipna or None,
     }  # fmt: skip
-    if callable(stat):
-        for name, value in {**of_statistics, "ord": None if ord == 2 else ord}.items():
-            if value is not None:
-                raise TypeError(f"segment_reduce: a join takes no {name}; only the statistics do")
-        return reduce_joined(x, stat, **shared)
-    if isinstance(stat, str):
-        return route_of(x).reduce(stat, x, **shared, **of_statistics)
-    names = to_names(stat)
-    return make_result(names, route_of(x).reduce(names, x, **shared, **of_statistics))
+    return reduce_slices("segment_reduce", stat, x, shared, of_statistics)
 
 
 def reduce_runs(

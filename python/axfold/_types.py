@@ -1,7 +1,7 @@
 """Names for the types in signatures."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, SupportsIndex, TypeAlias
+from typing import Any, NamedTuple, Protocol, SupportsIndex, TypeAlias
 
 from axfold import _core
 
@@ -15,6 +15,16 @@ Names: TypeAlias = str | tuple[str, ...]
 JoinFunction: TypeAlias = Callable[[Any, Any], Any]
 # A statistic's name, several names, or a join.
 Operation: TypeAlias = str | Iterable[str] | JoinFunction
+
+
+class Prefixes(NamedTuple):
+    reverse: bool
+    include_initial: bool
+
+
+class Windows(NamedTuple):
+    width: int
+    min_count: int
 
 
 class Route(Protocol):

@@ -26,6 +26,8 @@ class Call : ReadOptions {
       : library_(library), arguments_(arguments), input_(input), like_(like) {
     read_settings(library, arguments);
     read_operands(library, arguments.where, arguments.weights, input.dtype(), device(), like);
+    if (!arguments.slices.is_none())
+      read_slices(arguments.slices, options.prefixes, options.windows);
     if (arguments.offsets.is_none()) return;
     Borrowed offsets =
         borrow_offsets(library, arguments.offsets, like, device(), input.shape(), options.axes);
@@ -164,7 +166,8 @@ nb::object or_as_an_operator(Route& route, const Arguments& given) {
                       "dtype"_a = given.dtype, "where"_a = given.where, "weights"_a = given.weights,
                       "initial"_a = given.initial, "skipna"_a = given.skipna,
                       "correction"_a = given.correction, "ddof"_a = given.ddof, "ord"_a = given.ord,
-                      "threads"_a = given.threads, "offsets"_a = given.offsets);
+                      "threads"_a = given.threads, "offsets"_a = given.offsets,
+                      "slices"_a = given.slices);
 }
 
 // Binds a function of a route and Arguments, as a method that takes the options by keyword.
@@ -176,14 +179,15 @@ void bind_call(nb::class_<Route>& route, const char* name) {
       name,
       [](Route& self, handle stats, handle x, handle axis, handle keepdims, handle dtype,
          handle out, handle where, handle weights, handle initial, handle skipna, handle correction,
-         handle ddof, handle ord, handle threads, handle workspace, handle offsets) {
-        return kFunction(self, {stats, x, axis, keepdims, dtype, out, where, weights, initial,
-                                skipna, correction, ddof, ord, threads, workspace, offsets});
+         handle ddof, handle ord, handle threads, handle workspace, handle offsets, handle slices) {
+        return kFunction(self,
+                         {stats, x, axis, keepdims, dtype, out, where, weights, initial, skipna,
+                          correction, ddof, ord, threads, workspace, offsets, slices});
       },
       nb::arg("stats").none(), nb::arg("x").none(), option("axis"), option("keepdims"),
       option("dtype"), option("out"), option("where"), option("weights"), option("initial"),
       option("skipna"), option("correction"), option("ddof"), option("ord"), option("threads"),
-      option("workspace"), option("offsets"));
+      option("workspace"), option("offsets"), option("slices"));
 }
 
 }  // namespace

@@ -171,6 +171,12 @@ void EncodedCall::read_operand(std::string_view role, std::string_view suffix, s
     options_.offsets = array();
   } else if (role == "weight" || role == "bias") {
     (role == "bias" ? rows_.bias : rows_.weight) = array();
+  } else if (role == "reverse" || role == "include_initial") {
+    Prefixes& prefixes = options_.prefixes.emplace(options_.prefixes.value_or(Prefixes{}));
+    (role == "reverse" ? prefixes.reverse : prefixes.include_initial) = node.setting == "True";
+  } else if (role == "width" || role == "min_count") {
+    Windows& windows = options_.windows.emplace(options_.windows.value_or(Windows{}));
+    (role == "width" ? windows.width : windows.min_count) = parsed<std::int64_t>(node.setting);
   } else if (role == "eps") {
     rows_.eps = parsed<double>(node.setting);
   } else if (role == "correction" || role == "ord") {
@@ -269,7 +275,9 @@ EncodedCall::Planned EncodedCall::plan_join(const Join& join) const {
                               .keepdims = options_.keepdims,
                               .initial = initial_of_join_,
                               .threads = options_.threads,
-                              .offsets = options_.offsets};
+                              .offsets = options_.offsets,
+                              .prefixes = options_.prefixes,
+                              .windows = options_.windows};
   const auto plan = plan_for<ReducePlan>(inputs_, join, options);
   std::vector<DType> dtypes;
   while (dtypes.size() < inputs_.size()) dtypes.push_back(plan.result_dtype(dtypes.size()));

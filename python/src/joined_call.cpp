@@ -52,6 +52,7 @@ struct JoinedArguments {
   nb::handle threads;
   nb::handle workspace;
   nb::handle offsets;
+  nb::handle slices;
 };
 
 class JoinedCall {
@@ -73,6 +74,8 @@ class JoinedCall {
     for (const nb::handle out : arguments_.outs) {
       options_.outs.push_back(borrow_writable(library_, out, "out").kept_in(owners_));
     }
+    if (!arguments_.slices.is_none())
+      read_slices(arguments_.slices, options_.prefixes, options_.windows);
     if (!arguments_.offsets.is_none()) {
       const Dims shape = detail::Fusion(operands_, "reduce").shape();
       options_.offsets = borrow_offsets(library_, arguments_.offsets, arguments_.like, device_,
@@ -126,9 +129,9 @@ void bind_member(nb::class_<Library>& library, const char* name) {
       name,
       [](Library& self, const nb::list& terms, handle like, const Join& join,
          const nb::tuple& initial, const nb::tuple& outs, handle axis, handle keepdims,
-         handle threads, handle workspace, handle offsets) {
-        const JoinedArguments arguments{terms,   like, join,    axis,      keepdims,
-                                        initial, outs, threads, workspace, offsets};
+         handle threads, handle workspace, handle offsets, handle slices) {
+        const JoinedArguments arguments{terms, like,    join,      axis,    keepdims, initial,
+                                        outs,  threads, workspace, offsets, slices};
         try {
           return (JoinedCall(self, arguments).*kMember)();
         } catch (...) {
@@ -137,7 +140,7 @@ void bind_member(nb::class_<Library>& library, const char* name) {
       },
       nb::arg("operands"), nb::arg("like").none(), nb::arg("join"), nb::arg("initial"),
       nb::arg("outs"), option("axis"), option("keepdims"), option("threads"), option("workspace"),
-      option("offsets"));
+      option("offsets"), option("slices"));
 }
 
 }  // namespace

@@ -70,6 +70,15 @@ Borrowed borrow_offsets(const Library& library, nb::handle given, nb::handle lik
   return library.upload(like, device, std::move(host));
 }
 
+void read_slices(nb::handle given, std::optional<Prefixes>& prefixes,
+                 std::optional<Windows>& windows) {
+  if (nb::hasattr(given, "width")) {
+    windows = {nb::cast<std::int64_t>(given[0]), nb::cast<std::int64_t>(given[1])};
+  } else {
+    prefixes = {parse_flag(given[0]), parse_flag(given[1])};
+  }
+}
+
 void bind_segments(nb::module_& module, nb::class_<Library>& library) {
   nb::class_<RunOffsets>(module, "RunOffsets").def("to_list", [](const RunOffsets& self) {
     return self.offsets.to_vector<std::int64_t>();

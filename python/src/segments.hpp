@@ -1,7 +1,8 @@
-// Offsets and keys from Python.
+// Offsets, keys, prefixes and windows from Python.
 #pragma once
 
 #include "axfold/axes.hpp"
+#include "axfold/slices.hpp"
 #include "library.hpp"
 
 namespace axfold::python {
@@ -10,6 +11,10 @@ namespace axfold::python {
 // `shape` to its device, and are checked before they go. `like` is one of the input's arrays.
 Borrowed borrow_offsets(const Library& library, nb::handle given, nb::handle like, Device device,
                         const Dims& shape, const Axes& axes);
+
+// Sets the one that `given` is.
+void read_slices(nb::handle given, std::optional<Prefixes>& prefixes,
+                 std::optional<Windows>& windows);
 
 void bind_segments(nb::module_& module, nb::class_<Library>& library);
 

@@ -139,7 +139,7 @@ void FoldPlan::bind(const ErasedView& out, std::size_t workspace_bytes) {
     check_accessible(scratch);
     result = {};
     layout_->walk_result(out.bytes, result);
-    segment_stride = layout_->segment_stride(out.bytes);
+    segment_stride = layout_->slice_stride(out.bytes);
   });
 }
 

@@ -18,12 +18,12 @@ class ReducePlan::Implementation : public Reduction {
  public:
   Implementation(const Exprs& operands, Fusion fusion, const Trace& join,
                  const ReduceOptions& options)
-      : Reduction(fusion, options.axes, options.keepdims, options.threads, options.offsets),
+      : Reduction(fusion, options.axes, options.keepdims, options.threads, Slicing::of(options)),
         fusion_(std::move(fusion)),
         initial_(options.initial) {
     problem_.folds = folds_of(operands, join);
     problem_.join = join.program;
-    if (problem_.length == 0 && initial_.empty() && !problem_.segments) {
+    if (problem_.length == 0 && initial_.empty() && !slicing().cuts_the_axis()) {
       fail(value, "the reduced axes have 0 elements, so there is nothing to join; expected at",
            " least 1, or initial values");
     }

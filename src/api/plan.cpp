@@ -23,14 +23,14 @@ std::string_view operation_name(const std::vector<Request>& requests) {
 class Plan::Implementation : public Reduction {
  public:
   Implementation(const std::vector<Request>& requests, const View& input, const Options& options)
-      : Reduction(input, options.axes, options.keepdims, options.threads, options.offsets),
+      : Reduction(input, options.axes, options.keepdims, options.threads, Slicing::of(options)),
         input_(input.borrowed()) {
     plan(requests, input, options, [&](Call& call) { call.inputs[0] = address_of(input); });
   }
 
   Implementation(const std::vector<Request>& requests, const Expr& input, Fusion fusion,
                  const Options& options)
-      : Reduction(fusion, options.axes, options.keepdims, options.threads, options.offsets),
+      : Reduction(fusion, options.axes, options.keepdims, options.threads, Slicing::of(options)),
         fusion_(std::move(fusion)) {
     if (fusion_->is_plain()) problem_.values.reset();
     Fusion::Arguments arguments;
@@ -152,7 +152,7 @@ class Plan::Implementation : public Reduction {
     prepare(likely, destinations,
             options.out ? std::span(&*options.out, 1) : std::span<const View>());
     if (input_ && backend() != nullptr && problem_.inputs.size() == 1 && destinations.size() == 1 &&
-        !problem_.segments && !initial_ && !own_initials_[0]) {
+        !slicing().cuts_the_axis() && !initial_ && !own_initials_[0]) {
       const View out = options.out ? *options.out
                                    : View::from_bytes(this, problem_.folds[0].result,
                                                       result_shape(), problem_.device);
@@ -164,8 +164,7 @@ class Plan::Implementation : public Reduction {
     check_request_count(requests.size());
     problem_.wrapping = choose_wrapping(input, options);
     if (options.dtype) share_dtype(*options.dtype, requests);
-    // Empty segments have rules of their own.
-    const auto length = std::max<std::int64_t>(problem_.length, problem_.segments ? 1 : 0);
+    const std::int64_t length = slicing().longest(problem_.length);
     for (const Request& request : requests) {
       problem_.folds.push_back(choose_fold(request, input, length, options));
       own_initials_.push_back(request.initial);

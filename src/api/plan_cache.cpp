@@ -57,6 +57,15 @@ void PlanKey::add_layout(const std::optional<View>& view) {
   if (view) add_layout(*view);
 }
 
+template <class AnyOptions>
+void PlanKey::add_slicing(const AnyOptions& options) {
+  const auto& [prefixes, windows] = std::tie(options.prefixes, options.windows);
+  add(prefixes.has_value(), windows.has_value());
+  if (prefixes) add(prefixes->reverse, prefixes->include_initial);
+  if (windows) add(windows->width, windows->min_count);
+  add_layout(options.offsets);
+}
+
 void PlanKey::add_options(const Expr* input,
                           std::initializer_list<const std::optional<ViewOrExpr>*> options) {
   Exprs computed;
@@ -84,7 +93,7 @@ void PlanKey::add_settings(std::span<const Request> requests, const Options& opt
   add(options.axes.is_all(), options.keepdims, options.dtype.has_value(),
       options.dtype.value_or(DType{}), options.initial.has_value(), options.skipna,
       options.correction, options.ord, options.threads, weak_weights);
-  add_layout(options.offsets);
+  add_slicing(options);
 }
 
 void PlanKey::add_operands(std::span<const Expr> operands) {
@@ -149,7 +158,7 @@ PlanKey::PlanKey(const Exprs& operands, const Join& join, const ReduceOptions& o
   add(Kind::join, options.axes.is_all(), options.keepdims, options.initial.empty(), options.threads,
       operands.size(), program.scalars);
   add_all(options.axes.list());
-  add_layout(options.offsets);
+  add_slicing(options);
   add_operands(operands);
   add_all(program.code);
   for (const Value& result : program.results) add(result.dtype, result.re, result.im);

@@ -45,6 +45,8 @@ class PlanKey {
   void add_layout(const View& view);
   void add_settings(std::span<const Request> requests, const Options& options, bool weak_weights);
   void add_layout(const std::optional<View>& view);
+  template <class AnyOptions>
+  void add_slicing(const AnyOptions& options);
   void add_operands(std::span<const Expr> operands);
   // `input` is null unless it is an expression, with which they may share arrays.
   void add_options(const Expr* input,

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "base/dtypes.hpp"
-#include "cpu/backend.hpp"
-#include "gpu/backend.hpp"
 #include "plan/checks.hpp"
 #include "plan/reducer_type.hpp"
 #include "plan/typing.hpp"
@@ -76,9 +74,8 @@ void OptionOperands::bind(const Fusion& fusion, Fusion::Arguments& arguments) co
   if (where) fusion.bind(weights ? 2 : 1, *where, "where", arguments);
 }
 
-Reduction::Reduction(const Layout& layout, Device device, int threads,
-                     const std::optional<View>& offsets)
-    : layout_(layout), offsets_(offsets) {
+Reduction::Reduction(const Layout& layout, Device device, int threads, Slicing slicing)
+    : layout_(layout), slicing_(std::move(slicing)) {
   check_threads(threads);
   problem_.device = device;
   problem_.outputs = layout_.outputs();
@@ -88,16 +85,15 @@ Reduction::Reduction(const Layout& layout, Device device, int threads,
 }
 
 Reduction::Reduction(const View& input, const Axes& axes, bool keepdims, int threads,
-                     const std::optional<View>& offsets)
-    : Reduction(Layout(input, axes, keepdims, offsets ? &*offsets : nullptr), input.device(),
-                threads, offsets) {
+                     const Slicing& slicing)
+    : Reduction(slicing.layout_of(input, axes, keepdims), input.device(), threads, slicing) {
   add_input(input, "the input");
 }
 
 Reduction::Reduction(const Fusion& fusion, const Axes& axes, bool keepdims, int threads,
-                     const std::optional<View>& offsets)
-    : Reduction(Layout(fusion.model(), axes, keepdims, offsets ? &*offsets : nullptr),
-                fusion.device(), threads, offsets) {
+                     const Slicing& slicing)
+    : Reduction(slicing.layout_of(fusion.model(), axes, keepdims), fusion.device(), threads,
+                slicing) {
   problem_.inputs = fusion.operands(layout_);
   problem_.values = fusion.program();
   problem_.leader = fusion.leader();
@@ -120,23 +116,23 @@ void Reduction::prepare(const Call& likely, std::span<Destination> destinations,
                         std::span<const View> outs) {
   if (!outs.empty() && outs.size() != destinations.size()) refuse_count(outs.size());
   direct(destinations, outs);
-  if (problem_.outputs == 0 || (problem_.segments && problem_.segments->count == 0)) return;
+  slicing_.check_folds(problem_, likely);
+  if (std::ranges::find(result_shape(), 0) != result_shape().end()) return;
   for (std::size_t fold = outs.size(); fold < destinations.size(); ++fold) {
     const View model = View::from_bytes(this, problem_.folds[fold].result, result_shape());
     layout_.walk_result(model, destinations[fold].walk);
-    destinations[fold].segment_stride = layout_.segment_stride(model);
+    destinations[fold].slice_stride = layout_.slice_stride(model);
   }
   follow_memory_if_order_is_free(problem_);
   problem_.pattern = pattern_of(problem_.inputs[problem_.leader]);
-  backend_ = problem_.device.kind == Device::Kind::cpu ? cpu::make_backend(problem_)
-                                                       : gpu::make_backend(problem_, likely);
+  backend_ = slicing_.make_backend(problem_, likely);
 }
 
 const std::byte* Reduction::checked_offsets(const std::optional<View>& given) const {
-  if (!offsets_)
+  if (!slicing_.offsets)
     fail(value, "offsets are given to run; expected them only if the plan was made with some");
-  if (given) check_same_layout(*given, *offsets_, "offsets");
-  return address_of(given ? *given : *offsets_);
+  if (given) check_same_layout(*given, *slicing_.offsets, "offsets");
+  return address_of(given ? *given : *slicing_.offsets);
 }
 
 void Reduction::set_values(const Fusion::Arguments& arguments, Call& call) const {
@@ -162,7 +158,7 @@ void Reduction::direct(std::span<Destination> destinations, std::span<const View
     check_out(outs[fold], problem_.folds[fold].result, result_shape(), problem_.device);
     destinations[fold].data = static_cast<std::byte*>(outs[fold].mutable_data());
     layout_.walk_result(outs[fold], destinations[fold].walk);
-    destinations[fold].segment_stride = layout_.segment_stride(outs[fold]);
+    destinations[fold].slice_stride = layout_.slice_stride(outs[fold]);
   }
 }
 
@@ -180,8 +176,7 @@ DType Reduction::result_dtype(std::size_t number, std::string_view kind) const {
 std::string Reduction::explain(std::string_view operation) const {
   std::string lines = text(operation, " on ", problem_.device, ": ", problem_.outputs,
                            " sequences of ", problem_.length, '\n');
-  if (problem_.segments)
-    lines += text("each is cut into ", problem_.segments->count, " segments\n");
+  lines += slicing_.describe(problem_);
   for (std::size_t i = 0; i < problem_.inputs.size(); ++i) {
     const Operand& operand = problem_.inputs[i];
     lines += text(problem_.role_of(i), ": ", operand.is_index ? "an index" : name_of(operand.dtype),

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "api/slicing.hpp"
 #include "axfold/segments.hpp"
 #include "base/fail.hpp"
 #include "expr/fusion.hpp"
@@ -51,15 +52,16 @@ class Reduction {
 
  protected:
   Reduction(const View& input, const Axes& axes, bool keepdims, int threads,
-            const std::optional<View>& offsets = std::nullopt);
+            const Slicing& slicing = {});
   Reduction(const Fusion& fusion, const Axes& axes, bool keepdims, int threads,
-            const std::optional<View>& offsets = std::nullopt);
+            const Slicing& slicing = {});
   ~Reduction() = default;
 
   void add_input(const View& view, std::string_view role);
   void add_options(const Dims& input, const OptionOperands& options);
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] const Slicing& slicing() const { return slicing_; }
   [[nodiscard]] const Backend* backend() const { return backend_.get(); }
 
   // The GPU compiles ahead for a call like this one. Without `outs`, they are taken to be new
@@ -84,13 +86,13 @@ class Reduction {
 
   // The address of those given to a run, or else of the plan's own; null without segments.
   [[nodiscard]] const std::byte* bind_offsets(const std::optional<View>& given) const {
-    return given || offsets_ ? checked_offsets(given) : nullptr;
+    return given || slicing_.offsets ? checked_offsets(given) : nullptr;
   }
 
   Problem problem_;
 
  private:
-  Reduction(const Layout& layout, Device device, int threads, const std::optional<View>& offsets);
+  Reduction(const Layout& layout, Device device, int threads, Slicing slicing);
 
   void execute(const Call& call, std::span<Destination> destinations,
                std::span<const View> outs) const;
@@ -99,7 +101,7 @@ class Reduction {
   [[nodiscard]] const std::byte* checked_offsets(const std::optional<View>& given) const;
 
   Layout layout_;
-  std::optional<View> offsets_;
+  Slicing slicing_;
   std::unique_ptr<Backend> backend_;  // null when there are no results
 };
 

@@ -1,6 +1,7 @@
 // An accumulator's options, checked as far as they can be without a chunk.
 #include <iomanip>
 
+#include "api/slicing.hpp"
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
 #include "base/float_environment.hpp"
@@ -39,8 +40,8 @@ AccumulatorSettings settings_of(std::vector<Request> requests, bool is_list,
   if (options.where || options.weights) {
     fail(value, "where or weights is among the options; expected them with each chunk");
   }
-  if (options.out || options.workspace.data != nullptr || options.offsets) {
-    fail(value, "out, a workspace or offsets are given; expected none of them");
+  if (options.out || options.workspace.data != nullptr || Slicing::of(options).cuts_the_axis()) {
+    fail(value, "out, a workspace, offsets, prefixes or windows are given; expected none of them");
   }
   check_threads(options.threads);
   if (options.dtype) share_dtype(*options.dtype, requests);
@@ -61,8 +62,9 @@ AccumulatorSettings settings_of(std::vector<Request> requests, bool is_list,
 }
 
 AccumulatorSettings settings_of(const ReduceOptions& options) {
-  if (!options.outs.empty() || options.workspace.data != nullptr || options.offsets) {
-    fail(value, "outs, a workspace or offsets are given; expected none of them");
+  if (!options.outs.empty() || options.workspace.data != nullptr ||
+      Slicing::of(options).cuts_the_axis()) {
+    fail(value, "outs, a workspace, offsets, prefixes or windows are given; expected none of them");
   }
   check_threads(options.threads);
   AccumulatorSettings settings{

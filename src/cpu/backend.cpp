@@ -1,6 +1,7 @@
 #include "cpu/backend.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "cpu/axes/backend.hpp"
 #include "cpu/kernels/range_watch.hpp"
 #include "cpu/kernels/target.hpp"
+#include "cpu/scan/backend.hpp"
 #include "cpu/segments/backend.hpp"
 #include "cpu/tasks/aligned_scratch.hpp"
 #include "cpu/tasks/threads.hpp"
@@ -21,6 +23,8 @@ constexpr int64 kMinElementsApart = 4096;
 constexpr int64 kLargestTableApart = 1024;
 // A larger input may well be a mapped file, which should be read once.
 constexpr int64 kMaxElementsApart = int64{1} << 29;
+
+using MakePass = std::function<std::unique_ptr<Backend>(const Problem&)>;
 
 std::unique_ptr<Backend> make_one_pass(const Problem& problem) {
   return problem.segments ? make_segmented_backend(problem) : make_axes_backend(problem);
@@ -57,13 +61,14 @@ bool raises_range_flags() {
 // range_watch.hpp. States that the problem gives are range-safe.
 class RefoldingBackend final : public Backend {
  public:
-  explicit RefoldingBackend(const Problem& problem) : problem_(problem) {
+  RefoldingBackend(const Problem& problem, MakePass make_pass)
+      : problem_(problem), make_pass_(std::move(make_pass)) {
     if (problem.gives_states) {
       for (const Fold& fold : plain_.emplace(with_folds_range_safe(problem, false)).folds) {
         kinds_.push_back(state_kind(fold, problem.wrapping));
       }
     }
-    first_ = make_one_pass(plain_ ? *plain_ : problem);
+    first_ = make_pass_(plain_ ? *plain_ : problem);
   }
 
   void run(const Call& given) const override {
@@ -91,13 +96,14 @@ class RefoldingBackend final : public Backend {
   [[gnu::noinline]] void refold(Call call) const {
     const Problem safe = with_folds_range_safe(problem_, true);
     call.workspace = {};
-    make_one_pass(safe)->run(call);
+    make_pass_(safe)->run(call);
     for (std::size_t i = 0; i < kinds_.size(); ++i) {
       split_halves(state_kind(safe.folds[i], safe.wrapping), call.outputs[i].data, safe.outputs);
     }
   }
 
   const Problem& problem_;
+  MakePass make_pass_;
   // These two only if the problem gives states.
   std::optional<Problem> plain_;
   std::vector<StateKind> kinds_;
@@ -153,13 +159,29 @@ bool is_faster_apart(const Problem& problem) {
          elements <= kMaxElementsApart;
 }
 
+std::unique_ptr<Backend> kept_in_range(const Problem& problem, const MakePass& make_pass) {
+  const auto leaves_range = [](const Fold& fold) { return can_leave_range(fold); };
+  if (std::ranges::none_of(problem.folds, leaves_range)) return make_pass(problem);
+  return std::make_unique<RefoldingBackend>(problem, make_pass);
+}
+
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const Problem& problem) {
   if (is_faster_apart(problem)) return std::make_unique<SeparateBackend>(problem);
-  const auto leaves_range = [](const Fold& fold) { return can_leave_range(fold); };
-  if (std::ranges::none_of(problem.folds, leaves_range)) return make_one_pass(problem);
-  return std::make_unique<RefoldingBackend>(problem);
+  return kept_in_range(problem, make_one_pass);
+}
+
+std::unique_ptr<Backend> make_backend(const ScanProblem& problem) {
+  return kept_in_range(problem.reduction, [reverse = problem.reverse](const Problem& reduction) {
+    return make_scan_backend({reduction, reverse});
+  });
+}
+
+std::unique_ptr<Backend> make_backend(const WindowProblem& problem) {
+  return kept_in_range(problem.reduction, [windows = problem.windows](const Problem& reduction) {
+    return make_window_backend({reduction, windows});
+  });
 }
 
 std::string describe_processor() {

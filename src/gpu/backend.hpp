@@ -4,13 +4,15 @@
 #include <memory>
 
 #include "axfold/segments.hpp"
-#include "plan/problem.hpp"
+#include "plan/scan_problem.hpp"
 
 namespace axfold::detail::gpu {
 
 // Compiles the kernel for `likely`, of which only alignments and layouts are looked at. A call that
 // differs in those gets another kernel when it runs.
 std::unique_ptr<Backend> make_backend(const Problem& problem, const Call& likely);
+std::unique_ptr<Backend> make_backend(const ScanProblem& problem, const Call& likely);
+std::unique_ptr<Backend> make_backend(const WindowProblem& problem, const Call& likely);
 
 // What that makes for a problem that has `segments`. The host has not read the offsets, which are
 // aligned: each is clamped to the axis, and a segment that ends before it starts is empty. It

@@ -66,7 +66,7 @@ class CallBySegment {
     for (std::size_t i = 0; i < call.outputs.size(); ++i) {
       outputs_[i] = call.outputs[i];
       outputs_[i].walk =
-          repeated(call.outputs[i].walk, {problem.segments->count, call.outputs[i].segment_stride});
+          repeated(call.outputs[i].walk, {problem.segments->count, call.outputs[i].slice_stride});
       provide_for_empty_segments(problem, problem.folds[i], outputs_[i]);
     }
     call_.outputs = std::span(outputs_).first(call.outputs.size());

@@ -38,7 +38,9 @@ Variant variant_of(const KernelPlan& plan, const Call& call) {
     const DType dtype = problem.folds[i].result;
     const Walk& walk = call.outputs[i].walk;
     const auto wanted = static_cast<int>(size_of(dtype));
-    const int found = alignment_of(walk, walk.rank(), alignment_of(call.outputs[i].data, wanted));
+    const int of_slices = alignment_of(call.outputs[i].slice_stride, wanted);
+    const int found =
+        alignment_of(walk, walk.rank(), alignment_of(call.outputs[i].data, of_slices));
     variant.outputs[i] = {walk.rank(), usable_alignment(found, wanted, dtype), std::nullopt};
     if (const DeviceInitial initial = call.outputs[i].device_initial; initial.data != nullptr) {
       variant.outputs[i].device_initial = initial.dtype;

@@ -68,7 +68,7 @@ void check_disjoint(const Problem& problem, const Call& call, std::span<const Vi
                     std::size_t workspace_bytes) {
   // A running total may be updated in place: a single result is written after the read.
   const bool has_one_result =
-      problem.outputs == 1 && !problem.segments && (outs.size() == 1 || problem.join);
+      outs[0].size() == 1 && !problem.segments && (outs.size() == 1 || problem.join);
   const auto check = [&](const Region& written, std::span<const View> other_outs) {
     for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
       check_apart(written, {problem.role_of(i), call.inputs[i], problem.inputs[i].extent});

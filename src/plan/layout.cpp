@@ -50,6 +50,7 @@ Layout::Layout(const View& input, const Axes& axes, bool keepdims, const View* o
   if (offsets != nullptr) {
     segmented_axis(axes, input.rank());  // throws unless there is one
     segments_ = segments_of(*offsets);
+    has_slices_ = true;
     if (offsets->device() != input.device()) {
       fail(Error::Kind::value, "offsets are on ", offsets->device(),
            "; expected the input's device, ", input.device());

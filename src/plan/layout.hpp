@@ -24,6 +24,16 @@ class Layout {
   // as rows. If an input lies across those, the axis that it lies along is the last of the kept.
   static Layout of_map(const View& out, std::span<const View> inputs);
 
+  // The one reduced axis stays in the result, with results_for(its length) entries.
+  template <class Count>
+  static Layout of_slices(const View& input, const Axes& axes, const Count& results_for) {
+    const int axis = segmented_axis(axes, input.rank());
+    Layout layout(input, axes, true);
+    layout.result_shape_[axis] = results_for(layout.length_);
+    layout.has_slices_ = true;
+    return layout;
+  }
+
   [[nodiscard]] std::int64_t outputs() const { return outputs_; }
   [[nodiscard]] std::int64_t length() const { return length_; }
   [[nodiscard]] const Dims& result_shape() const { return result_shape_; }
@@ -35,9 +45,9 @@ class Layout {
   // Appends the axes of `out`, which has the result's shape, to an empty walk.
   void walk_result(const View& out, Walk& walk) const;
 
-  // How far `out` has one segment's result from the next one's.
-  [[nodiscard]] std::int64_t segment_stride(const View& out) const {
-    return segments_ ? out.byte_strides()[static_cast<int>(reduced_[0])] : 0;
+  // How far `out` has one slice's result from the next one's.
+  [[nodiscard]] std::int64_t slice_stride(const View& out) const {
+    return has_slices_ ? out.byte_strides()[static_cast<int>(reduced_[0])] : 0;
   }
 
  private:
@@ -51,6 +61,7 @@ class Layout {
   std::int64_t outputs_ = 1;
   std::int64_t length_ = 1;
   std::optional<Segments> segments_;
+  bool has_slices_ = false;  // segments, prefixes or windows
 };
 
 // Throws unless the first shape broadcasts to the input's.

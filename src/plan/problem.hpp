@@ -136,7 +136,7 @@ struct Destination {
   Walk walk;
   Parameters parameters;
   DeviceInitial device_initial;
-  std::int64_t segment_stride = 0;  // in bytes, from one segment's result to the next one's
+  std::int64_t slice_stride = 0;  // in bytes, to the result of the next segment, prefix or window
 };
 
 struct RangeReport;

@@ -69,7 +69,7 @@ int segmented_axis(const Axes& axes, int rank) {
   const auto count = axes.is_all() ? rank : axes.list().size();
   if (count != 1) {
     fail(value, count, " axes of an array of rank ", rank,
-         " are reduced; expected one, along which the segments lie");
+         " are reduced; expected one, along which the slices lie");
   }
   int axis = 0;
   while (!reduced[static_cast<std::size_t>(axis)]) ++axis;

@@ -37,6 +37,7 @@ add_executable(axfold_tests
   plan_test.cpp
   random_test.cpp
   rows_test.cpp
+  scans_test.cpp
   segments_test.cpp
   semantics_test.cpp
   slow_test.cpp
@@ -50,7 +51,8 @@ endif()
 axfold_compile_as_one(axfold_test_reference axfold_test_support axfold_tests)
 
 # The golden hashes alone, for ./dev qemu.
-add_executable(axfold_golden_tests EXCLUDE_FROM_ALL functions_test.cpp golden_test.cpp rows_test.cpp)
+add_executable(axfold_golden_tests EXCLUDE_FROM_ALL functions_test.cpp golden_test.cpp rows_test.cpp
+  scans_test.cpp)
 target_link_libraries(axfold_golden_tests PRIVATE axfold_test_support)
 target_compile_options(axfold_golden_tests PRIVATE -O0)
 axfold_compile_as_one(axfold_golden_tests)

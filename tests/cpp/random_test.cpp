@@ -123,8 +123,7 @@ Case random_case(std::uint64_t seed, std::int64_t max_elements) {
 }
 
 // One axis has most of the elements. The others make strips of every kind of width.
-Case random_segments(std::uint64_t seed, std::int64_t max_elements) {
-  Random random(Random(~base_seed()).bits() + seed);
+Case random_case_along_an_axis(std::uint64_t seed, std::int64_t max_elements, Random& random) {
   const auto others = random.pick<Dims>(
       {{}, {}, {}, {2}, {3}, {15}, {16}, {37}, {600}, {2, 1, 5}, {3, 20}, {4, 4}});
   const int axis = random.between(0, others.size());
@@ -144,12 +143,45 @@ Case random_segments(std::uint64_t seed, std::int64_t max_elements) {
   add_options(call, random);
   add_requests(call, random);
   call.keepdims = false;
+  return call;
+}
+
+Case random_segments(std::uint64_t seed, std::int64_t max_elements) {
+  Random random(Random(~base_seed()).bits() + seed);
+  Case call = random_case_along_an_axis(seed, max_elements, random);
   const bool needs_initial = is_integer(call.dtype) && !call.initial &&
                              std::ranges::any_of(call.requests, [](const Request& request) {
                                return needs_elements(request.stat) && takes_initial(request.stat);
                              });
-  call.offsets = random_offsets(shape[axis], !needs_initial, random);
+  call.offsets = random_offsets(sequence_length(call.geometry), !needs_initial, random);
   call.data = {{Values::rough}, {random.pick(call.data).values, true}};
+  return call;
+}
+
+Case random_prefixes_or_windows(std::uint64_t seed, std::int64_t max_elements) {
+  Random random(Random(~base_seed()).bits() + seed);
+  Case call =
+      random_case_along_an_axis(seed, 1 + max_elements / random.pick({1, 1, 8, 64}), random);
+  const auto any_request = [&](const auto& test) {
+    return std::ranges::any_of(call.requests, test);
+  };
+  if (random.one_in(2)) {
+    const bool has_empty = call.initial || !any_request([](const Request& request) {
+                             return needs_elements(request.stat);
+                           });
+    call.prefixes = {random.one_in(3), has_empty && random.one_in(4)};
+  } else {
+    const std::int64_t width = random_length(sequence_length(call.geometry) + 1, random);
+    const bool has_nan = !is_integer(call.dtype) || !any_request([](const Request& request) {
+      return takes_initial(request.stat);
+    });
+    const std::int64_t min_count = random.pick({width, width - width / 8, random.below(width + 1)});
+    call.windows = {width, has_nan && random.one_in(2) ? min_count : 0};
+    if (width >= 1 << 15) {
+      for (Request& request : call.requests) request.dtype.reset();
+    }
+  }
+  call.data = {{Values::rough}, {random.pick(call.data).values, true}, {Values::any_scale}};
   return call;
 }
 
@@ -179,6 +211,20 @@ TEST_P(SegmentCalls, Small) {
 TEST_P(SegmentCalls, Large) {
   for (const std::size_t seed : share_of_indices(32, {kEvery, 32, 2})) {
     check(random_segments(3'000'000 + seed, Budget{300'000, 400'000, 60'000}.here()));
+  }
+}
+
+AXFOLD_SWEEP_SUITE(ScanAndWindowCalls);
+
+TEST_P(ScanAndWindowCalls, Small) {
+  for (const std::size_t seed : share_of_indices(20'000, {500, 128, 4})) {
+    check(random_prefixes_or_windows(4'000'000 + seed, 4000));
+  }
+}
+
+TEST_P(ScanAndWindowCalls, Large) {
+  for (const std::size_t seed : share_of_indices(2000, {16, 48, 2})) {
+    check(random_prefixes_or_windows(5'000'000 + seed, Budget{200'000, 400'000, 60'000}.here()));
   }
 }
 

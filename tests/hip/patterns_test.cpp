@@ -64,6 +64,14 @@ TEST(Patterns, MapsAndRowOperations) {
       [](Device place) { return layer_norm(random_array({3, 1024}, DType::float16, place)); });
 }
 
+TEST(Patterns, ScansAndWindows) {
+  expect_the_cpus_bits(
+      [](Device place) { return cumulative_sum(random_array({40'001}, DType::bfloat16, place)); });
+  expect_the_cpus_bits([](Device place) {
+    return rolling(Stat::mean, random_array({300, 20}, DType::float32, place), {30}, {.axes = {0}});
+  });
+}
+
 TEST(Patterns, Columns) {
   expect_kernel("kernel: columns", Stat::sum, DType::bfloat16, {1000, 512}, {0});
 }

@@ -74,24 +74,37 @@ CALLS = {
     "rms_norm": lambda x, w: af.rms_norm(x, eps=0),
     "rms_norm weight": lambda x, w: af.rms_norm(af.tanh(x), weight=w[0]),
 }
+SLICES = {
+    "cumulative_sum": lambda x, w: af.cumulative_sum(x, 1),
+    "from empty": lambda x, w: af.cumulative_sum(
+        af.lazy(x) * w, 0, include_initial=True, where=MASK
+    ),
+    "from the end": lambda x, w: af.cumulative_sum(x, 1, reverse=True, include_initial=True),
+    "rolling mean": lambda x, w: af.rolling("mean", af.lazy(x) * w[0], 3, 1),
+    "rolling where": lambda x, w: added(
+        af.rolling(("sum", "mean"), x, 5, 1, where=MASK, min_count=2)
+    ),
+}
 WITHOUT_GRADIENTS = {
     "argmax": lambda x, w: af.argmax(x, axis=1, where=af.lazy(w) > 1),
     "bytes": lambda x, w: af.sum((af.lazy(w) * 100).astype("uint8"), axis=0),
     "complex": lambda x, w: af.prod(af.lazy(x) + af.lazy(w) * 1j, axis=0),
     "own initial": lambda x, w: af.stats(x, ["min", "max"], 1, initial={"min": w[0, 0]}).min,
     "join": lambda x, w: af.reduce((x, w), lambda a, b: (a[0] * b[1] + b[0], a[1] * b[1]), 1)[0],
+    "joined prefixes": lambda x, w: af.scan(af.maximum, x, 1, reverse=True),
     "joined segments": lambda x, w: af.segment_reduce(af.maximum, x, [0, 0, 2], initial=-1.5),
 }
-ALL = CALLS | WITHOUT_GRADIENTS
+ALL = CALLS | SLICES | WITHOUT_GRADIENTS
 # Compilers are slow, and treat all statistics alike, and all functions.
 _ALIKE = {
     *FUNCTIONS[1:],
+    "from the end",
     *(key for name in STATISTICS if name != "var" for key in of_statistic(name)),
 }
 COMPILED = [name for name in ALL if name not in _ALIKE or name in ("prod segments", "logsumexp")]
 SOME = [
     "var weights", "max segments", "stats", "squared error", "index", "softmax where",
-    "layer_norm columns", "rms_norm weight", "join", "argmax",
+    "layer_norm columns", "rms_norm weight", "join", "argmax", "from empty", "rolling mean",
 ]  # fmt: skip
 
 

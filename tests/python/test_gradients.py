@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import axfold as af
 from conftest import numpy_dtype
-from differentiable import CALLS, STATISTICS, WEIGHTED, derivatives, operands
+from differentiable import ALL, CALLS, SLICES, STATISTICS, WEIGHTED, derivatives, operands
 
 pytestmark = pytest.mark.libraries("torch-cpu", "jax-cpu", "torch-cuda", "jax-cuda")
 NAN, INF = np.nan, np.inf
@@ -28,26 +28,26 @@ def gradient(library, call, x):
 
 
 @pytest.mark.libraries("torch-cpu")
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", CALLS | SLICES)
 def test_against_finite_differences(library, name):
     torch = library.module
     given = [library.put(each).requires_grad_() for each in operands()]
     assert torch.autograd.gradcheck(
-        CALLS[name], given, check_forward_ad=True, check_batched_grad=True, fast_mode=True
+        ALL[name], given, check_forward_ad=True, check_batched_grad=True, fast_mode=True
     )
-    assert torch.autograd.gradgradcheck(CALLS[name], given, check_fwd_over_rev=True, fast_mode=True)
+    assert torch.autograd.gradgradcheck(ALL[name], given, check_fwd_over_rev=True, fast_mode=True)
 
 
 # If one fails, gradients have changed: mend the code, not the table.
-HASHES = {0: 0xE4F18BA5, 1: 0x95DD6CA0, 2: 0x8E859C12, 3: 0xC500A8AF}
+HASHES = {0: 0xE4F18BA5, 1: 0x95DD6CA0, 2: 0x8E859C12, 3: 0xC500A8AF, "slices": 0x0030953D}
 
 
 @pytest.mark.parametrize("part", HASHES)
 def test_the_same_bits_in_each_framework_and_on_each_device(library, part):
     """No array is used twice by the framework, which would add its gradients in its own order."""
     digest = 0
-    for name in list(CALLS)[part :: len(HASHES)]:
-        for each in derivatives(library, CALLS[name], operands("float32")):
+    for name in SLICES if part == "slices" else list(CALLS)[part::4]:
+        for each in derivatives(library, ALL[name], operands("float32")):
             digest = zlib.crc32((each + 0).tobytes(), digest)  # a slice's rule loses a zero's sign
     assert digest == HASHES[part]
 
@@ -184,6 +184,18 @@ def test_empty_arrays_and_runs(library):
     assert_array_equal(found, [0.5, 0.5, 1])
 
 
+def test_scans_and_windows(library):
+    def of_windows(name, width, x, **options):
+        return gradient(library, lambda x: af.rolling(name, x, width, **options), x)
+
+    found = gradient(library, lambda x: af.cumulative_sum(x, skipna=True), [1, NAN, 2])
+    assert_array_equal(found, [3, 0, 1])
+    assert_array_equal(of_windows("mean", 2, [1, 2, 3, 4]), [0.5, 1, 1, 0.5])
+    assert_array_equal(of_windows("mean", 2, [1, NAN, NAN, 4, 5], skipna=True), [1, 0, 0, 1.5, 0.5])
+    assert_array_equal(of_windows("sum", 2, [1, NAN, 3, 4], skipna=True, min_count=2), [0, 0, 1, 1])
+    assert_array_equal(of_windows("mean", 9, [1, 2]), [0, 0])
+
+
 def test_a_join_whose_operands_do_not_vary(library):
     def call(x):
         return af.lazy(x) * af.reduce((af.lazy(x) > 1).astype("float64"), af.maximum)
@@ -197,6 +209,9 @@ def test_refusals(library):
             gradient(library, call, [1, 2])
 
     refuses(RuntimeError, "a join has none", lambda x: af.reduce(x, lambda a, b: a + b))
+    refuses(RuntimeError, "prod: .* only sums", af.cumulative_prod)
+    refuses(RuntimeError, "max: .* only sums", lambda x: af.rolling("max", x, 1))
+    refuses(RuntimeError, "mean: .* only sums", lambda x: af.rolling("mean", x, 1, weights=x))
     refuses(RuntimeError, "initial needs a gradient", lambda x: af.sum(x, initial=x[0]))
     refuses(TypeError, "of complex numbers", lambda x: abs(af.lazy(x) * 1j).compute())
     refuses(RuntimeError, "correction .* cannot follow", lambda x: af.var(x, correction=x[0]))

@@ -25,6 +25,8 @@ from axfold._operators.deferred import (
 )
 from axfold._types import Array
 
+# They only move elements.
+BY_THE_FRAMEWORK = ("spread", "pad")
 _KEEP_THE_SHAPE = ("compute", *_core.RowOperation.__members__)
 _READ_NUMBER: dict[str, Callable[[str], Any]] = {
     "bool": lambda text: text == "True",
@@ -56,7 +58,8 @@ class Encoded(NamedTuple):
 
 class Call(NamedTuple):
     # Statistics, a row operation, `compute` or `reduce`. Derivatives also use `sums`, once for each
-    # of several inputs, and `spread`, which gives each element its segment's value, or else 0.
+    # of several inputs, `spread`, which gives each element its segment's value, or else 0,
+    # and `pad`, which adds zeros at the ends of an axis, or cuts it short.
     names: tuple[str, ...]
     # By role, the input first. Where a role has several, each has a suffix after a dot.
     operands: dict[str, DeferredExpr]
@@ -80,6 +83,12 @@ class Call(NamedTuple):
             shape[self.axes[0]] = self.operands["length"]._form
         elif "offsets" in self.operands:
             shape[self.axes[0]] = self.operands["offsets"].shape[0] - 1
+        elif "before" in self.operands:
+            shape[self.axes[0]] += self.operands["before"]._form + self.operands["after"]._form
+        elif "width" in self.operands:
+            shape[self.axes[0]] = max(shape[self.axes[0]] - self.operands["width"]._form + 1, 0)
+        elif "include_initial" in self.operands:
+            shape[self.axes[0]] += int(self.operands["include_initial"]._form)
         elif self.names[0] not in _KEEP_THE_SHAPE:
             for axis in sorted(self.axes):
                 shape[axis : axis + 1 or None] = [1] * self.keepdims
@@ -187,7 +196,7 @@ _result_dtypes = functools.lru_cache(maxsize=512)(_core.Library.result_dtypes)
 
 def result_dtypes(library: _core.Library, encoded: Encoded) -> list[str]:
     """Raises what the call would. If a length is symbolic, all are taken to be 1."""
-    if names_in(encoded.text) == ["spread"]:
+    if names_in(encoded.text)[0] in BY_THE_FRAMEWORK:
         return [dtype_of(encoded.arrays[0])]
     shapes = [tuple(array.shape) for array in encoded.arrays]
     if any(type(n) is not int for numbers in (*shapes, encoded.integers) for n in numbers):

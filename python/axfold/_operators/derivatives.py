@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from axfold._operators import chain_rule, row_rules, statistic_rules
-from axfold._operators.call import Call, Encoded, decode, input_role, names_in
+from axfold._operators import chain_rule, row_rules, slice_rules, statistic_rules
+from axfold._operators.call import BY_THE_FRAMEWORK, Call, Encoded, decode, input_role, names_in
 from axfold._operators.chain_rule import Masked, total
-from axfold._operators.deferred import DeferredExpr, apply, cast, dtype_of, of_array
+from axfold._operators.deferred import DeferredExpr, apply, cast, defer, dtype_of, of_array
 from axfold._operators.sequences import Sequences
 from axfold._types import Array
 
@@ -27,16 +27,26 @@ def reads_first_array(text: str) -> bool:
     return not (ignores and "weights" not in roles and (first, uses) == (["array"], ["input"]))
 
 
-def refuse_a_join(encoded: Encoded, is_wanted: Sequence[bool]) -> None:
-    if names_in(encoded.text) != ["reduce"]:
+def refuse_without_a_rule(encoded: Encoded, is_wanted: Sequence[bool]) -> None:
+    names, header = names_in(encoded.text), encoded.text.partition(";")[0]
+    if names != ["reduce"] and " width=" not in header and " reverse=" not in header:
         return
     call, leaves = decode(encoded)
     varies = chain_rule.varying(call.operands.values(), itertools.compress(leaves, is_wanted))
-    if not varies.isdisjoint(call.operands.values()):
+    if varies.isdisjoint(call.operands.values()):
+        return
+    remedy = "stop the gradient there, as with tensor.detach() or jax.lax.stop_gradient"
+    if names == ["reduce"]:
         raise RuntimeError(
-            "reduce: an operand needs a gradient, and a join has none; stop the gradient there, as "
-            "with tensor.detach() or jax.lax.stop_gradient, or write it with the statistics"
+            f"reduce: an operand needs a gradient, and a join has none; {remedy}, or write it with "
+            "the statistics"
         )
+    for name in names:
+        if name in statistic_rules.RULES and not slice_rules.has_rule(call, name):
+            raise RuntimeError(
+                f"{name}: an operand needs a gradient, and of scans and windows only sums and "
+                f"unweighted rolling means have one; {remedy}"
+            )
 
 
 def _broadcast_axes(x: DeferredExpr, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -94,11 +104,16 @@ class Derivative:
             if name == "spread":
                 operands = {"input": of_array(cotangent), "offsets": call.operands["offsets"]}
                 return [*Call(("sum",), operands, call.axes).run(), None]
+            if name == "pad":
+                ends = {role: defer(-call.operands[role]._form) for role in ("before", "after")}
+                return [*call._replace(operands={"input": of_array(cotangent), **ends}).run()]
             if name == "sums":
                 seeds.append((input_role(i), Masked(of_array(cotangent))))
             elif name in row_rules.RULES:
                 t = cast(of_array(cotangent), s.dtype)
                 seeds += [(role, linear(t)) for role, linear in self._linear(s, True)]
+            elif name in statistic_rules.RULES and slice_rules.has_slices(call):
+                seeds.append(("input", slice_rules.pull_back(s, name, cotangent)))
             elif name in statistic_rules.RULES:
                 t, inside = cast(s.spread(cotangent), s.dtype), s.in_a_segment()
                 seeds += [
@@ -133,6 +148,11 @@ class Derivative:
         elif axes := _broadcast_axes(leaf, s.shape):
             summing = Call(("sum",), {"input": apply("expand", part, *s.shape)}, axes)
             (array,) = summing._replace(dtype=leaf._dtype, threads=self._call.threads).run()
+        elif slice_rules.has_slices(self._call) and (part._form, part._dtype) == (
+            None,
+            leaf._dtype,
+        ):
+            array = part._like
         else:
             array = self._computed(apply("expand", part, *s.shape), leaf._dtype)
         return array if tuple(array.shape) == leaf.shape else array.reshape(leaf.shape)
@@ -146,7 +166,7 @@ class Derivative:
         if self._name == "reduce":
             return [None] * len(self._results)
         call, s = self._call, self._start([t is not None for t in tangents], self._results)
-        if self._name == "spread":
+        if self._name in BY_THE_FRAMEWORK:
             operands = {**call.operands, "input": of_array(tangents[0])}
             return list(call._replace(operands=operands).run())
         pairs = zip(self._leaves, tangents, strict=True)
@@ -166,6 +186,8 @@ class Derivative:
                 return self._computed(apply("expand", total(parts).filled(), *s.shape), dtype)
             if name not in statistic_rules.RULES:
                 return None
+            if slice_rules.has_slices(call):
+                return self._computed(slice_rules.push_forward(s, name, of_role["input"]), dtype)
             parts = [
                 Masked(of_role[role].value * value, kept).within(of_role[role].kept)
                 for role, (value, kept) in self._partials(s, name)

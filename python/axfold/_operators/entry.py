@@ -49,6 +49,8 @@ def _operand(
 ) -> DeferredExpr:
     if role in ("correction", "ord", "eps"):
         return _real(value, role)
+    if role in ("reverse", "include_initial", "width", "min_count"):
+        return defer(value)
     if role.startswith("initial") and isinstance(value, (np.generic, *PYTHON_NUMBERS)):
         return defer(value.item() if isinstance(value, np.generic) else value)
     if role == "weights" and type(value) in (bool, int, float):
@@ -80,6 +82,9 @@ def _call(
     name = None if dtype is None else dtype_name(dtype, operation)
     operands = {role: defer(value) for role, value in inputs.items()}
     x = ([each for each in operands.values() if each._like is not None] or [operands["input"]])[0]
+    slices = options.pop("slices", None)
+    if slices is not None:
+        options.update(zip(slices._fields, slices, strict=True))
     for role, value in options.items():
         if value is not None and not (role == "where" and value is True):
             operands[role] = _operand(x, role, value, operation, name)
@@ -119,7 +124,7 @@ def reduce(
 
 def reduce_joined(
     operands: Sequence[Any], trace: Any, initial: Sequence[Any], axis: Axis = None,
-    keepdims: Any = False, threads: Any = None, offsets: Any = None,
+    keepdims: Any = False, threads: Any = None, offsets: Any = None, slices: Any = None,
 ) -> list[Array]:  # fmt: skip
     """trace(left, right) gives what the join returns."""
     inputs = {input_role(i): defer(x) for i, x in enumerate(operands)}
@@ -129,7 +134,8 @@ def reduce_joined(
         for side in ("left", "right")
     )
     joined = {f"join.{i}": value for i, value in enumerate(trace(left, right))}
-    options = {"offsets": offsets, **{f"initial.{i}": value for i, value in enumerate(initial)}}
+    options = {f"initial.{i}": value for i, value in enumerate(initial)}
+    options = {"offsets": offsets, "slices": slices, **options}
     call = _call(("reduce",), {**inputs, **joined}, options, axis, keepdims, threads=threads)
     return call.run()
 

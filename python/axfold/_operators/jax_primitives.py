@@ -16,7 +16,7 @@ from jax.interpreters import ad, batching, mlir
 from axfold import _core, _jax, _numpy
 from axfold._operators.batching import run_batch
 from axfold._operators.call import Encoded, decode, result_dtypes
-from axfold._operators.derivatives import Derivative, refuse_a_join
+from axfold._operators.derivatives import Derivative, refuse_without_a_rule
 from axfold._types import Array
 
 for _platform, _handler in _core.xla_handlers().items():
@@ -57,6 +57,10 @@ def _custom_call(*arrays: Array, text: str) -> Sequence[Array]:
     encoded = Encoded(text, _as_arrays(arrays))
     dtypes, call = result_dtypes(_jax.route.library(), encoded), decode(encoded)[0]
     shape = call.result_shape()
+    if call.names == ("pad",):
+        ends = [(0, 0, 0)] * len(shape)
+        ends[call.axes[0]] = (call.operands["before"]._form, call.operands["after"]._form, 0)
+        return [jax.lax.pad(arrays[0], jnp.zeros((), arrays[0].dtype), ends)]
     if call.names == ("spread",):
         (values, offsets), (axis,) = arrays, call.axes
         padded = jnp.pad(values, [(int(i == axis),) * 2 for i in range(-values.ndim, 0)])
@@ -117,7 +121,7 @@ def _jvp_of_call(arrays: Sequence[Array], tangents: Sequence[Any], text: str) ->
     varies = tuple(
         _is_inexact(a) and not isinstance(t, ad.Zero) for a, t in zip(arrays, tangents, strict=True)
     )
-    refuse_a_join(Encoded(text, arrays), varies)
+    refuse_without_a_rule(Encoded(text, arrays), varies)
     given = _as_arrays([t for t, flag in zip(tangents, varies, strict=True) if flag])
     found = _linear.bind(*_varying_alike(*arrays, *results, *given), text=text, varies=varies)
     pairs = zip(_filled_in(found, [*map(_is_inexact, results)]), results, strict=True)

@@ -13,12 +13,19 @@ from axfold._dynamo import is_compiling
 from axfold._errors import WatchedError
 from axfold._operators import replay
 from axfold._operators.batching import run_batch
-from axfold._operators.call import Encoded, Placeholder, decode, names_in, result_dtypes
+from axfold._operators.call import (
+    BY_THE_FRAMEWORK,
+    Encoded,
+    Placeholder,
+    decode,
+    names_in,
+    result_dtypes,
+)
 from axfold._operators.derivatives import (
     READ_THEIR_RESULT,
     Derivative,
     reads_first_array,
-    refuse_a_join,
+    refuse_without_a_rule,
 )
 from axfold._torch import library
 from axfold._types import Array
@@ -46,9 +53,13 @@ def from_host(array: Array, like: Array, role: str) -> Array:
     return torch.as_tensor(array.copy(), device=like.device)
 
 
-def _spread(encoded: Encoded) -> Array:
-    (values, offsets), call = encoded.arrays, decode(encoded)[0]
-    axis = call.axes[0]
+def _move_elements(encoded: Encoded) -> Array:
+    call = decode(encoded)[0]
+    values, axis = encoded.arrays[0], call.axes[0]
+    if call.names == ("pad",):
+        ends = [call.operands[role]._form for role in ("before", "after")]
+        return torch.nn.functional.pad(values, [0, 0] * (-1 - axis) + ends).contiguous()
+    offsets = encoded.arrays[1]
     positions = torch.arange(call.result_shape()[axis], device=offsets.device)
     padded = torch.nn.functional.pad(values, [0, 0] * (-1 - axis) + [1, 1])
     segments = torch.searchsorted(offsets.contiguous(), positions, right=True)
@@ -56,10 +67,10 @@ def _spread(encoded: Encoded) -> Array:
 
 
 def _in_memory(encoded: Encoded) -> list[Array]:
-    if names_in(encoded.text) == ["spread"]:
+    if names_in(encoded.text)[0] in BY_THE_FRAMEWORK:
         for array in encoded.arrays:
             library.check(array, "an operand")
-        return [_spread(encoded)]
+        return [_move_elements(encoded)]
     return library.run_encoded(encoded.with_numbers(), list(encoded.arrays))
 
 
@@ -163,7 +174,7 @@ def _with_autograd(keys: Any, *arguments: Any) -> list[Array]:
     ]
     if not any(is_wanted):
         return list(redispatch())
-    refuse_a_join(encoded, is_wanted)
+    refuse_without_a_rule(encoded, is_wanted)
     with enable_single_level_autograd_function():
         return list(Call.apply(encoded, redispatch, *encoded.arrays))
 

@@ -32,15 +32,15 @@ class JoinStates {
     }
   }
 
-  // Joins the line earlier(part), on the left, to the current one.
+  // Joins the lines earlier(part), on the left, to the current ones.
   template <class Earlier>
-  void join_after(const Earlier& earlier, int64 lanes) {
-    join(earlier, [&](std::size_t part) { return states_[part]; }, 1, lanes);
+  void join_after(const Earlier& earlier, int64 lanes, int64 lines = 1) {
+    join(earlier, [&](std::size_t part) { return states_[part]; }, lines, lanes);
   }
 
   // Joins the call's initial values, if it has any, to the current states, or takes them for empty
   // ones.
-  void add_initial(int64 lanes, bool are_empty) {
+  void add_initial(int64 lanes, bool are_empty, int64 lines = 1) {
     if (!call_.outputs[0].parameters.has_initial) return;
     LinesOfParts initial;
     std::byte* to = initial_;
@@ -50,7 +50,7 @@ class JoinStates {
       initial[i] = spread(parameters.initial + part.part * part.bytes, part.type, to);
       if (are_empty) states_[i] = initial[i];
     }
-    if (!are_empty) join_after([&](std::size_t part) { return initial[part]; }, lanes);
+    if (!are_empty) join_after([&](std::size_t part) { return initial[part]; }, lanes, lines);
   }
 
   // Writes one part of `count` lanes as results.

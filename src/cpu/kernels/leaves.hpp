@@ -75,6 +75,39 @@ struct Stack {
 // Adds a block to a stack that has taken `done` positions.
 using FoldLeaf = void (*)(const Parameters&, const Block&, int64 done, Stack);
 
+// Lines of states, for scans and windows. Each field of a state is in a plane of its own, so that a
+// line may start at any state.
+struct StateLines {
+  std::byte* data;
+  int64 pitch;
+  bool repeats = false;  // whether each line is its first state throughout
+};
+
+// The part of those that a leaf takes, in whole vectors.
+struct StateExtent {
+  int64 lines;
+  int64 count;  // in each
+  int64 plane_bytes;
+};
+
+// How many positions each of those states stands for.
+struct StateLengths {
+  int64 first;
+  int64 per_line = 0;
+  int64 per_state = 0;
+};
+
+struct ElementwiseLeaves {
+  // A line of the block is a lane, with adjacent positions or a position stride of 0.
+  void (*lift)(const Parameters&, const Block&, const StateExtent&, StateLines to);
+  // It goes forward, so `to` may be where either side is, or before it.
+  void (*join)(const StateExtent&, StateLines to, StateLines left, StateLines right,
+               int64 left_length, const StateLengths& right_lengths);
+  // As VectorLeaves::finish. Returns whether every state shows that it is in range.
+  bool (*finish)(const Parameters&, const StateExtent&, StateLines from, const StateLengths&,
+                 std::byte* results, int64 pitch);
+};
+
 // One reducer on one instruction set.
 struct VectorLeaves {
   int64 state_bytes;  // for each lane
@@ -109,6 +142,7 @@ struct VectorLeaves {
   bool (*settled)(const std::byte* level, int64 lanes);
   // Whether each lane's state shows that it is in range; null if none can be out of it.
   bool (*in_range)(const std::byte* level, int64 lanes);
+  ElementwiseLeaves elementwise;
 };
 
 // Where order cannot change the result, these shrink a block of the input's own type to one number

@@ -54,11 +54,12 @@ class RangeWatch {
     if (leaves.in_range != nullptr) note(leaves.in_range(state));
   }
 
- private:
   void note(bool in_range) const {
-    if (!in_range) report_->state_is_out_of_range.store(true, std::memory_order_relaxed);
+    if (!in_range && !report_->state_is_out_of_range.load(std::memory_order_relaxed))
+      report_->state_is_out_of_range.store(true, std::memory_order_relaxed);
   }
 
+ private:
   DefaultFloatEnvironment environment_;
   RangeReport* report_;
   unsigned callers_flags_ = 0;

@@ -6,16 +6,6 @@
 #include "cpu/tiles/gather.hpp"
 
 namespace axfold::detail::cpu {
-namespace {
-
-// Up to this size, an input is likely to be in the caches.
-constexpr int64 kBytesInCache = 512 << 10;
-// From this size, results would leave the caches before anyone read them.
-constexpr int64 kStreamedBytes = 16 << 20;
-
-int64 bytes_spanned(const Operand& operand) { return operand.extent.end - operand.extent.begin; }
-
-}  // namespace
 
 MapTiling::MapTiling(const MapProblem& problem, int64 rows, int64 positions)
     : spec{.target = chosen_target(),

@@ -111,11 +111,11 @@ void scatter(std::span<const Owner> owners, int64 width, const std::byte* result
              const Destination& destination, std::byte* data) {
   const Walk& walk = destination.walk;
   const auto [run, stride] = walk.inner();
-  const int64 segment_stride = destination.segment_stride;
+  const int64 slice_stride = destination.slice_stride;
   if (walk.rank() == 1 && (width == 1 || stride == bytes)) {
     return with_size(width * bytes, [&, step = stride](auto size) {
       for (const Owner& owner : owners) {
-        std::memcpy(data + owner.output * step + owner.target * segment_stride, results, size);
+        std::memcpy(data + owner.output * step + owner.target * slice_stride, results, size);
         results += size;
       }
     });
@@ -123,7 +123,7 @@ void scatter(std::span<const Owner> owners, int64 width, const std::byte* result
   with_size(bytes, [&, run = run, stride = stride](auto size) {
     for (const Owner& owner : owners) {
       for (int64 output = owner.output, end = output + width; output < end;) {
-        std::byte* to = data + walk.offset(output) + owner.target * segment_stride;
+        std::byte* to = data + walk.offset(output) + owner.target * slice_stride;
         const int64 count = std::min(end - output, run - output % run);
         for (int64 i = 0; i < count; ++i, results += size)
           std::memcpy(to + i * stride, results, size);

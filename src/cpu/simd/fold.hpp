@@ -95,21 +95,25 @@ struct LaneFolder {
 
   static void finish(const Parameters& parameters, const std::byte* level, int64 lanes,
                      int64 length, std::byte* results) {
-    using Result = typename Scalars::Result;
     const auto reducer = make_reducer<Reducer>(parameters);
     for (int64 first = 0; first < lanes; first += kWidth) {
-      const auto vector = reducer.finish(at(level, first), Index(length));
-      Result* scalars = reinterpret_cast<Result*>(results) + first;
-      if constexpr (kSame<decltype(vector), const Pack<RealOf<Result>>>) {
-        store(reinterpret_cast<std::byte*>(scalars), canonical(vector));
-      } else if constexpr (kSame<Result, int64>) {
-        for (int64 lane = 0; lane < kWidth; lane += kLanes<int64>) {
-          const auto* narrow = reinterpret_cast<const std::byte*>(&vector) + lane * sizeof(int32);
-          store(reinterpret_cast<std::byte*>(scalars + lane), load<int64, int32>(narrow));
-        }
-      } else {
-        for (int64 lane = 0; lane < kWidth; ++lane) extract(vector, lane, scalars[lane]);
+      put_results(reducer.finish(at(level, first), Index(length)), results, first);
+    }
+  }
+
+  template <class Finished>
+  AXFOLD_INLINE static void put_results(const Finished& vector, std::byte* results, int64 first) {
+    using Result = typename Scalars::Result;
+    Result* scalars = reinterpret_cast<Result*>(results) + first;
+    if constexpr (kSame<Finished, Pack<RealOf<Result>>>) {
+      store(reinterpret_cast<std::byte*>(scalars), canonical(vector));
+    } else if constexpr (kSame<Result, int64>) {
+      for (int64 lane = 0; lane < kWidth; lane += kLanes<int64>) {
+        const auto* narrow = reinterpret_cast<const std::byte*>(&vector) + lane * sizeof(int32);
+        store(reinterpret_cast<std::byte*>(scalars + lane), load<int64, int32>(narrow));
       }
+    } else {
+      for (int64 lane = 0; lane < kWidth; ++lane) extract(vector, lane, scalars[lane]);
     }
   }
 

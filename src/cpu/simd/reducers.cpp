@@ -1,6 +1,7 @@
 // Instantiates the leaves of the built-in reducers that belong to part AXFOLD_PART.
 #include "cpu/kernels/statistics.hpp"
 #include "cpu/simd/breadth_first.hpp"
+#include "cpu/simd/elementwise.hpp"
 #include "cpu/simd/lines.hpp"
 #include "cpu/simd/parts.hpp"
 #include "cpu/simd/small_integers.hpp"
@@ -82,6 +83,8 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
     leaves.join = Folder::join;
     leaves.finish = Finisher::finish;
     leaves.unpack = Folder::unpack;
+    leaves.elementwise = {Elementwise<Folding>::lift, Elementwise<Folding>::join,
+                          Elementwise<Own>::finish};
     if constexpr (requires(typename Folder::State state) { Folder::Reducer::settled(state); }) {
       leaves.settled = Folder::settled;
     }

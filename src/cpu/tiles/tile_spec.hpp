@@ -7,6 +7,15 @@
 
 namespace axfold::detail::cpu {
 
+// Up to this size, an input is likely to be in the caches.
+inline constexpr int64 kBytesInCache = 512 << 10;
+// From this size, results would leave the caches before anyone read them.
+inline constexpr int64 kStreamedBytes = 16 << 20;
+
+inline int64 bytes_spanned(const Operand& operand) {
+  return operand.extent.end - operand.extent.begin;
+}
+
 struct TileSpec {
   const Target& target;
   std::span<const Operand> inputs;

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <iomanip>
 #include <numeric>
@@ -29,6 +30,10 @@ std::string in_words(const Case& call) {
   if (call.correction != 0) out << ", correction " << call.correction;
   if (call.ord != 2) out << ", ord " << call.ord;
   if (call.offsets) out << ", " << call.offsets->values.size() - 1 << " segments";
+  if (call.prefixes)
+    out << ", prefixes " << call.prefixes->reverse << call.prefixes->include_initial;
+  if (call.windows)
+    out << ", windows of " << call.windows->width << ", " << call.windows->min_count;
   if (call.scattered_out) out << ", scattered out";
   if (call.where) out << "\n  where: " << *call.where;
   if (call.weights) out << "\n  weights: " << call.weights->dtype << ' ' << call.weights->layout;
@@ -47,6 +52,16 @@ std::string element_in_words(DType dtype, const std::byte* element) {
   out << " (0x" << std::hex << std::setfill('0');
   for (std::size_t i = size_of(dtype); i-- > 0;) out << std::setw(2) << int(element[i]);
   return out.str() + ')';
+}
+
+// Without the options that none of them takes.
+Options for_requests(Options options, std::span<const Request> requests) {
+  const auto asks_for = [&](Stat stat) {
+    return std::ranges::find(requests, stat, &Request::stat) != requests.end();
+  };
+  if (!asks_for(Stat::var) && !asks_for(Stat::std)) options.correction = 0;
+  if (!asks_for(Stat::vector_norm)) options.ord = 2;
+  return options;
 }
 
 // One filling of a case's operands, on the host for the reference and on the device for axfold.
@@ -70,6 +85,14 @@ class Trial {
       length /= std::max<std::int64_t>(std::ssize(call.offsets->values) - 1, 1);
       options_.offsets = copies_.emplace_back(call.offsets->on_device());
     }
+    if (call.prefixes || call.windows) {
+      shape = call.geometry.layout.shape;
+      std::int64_t& results = shape[shape.size() - axis_from_end()];
+      results = call.windows ? std::max<std::int64_t>(results - call.windows->width + 1, 0)
+                             : results + (call.prefixes->include_initial ? 1 : 0);
+      options_.prefixes = call.prefixes;
+      options_.windows = call.windows;
+    }
     fill(input_, data, length, random);
     add_options(data, length, random);
     for (const Request& request : call.requests) {
@@ -77,7 +100,11 @@ class Trial {
       expected_.push_back(
           Tensor::output(reference::result_dtype(request, call.dtype, host_), outs_.back()));
       if (call.offsets) {
-        reduce_slices(request, call.offsets->values, expected_.back().view());
+        const std::vector<std::int64_t>& cuts = call.offsets->values;
+        for (std::size_t s = 0; s + 1 < cuts.size(); ++s)
+          reduce_slice(request, cuts[s], cuts[s + 1], static_cast<std::int64_t>(s));
+      } else if (call.prefixes || call.windows) {
+        reduce_overlapping_slices(request, random);
       } else {
         reference::reduce(request, input_.view(), host_, expected_.back().view());
       }
@@ -86,15 +113,10 @@ class Trial {
   }
 
   // Runs `count` of the requests in one call. Returns what went wrong, if anything.
-  std::string run(std::size_t first, std::size_t count, int threads) {
-    Options options = options_;
-    options.threads = threads;
+  std::string run(std::size_t first, std::size_t count, int threads, Hash* results = nullptr) {
     const auto requests = std::span(call_.requests).subspan(first, count);
-    const auto asks_for = [&](Stat stat) {
-      return std::ranges::find(requests, stat, &Request::stat) != requests.end();
-    };
-    if (!asks_for(Stat::var) && !asks_for(Stat::std)) options.correction = 0;
-    if (!asks_for(Stat::vector_norm)) options.ord = 2;
+    Options options = for_requests(options_, requests);
+    options.threads = threads;
 
     std::vector<Tensor> actual;
     std::vector<Array> outs;
@@ -107,6 +129,7 @@ class Trial {
     explanation_ = plan.explain();
     plan.run(copies_.back(), std::vector<View>(outs.begin(), outs.end()));
     for (std::size_t i = 0; i < count; ++i) {
+      if (results != nullptr) results->add(outs[i]);
       actual[i].copy_from(outs[i]);
       const std::string fault = difference(actual[i], expected_[first + i]);
       if (!fault.empty()) return std::string(name_of(requests[i].stat)) + ": " + fault;
@@ -122,19 +145,53 @@ class Trial {
     return axis < 0 ? -axis : call_.geometry.layout.shape.size() - axis;
   }
 
-  void reduce_slices(const Request& request, const std::vector<std::int64_t>& offsets,
-                     const View& out) {
+  // Into the last of the expected tensors. Returns the result's place.
+  View reduce_slice(const Request& request, std::int64_t first, std::int64_t end,
+                    std::int64_t index, std::optional<View> out = std::nullopt) {
+    const auto slice = [&](const View& view, std::int64_t from, std::int64_t to) {
+      const bool is_flipped = call_.prefixes && call_.prefixes->reverse;
+      return sliced(is_flipped ? flipped(view, axis_from_end()) : view, axis_from_end(), from, to);
+    };
     Options options = host_;
     options.keepdims = true;
-    for (std::size_t s = 0; s + 1 < offsets.size(); ++s) {
-      const auto slice = [&](const View& view) {
-        return sliced(view, axis_from_end(), offsets[s], offsets[s + 1]);
-      };
-      if (host_.where) options.where = slice(*host_.where->view());
-      if (host_.weights) options.weights = slice(*host_.weights->view());
-      const auto index = static_cast<std::int64_t>(s);
-      reference::reduce(request, slice(input_.view()), options,
-                        sliced(out, axis_from_end(), index, index + 1));
+    if (host_.where) options.where = slice(*host_.where->view(), first, end);
+    if (host_.weights) options.weights = slice(*host_.weights->view(), first, end);
+    if (!out) out = slice(expected_.back().view(), index, index + 1);
+    reference::reduce(request, slice(input_.view(), first, end), options, *out);
+    return *out;
+  }
+
+  void reduce_overlapping_slices(const Request& request, Random& random) {
+    constexpr std::int64_t kSample = 16;
+    const View out = expected_.back().view();
+    const std::int64_t count = out.shape()[out.rank() - axis_from_end()];
+    if (count > kSample) {
+      Options options = for_requests(host_, {&request, 1});
+      options.prefixes = call_.prefixes;
+      options.windows = call_.windows;
+      options.threads = 1;
+      Plan({request}, input_.view(), options).run(input_.view(), out);
+    }
+    for (std::int64_t left = std::min(count, kSample); left > 0; --left) {
+      const std::int64_t i = count > kSample && left > 1 ? random.below(count) : count - left;
+      if (call_.prefixes) {
+        reduce_slice(request, 0, call_.prefixes->include_initial ? i : i + 1, i);
+        continue;
+      }
+      const View results = reduce_slice(request, i, i + call_.windows->width, i);
+      if (call_.windows->min_count == 0 || (Stat::any <= request.stat && request.stat < Stat::mean))
+        continue;
+      Tensor counts = Tensor::output(DType::int64, {results.shape()});
+      reduce_slice(Stat::count, i, i + call_.windows->width, i, counts.view());
+      const bool has_two_parts =
+          is_complex(reference::result_dtype(request.stat, call_.dtype, host_));
+      const Number missing{is_integer(out.dtype()) ? -1 : NAN, has_two_parts ? NAN : 0};
+      const std::vector<std::int64_t> places = offsets_of(results.shape(), results.byte_strides());
+      const std::vector<std::byte*> kept = counts.elements();
+      for (std::size_t k = 0; k < kept.size(); ++k) {
+        if (load(DType::int64, kept[k]).re < call_.windows->min_count)
+          store(out.dtype(), missing, static_cast<std::byte*>(results.mutable_data()) + places[k]);
+      }
     }
   }
 
@@ -196,15 +253,15 @@ bool may_give(Stat stat, DType input, DType result) {
   return is_complex(natural) ? is_complex(result) : is_integer(natural) || !is_integer(result);
 }
 
-std::string check(const Case& call) {
-  Random random(Random(base_seed()).bits() + call.seed);
+std::string check(const Case& call, Hash* results) {
+  Random random((results == nullptr ? Random(base_seed()).bits() : 0) + call.seed);
   std::string explanation;
   try {
     const std::size_t together = call.requests.size();
     for (const Data data : call.data) {
       Trial trial(call, data, random);
       for (const int threads : call.threads) {
-        std::string fault = trial.run(0, together, threads);
+        std::string fault = trial.run(0, together, threads, results);
         explanation = trial.explanation();
         for (std::size_t i = 0; call.also_alone && fault.empty() && i < together; ++i) {
           fault = trial.run(i, 1, threads);

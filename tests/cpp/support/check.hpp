@@ -9,6 +9,7 @@
 
 #include "axfold/options.hpp"
 #include "support/data.hpp"
+#include "support/hash.hpp"
 #include "support/numbers.hpp"
 #include "support/tensor.hpp"
 
@@ -78,10 +79,14 @@ struct Case {
   std::uint64_t seed = 0;
   // The geometry then names one axis.
   std::optional<Offsets> offsets = std::nullopt;
+  // Of many such slices, the reference gives a sample, and one thread of the CPU the others.
+  std::optional<Prefixes> prefixes = std::nullopt;
+  std::optional<Windows> windows = std::nullopt;
 };
 
-// Reports the first difference as a test failure. Returns what Plan::explain said.
-std::string check(const Case& call);
+// Reports the first difference as a test failure. Returns what Plan::explain said. With `results`,
+// it adds them, and the data does not depend on base_seed().
+std::string check(const Case& call, Hash* results = nullptr);
 
 // Empty if every byte is the same, gaps included; else says where the first difference is.
 std::string difference(Tensor& actual, Tensor& expected);

@@ -75,6 +75,16 @@ View sliced(const View& view, int from_end, std::int64_t first, std::int64_t end
   return View::from_bytes(data, view.dtype(), shape, view.byte_strides(), view.device());
 }
 
+View flipped(const View& view, int from_end) {
+  const int axis = view.rank() - from_end;
+  if (axis < 0 || view.size() == 0) return view;
+  Dims strides = view.byte_strides();
+  auto* data =
+      static_cast<std::byte*>(view.mutable_data()) + (view.shape()[axis] - 1) * strides[axis];
+  strides[axis] = -strides[axis];
+  return View::from_bytes(data, view.dtype(), view.shape(), strides, view.device());
+}
+
 Tensor::Tensor(DType dtype, const Layout& layout, std::byte filler, std::int64_t margin)
     : dtype_(dtype),
       shape_(layout.shape),

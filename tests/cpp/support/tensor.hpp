@@ -32,6 +32,8 @@ std::vector<std::int64_t> offsets_of(const Dims& shape, const Dims& byte_strides
 // there.
 View sliced(const View& view, int from_end, std::int64_t first, std::int64_t end);
 
+View flipped(const View& view, int from_end);
+
 class Tensor {
  public:
   // Gaps read as NaN, -1 or true, and memory ends with the last element, for sanitizers to guard.

@@ -85,7 +85,8 @@ struct PlainAndWide {
                                          const AnySizes& sizes) const {
     const PlainState joined = join_sized(plain, a.plain, b.plain, sizes);
     if (all_lanes(Plain::in_range(joined))) return {joined, {}};
-    return join_wide(joined, a, b, {sizes.left, right_size(sizes)});
+    using Size = decltype(sizes.left);  // a vector where each lane of a scan has its own
+    return join_wide<If<Number<Size>, int64, Size>>(joined, a, b, {sizes.left, right_size(sizes)});
   }
 
   template <class Count>
@@ -119,8 +120,9 @@ struct PlainAndWide {
   }
 
   // No join depends on the reducer's parameters.
+  template <class Size>
   AXFOLD_OUT_OF_LINE static State join_wide(PlainState joined, State a, State b,
-                                            Sizes<int64> sizes) {
+                                            Sizes<Size> sizes) {
     return state_of(joined, join_sized(Wide{}, wide_of(a), wide_of(b), sizes));
   }
 
