@@ -6,6 +6,7 @@
 #pragma once
 
 #include "axfold/detail/core/row_operation.hpp"
+#include "axfold/stat.hpp"
 #include "cpu/kernels/leaves.hpp"
 #include "plan/program.hpp"
 
@@ -97,6 +98,23 @@ struct RowTile {
 
 using RowKernel = void (*)(const RowTile&);
 
+// Lines of states that are single numbers. They are read and written in blocks of kScanBatch
+// vectors along each sequence.
+inline constexpr int kScanBatch = 8;
+struct ScanTile {
+  std::byte* data;
+  int64 lines;
+  int64 count;  // in each
+  int64 pitch;  // a power of two, if the lines are sequences
+};
+
+// A scan's joins, several levels at a time in registers.
+struct ScanLoops {
+  void (*scan)(const ScanTile&);
+  // Joins earlier totals on the left, the first of them first. Each has one for every sequence.
+  void (*prepend)(const ScanTile&, const std::byte* const* totals, int count);
+};
+
 // Those compiled for one instruction set.
 struct Primitives {
   // For an operation after `cast`, whose last argument is held as `held`.
@@ -108,6 +126,8 @@ struct Primitives {
   Storer (*storer)(DType stored);
   void (*fence)();
   RowKernel (*row_kernel)(RowOperation, DType accumulator);
+  // Null for a statistic or an instruction set that has none.
+  ScanLoops (*scan_loops)(Stat, DType accumulator, bool lines_are_sequences);
 };
 
 }  // namespace axfold::detail::cpu

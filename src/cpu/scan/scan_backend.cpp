@@ -26,6 +26,11 @@ struct alignas(kCacheLine) Turn {
   std::atomic<uint32> tile = 0;  // the next to take the stack, modulo 2^32
 };
 
+bool has_number_states(const Problem& problem) {
+  return !problem.join && problem.folds.size() == 1 && problem.wrapping == Wrapping::plain &&
+         !problem.folds[0].is_range_safe;
+}
+
 class ScanBackend final : public StateTileBackend {
  public:
   explicit ScanBackend(const ScanProblem& problem)
@@ -65,6 +70,12 @@ class ScanBackend final : public StateTileBackend {
       strip_bytes_ = int64{sizeof(Turn)} + levels * stack_pitch_ * tiling_.state_bytes;
       shared_bytes_ = tiling_.strips.count * strip_bytes_;
     }
+    if (has_number_states(problem.reduction) && positions_ >= kScanBatch) {
+      const Fold& fold = problem.reduction.folds[0];
+      loops_ =
+          primitives_of(tiling_.spec.target)
+              .scan_loops(kReducerRules[fold.reducer].stat, fold.accumulator, tiling_.has_rows());
+    }
     share_out(tiling_.strips.count * (takes_turns ? tiles_along_ : 1));
   }
 
@@ -93,19 +104,38 @@ class ScanBackend final : public StateTileBackend {
     const TileExtent extent = tiling_.extent_of(strip.count, positions);
     tile.lift(patch, {0, pitch_});
     if (reverse_) flip(tile, extent);
-    tiling_.has_rows() ? scan_rows(tile, extent) : scan_columns(tile, extent, {0, pitch_});
+    scan_within(tile, extent);
     shared == nullptr ? push_total(tile, strip.count, number)
                       : take_turn(tile, strip.count, number, shared);
     checkpoint(strip.count * positions);  // no earlier, since others may wait for that turn
+    prepend_earlier(tile, extent, number);
+    if (reverse_) flip(tile, extent);
+    tile.finish(patch, {0, pitch_}, reverse_ ? done + positions : done + 1, reverse_ ? -1 : 1);
+  }
 
+  [[nodiscard]] ScanTile numbers_of(const StateTile& tile, TileExtent extent) const {
+    return {tile.address(0, 0), extent.lines, extent.count, pitch_ * tiling_.state_bytes};
+  }
+
+  void scan_within(StateTile& tile, TileExtent extent) const {
+    if (loops_.scan != nullptr) return loops_.scan(numbers_of(tile, extent));
+    tiling_.has_rows() ? scan_rows(tile, extent) : scan_columns(tile, extent, {0, pitch_});
+  }
+
+  void prepend_earlier(StateTile& tile, TileExtent extent, int64 number) const {
+    const std::byte* totals[64];
+    int count = 0;
     for (int64 rest = number; rest != 0; rest &= rest - 1) {
+      if (loops_.prepend != nullptr) {
+        totals[count++] = tile.address(0, level_for(rest));
+        continue;
+      }
       const int64 size = (rest & -rest) * positions_;
       const TileLines earlier{level_for(rest), tiling_.has_rows() ? 1 : 0, tiling_.has_rows()};
       tile.join(extent, {0, pitch_}, earlier, {0, pitch_}, size,
-                tiling_.lengths_from(done % size + 1, 1));
+                tiling_.lengths_from(number * positions_ % size + 1, 1));
     }
-    if (reverse_) flip(tile, extent);
-    tile.finish(patch, {0, pitch_}, reverse_ ? done + positions : done + 1, reverse_ ? -1 : 1);
+    if (count > 0) loops_.prepend(numbers_of(tile, extent), totals, count);
   }
 
   static void scan_columns(StateTile& tile, TileExtent extent, TileLines lines) {
@@ -219,6 +249,7 @@ class ScanBackend final : public StateTileBackend {
 
   int64 length_;
   bool reverse_;
+  ScanLoops loops_{};  // null where the statistic has none
   int64 tiles_along_ = 0;
   int64 pitch_ = 0;
   // Indices of states.

@@ -110,6 +110,12 @@ Lines StatisticTile::results_of(std::size_t fold, TileExtent extent, TileLines f
   const Statistic& statistic = tiling_.statistics[fold];
   const Parameters& parameters = call_.outputs[fold].parameters;
   const ScalarLeaves& scalar = statistic.kernels.scalar;
+  // Such a state is its own result.
+  const bool takes_initial = kReducerRules[tiling_.problem.folds[fold].reducer].has(kTakesInitial);
+  if (takes_initial && !parameters.has_initial && scalar.in_range == nullptr &&
+      statistic.kernels.vector.state_bytes == statistic.kernels.values.lane_bytes) {
+    return lines_of(statistic.first_field, from);
+  }
   const int64 pitch = round_up(extent.count, kStepElements) * scalar.result_bytes;
   std::byte* const results = scratch_ + tiling_.results;
   if (tiling_.step > 1) {

@@ -8,6 +8,7 @@
 
 #include "axfold/detail/core/operations.hpp"
 #include "cpu/simd/rows.hpp"
+#include "cpu/simd/scan.hpp"
 #include "cpu/simd/store.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
@@ -235,8 +236,19 @@ RowKernel row_kernel(RowOperation operation, DType accumulator) {
                                        : row_kernel_in<double>(operation);
 }
 
+ScanLoops scan_loops([[maybe_unused]] Stat stat, [[maybe_unused]] DType accumulator,
+                     [[maybe_unused]] bool lines_are_sequences) {
+#if HWY_TARGET < HWY_EMU128
+  if (accumulator == DType::float32) return scan_loops_in<float>(stat, lines_are_sequences);
+  if (accumulator == DType::float64) return scan_loops_in<double>(stat, lines_are_sequences);
+  if (accumulator == DType::uint64) return scan_loops_in<uint64>(stat, lines_are_sequences);
+#endif
+  return {};
+}
+
 }  // namespace
 
-extern constinit const Primitives kPrimitives{operation, cast, ramp, storer, fence, row_kernel};
+extern constinit const Primitives kPrimitives{operation, cast,       ramp,      storer,
+                                              fence,     row_kernel, scan_loops};
 
 }  // namespace axfold::detail::cpu::AXFOLD_TARGET
