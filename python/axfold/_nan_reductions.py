@@ -1,6 +1,7 @@
 """NumPy's names for the statistics with `skipna` set."""
 
 from axfold._routes import route_of
+from axfold._times import holds_times, reduce_times
 from axfold._types import Array, Axis, DType
 
 # Laid out as in _reductions.py.
@@ -9,7 +10,8 @@ from axfold._types import Array, Axis, DType
 
 def nansum(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
-    where: Array = None, initial: Array = None, threads: int | None = None, workspace: Array = None,
+    where: Array = None, weights: Array = None, initial: Array = None, threads: int | None = None,
+    workspace: Array = None,
 ) -> Array:
     """`sum` with NaNs left out.
 
@@ -18,7 +20,7 @@ def nansum(
     """
     return route_of(x).reduce(
         "nansum", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-        initial=initial, threads=threads, workspace=workspace,
+        weights=weights, initial=initial, threads=threads, workspace=workspace,
     )
 
 
@@ -46,10 +48,15 @@ def nanmin(
     >>> af.nanmin([2, np.nan, 6])
     np.float64(2.0)
     """
-    return route_of(x).reduce(
-        "nanmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-        initial=initial, threads=threads, workspace=workspace,
-    )
+    try:
+        return route_of(x).reduce(
+            "nanmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+            initial=initial, threads=threads, workspace=workspace,
+        )
+    except TypeError:
+        if not holds_times(x):
+            raise
+    return reduce_times(route_of(x), "nanmin", **locals())
 
 
 def nanmax(
@@ -61,10 +68,15 @@ def nanmax(
     >>> af.nanmax([2, np.nan, 6])
     np.float64(6.0)
     """
-    return route_of(x).reduce(
-        "nanmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-        initial=initial, threads=threads, workspace=workspace,
-    )
+    try:
+        return route_of(x).reduce(
+            "nanmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+            initial=initial, threads=threads, workspace=workspace,
+        )
+    except TypeError:
+        if not holds_times(x):
+            raise
+    return reduce_times(route_of(x), "nanmax", **locals())
 
 
 def nanargmin(
@@ -76,10 +88,15 @@ def nanargmin(
     >>> af.nanargmin([2, np.nan, 6])
     np.int64(0)
     """
-    return route_of(x).reduce(
-        "nanargmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-        threads=threads, workspace=workspace,
-    )
+    try:
+        return route_of(x).reduce(
+            "nanargmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+            threads=threads, workspace=workspace,
+        )
+    except TypeError:
+        if not holds_times(x):
+            raise
+    return reduce_times(route_of(x), "nanargmin", **locals())
 
 
 def nanargmax(
@@ -91,10 +108,15 @@ def nanargmax(
     >>> af.nanargmax([2, np.nan, 6])
     np.int64(2)
     """
-    return route_of(x).reduce(
-        "nanargmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-        threads=threads, workspace=workspace,
-    )
+    try:
+        return route_of(x).reduce(
+            "nanargmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+            threads=threads, workspace=workspace,
+        )
+    except TypeError:
+        if not holds_times(x):
+            raise
+    return reduce_times(route_of(x), "nanargmax", **locals())
 
 
 def nanmean(

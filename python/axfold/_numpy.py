@@ -13,6 +13,7 @@ from axfold._errors import unsupported_dtype
 library: _core.Library = _core.numpy_library()
 
 _ML_DTYPES = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+_TIMES = "times have only min, max, argmin, argmax and count, called on an unmasked array"
 
 
 @functools.cache
@@ -41,6 +42,8 @@ def element_name(dtype: np.dtype[Any], role: str) -> str:
         np.bytes_: "byte strings",
         np.longdouble: "longdouble",
         np.clongdouble: "clongdouble",
+        np.datetime64: _TIMES,
+        np.timedelta64: _TIMES,
     }
     raise unsupported_dtype(
         role, f"{dtype} ({kinds[dtype.type]})" if dtype.type in kinds else dtype

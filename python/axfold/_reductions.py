@@ -1,26 +1,28 @@
 """The statistics. The package's docstring describes the options that they share."""
 
 from axfold._routes import route_of
+from axfold._times import holds_times, reduce_times
 from axfold._types import Array, Axis, DType
 
 # Each function passes its options on by name: that is the quickest way into the extension, and
 # editors can show the signatures. At one option a line, they would be hard to compare.
+# No function has a local but its parameters, so `locals()` is its arguments.
 # fmt: off
 
 
 def sum(
     x: Array, axis: Axis = None, *, keepdims: bool = False, dtype: DType = None, out: Array = None,
-    where: Array = None, initial: Array = None, skipna: bool = False, threads: int | None = None,
-    workspace: Array = None,
+    where: Array = None, weights: Array = None, initial: Array = None, skipna: bool = False,
+    threads: int | None = None, workspace: Array = None,
 ) -> Array:
-    """The sum, whose rounding error grows with the logarithm of the length.
+    """The sum, or sum(weights * x). Its rounding error grows with the logarithm of the length.
 
     >>> af.sum([[1, 2], [3, 4]], axis=0)
     array([4, 6])
     """
     return route_of(x).reduce(
-        "sum", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, initial=initial,
-        skipna=skipna, threads=threads, workspace=workspace,
+        "sum", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, weights=weights,
+        initial=initial, skipna=skipna, threads=threads, workspace=workspace,
     )
 
 
@@ -50,10 +52,15 @@ def min(
     >>> af.min([3, 1, 4], where=[True, False, True], initial=9)
     np.int64(3)
     """
-    return route_of(x).reduce(
-        "min", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, initial=initial,
-        skipna=skipna, threads=threads, workspace=workspace,
-    )
+    try:
+        return route_of(x).reduce(
+            "min", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+            initial=initial, skipna=skipna, threads=threads, workspace=workspace,
+        )
+    except TypeError:
+        if not holds_times(x):
+            raise
+    return reduce_times(route_of(x), "min", **locals())
 
 
 def max(
@@ -66,10 +73,15 @@ def max(
     >>> af.max([[3, 1], [4, 5]], axis=1)
     array([3, 5])
     """
-    return route_of(x).reduce(
-        "max", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, initial=initial,
-        skipna=skipna, threads=threads, workspace=workspace,
-    )
+    try:
+        return route_of(x).reduce(
+            "max", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+            initial=initial, skipna=skipna, threads=threads, workspace=workspace,
+        )
+    except TypeError:
+        if not holds_times(x):
+            raise
+    return reduce_times(route_of(x), "max", **locals())
 
 
 def argmin(
@@ -81,10 +93,15 @@ def argmin(
     >>> af.argmin([3, 1, 4, 1])
     np.int64(1)
     """
-    return route_of(x).reduce(
-        "argmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, skipna=skipna,
-        threads=threads, workspace=workspace,
-    )
+    try:
+        return route_of(x).reduce(
+            "argmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+            skipna=skipna, threads=threads, workspace=workspace,
+        )
+    except TypeError:
+        if not holds_times(x):
+            raise
+    return reduce_times(route_of(x), "argmin", **locals())
 
 
 def argmax(
@@ -96,10 +113,15 @@ def argmax(
     >>> af.argmax([[1, 2], [9, 3]])
     np.int64(2)
     """
-    return route_of(x).reduce(
-        "argmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, skipna=skipna,
-        threads=threads, workspace=workspace,
-    )
+    try:
+        return route_of(x).reduce(
+            "argmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+            skipna=skipna, threads=threads, workspace=workspace,
+        )
+    except TypeError:
+        if not holds_times(x):
+            raise
+    return reduce_times(route_of(x), "argmax", **locals())
 
 
 def any(
@@ -141,10 +163,15 @@ def count(
     >>> af.count([1, np.nan, 0], skipna=True)
     np.int64(2)
     """
-    return route_of(x).reduce(
-        "count", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, skipna=skipna,
-        threads=threads, workspace=workspace,
-    )
+    try:
+        return route_of(x).reduce(
+            "count", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+            skipna=skipna, threads=threads, workspace=workspace,
+        )
+    except TypeError:
+        if not holds_times(x):
+            raise
+    return reduce_times(route_of(x), "count", **locals())
 
 
 def count_nonzero(
