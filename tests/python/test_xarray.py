@@ -43,7 +43,6 @@ DATASET = xr.Dataset(
     {"sst": SST, "casts": CASTS, "area": AREA, "tide": SST.isel(lat=1, lon=1, drop=True)},
     attrs={"title": "survey"},
 )
-SEEN = SST.copy(data=np.where(np.isnan(VALUES), np.datetime64("NaT"), TIME[:, None]))
 OBJECTS = {"floats": SST, "integers": CASTS, "dataset": DATASET}
 
 each_object = pytest.mark.parametrize("obj", OBJECTS.values(), ids=OBJECTS)
@@ -54,6 +53,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, of
 def plain_xarray():
     with xr.set_options(use_flox=False, use_numbagg=False, use_bottleneck=False):
         yield
+
+
+def dates_of(sst):
+    return sst.copy(data=np.where(np.isnan(sst.data), np.datetime64("NaT"), TIME[:, None]))
 
 
 def assert_like(found, expected):
@@ -130,7 +133,7 @@ def test_text_in_a_dataset():
 
 @pytest.mark.parametrize("origin", [TIME[0], np.timedelta64(0)], ids=["datetime", "timedelta"])
 def test_times(origin):
-    obj, day = SEEN - TIME[0] + origin, np.timedelta64(1, "D")
+    obj, day = dates_of(SST) - TIME[0] + origin, np.timedelta64(1, "D")
     compare(obj, lambda x: x.count("lat"))
     compare(obj, lambda x: x.min("lat"))
     for call in (
@@ -217,15 +220,15 @@ def test_bits_of_windows_even_where_short(center, behind, ahead):
         lambda x: x.axfold.rolling(time=1).max(),
         lambda x: x.axfold.rolling(lon=8, min_periods=1).count(),
         lambda x: SST.axfold.mean("time", weights=x.fillna(0)),
-        lambda x: SEEN.chunk(x.chunksizes or {}).axfold.max(skipna=True),
-        lambda x: SEEN.chunk(x.chunksizes or {}).axfold.groupby("ship").min(skipna=True),
+        lambda x: dates_of(x).axfold.max(skipna=True),
+        lambda x: dates_of(x).axfold.groupby("ship").min(skipna=True),
     ],
 )
 def test_dask_is_lazy_and_has_the_same_bits(call):
     dask = pytest.importorskip("dask")
     expected = call(SST)
     for chunks in ({"time": 5}, {"lat": 2, "time": 9, "lon": 2}):
-        chunked = SST.copy(data=SST.chunk(chunks).data)
+        chunked = SST.chunk(chunks).assign_coords(basin=SST.basin, ship=SST.ship)  # in memory
         with dask.config.set(scheduler=lambda *_, **__: pytest.fail("it computed")):
             found = call(chunked)
         assert found.chunks is not None
@@ -254,7 +257,11 @@ def test_dask_is_lazy_and_has_the_same_bits(call):
         (lambda x: x.rolling(time=2, lat=2), ValueError, "a width for one of"),
         (lambda x: x.rolling(time=2, min_periods=3), ValueError, "1 <= min_periods <= width"),
         (lambda x: x.rolling(time=2, center={"time": False}), TypeError, "center is"),
-        (lambda _: DATASET.assign(seen=SEEN).axfold.mean(), TypeError, "datetime64.*'seen'"),
+        (
+            lambda _: DATASET.assign(seen=dates_of(SST)).axfold.mean(),
+            TypeError,
+            "datetime64.*'seen'",
+        ),
     ],
 )
 def test_errors(call, error, message):

@@ -49,7 +49,7 @@ class GroupBy(Statistics):
                 f"groupby: group has dimensions {group.dims}; expected some of {tuple(obj.dims)}"
             )
         xr.align(obj, group, join="exact", copy=False)
-        encoded = UniqueGrouper().factorize(group.compute())
+        encoded = UniqueGrouper().factorize(group.reset_coords(drop=True).compute())
         self._obj, self._name = obj, group.name
         self._labels = encoded.codes.variable.to_base_variable()
         self._keys = encoded.unique_coord
