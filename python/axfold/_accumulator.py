@@ -10,9 +10,11 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 
 from axfold import _core, _numpy
-from axfold._conversion import to_plain_array
+from axfold._classes import is_masked_array
+from axfold._conversion import to_array
 from axfold._errors import class_name, naming
 from axfold._expr import NARROW_FLOATS, Expr
+from axfold._masked import split_chunk
 from axfold._operators.deferred import realize
 from axfold._reduce import read_operands, trace
 from axfold._routes import library_of, portable_dtype
@@ -159,8 +161,8 @@ class Accumulator:
         """Takes the next chunk: an array or an expression, or for a join its operands.
 
         It may be empty, and of any library and device. Its type and its other axes are those of the
-        first, and it has `where` and `weights` if that had. On a GPU the work is queued on the
-        library's current stream.
+        first, and it has `where` and `weights` if that had. A mask counts as `where`. On a GPU the
+        work is queued on the library's current stream.
 
         >>> af.Accumulator("mean").update([1, 3], weights=[1, 3])
         """
@@ -173,7 +175,11 @@ class Accumulator:
         library = library_of(like)
         if library is _numpy.library and type(chunk) not in (np.ndarray, Expr):
             with naming("update"):
-                like = chunk = to_plain_array(chunk, "the chunk", ", with where=~mask")
+                array = to_array(chunk, "the chunk")
+                # netCDF4 gives a masked array even of a variable that lacks nothing.
+                if is_masked_array(array) and (array is chunk or np.ma.is_masked(array)):
+                    array, where = split_chunk(array, where)
+                like = chunk = np.asarray(array)
         with self._lock:
             self._core.update(library, chunk, like, where, weights)
 

@@ -21,7 +21,8 @@ _SEQUENCES = frozenset((list, tuple))
 # By package: arrays that NumPy would load, or strip of their labels, without a word.
 _REMEDIES = {
     "axfold": "call .compute() first",
-    "dask": "call .compute() first",
+    "dask": "call .compute() first; Dask arrays stay lazy only as a statistic's input, and as its "
+    "where and weights",
     "h5py": "read it with [...] first",
     "pandas": "pass pyarrow.array(column) or pyarrow.Table.from_pandas(frame, "
     "preserve_index=False), which keep nulls, or .to_numpy() if there are none",

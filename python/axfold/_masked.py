@@ -9,7 +9,7 @@ from axfold import _core, _numpy
 from axfold._classes import is_masked_array
 from axfold._conversion import to_array, to_operand
 from axfold._errors import naming
-from axfold._types import Names
+from axfold._types import Groups, Names
 
 
 def _operand(value: Any, role: str, weak: str | None) -> Any:
@@ -35,6 +35,14 @@ def _kept(x: Any, where: Any) -> Any:
     return kept & where
 
 
+def split_chunk(x: Any, where: Any) -> tuple[NDArray[Any], Any]:
+    """The data, and a `where` even if nothing is masked: an accumulator's chunks must all agree."""
+    data = to_array(x.data, "the chunk")
+    _numpy.element_name(data.dtype, "the chunk")
+    kept = _kept(x, where)
+    return data, np.True_ if kept is None or kept is True else kept
+
+
 def _unmask(stats: Names, x: Any, options: dict[str, Any]) -> NDArray[Any]:
     """Gives the data, and moves the mask into `options`."""
     with naming(stats):
@@ -45,15 +53,18 @@ def _unmask(stats: Names, x: Any, options: dict[str, Any]) -> NDArray[Any]:
 
 
 def _leaves_none_out(options: dict[str, Any]) -> bool:
-    """An empty segment counts as one whose elements are all left out."""
-    return options["where"] is None and options.get("offsets") is None
+    """An empty segment, group or prefix counts as one whose elements are all left out."""
+    slices = options.get("slices")
+    may_be_empty = options.get("offsets") is not None or isinstance(slices, Groups)
+    may_be_empty |= getattr(slices, "include_initial", False)
+    return options["where"] is None and not may_be_empty
 
 
 def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
     return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
-def _with_initial(stats: Names, data: NDArray[Any], options: dict[str, Any]) -> dict[str, Any]:
+def with_initial(stats: Names, data: NDArray[Any], options: dict[str, Any]) -> dict[str, Any]:
     """An integer min or max has no NaN to give, so it gets an initial value that never wins."""
     given, is_integer = options.get("initial"), data.dtype.kind in "biu"
     if (data.size and not is_integer) or _leaves_none_out(options):
@@ -72,16 +83,21 @@ def _with_initial(stats: Names, data: NDArray[Any], options: dict[str, Any]) -> 
     return options | {"initial": neutral | (given or {})} if neutral else options
 
 
+def counted(where: Any, weights: Any) -> Any:
+    """The elements that neither `where` nor a weight of 0 leaves out."""
+    if weights is None:
+        return where
+    weighty = _operand(weights, "weights", None) != 0
+    return weighty if where is None else weighty & _operand(where, "where", "bool")
+
+
 def _nothing_remains(stats: Names, data: NDArray[Any], options: dict[str, Any]) -> Any:
     """The results' mask. The options have been checked."""
     keys = ("axis", "keepdims", "where", "threads", "offsets", "slices")
     shared = {key: options.get(key) for key in keys}
     shared["skipna"] = options.get("skipna") or (isinstance(stats, str) and "nan" in stats)
-    if options.get("weights") is not None:
-        weighty = _operand(options["weights"], "weights", None) != 0
-        where = shared["where"]
-        shared["where"] = weighty if where is None else weighty & _operand(where, "where", "bool")
-    elif _leaves_none_out(options) and not shared["skipna"]:
+    shared["where"] = counted(shared["where"], options.get("weights"))
+    if _leaves_none_out(shared) and not shared["skipna"]:
         return np.ma.nomask
     return _numpy.library.reduce("count", data, **shared) < max(
         getattr(shared["slices"], "min_count", 0), 1
@@ -89,8 +105,8 @@ def _nothing_remains(stats: Names, data: NDArray[Any], options: dict[str, Any]) 
 
 
 def _refuse_plain_out(stats: Names, data: NDArray[Any], options: dict[str, Any]) -> None:
-    """Without a mask, a value that `_with_initial` made up would pass for a result."""
-    completed = _with_initial(stats, data, options)
+    """Without a mask, a value that `with_initial` made up would pass for a result."""
+    completed = with_initial(stats, data, options)
     if completed is options or data.dtype.kind not in "biu":
         return
     _numpy.library.plan(stats, data, **completed)  # checks the options
@@ -106,7 +122,7 @@ def _refuse_plain_out(stats: Names, data: NDArray[Any], options: dict[str, Any])
             )
 
 
-def _remask(x: Any, name: str, result: Any, mask: Any, options: dict[str, Any]) -> Any:
+def remask(x: Any, name: str, result: Any, mask: Any, options: dict[str, Any]) -> Any:
     initial, is_plain = options.get("initial"), _numpy.is_position_or_count(name)
     if is_plain or (initial.get(name) if isinstance(initial, dict) else initial) is not None:
         mask = np.ma.nomask
@@ -129,12 +145,12 @@ class MaskedRoute:
         data = _unmask(stats, x, options)
         if options.get("out") is not None:
             _refuse_plain_out(stats, data, options)
-        results = _numpy.library.reduce(stats, data, **_with_initial(stats, data, options))
+        results = _numpy.library.reduce(stats, data, **with_initial(stats, data, options))
         mask = _nothing_remains(stats, data, options)
         if isinstance(stats, str):
-            return _remask(x, stats, results, mask, options)
-        return [_remask(x, *each, mask, options) for each in zip(stats, results, strict=True)]
+            return remask(x, stats, results, mask, options)
+        return [remask(x, *each, mask, options) for each in zip(stats, results, strict=True)]
 
     def plan(self, stats: Names, x: Any, **options: Any) -> _core.Plan:
         data = _unmask(stats, x, options)
-        return _numpy.library.plan(stats, data, **_with_initial(stats, data, options))
+        return _numpy.library.plan(stats, data, **with_initial(stats, data, options))

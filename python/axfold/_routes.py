@@ -24,6 +24,10 @@ def _find_route(cls: type) -> Route:
         from axfold import _jax
 
         return _jax.route
+    if derives_from(cls, "dask.array.core", "Array"):
+        from axfold._dask.route import DaskRoute
+
+        return DaskRoute()
     if derives_from(cls, "numpy.ma", "MaskedArray"):
         return _masked.MaskedRoute()
     if issubclass(cls, np.matrix):

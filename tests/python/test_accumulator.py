@@ -162,7 +162,11 @@ def test_empty_arrays(shape):
             lambda a: a.update(rough((1, 2))),
         ),
         (TypeError, "update: the chunk has float64", lambda a: a.update([[1.0, 2.0, 3.0]])),
-        (TypeError, "update: the chunk is a masked array", lambda a: a.update(np.ma.ones((1, 3)))),
+        (
+            TypeError,
+            "update: the chunk has float32 with where",
+            lambda a: a.update(np.ma.ones((1, 3), "f4")),
+        ),
         (np.exceptions.AxisError, "update: axis 0", lambda a: a.update(np.float32(1))),
         (
             ValueError,
@@ -195,6 +199,15 @@ def test_a_refusal_changes_nothing(error, message, act):
     with pytest.raises(error, match=message):
         act(accumulator)
     assert accumulator.to_bytes() == before
+
+
+def test_masked_chunks_may_have_no_mask():
+    x = np.ma.masked_greater(rough((30, 3)), 5)
+    x[10:20] = 1.1
+    accumulator = af.Accumulator(("mean", "var"), 0)
+    for chunk in (x[:10], np.ma.array(x.data[10:20]), x[20:20], x[20:]):
+        accumulator.update(chunk)
+    assert bits(accumulator.result()) == bits(af.stats(x, ("mean", "var"), 0))
 
 
 def test_copies_are_independent_and_threads_take_turns():

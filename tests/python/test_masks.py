@@ -115,13 +115,27 @@ def test_a_list_with_a_gap_follows_any_input(library):
     assert library.get(af.mean(x, weights=[1, np.ma.masked, 1])) == 2.5
 
 
+def test_as_a_chunk(form):
+    accumulator = af.Accumulator(("sum", "argmax", "count"))
+    accumulator.update(form(GAPS))
+    accumulator.update(form(GAPS + 1), where=[True] * 5 + [False])
+    assert accumulator.result() == (23, 8, 5)
+
+
+def test_an_empty_group_or_prefix_is_masked():
+    for x in (np.ma.array([4, 6, 1]), np.ma.array([4, 6, 1], mask=False)):
+        least = af.group_reduce("min", x, [2, 0, 2])
+        assert least.tolist() == [6, None, 1]
+        assert af.scan("min", x, include_initial=True).tolist() == [None, 4, 4, 1]
+    assert af.group_reduce("sum", GAPS, [0, 1, 0, 1, 1, 2]).tolist() == [10, None, 1]
+
+
 NEED_PLAIN_ARRAYS = {
     "lazy": lambda x: af.sum(af.lazy(x)),
     "operator": lambda x: af.sum(af.lazy(np.zeros(3, int)) + x),
     "join": lambda x: af.reduce((x,), lambda a, b: (a[0] + b[0],))[0],
     "offsets": lambda x: af.segment_reduce("sum", np.full(3, 2), x).sum() - 2,
     "keys": lambda x: af.reduce_runs("sum", np.ones(3), x)[0].sum(),
-    "update": lambda x: [total := af.Accumulator("sum"), total.update(x), total.result()][-1],
 }
 
 
