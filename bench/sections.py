@@ -7,6 +7,7 @@ from typing import TypeAlias, TypeVar
 
 from bench import (
     arithmetic,
+    groups,
     kinds_of_data,
     mpi,
     operators,
@@ -32,6 +33,7 @@ SECTIONS = {
         "rows",
         "operators",
         "scans",
+        "groups",
         "l2",
         "calls",
         "custom",
@@ -52,6 +54,7 @@ SECTIONS = {
         "rows",
         "operators",
         "scans",
+        "groups",
         "smaller",
         "calls",
         "custom",
@@ -69,6 +72,7 @@ sections:
   rows       softmax, the norms and compute, against a copy and PyTorch
   operators  forward and backward passes against PyTorch, and calls under jax.jit
   scans      cumulative sums and rolling statistics, against a copy and their peers
+  groups     reductions by unsorted labels, against pandas, flox and numbagg, or against sorting
   sweep      a sample from a grid of shapes, beside the ceiling
   random     calls of a random statistic, type, layout and option, beside the ceiling and the peers
   calls      small calls from C++ and Python; on a GPU also first calls, and kernels compiled
@@ -204,6 +208,11 @@ class Request:
                         ),
                     }
                 )
+            case "groups", _:
+                against = (
+                    groups.against_cpu_peers if self.device == "cpu" else groups.against_sorting
+                )
+                return self._probes({"Groups": functools.partial(against, self.shrink)})
             case "random", _:
                 size = _SWEEP_BYTES[self.device] // self.shrink
                 calls = sweep.random_calls(size, self.sample or RANDOM_CALLS, self.seed)

@@ -12,6 +12,7 @@
 #include "axfold/expr.hpp"
 #include "axfold/expr_reduce.hpp"
 #include "axfold/floats.hpp"
+#include "axfold/groups.hpp"
 #include "axfold/map.hpp"
 #include "axfold/options.hpp"
 #include "axfold/plan.hpp"

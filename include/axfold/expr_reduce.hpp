@@ -65,6 +65,7 @@ struct ReduceOptions {
   std::optional<View> offsets = std::nullopt;
   std::optional<Prefixes> prefixes = std::nullopt;
   std::optional<Windows> windows = std::nullopt;
+  std::optional<Groups> groups = std::nullopt;
 };
 
 // What may change between runs of a ReducePlan.
@@ -74,8 +75,9 @@ struct ReduceRunOptions {
   // They replace the plan's, which it must have been made with.
   std::vector<Scalar> initial = {};
   Executor* executor = nullptr;
-  // Replaces the plan's, whose type and layout it must have.
+  // Each replaces the plan's, whose type and layout it must have.
   std::optional<View> offsets = std::nullopt;
+  std::optional<View> labels = std::nullopt;
 };
 
 // To `reduce` what a Plan is to the statistics.

@@ -28,7 +28,8 @@ struct Options {
   std::optional<View> out = std::nullopt;
   // Booleans that broadcast to the input; false leaves an element out.
   std::optional<ViewOrExpr> where = std::nullopt;
-  // For mean, var and std: of rank 0, or of the input's rank and broadcasting to it.
+  // For sum, mean, var, std and logsumexp: of rank 0, or of the input's rank and broadcasting to
+  // it.
   std::optional<ViewOrExpr> weights = std::nullopt;
   // For sum, prod, min and max: joined once, on the left, at the end.
   std::optional<Scalar> initial = std::nullopt;
@@ -49,9 +50,10 @@ struct Options {
   // Segment s runs from offsets[s] up to offsets[s + 1]. They are int32 or int64, and never
   // decrease.
   std::optional<View> offsets = std::nullopt;
-  // Likewise, an entry for each prefix or for each window. At most one of these three is set.
+  // Likewise, an entry for each prefix, window or group. At most one of these four is set.
   std::optional<Prefixes> prefixes = std::nullopt;
   std::optional<Windows> windows = std::nullopt;
+  std::optional<Groups> groups = std::nullopt;
 };
 
 // For a compile-time reducer. Each means what it does in Options.
@@ -85,8 +87,9 @@ struct RunOptions {
   std::optional<ViewOrExpr> weights = std::nullopt;
   std::optional<Scalar> initial = std::nullopt;
   Executor* executor = nullptr;
-  // Replaces the plan's, as `where` does.
+  // Each replaces the plan's, as `where` does.
   std::optional<View> offsets = std::nullopt;
+  std::optional<View> labels = std::nullopt;
 };
 
 }  // namespace axfold

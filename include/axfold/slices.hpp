@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "axfold/detail/core/basics.hpp"
+#include "axfold/view.hpp"
 
 namespace axfold {
 
@@ -21,6 +21,13 @@ struct Windows {
   // A window with fewer elements left in gives NaN, or -1 for a position. Counts and truths ignore
   // it.
   std::int64_t min_count = 0;
+};
+
+// Result g is that of the elements whose label is g, in their order.
+struct Groups {
+  // An integer for each position, on the input's device. One outside 0 to count - 1 is in no group.
+  View labels;
+  std::int64_t count = 0;
 };
 
 }  // namespace axfold

@@ -16,7 +16,7 @@ stream. The statistics share these options, each where it has a meaning:
 
 The input, `where` and `weights` may be expressions, which `lazy` starts. `reduce` folds with a join
 of your own. `softmax`, `log_softmax`, `layer_norm` and `rms_norm` give a result for each element,
-`scan` for each prefix, and `rolling` for each window.
+`scan` for each prefix, `rolling` for each window, and `group_reduce` for each label.
 """
 
 from axfold import _core
@@ -43,6 +43,7 @@ from axfold._elementwise import (
     where,
 )
 from axfold._expr import Expr
+from axfold._groups import group_reduce
 from axfold._nan_reductions import (
     nanargmax,
     nanargmin,
@@ -97,6 +98,7 @@ __all__ = [
     "exp",
     "explain",
     "expm1",
+    "group_reduce",
     "index",
     "isfinite",
     "isnan",

@@ -262,6 +262,11 @@ class Accumulator:
     def __deepcopy__(self, memo: object) -> "Accumulator":
         return self.__copy__()
 
+    def __sizeof__(self) -> int:
+        """With the states, since Dask decides by this what to move and to spill."""
+        with self._lock:
+            return object.__sizeof__(self) + self._core.buffer_bytes
+
     def __repr__(self) -> str:
         stat = self._join or self._core.names
         return f"<axfold.Accumulator of {stat!r} from {self.start} to {self.stop}>"

@@ -1,7 +1,6 @@
 """NumPy's names for the statistics with `skipna` set."""
 
 from axfold._routes import route_of
-from axfold._times import holds_times, reduce_times
 from axfold._types import Array, Axis, DType
 
 # Laid out as in _reductions.py.
@@ -48,15 +47,10 @@ def nanmin(
     >>> af.nanmin([2, np.nan, 6])
     np.float64(2.0)
     """
-    try:
-        return route_of(x).reduce(
-            "nanmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-            initial=initial, threads=threads, workspace=workspace,
-        )
-    except TypeError:
-        if not holds_times(x):
-            raise
-    return reduce_times(route_of(x), "nanmin", **locals())
+    return route_of(x).reduce(
+        "nanmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+        initial=initial, threads=threads, workspace=workspace,
+    )
 
 
 def nanmax(
@@ -68,15 +62,10 @@ def nanmax(
     >>> af.nanmax([2, np.nan, 6])
     np.float64(6.0)
     """
-    try:
-        return route_of(x).reduce(
-            "nanmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-            initial=initial, threads=threads, workspace=workspace,
-        )
-    except TypeError:
-        if not holds_times(x):
-            raise
-    return reduce_times(route_of(x), "nanmax", **locals())
+    return route_of(x).reduce(
+        "nanmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+        initial=initial, threads=threads, workspace=workspace,
+    )
 
 
 def nanargmin(
@@ -88,15 +77,10 @@ def nanargmin(
     >>> af.nanargmin([2, np.nan, 6])
     np.int64(0)
     """
-    try:
-        return route_of(x).reduce(
-            "nanargmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-            threads=threads, workspace=workspace,
-        )
-    except TypeError:
-        if not holds_times(x):
-            raise
-    return reduce_times(route_of(x), "nanargmin", **locals())
+    return route_of(x).reduce(
+        "nanargmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+        threads=threads, workspace=workspace,
+    )
 
 
 def nanargmax(
@@ -108,15 +92,10 @@ def nanargmax(
     >>> af.nanargmax([2, np.nan, 6])
     np.int64(2)
     """
-    try:
-        return route_of(x).reduce(
-            "nanargmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-            threads=threads, workspace=workspace,
-        )
-    except TypeError:
-        if not holds_times(x):
-            raise
-    return reduce_times(route_of(x), "nanargmax", **locals())
+    return route_of(x).reduce(
+        "nanargmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
+        threads=threads, workspace=workspace,
+    )
 
 
 def nanmean(

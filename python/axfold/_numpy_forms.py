@@ -9,7 +9,6 @@ from axfold._classes import is_masked_array
 from axfold._conversion import to_array
 from axfold._errors import naming
 from axfold._masked import MaskedRoute
-from axfold._times import holds_times, reduce_times
 from axfold._types import Names, Route
 
 
@@ -24,8 +23,6 @@ def _convert(stats: Names, x: Any, out: Any) -> tuple[Route, Any]:
 class ConvertingRoute:
     def reduce(self, stats: Names, x: Any, **options: Any) -> Any:
         route, array = _convert(stats, x, options.get("out"))
-        if holds_times(array):
-            return reduce_times(route, stats, array, **options)
         return route.reduce(stats, array, **options)
 
     def plan(self, stats: Names, x: Any, **options: Any) -> _core.Plan:

@@ -5,13 +5,14 @@ from typing import Any, Protocol
 
 from axfold import _core
 from axfold._elementwise import lazy
+from axfold._groups import groups_of
 from axfold._operators.deferred import realize
 from axfold._reduce import call_joined
 from axfold._routes import routes
 from axfold._rows import OPERATIONS, as_input
 from axfold._scans import windows_of
 from axfold._stats import to_names
-from axfold._types import Array, Axis, Operation, Prefixes
+from axfold._types import Array, Axis, Groups, Operation, Prefixes, Windows
 
 _OF_A_JOIN = frozenset(("keepdims", "out", "initial", "threads", "workspace", "offsets", "slices"))
 _OF_STATISTICS = _OF_A_JOIN | {"dtype", "where", "weights", "correction", "ddof", "ord", "skipna"}
@@ -27,6 +28,8 @@ class _Plan(Protocol):
 
 def _check(operation: str, options: dict[str, Any], known: frozenset[str]) -> None:
     if unknown := options.keys() - known:
+        if stray := unknown & {*Prefixes._fields, *Windows._fields, *Groups._fields}:
+            raise TypeError(f"{operation}: {min(stray)!r} does not go with the other options")
         raise TypeError(
             f"{operation}: {min(unknown)!r} is not an option; expected "
             + ", ".join(sorted(known - {"slices"}))
@@ -34,10 +37,12 @@ def _check(operation: str, options: dict[str, Any], known: frozenset[str]) -> No
 
 
 def _with_slices(options: dict[str, Any]) -> dict[str, Any]:
-    """Gathers the options that make a call `rolling` or `scan`."""
+    """Gathers the options that make a call `rolling`, `group_reduce` or `scan`."""
     rest = dict(options)
     if "width" in rest:
         rest["slices"] = windows_of(rest.pop("width"), rest.pop("min_count", None))
+    elif "labels" in rest:
+        rest["slices"] = groups_of(rest.pop("labels"), rest.pop("groups", None))
     elif rest.keys() & Prefixes._fields:
         rest["slices"] = Prefixes(*(bool(rest.pop(name, False)) for name in Prefixes._fields))
     return rest
@@ -69,7 +74,8 @@ def explain(stat: Operation, x: Array, axis: Axis | EllipsisType = ..., **option
 
     `stat` names one statistic, or several as for `stats`, a row operation or `compute`, or is
     a join as for `reduce`. `x` and the options are that call's, with its defaults. `offsets` makes
-    it `segment_reduce`, `width` makes it `rolling`, and `reverse`, True or False, makes it `scan`.
+    it `segment_reduce`, `labels` makes it `group_reduce`, `width` makes it `rolling`, and
+    `reverse`, True or False, makes it `scan`.
 
     >>> print(af.explain("sum", np.ones((1000, 8)), axis=0).splitlines()[0])
     sum on cpu: 8 sequences of 1000

@@ -1,12 +1,10 @@
 """The statistics. The package's docstring describes the options that they share."""
 
 from axfold._routes import route_of
-from axfold._times import holds_times, reduce_times
 from axfold._types import Array, Axis, DType
 
 # Each function passes its options on by name: that is the quickest way into the extension, and
 # editors can show the signatures. At one option a line, they would be hard to compare.
-# No function has a local but its parameters, so `locals()` is its arguments.
 # fmt: off
 
 
@@ -52,15 +50,10 @@ def min(
     >>> af.min([3, 1, 4], where=[True, False, True], initial=9)
     np.int64(3)
     """
-    try:
-        return route_of(x).reduce(
-            "min", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-            initial=initial, skipna=skipna, threads=threads, workspace=workspace,
-        )
-    except TypeError:
-        if not holds_times(x):
-            raise
-    return reduce_times(route_of(x), "min", **locals())
+    return route_of(x).reduce(
+        "min", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, initial=initial,
+        skipna=skipna, threads=threads, workspace=workspace,
+    )
 
 
 def max(
@@ -73,15 +66,10 @@ def max(
     >>> af.max([[3, 1], [4, 5]], axis=1)
     array([3, 5])
     """
-    try:
-        return route_of(x).reduce(
-            "max", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-            initial=initial, skipna=skipna, threads=threads, workspace=workspace,
-        )
-    except TypeError:
-        if not holds_times(x):
-            raise
-    return reduce_times(route_of(x), "max", **locals())
+    return route_of(x).reduce(
+        "max", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, initial=initial,
+        skipna=skipna, threads=threads, workspace=workspace,
+    )
 
 
 def argmin(
@@ -93,15 +81,10 @@ def argmin(
     >>> af.argmin([3, 1, 4, 1])
     np.int64(1)
     """
-    try:
-        return route_of(x).reduce(
-            "argmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-            skipna=skipna, threads=threads, workspace=workspace,
-        )
-    except TypeError:
-        if not holds_times(x):
-            raise
-    return reduce_times(route_of(x), "argmin", **locals())
+    return route_of(x).reduce(
+        "argmin", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, skipna=skipna,
+        threads=threads, workspace=workspace,
+    )
 
 
 def argmax(
@@ -113,15 +96,10 @@ def argmax(
     >>> af.argmax([[1, 2], [9, 3]])
     np.int64(2)
     """
-    try:
-        return route_of(x).reduce(
-            "argmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-            skipna=skipna, threads=threads, workspace=workspace,
-        )
-    except TypeError:
-        if not holds_times(x):
-            raise
-    return reduce_times(route_of(x), "argmax", **locals())
+    return route_of(x).reduce(
+        "argmax", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, skipna=skipna,
+        threads=threads, workspace=workspace,
+    )
 
 
 def any(
@@ -163,15 +141,10 @@ def count(
     >>> af.count([1, np.nan, 0], skipna=True)
     np.int64(2)
     """
-    try:
-        return route_of(x).reduce(
-            "count", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-            skipna=skipna, threads=threads, workspace=workspace,
-        )
-    except TypeError:
-        if not holds_times(x):
-            raise
-    return reduce_times(route_of(x), "count", **locals())
+    return route_of(x).reduce(
+        "count", x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, skipna=skipna,
+        threads=threads, workspace=workspace,
+    )
 
 
 def count_nonzero(

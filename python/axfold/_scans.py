@@ -136,8 +136,8 @@ def rolling(
 
     `stat`, `x`, the options and the result are as for `scan`. An axis of length n has
     n - width + 1 windows, or none. Positions count from a window's start. A window in which fewer
-    than `min_count` elements are left gives NaN, or -1 for a position; counts and booleans ignore
-    it.
+    than `min_count` elements are left gives NaN, or -1 for a position; counts, `any` and `all`
+    ignore it.
 
     >>> af.rolling("mean", [3, 1, 4, 1, 5], 2)
     array([2. , 2.5, 2.5, 3. ])

@@ -5,17 +5,7 @@ from typing import Any
 from axfold._reduce import reduce_joined
 from axfold._routes import route_of
 from axfold._stats import make_result, to_names
-from axfold._times import holds_times, reduce_times
-from axfold._types import Array, Names, Operation
-
-
-def _reduce(names: Names, x: Array, options: dict[str, Any]) -> Any:
-    try:
-        return route_of(x).reduce(names, x, **options)
-    except TypeError:
-        if not holds_times(x):
-            raise
-    return reduce_times(route_of(x), names, x, **options)
+from axfold._types import Array, Operation
 
 
 def reduce_slices(
@@ -28,6 +18,6 @@ def reduce_slices(
                 raise TypeError(f"{operation}: a join takes no {name}; only the statistics do")
         return reduce_joined(x, stat, **shared)
     if isinstance(stat, str):
-        return _reduce(stat, x, {**shared, **of_statistics})
+        return route_of(x).reduce(stat, x, **shared, **of_statistics)
     names = to_names(stat)
-    return make_result(names, _reduce(names, x, {**shared, **of_statistics}))
+    return make_result(names, route_of(x).reduce(names, x, **shared, **of_statistics))

@@ -8,7 +8,6 @@ from typing import Any
 
 from axfold._dynamo import constant, traced_as
 from axfold._routes import route_of
-from axfold._times import holds_times, reduce_times
 from axfold._types import Array, Axis, DType
 
 
@@ -90,13 +89,9 @@ def stats(
     Stats(min=np.int64(1), argmax=np.int64(2))
     """
     names = to_names(names)
-    try:
-        return make_result(names, route_of(x).reduce(
-            names, x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where,
-            weights=weights, initial=initial, correction=correction, ddof=ddof, ord=ord,
-            skipna=skipna, threads=threads, workspace=workspace,
-        ))  # fmt: skip
-    except TypeError:
-        if not holds_times(x):
-            raise
-    return make_result(names, reduce_times(route_of(x), **locals()))
+    results = route_of(x).reduce(
+        names, x, axis=axis, keepdims=keepdims, dtype=dtype, out=out, where=where, weights=weights,
+        initial=initial, correction=correction, ddof=ddof, ord=ord, skipna=skipna, threads=threads,
+        workspace=workspace,
+    )  # fmt: skip
+    return make_result(names, results)

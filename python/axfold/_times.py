@@ -3,7 +3,7 @@
 No float holds every time, and no integer has a NaN. So integers find the extremes, and the same
 call on floats that mark each NaT says which results are missing, and checks the options.
 
-The extension refuses these types. Callers come here after that, so other calls pay nothing.
+The extension comes here once it has refused the type, so other calls pay nothing.
 """
 
 from typing import Any

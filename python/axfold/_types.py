@@ -27,6 +27,11 @@ class Windows(NamedTuple):
     min_count: int
 
 
+class Groups(NamedTuple):
+    labels: Array
+    groups: int
+
+
 class Route(Protocol):
     """How inputs of one class are reduced: a `_core.Library`, or something in front of one."""
 

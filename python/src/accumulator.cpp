@@ -229,6 +229,8 @@ void bind_accumulator(nb::module_& module) {
       .def("to_bytes", to_bytes)
       .def("copy", [](const Accumulation& self) { return self; })
       .def_prop_ro("names", names)
+      .def_prop_ro("buffer_bytes",
+                   [](const Accumulation& self) { return self.inner.subtrees().buffer_bytes(); })
       .def_prop_ro("like", [](const Accumulation& self) { return self.home.like; })
       .def_prop_ro("start", [](const Accumulation& self) { return self.inner.subtrees().start(); })
       .def_prop_ro("stop", [](const Accumulation& self) { return self.inner.subtrees().stop(); });

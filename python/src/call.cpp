@@ -27,7 +27,7 @@ class Call : ReadOptions {
     read_settings(library, arguments);
     read_operands(library, arguments.where, arguments.weights, input.dtype(), device(), like);
     if (!arguments.slices.is_none())
-      read_slices(arguments.slices, options.prefixes, options.windows);
+      read_slices(library, arguments.slices, like, device(), owners, options);
     if (arguments.offsets.is_none()) return;
     Borrowed offsets =
         borrow_offsets(library, arguments.offsets, like, device(), input.shape(), options.axes);
@@ -151,23 +151,32 @@ auto with_expr(const ExprRoute& /*route*/, const Arguments& arguments) try {
 constexpr auto kReduce = [](auto&& call) { return call.reduce(); };
 constexpr auto kPlan = [](const auto& call) { return call.plan(); };
 
-// An operator writes to no argument, so a call with `out` or `workspace` stays refused.
+// Python takes over what a library refuses: a watched array, through an operator, and NumPy's
+// times. An operator writes to no argument, so a call with `out` or `workspace` stays refused.
 template <auto kFunction, class Route>
-nb::object or_as_an_operator(Route& route, const Arguments& given) {
+nb::object or_in_python(Route& route, const Arguments& given) {
+  using nb::literals::operator""_a;
+  nb::object reduce;
   try {
     return kFunction(route, given);
   } catch (const nb::python_error& error) {
-    if (!error.matches(watched_error()) || !given.out.is_none() || !given.workspace.is_none())
+    const auto times = nb::module_::import_("axfold._times");
+    if (error.matches(watched_error()) && given.out.is_none() && given.workspace.is_none()) {
+      reduce = nb::module_::import_("axfold._operators.entry").attr("reduce");
+    } else if (error.matches(PyExc_TypeError) && times.attr("holds_times")(given.x).is(Py_True)) {
+      reduce = nb::module_::import_("functools")
+                   .attr("partial")(times.attr("reduce_times"), nb::find(route),
+                                    "out"_a = given.out, "workspace"_a = given.workspace);
+    } else {
       throw;
+    }
   }
-  using nb::literals::operator""_a;
-  return nb::module_::import_("axfold._operators.entry")
-      .attr("reduce")(given.stats, given.x, "axis"_a = given.axis, "keepdims"_a = given.keepdims,
-                      "dtype"_a = given.dtype, "where"_a = given.where, "weights"_a = given.weights,
-                      "initial"_a = given.initial, "skipna"_a = given.skipna,
-                      "correction"_a = given.correction, "ddof"_a = given.ddof, "ord"_a = given.ord,
-                      "threads"_a = given.threads, "offsets"_a = given.offsets,
-                      "slices"_a = given.slices);
+  return reduce(given.stats, given.x, "axis"_a = given.axis, "keepdims"_a = given.keepdims,
+                "dtype"_a = given.dtype, "where"_a = given.where, "weights"_a = given.weights,
+                "initial"_a = given.initial, "skipna"_a = given.skipna,
+                "correction"_a = given.correction, "ddof"_a = given.ddof, "ord"_a = given.ord,
+                "threads"_a = given.threads, "offsets"_a = given.offsets,
+                "slices"_a = given.slices);
 }
 
 // Binds a function of a route and Arguments, as a method that takes the options by keyword.
@@ -193,11 +202,11 @@ void bind_call(nb::class_<Route>& route, const char* name) {
 }  // namespace
 
 void bind_calls(nb::module_& module, nb::class_<Library>& library) {
-  bind_call<or_as_an_operator<with_array<kReduce>, Library>>(library, "reduce");
+  bind_call<or_in_python<with_array<kReduce>, Library>>(library, "reduce");
   bind_call<with_array<kPlan>>(library, "plan");
   nb::class_<ExprRoute> route(module, "ExprRoute");
   route.def(nb::init<>());
-  bind_call<or_as_an_operator<with_expr<kReduce>, ExprRoute>>(route, "reduce");
+  bind_call<or_in_python<with_expr<kReduce>, ExprRoute>>(route, "reduce");
   bind_call<with_expr<kPlan>>(route, "plan");
 }
 

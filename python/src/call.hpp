@@ -23,7 +23,7 @@ struct Arguments {
   nb::handle threads;
   nb::handle workspace;
   nb::handle offsets;
-  nb::handle slices;  // Prefixes or Windows, of axfold/_types.py
+  nb::handle slices;
 };
 
 void bind_calls(nb::module_& module, nb::class_<Library>& library);

@@ -177,6 +177,10 @@ void EncodedCall::read_operand(std::string_view role, std::string_view suffix, s
   } else if (role == "width" || role == "min_count") {
     Windows& windows = options_.windows.emplace(options_.windows.value_or(Windows{}));
     (role == "width" ? windows.width : windows.min_count) = parsed<std::int64_t>(node.setting);
+  } else if (role == "labels") {
+    options_.groups = {array()};
+  } else if (role == "groups" && options_.groups) {
+    options_.groups->count = parsed<std::int64_t>(node.setting);
   } else if (role == "eps") {
     rows_.eps = parsed<double>(node.setting);
   } else if (role == "correction" || role == "ord") {
@@ -277,13 +281,15 @@ EncodedCall::Planned EncodedCall::plan_join(const Join& join) const {
                               .threads = options_.threads,
                               .offsets = options_.offsets,
                               .prefixes = options_.prefixes,
-                              .windows = options_.windows};
+                              .windows = options_.windows,
+                              .groups = options_.groups};
   const auto plan = plan_for<ReducePlan>(inputs_, join, options);
   std::vector<DType> dtypes;
   while (dtypes.size() < inputs_.size()) dtypes.push_back(plan.result_dtype(dtypes.size()));
   return {plan.result_shape(), dtypes, [=, this](std::span<const View> outs, Stream stream) {
-            plan.run(inputs_, join, outs,
-                     {.stream = stream, .initial = options.initial, .offsets = options.offsets});
+            ReduceRunOptions given = detail::run_options_of(options);
+            given.stream = stream;
+            plan.run(inputs_, join, outs, given);
           }};
 }
 

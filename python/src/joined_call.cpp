@@ -75,7 +75,7 @@ class JoinedCall {
       options_.outs.push_back(borrow_writable(library_, out, "out").kept_in(owners_));
     }
     if (!arguments_.slices.is_none())
-      read_slices(arguments_.slices, options_.prefixes, options_.windows);
+      read_slices(library_, arguments_.slices, arguments_.like, device_, owners_, options_);
     if (!arguments_.offsets.is_none()) {
       const Dims shape = detail::Fusion(operands_, "reduce").shape();
       options_.offsets = borrow_offsets(library_, arguments_.offsets, arguments_.like, device_,
@@ -100,7 +100,7 @@ class JoinedCall {
                                           found.result_dtype(outs.size()));
       outs.push_back(result.kept_in(allocated));
     }
-    ReduceRunOptions options{.initial = options_.initial, .offsets = options_.offsets};
+    ReduceRunOptions options = detail::run_options_of(options_);
     writing_to(library_, arguments_.outs, [&] {
       run_plan(library_, found, device_, arguments_.workspace, work_ + outs[0].size(), options,
                [&] { found.run(operands_, arguments_.join, outs, options); });

@@ -43,8 +43,9 @@ Request& request_named(std::span<Request> requests, std::string_view name) {
 
 std::vector<Request> typed_requests(const Library& library, std::vector<Request> requests,
                                     DType input, Options options, bool has_weak_weights) {
-  if (has_weak_weights) options.weights.reset();
-  const auto weights = options.weights ? std::optional(options.weights->dtype()) : std::nullopt;
+  if (has_weak_weights && !detail::is_integral(input)) options.weights.reset();
+  const bool has_say = options.weights && !has_weak_weights;
+  const auto weights = has_say ? std::optional(options.weights->dtype()) : std::nullopt;
   for (Request& request : requests) {
     if (request.dtype) continue;
     const DType natural = detail::choose_fold(request, input, 1, options).result;

@@ -70,13 +70,10 @@ Borrowed borrow_offsets(const Library& library, nb::handle given, nb::handle lik
   return library.upload(like, device, std::move(host));
 }
 
-void read_slices(nb::handle given, std::optional<Prefixes>& prefixes,
-                 std::optional<Windows>& windows) {
-  if (nb::hasattr(given, "width")) {
-    windows = {nb::cast<std::int64_t>(given[0]), nb::cast<std::int64_t>(given[1])};
-  } else {
-    prefixes = {parse_flag(given[0]), parse_flag(given[1])};
-  }
+Borrowed borrow_labels(const Library& library, nb::handle given, nb::handle like, Device device) {
+  if (library.owns(given)) return library.borrow(given, "labels", Access::read);
+  Borrowed host = borrow_host_data(given, "labels");
+  return device == Device::cpu() ? host : library.upload(like, device, std::move(host));
 }
 
 void bind_segments(nb::module_& module, nb::class_<Library>& library) {

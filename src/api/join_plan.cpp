@@ -64,8 +64,8 @@ class ReducePlan::Implementation : public Reduction {
               .stream = options.stream,
               .workspace = options.workspace,
               .executor = options.executor,
-              .join_scalars = join.scalars,
-              .offsets = bind_offsets(options.offsets)};
+              .join_scalars = join.scalars};
+    slicing().bind(options, call);
     set_values(arguments, call);
     return call;
   }

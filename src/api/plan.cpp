@@ -117,8 +117,9 @@ class Plan::Implementation : public Reduction {
   [[nodiscard]] bool is_routine(const View& input, const View& out,
                                 const RunOptions& options) const {
     return routine_ && !options.where && !options.weights && !options.initial && !options.offsets &&
-           options.workspace.data == nullptr && options.workspace.bytes == 0 && out.writable() &&
-           has_same_layout(input, *input_) && has_same_layout(out, routine_->out) &&
+           !options.labels && options.workspace.data == nullptr && options.workspace.bytes == 0 &&
+           out.writable() && has_same_layout(input, *input_) &&
+           has_same_layout(out, routine_->out) &&
            !overlap(out.data(), routine_->out_extent, input.data(), problem_.inputs[0].extent);
   }
 
@@ -188,7 +189,7 @@ class Plan::Implementation : public Reduction {
     call.stream = options.stream;
     call.workspace = options.workspace;
     call.executor = options.executor;
-    call.offsets = bind_offsets(options.offsets);
+    slicing().bind(options, call);
     std::size_t bound = problem_.value_inputs();
     const auto bind = [&](const std::optional<ViewOrExpr>& given, const Option& planned) {
       if (!planned.kept || problem_.computes_options()) return;

@@ -60,7 +60,8 @@ void PlanKey::add_layout(const std::optional<View>& view) {
 template <class AnyOptions>
 void PlanKey::add_slicing(const AnyOptions& options) {
   const auto& [prefixes, windows] = std::tie(options.prefixes, options.windows);
-  add(prefixes.has_value(), windows.has_value());
+  add(prefixes.has_value(), windows.has_value(), options.groups.has_value());
+  if (options.groups) add(options.groups->count), add_layout(options.groups->labels);
   if (prefixes) add(prefixes->reverse, prefixes->include_initial);
   if (windows) add(windows->width, windows->min_count);
   add_layout(options.offsets);
@@ -183,7 +184,14 @@ RunOptions run_options_of(const Options& options) {
   if (options.weights) given.weights = options.weights;
   if (options.initial) given.initial = options.initial;
   if (options.offsets) given.offsets = options.offsets;
+  if (options.groups) given.labels = options.groups->labels;
   return given;
+}
+
+ReduceRunOptions run_options_of(const ReduceOptions& options) {
+  return {options.stream,  options.workspace,
+          options.initial, options.executor,
+          options.offsets, options.groups ? std::optional(options.groups->labels) : std::nullopt};
 }
 
 RowRunOptions run_options_of(const RowOptions& options) {

@@ -57,6 +57,7 @@ class PlanKey {
 
 // For a plan that was made from other options with the same key.
 RunOptions run_options_of(const Options& options);
+ReduceRunOptions run_options_of(const ReduceOptions& options);
 RowRunOptions run_options_of(const RowOptions& options);
 
 // The number of elements, or `limit` if there are more.

@@ -37,21 +37,6 @@ void follow_memory_if_order_is_free(Problem& problem) {
   }
 }
 
-// What has no result for an empty segment, if anything. Floats have NaN, and positions -1.
-std::string_view needing_elements(const Problem& problem, const Call& call) {
-  for (std::size_t i = 0; i < problem.folds.size(); ++i) {
-    const Destination& output = call.outputs[i];
-    if (output.parameters.has_initial || output.device_initial.data != nullptr) continue;
-    if (problem.join) return "the join";
-    const ReducerRules& rules = kReducerRules[problem.folds[i].reducer];
-    if (rules.has(kNeedsElements) && rules.has(kTakesInitial) &&
-        is_integral(problem.folds[i].accumulator)) {
-      return "an integer min or max";
-    }
-  }
-  return {};
-}
-
 }  // namespace
 
 void check_where(const ViewOrExpr& where, const Dims& input) {
@@ -128,13 +113,6 @@ void Reduction::prepare(const Call& likely, std::span<Destination> destinations,
   backend_ = slicing_.make_backend(problem_, likely);
 }
 
-const std::byte* Reduction::checked_offsets(const std::optional<View>& given) const {
-  if (!slicing_.offsets)
-    fail(value, "offsets are given to run; expected them only if the plan was made with some");
-  if (given) check_same_layout(*given, *slicing_.offsets, "offsets");
-  return address_of(given ? *given : *slicing_.offsets);
-}
-
 void Reduction::set_values(const Fusion::Arguments& arguments, Call& call) const {
   std::copy_n(arguments.addresses.begin(), problem_.value_inputs(), call.inputs.begin());
   if (problem_.values) call.scalars = {arguments.scalars.data(), problem_.values->scalars};
@@ -149,6 +127,12 @@ void Reduction::execute(const Call& call, std::span<Destination> destinations,
   if (problem_.segments) {
     check_offsets(*problem_.segments, call.offsets, problem_.device, problem_.length,
                   needing_elements(problem_, call));
+  }
+  if (slicing_.groups) {
+    const Region labels{"labels", call.labels, extent_of(slicing_.groups->labels)};
+    check_apart({"the workspace", call.workspace.data, {0, static_cast<std::int64_t>(needed)}},
+                labels);
+    for (const View& out : outs) check_apart({"out", out.data(), extent_of(out)}, labels);
   }
   if (backend_) backend_->run(call);
 }

@@ -84,11 +84,6 @@ class Reduction {
 
   void set_values(const Fusion::Arguments& arguments, Call& call) const;
 
-  // The address of those given to a run, or else of the plan's own; null without segments.
-  [[nodiscard]] const std::byte* bind_offsets(const std::optional<View>& given) const {
-    return given || slicing_.offsets ? checked_offsets(given) : nullptr;
-  }
-
   Problem problem_;
 
  private:
@@ -98,7 +93,6 @@ class Reduction {
                std::span<const View> outs) const;
   void direct(std::span<Destination> destinations, std::span<const View> outs) const;
   [[noreturn]] void refuse_count(std::size_t outs) const;
-  [[nodiscard]] const std::byte* checked_offsets(const std::optional<View>& given) const;
 
   Layout layout_;
   Slicing slicing_;

@@ -14,6 +14,7 @@ Options keeping_nothing_alive(Options options) {
     if (*option && (*option)->view() != nullptr) *option = (*option)->view()->borrowed();
   }
   if (options.offsets) options.offsets = options.offsets->borrowed();
+  if (options.groups) options.groups->labels = options.groups->labels.borrowed();
   return options;
 }
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "api/group_backend.hpp"
 #include "base/fail.hpp"
 #include "cpu/backend.hpp"
 #include "gpu/backend.hpp"
+#include "plan/checks.hpp"
 #include "plan/scan_problem.hpp"
 
 namespace axfold::detail {
@@ -73,13 +75,40 @@ class ScanFromEmpty final : public Backend {
   std::unique_ptr<Backend> rest_;  // null if the axis is empty
 };
 
+Layout layout_of_groups(const View& input, const Axes& axes, const Groups& groups) {
+  const View& labels = groups.labels;
+  if (!is_integral(labels.dtype())) {
+    fail(type, "labels have type ", labels.dtype(),
+         "; expected integers: number the distinct values, as pandas.factorize does");
+  }
+  check_keys(labels.shape(), labels.device(), input.shape(), axes, input.device(), "labels");
+  if (groups.count < 0 || groups.count > kMaxGrouped || labels.size() > kMaxGrouped) {
+    fail(value, groups.count, " groups of ", labels.size(),
+         " labels are asked for; expected 0 to 2^31 - 1 of each: number sparse labels from 0");
+  }
+  const Layout layout = Layout::of_slices(input, axes, [&](std::int64_t) { return groups.count; });
+  check_result_count(groups.count, layout.outputs(), "groups");
+  return layout;
+}
+
 }  // namespace
 
+const std::byte* Slicing::address(const std::optional<View>& given,
+                                  const std::optional<View>& planned, std::string_view role) {
+  if (!planned)
+    fail(value, role, " are given to run; expected them only if the plan was made with some");
+  if (given) check_same_layout(*given, *planned, role);
+  return address_of(given ? *given : *planned);
+}
+
 Layout Slicing::layout_of(const View& input, const Axes& axes, bool keepdims) const {
-  if (!prefixes && !windows) return {input, axes, keepdims, offsets ? &*offsets : nullptr};
-  if (offsets || keepdims || (prefixes && windows)) {
-    fail(value, "more than one of prefixes, windows, offsets and keepdims is given; expected one");
+  if (!prefixes && !windows && !groups)
+    return {input, axes, keepdims, offsets ? &*offsets : nullptr};
+  if (offsets || keepdims || (prefixes && windows) || (groups && (prefixes || windows))) {
+    fail(value,
+         "more than one of prefixes, windows, groups, offsets and keepdims is given; expected one");
   }
+  if (groups) return layout_of_groups(input, axes, *groups);
   if (windows && windows->width < 1)
     fail(value, "width is ", windows->width, "; expected at least 1");
   if (windows && (windows->min_count < 0 || windows->min_count > windows->width)) {
@@ -104,8 +133,9 @@ void Slicing::check_folds(const Problem& problem, const Call& likely) const {
     if (prefixes && prefixes->include_initial && !has_initial &&
         (problem.join || kReducerRules[fold.reducer].has(kNeedsElements))) {
       fail(value, "include_initial asks for the result of no elements, and ",
-           problem.join ? "a join" : kReducerRules[fold.reducer].name,
-           " has none; expected an initial value, or another statistic");
+           problem.join ? "a join" : kReducerRules[fold.reducer].name, " has none; expected ",
+           problem.join || kReducerRules[fold.reducer].has(kTakesInitial) ? "an initial value"
+                                                                          : "another statistic");
     }
     if (windows && WindowProblem{problem, *windows}.min_count_of(fold) > 0 &&
         is_integral(fold.result) && kReducerRules[fold.reducer].yields == Yields::value) {
@@ -116,6 +146,7 @@ void Slicing::check_folds(const Problem& problem, const Call& likely) const {
 }
 
 std::unique_ptr<Backend> Slicing::make_backend(const Problem& problem, const Call& likely) const {
+  if (groups) return make_group_backend(problem, *groups, likely);
   if (windows) return backend_on(problem.device, WindowProblem{problem, *windows}, likely);
   if (!prefixes) return backend_on(problem.device, problem, likely);
   if (prefixes->include_initial)
@@ -125,6 +156,7 @@ std::unique_ptr<Backend> Slicing::make_backend(const Problem& problem, const Cal
 
 std::string Slicing::describe(const Problem& problem) const {
   if (problem.segments) return text("each is cut into ", problem.segments->count, " segments\n");
+  if (groups) return text("each has ", groups->count, " groups\n");
   if (windows) return text("each has a result for every window of ", windows->width, '\n');
   if (!prefixes) return {};
   return text("each has a result for every prefix", prefixes->reverse ? ", from its end\n" : "\n");

@@ -10,18 +10,19 @@
 
 namespace axfold::detail {
 
-// With none of the three, each sequence is one slice.
+// With none of the four, each sequence is one slice.
 struct Slicing {
   std::optional<View> offsets = std::nullopt;
   std::optional<Prefixes> prefixes = std::nullopt;
   std::optional<Windows> windows = std::nullopt;
+  std::optional<Groups> groups = std::nullopt;
 
   template <class AnyOptions>
   static Slicing of(const AnyOptions& options) {
-    return {options.offsets, options.prefixes, options.windows};
+    return {options.offsets, options.prefixes, options.windows, options.groups};
   }
 
-  [[nodiscard]] bool cuts_the_axis() const { return offsets || prefixes || windows; }
+  [[nodiscard]] bool cuts_the_axis() const { return offsets || prefixes || windows || groups; }
 
   // Checks the options.
   [[nodiscard]] Layout layout_of(const View& input, const Axes& axes, bool keepdims) const;
@@ -36,8 +37,21 @@ struct Slicing {
   [[nodiscard]] std::unique_ptr<Backend> make_backend(const Problem& problem,
                                                       const Call& likely) const;
 
+  // Gives the call the offsets or labels of a run, or else the plan's own.
+  template <class AnyRunOptions>
+  void bind(const AnyRunOptions& given, Call& call) const {
+    if (given.offsets || offsets) call.offsets = address(given.offsets, offsets, "offsets");
+    if (given.labels || groups)
+      call.labels =
+          address(given.labels, groups ? std::optional(groups->labels) : std::nullopt, "labels");
+  }
+
   // A line for `explain`, or nothing.
   [[nodiscard]] std::string describe(const Problem& problem) const;
+
+ private:
+  static const std::byte* address(const std::optional<View>& given,
+                                  const std::optional<View>& planned, std::string_view role);
 };
 
 }  // namespace axfold::detail

@@ -43,8 +43,9 @@ std::string describe(const Exprs& operands, const Trace& join) {
 }
 
 void check_update_options(const RunOptions& options) {
-  if (options.initial || options.workspace.data != nullptr || options.offsets) {
-    fail(value, "initial, a workspace or offsets are given with a chunk; expected only where,",
+  if (options.initial || options.workspace.data != nullptr || options.offsets || options.labels) {
+    fail(value,
+         "initial, a workspace, offsets or labels are given with a chunk; expected only where,",
          " weights, a stream and an executor");
   }
 }
@@ -241,7 +242,7 @@ std::vector<Fold> Accumulation::result_folds(const Retype& retype) const {
   const ChunkTypes& types = reducer().types;
   const Options options = options_for(types);
   Options typing = options;
-  if (types.has_weak_weights) typing.weights.reset();
+  if (types.has_weak_weights && !is_integral(types.values)) typing.weights.reset();
   std::vector<Fold> folds = reducer().folds;
   for (std::size_t i = 0; i < folds.size(); ++i) {
     Request request = settings_.requests[i];

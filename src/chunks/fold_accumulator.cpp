@@ -15,9 +15,10 @@ Subtrees subtrees_for_fold(const FoldOptions& options, std::int64_t start) {
 }
 
 void check_fold_update(const RunOptions& options) {
-  if (options.where || options.weights || options.initial || options.offsets ||
+  if (options.where || options.weights || options.initial || options.offsets || options.labels ||
       options.workspace.data != nullptr) {
-    fail(Error::Kind::value, "update: where, weights, initial, offsets or a workspace is given;",
+    fail(Error::Kind::value,
+         "update: where, weights, initial, offsets, labels or a workspace is given;",
          " expected only a stream and an executor");
   }
 }

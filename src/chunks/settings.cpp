@@ -41,7 +41,8 @@ AccumulatorSettings settings_of(std::vector<Request> requests, bool is_list,
     fail(value, "where or weights is among the options; expected them with each chunk");
   }
   if (options.out || options.workspace.data != nullptr || Slicing::of(options).cuts_the_axis()) {
-    fail(value, "out, a workspace, offsets, prefixes or windows are given; expected none of them");
+    fail(value,
+         "out, a workspace, offsets, prefixes, windows or groups are given; expected none of them");
   }
   check_threads(options.threads);
   if (options.dtype) share_dtype(*options.dtype, requests);
@@ -64,7 +65,9 @@ AccumulatorSettings settings_of(std::vector<Request> requests, bool is_list,
 AccumulatorSettings settings_of(const ReduceOptions& options) {
   if (!options.outs.empty() || options.workspace.data != nullptr ||
       Slicing::of(options).cuts_the_axis()) {
-    fail(value, "outs, a workspace, offsets, prefixes or windows are given; expected none of them");
+    fail(
+        value,
+        "outs, a workspace, offsets, prefixes, windows or groups are given; expected none of them");
   }
   check_threads(options.threads);
   AccumulatorSettings settings{

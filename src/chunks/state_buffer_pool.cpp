@@ -11,8 +11,7 @@
 namespace axfold::detail {
 namespace {
 
-constexpr int64 kAlignment = kMaxStateBytes;
-// Small buffers are allocated several at a time.
+// Small buffers are allocated several at a time: as many as there are already.
 constexpr int64 kBlockBytes = 256 << 10;
 constexpr int64 kMaxInBlock = 32;
 
@@ -28,7 +27,7 @@ constinit std::mutex buffers_mutex;
 }  // namespace
 
 StateBufferPool::StateBufferPool(int64 buffer_bytes, Place place)
-    : pitch_(round_up(buffer_bytes, kAlignment)), place_(place) {}
+    : pitch_(round_up<int64>(buffer_bytes, 16)), place_(place) {}
 
 std::shared_ptr<char> StateBufferPool::take() {
   if (pitch_ == 0) return nullptr;
@@ -47,19 +46,28 @@ std::shared_ptr<char> StateBufferPool::take() {
           }};
 }
 
+int64 StateBufferPool::bytes() const {
+  const std::scoped_lock turn(buffers_mutex);
+  return buffers_ * pitch_;
+}
+
 void StateBufferPool::grow() {
-  const int64 count = std::clamp<int64>(kBlockBytes / pitch_, 1, kMaxInBlock);
-  auto room = static_cast<std::size_t>(count * pitch_ + kAlignment);
+  const int64 count =
+      std::clamp<int64>(std::min(bytes(), kBlockBytes) / pitch_, pitch_ < 256 ? 4 : 1, kMaxInBlock);
+  // A state's alignment divides its size.
+  const auto alignment = std::min(static_cast<std::size_t>(pitch_ & -pitch_), kMaxStateBytes);
+  std::size_t room = static_cast<std::size_t>(count * pitch_) + alignment;
   const Array block(Dims{room}, DType::uint8, place_.device, place_.stream);
   void* data = block.mutable_data();
   // Buffers are copied whole, and compute-sanitizer would report their padding as uninitialised.
   if (place_.device != Device::cpu())
     gpu::fill_with_zeros(place_.device, data, room, place_.stream);
-  std::align(kAlignment, 0, data, room);
+  std::align(alignment, 0, data, room);
   const std::scoped_lock turn(buffers_mutex);
   // So that giving a buffer back cannot fail.
-  unused_.reserve((blocks_.size() + 1) * static_cast<std::size_t>(count));
+  unused_.reserve(static_cast<std::size_t>(buffers_ + count));
   blocks_.push_back(block);
+  buffers_ += count;
   for (int64 i = 0; i < count; ++i) unused_.push_back(static_cast<char*>(data) + i * pitch_);
 }
 

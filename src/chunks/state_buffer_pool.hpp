@@ -17,11 +17,15 @@ class StateBufferPool : public std::enable_shared_from_this<StateBufferPool> {
   // With any contents, and null if buffers have no bytes. It keeps the pool alive.
   std::shared_ptr<char> take();
 
+  // Of all its buffers, taken or not.
+  [[nodiscard]] int64 bytes() const;
+
  private:
   void grow();
 
   int64 pitch_;
   Place place_;
+  int64 buffers_ = 0;
   std::vector<Array> blocks_;
   std::vector<char*> unused_;
 };

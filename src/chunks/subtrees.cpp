@@ -106,6 +106,8 @@ void Subtrees::merge(const Subtrees& later) {
   *this = std::move(next);
 }
 
+std::int64_t Subtrees::buffer_bytes() const { return pool_ ? pool_->bytes() : 0; }
+
 void Subtrees::move_to(Place place) {
   if (pool_ && place == place_) return;
   Subtrees next = *this;

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "axfold/segments.hpp"
+#include "plan/label_sort.hpp"
 #include "plan/scan_problem.hpp"
 
 namespace axfold::detail::gpu {
@@ -13,6 +14,9 @@ namespace axfold::detail::gpu {
 std::unique_ptr<Backend> make_backend(const Problem& problem, const Call& likely);
 std::unique_ptr<Backend> make_backend(const ScanProblem& problem, const Call& likely);
 std::unique_ptr<Backend> make_backend(const WindowProblem& problem, const Call& likely);
+
+// Its call must have a workspace, aligned to 16 bytes.
+std::unique_ptr<Backend> make_backend(const LabelSort& sort);
 
 // What that makes for a problem that has `segments`. The host has not read the offsets, which are
 // aligned: each is clamped to the axis, and a segment that ends before it starts is empty. It

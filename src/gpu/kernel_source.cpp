@@ -65,7 +65,9 @@ std::string loader_source(const KernelPlan& plan, const Variant& variant) {
                                           index_source(problem.outputs * problem.length), '>')
                                    : loader);
   }
-  return nest(loaders, "ZipLoader<", '>');
+  const std::string zipped = nest(loaders, "ZipLoader<", '>');
+  return problem.segments && problem.segments->are_listed ? text("ListedLoader<", zipped, '>')
+                                                          : zipped;
 }
 
 // The states as buffers hold them.

@@ -18,9 +18,12 @@ constexpr int kScanRegisterBytes = 128;
 constexpr int kWindowRegisterBytes = 32;
 // Memory gives whole sectors, so columns are read at least this many bytes side by side.
 constexpr int kColumnBytes = 32;
+// Where sectors allow, a tile of columns has this many times the bytes of its published totals.
+constexpr int kInputPerTotal = 32;
 // Larger tables would leave a multiprocessor too few blocks.
 constexpr int64 kMaxTableStates = 4096;
-// Tables that shared memory cannot hold get this much together, unless one alone needs more.
+// Tables that shared memory cannot hold get this much together, or an eighth of the input, unless
+// one alone needs more.
 constexpr int64 kAllTableBytes = 32 << 20;
 
 // States are range-safe throughout, since every one of them gives a result.
@@ -36,6 +39,10 @@ struct SliceTraits {
   // How many of them a thread should have at once. Each is a copy of the expression's code.
   [[nodiscard]] int states_in(int bytes) const {
     return fit(bytes / std::max(state_bytes, of_fold.element_bytes) / cost, 1, 32);
+  }
+
+  [[nodiscard]] int least_columns() const {
+    return fit(columns, 1, std::max(kColumnBytes / of_fold.input_bytes, 1));
   }
 
   [[nodiscard]] Interleaving interleaving() const {
@@ -65,33 +72,37 @@ SliceLaunch choose_launch(const ScanProblem& scan, const Card& gpu, ScanJob& job
   KernelShape& shape = chosen.launch.shape;
   shape.interleaving = traits.interleaving();
 
-  // With large states, shared memory has room for fewer columns.
-  for (int columns = fit(traits.columns, 1, gpu.warp_size);; columns /= 2) {
-    if (traits.columns > 1) {
-      shape.team = gpu.warp_size / columns;
-      shape.vector = fit(length / shape.team, 1, std::min(states, kLoadBytes));
-    } else {
-      shape.vector =
-          fit(std::min<int64>(kLoadBytes / traits.of_fold.input_bytes, length), 1, states);
-      shape.team = fit(length / shape.vector, 1, gpu.warp_size);
-      shape.loads = fit(length / shape.vector / shape.team, 1, states / shape.vector);
-    }
-    const int teams = gpu.warp_size / shape.team;
-    const int warps_along = fit(length / node_of(shape), 1, warps);
-    const int64 tiles = ceil_div<int64>(problem.length, int64{node_of(shape)} * warps_along);
-    const int64 groups = ceil_div<int64>(problem.outputs, int64{teams} * (warps / warps_along));
-    const auto levels = static_cast<int>(std::bit_width(static_cast<uint64>(tiles - 1)));
-    const int totals = warps_along == 1 ? 0 : (warps + levels) * teams;
-    chosen.launch.shared_bytes = 16 + totals * traits.state_bytes;
-    if (chosen.launch.shared_bytes > kSharedBytes && columns > 1) continue;
-
-    chosen.launch.blocks = tiles * groups;
-    // A published word has a mark of its own size.
-    if (tiles > 1) chosen.zero_bytes = 16 + chosen.launch.blocks * teams * 2 * traits.state_bytes;
-    job = {problem.outputs, problem.length,       Divisor(groups), static_cast<int32>(tiles),
-           warps_along,     scan.reverse ? 1 : 0, nullptr,         {}};
-    return chosen;
+  if (traits.columns == 1) {
+    shape.vector = fit(std::min<int64>(kLoadBytes / traits.of_fold.input_bytes, length), 1, states);
+    shape.team = fit(length / shape.vector, 1, gpu.warp_size);
+    shape.loads = fit(length / shape.vector / shape.team, 1, states / shape.vector);
+  } else {
+    // Fewer columns make longer tiles, and so fewer totals to publish and to keep in shared memory.
+    const int vector = std::min(states, kLoadBytes);
+    const int64 positions =
+        int64{kInputPerTotal} * 2 * traits.state_bytes / traits.of_fold.input_bytes;
+    const int64 needed =
+        power_of_two_ceil(ceil_div<int64>(std::min(positions, length), vector * warps));
+    const int fitting = fit(kSharedBytes / traits.state_bytes / (warps + 32), 1, gpu.warp_size);
+    const int columns = fit(std::min(traits.columns, gpu.warp_size / needed),
+                            std::min(traits.least_columns(), fitting), fitting);
+    shape.team = gpu.warp_size / columns;
+    shape.vector = fit(length / shape.team, 1, vector);
   }
+
+  const int teams = gpu.warp_size / shape.team;
+  const int warps_along = fit(length / node_of(shape), 1, warps);
+  const int64 tiles = ceil_div<int64>(problem.length, int64{node_of(shape)} * warps_along);
+  const int64 groups = ceil_div<int64>(problem.outputs, int64{teams} * (warps / warps_along));
+  const auto levels = static_cast<int>(std::bit_width(static_cast<uint64>(tiles - 1)));
+  const int totals = warps_along == 1 ? 0 : (warps + levels) * teams;
+  chosen.launch.shared_bytes = 16 + totals * traits.state_bytes;
+  chosen.launch.blocks = tiles * groups;
+  // A published word has a mark of its own size.
+  if (tiles > 1) chosen.zero_bytes = 16 + chosen.launch.blocks * teams * 2 * traits.state_bytes;
+  job = {problem.outputs, problem.length,       Divisor(groups), static_cast<int32>(tiles),
+         warps_along,     scan.reverse ? 1 : 0, nullptr,         {}};
+  return chosen;
 }
 
 SliceLaunch choose_launch(const WindowProblem& windows, const Card& gpu, WindowJob& job) {
@@ -108,12 +119,16 @@ SliceLaunch choose_launch(const WindowProblem& windows, const Card& gpu, WindowJ
   const int64 fitting =
       std::min<int64>(kSharedBytes / 2 / traits.state_bytes & -16, kMaxTableStates);
   const int64 wanted = std::min(problem.length, 4 * width);
-  const int least = fit(traits.columns, 1, std::max(kColumnBytes / traits.of_fold.input_bytes, 1));
-  int64 group = fit(std::min(traits.columns, fitting / wanted), least, gpu.warp_size);
+  int64 group =
+      fit(std::min(traits.columns, fitting / wanted), traits.least_columns(), gpu.warp_size);
   int64 positions = std::min(problem.length, fitting / group);
   shape.is_persistent = positions < std::min(problem.length, 2 * width);
+  const int64 all_bytes =
+      std::max(kAllTableBytes, problem.outputs * problem.length / 8 * traits.of_fold.input_bytes);
   if (shape.is_persistent) {
-    if (2 * wanted * group * traits.state_bytes > kAllTableBytes) group = 1;
+    // Narrower groups leave room for a block on each multiprocessor.
+    group = fit(all_bytes / gpu.multiprocessors / (2 * wanted * traits.state_bytes), 1,
+                static_cast<int>(group));
     positions = std::min(problem.length, std::max(wanted, kMaxTableStates / group));
   } else if (traits.columns == 1) {
     group = std::min(fitting / positions, problem.outputs);
@@ -125,7 +140,7 @@ SliceLaunch choose_launch(const WindowProblem& windows, const Card& gpu, WindowJ
   const int64 block_bytes = 2 * room * traits.state_bytes;
   chosen.launch.blocks = all_tiles;
   if (shape.is_persistent) {
-    chosen.launch.blocks = std::clamp<int64>(kAllTableBytes / block_bytes, 1,
+    chosen.launch.blocks = std::clamp<int64>(all_bytes / block_bytes, 1,
                                              std::min(all_tiles, int64{4} * gpu.multiprocessors));
     chosen.other_bytes = chosen.launch.blocks * block_bytes;
   } else {
@@ -134,8 +149,7 @@ SliceLaunch choose_launch(const WindowProblem& windows, const Card& gpu, WindowJ
   job = {problem.outputs, problem.length, width, Divisor(group), Divisor(positions),
          Divisor(tiles),  all_tiles,      room,  nullptr,        {}};
   for (std::size_t i = 0; i < problem.folds.size(); ++i)
-    job.outputs.each[problem.folds.size() - 1 - i].min_count =
-        windows.min_count_of(problem.folds[i]);
+    job.outputs.of(i, problem.folds.size()).min_count = windows.min_count_of(problem.folds[i]);
   return chosen;
 }
 
@@ -162,7 +176,7 @@ class SliceBackend final : public Backend {
     Job job = job_;
     give_memory(memory, job);
     for (std::size_t i = 0; i < call.outputs.size(); ++i)
-      job.outputs.each[call.outputs.size() - 1 - i].stride = call.outputs[i].slice_stride;
+      job.outputs.of(i, call.outputs.size()).stride = call.outputs[i].slice_stride;
     Arguments arguments(plan, call, {});
     arguments.append_job(job);
     launch(kernel,

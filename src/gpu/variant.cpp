@@ -64,6 +64,7 @@ Arguments::Arguments(const KernelPlan& plan, const Call& call, const Scratch& sc
     append(problem.length);
     append(Divisor(problem.outputs / problem.blocks));
   }
+  if (problem.segments && problem.segments->are_listed) append(call.positions);
   for (const Destination& output : problem.gives_states ? call.outputs.first(1) : call.outputs) {
     append(output.data);
     if (problem.gives_states) append(problem.outputs);

@@ -1,6 +1,7 @@
 #include "plan/checks.hpp"
 
 #include "base/fail.hpp"
+#include "plan/reducer_table.hpp"
 
 namespace axfold::detail {
 
@@ -62,6 +63,20 @@ void check_workspace(Workspace workspace, std::size_t needed) {
   if (workspace.data != nullptr && workspace.bytes < needed) {
     fail(value, "the workspace has ", workspace.bytes, " bytes; expected at least ", needed);
   }
+}
+
+std::string_view needing_elements(const Problem& problem, const Call& call) {
+  for (std::size_t i = 0; i < problem.folds.size(); ++i) {
+    const Destination& output = call.outputs[i];
+    if (output.parameters.has_initial || output.device_initial.data != nullptr) continue;
+    if (problem.join) return "the join";
+    const ReducerRules& rules = kReducerRules[problem.folds[i].reducer];
+    if (rules.has(kNeedsElements) && rules.has(kTakesInitial) &&
+        is_integral(problem.folds[i].accumulator)) {
+      return "an integer min or max";
+    }
+  }
+  return {};
 }
 
 void check_disjoint(const Problem& problem, const Call& call, std::span<const View> outs,

@@ -46,4 +46,7 @@ void check_workspace(Workspace workspace, std::size_t needed);
 void check_disjoint(const Problem& problem, const Call& call, std::span<const View> outs,
                     std::size_t workspace_bytes);
 
+// What has no result for an empty segment, if anything. Floats have NaN, and positions -1.
+std::string_view needing_elements(const Problem& problem, const Call& call);
+
 }  // namespace axfold::detail

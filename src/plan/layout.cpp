@@ -69,12 +69,7 @@ Layout::Layout(const View& input, const Axes& axes, bool keepdims, const View* o
     (is_reduced ? reduced_ : kept_).push_back(axis);
     (is_reduced ? length_ : outputs_) *= shape_[axis];
   }
-  // Back ends count each segment as some positions more, and that total must fit too.
-  if (segments_ &&
-      segments_->count > ((std::int64_t{1} << 52) - 1) / std::max<std::int64_t>(outputs_, 1)) {
-    fail(Error::Kind::value, segments_->count, " segments of ", outputs_,
-         " sequences are asked for; expected fewer than 2^52 in all");
-  }
+  if (segments_) check_result_count(segments_->count, outputs_, "segments");
   if (input.size() == 0) return;
   const auto rank_of = [&](std::int64_t number) {
     const auto axis = static_cast<int>(number);

@@ -136,7 +136,7 @@ struct Destination {
   Walk walk;
   Parameters parameters;
   DeviceInitial device_initial;
-  std::int64_t slice_stride = 0;  // in bytes, to the result of the next segment, prefix or window
+  std::int64_t slice_stride = 0;  // in bytes, to the result of the next slice
 };
 
 struct RangeReport;
@@ -151,9 +151,11 @@ struct Call {
   Executor* executor = nullptr;
   std::span<const ScalarSlot> scalars = {};  // of Problem::values
   std::span<const ScalarSlot> join_scalars = {};
-  const std::byte* offsets = nullptr;   // of Problem::segments
-  std::int64_t first_position = 0;      // in windowed operands
-  RangeReport* range_report = nullptr;  // on the CPU, if a fold may leave the range
+  const std::byte* offsets = nullptr;       // of Problem::segments
+  std::int64_t first_position = 0;          // in windowed operands
+  RangeReport* range_report = nullptr;      // on the CPU, if a fold may leave the range
+  const std::byte* labels = nullptr;        // of groups
+  const std::int32_t* positions = nullptr;  // if the segments are listed
 };
 
 // A problem made ready for one kind of device. The Problem outlives it.

@@ -80,7 +80,7 @@ consteval auto make_reducer_table() {
   constexpr unsigned kTally = kTakesComplex | kIgnoresOrder;
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   return std::tuple{
-      ReducerRow<Sum>{{"Sum", Stat::sum, "sum", wrapping, value, kTotal}},
+      ReducerRow<Sum>{{"Sum", Stat::sum, "sum", wrapping, value, kTotal | kTakesWeights}},
       ReducerRow<Prod>{{"Prod", Stat::prod, "prod", wrapping, value, kTotal | kMayLeaveRange}},
       ReducerRow<Min>{{"Min", Stat::min, "min", exact, value, kExtreme}},
       ReducerRow<Max>{{"Max", Stat::max, "max", exact, value, kExtreme}},

@@ -46,13 +46,13 @@ struct ReducerType {
   static constexpr bool kCanLeaveRange = kHasSafeForm && !kRangeSafe;
 
   // Whether the checks ever ask for this combination.
-  static constexpr bool kExists =
-      (!kIsComplex<Accumulator> || kRules.has(kTakesComplex)) &&
-      (Floating<Lane> || kRules.integers == IntegersAs::exact ||
-       (kRules.integers == IntegersAs::wrapping && kSame<Lane, uint64>) ||
-       (kRules.has(kSubtractsIntegers) && sizeof(Lane) == 8)) &&
-      (kWrapping != Wrapping::weighted || kRules.has(kTakesWeights)) &&
-      (!kRangeSafe || kHasSafeForm);
+  static constexpr bool kExists = (!kIsComplex<Accumulator> || kRules.has(kTakesComplex)) &&
+                                  (Floating<Lane> || kRules.integers == IntegersAs::exact ||
+                                   (kRules.integers == IntegersAs::wrapping &&
+                                    kSame<Lane, uint64> && kWrapping != Wrapping::weighted) ||
+                                   (kRules.has(kSubtractsIntegers) && sizeof(Lane) == 8)) &&
+                                  (kWrapping != Wrapping::weighted || kRules.has(kTakesWeights)) &&
+                                  (!kRangeSafe || kHasSafeForm);
 
   // V is Lane or a SIMD vector of it. A Value of the reducer is made of one V for each of: the
   // real part, the imaginary part if complex, the weight if weighted, and the flag unless plain.

@@ -42,8 +42,9 @@ bool are_sound(const Segments& segments, const std::byte* offsets, std::int64_t 
   return segments.dtype == DType::int64 ? check(std::int64_t{}) : check(std::int32_t{});
 }
 
-[[noreturn]] void refuse_empty(std::int64_t segment, std::string_view needs_elements) {
-  fail(value, "segment ", segment, " is empty, and ", needs_elements,
+[[noreturn]] void refuse_empty(std::string_view kind, std::int64_t number,
+                               std::string_view needs_elements) {
+  fail(value, kind, ' ', number, " is empty, and ", needs_elements,
        " has no result for it; expected at least 1 element, or an initial value");
 }
 
@@ -69,15 +70,22 @@ int segmented_axis(const Axes& axes, int rank) {
   const auto count = axes.is_all() ? rank : axes.list().size();
   if (count != 1) {
     fail(value, count, " axes of an array of rank ", rank,
-         " are reduced; expected one, along which the slices lie");
+         " are reduced; expected one: name the axis along which the slices lie");
   }
   int axis = 0;
   while (!reduced[static_cast<std::size_t>(axis)]) ++axis;
   return axis;
 }
 
+void check_result_count(std::int64_t count, std::int64_t sequences, std::string_view kind) {
+  if (count > ((std::int64_t{1} << 52) - 1) / std::max<std::int64_t>(sequences, 1)) {
+    fail(value, count, ' ', kind, " of ", sequences,
+         " sequences are asked for; expected fewer than 2^52 in all");
+  }
+}
+
 void check_offsets(const Segments& segments, const std::byte* offsets, Device device,
-                   std::int64_t length, std::string_view needs_elements) {
+                   std::int64_t length, std::string_view needs_elements, std::string_view kind) {
   const bool refuses_empty = !needs_elements.empty();
   if (device != Device::cpu()) {
     const auto bytes = static_cast<std::int64_t>(size_of(segments.dtype));
@@ -85,7 +93,7 @@ void check_offsets(const Segments& segments, const std::byte* offsets, Device de
       fail(value, "offsets on ", device, " are not aligned; expected an address and a stride that",
            " are multiples of ", bytes);
     }
-    if (refuses_empty && length == 0 && segments.count > 0) refuse_empty(0, needs_elements);
+    if (refuses_empty && length == 0 && segments.count > 0) refuse_empty(kind, 0, needs_elements);
     return;
   }
   if (are_sound(segments, offsets, length, refuses_empty ? 1 : 0)) return;
@@ -100,20 +108,20 @@ void check_offsets(const Segments& segments, const std::byte* offsets, Device de
       fail(value, "offsets[", i, "] is ", offset, ", after ", previous,
            "; expected offsets that never decrease");
     }
-    if (offset == previous && refuses_empty) refuse_empty(i - 1, needs_elements);
+    if (offset == previous && refuses_empty) refuse_empty(kind, i - 1, needs_elements);
     previous = offset;
   }
 }
 
 void check_keys(const Dims& shape, Device keys_device, const Dims& input_shape, const Axes& axes,
-                Device device) {
+                Device device, std::string_view role) {
   const Dims expected{input_shape[segmented_axis(axes, input_shape.size())]};
   if (shape != expected) {
-    fail(value, "keys have shape ", shape, "; expected ", expected,
+    fail(value, role, " have shape ", shape, "; expected ", expected,
          ", one for each position of the axis");
   }
   if (keys_device != device) {
-    fail(value, "keys are on ", keys_device, "; expected the input's device, ", device);
+    fail(value, role, " are on ", keys_device, "; expected the input's device, ", device);
   }
 }
 

@@ -27,7 +27,8 @@ DType promote(DType input, const ReducerRules& rules, const Options& options) {
     if (is_complex(weights)) fail(type, "weights have type ", weights, "; expected a real type");
     if (!is_integral(input) || !is_integral(weights)) input = promote_inexact(input, weights);
   }
-  if (is_integral(input) && rules.integers == IntegersAs::floating) return DType::float64;
+  if (is_integral(input) && (options.weights || rules.integers == IntegersAs::floating))
+    return DType::float64;
   return is_float8(input) ? DType::float32 : input;
 }
 
@@ -130,8 +131,10 @@ Fold choose_fold(const Request& request, DType input, std::int64_t length, const
     fail(value, name, " takes no initial value; sum, prod, min and max do");
   }
   if (options.weights && !rules.has(kTakesWeights)) {
-    fail(value, name, " takes no weights; mean, var, std and logsumexp do");
+    fail(value, name, " takes no weights; sum, mean, var, std and logsumexp do");
   }
+  if (options.weights && has_initial)
+    fail(value, "weights and initial are both given; expected one");
 
   const DType values = promote(input, rules, options);
   const DType natural = default_result(values, rules);

@@ -164,7 +164,8 @@ Stream random_stream(Random& random) {
     const Stat stat = random.pick(kAllStats);
     if (!is_defined(stat, stream.dtype) || (stream.weights && !takes_weights(stat))) continue;
     Request& request = stream.requests.emplace_back(stat);
-    if (takes_initial(stat) && (stream.has_where || random.one_in(3))) request.initial = 1;
+    if (takes_initial(stat) && !stream.weights && (stream.has_where || random.one_in(3)))
+      request.initial = 1;
     if (random.one_in(6) && may_give(stat, stream.dtype, DType::float64))
       request.dtype = DType::float64;
     if (stat == Stat::var && random.one_in(2)) stream.options.correction = 1;

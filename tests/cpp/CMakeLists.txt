@@ -30,6 +30,7 @@ add_executable(axfold_tests
   functions_test.cpp
   geometry_test.cpp
   golden_test.cpp
+  groups_test.cpp
   kernels_test.cpp
   map_test.cpp
   matrix_test.cpp
@@ -52,7 +53,7 @@ axfold_compile_as_one(axfold_test_reference axfold_test_support axfold_tests)
 
 # The golden hashes alone, for ./dev qemu.
 add_executable(axfold_golden_tests EXCLUDE_FROM_ALL functions_test.cpp golden_test.cpp rows_test.cpp
-  scans_test.cpp)
+  groups_test.cpp scans_test.cpp)
 target_link_libraries(axfold_golden_tests PRIVATE axfold_test_support)
 target_compile_options(axfold_golden_tests PRIVATE -O0)
 axfold_compile_as_one(axfold_golden_tests)
@@ -112,7 +113,7 @@ foreach(target IN LISTS cpu_targets)
   axfold_add_run(${target} LABEL cpu SHARDS 2 ENVIRONMENT ${cpu} AXFOLD_CPU_TARGET=${target})
 endforeach()
 # Threads on small inputs cut segments that would otherwise have to be huge.
-axfold_add_run(segments LABEL cpu FILTER Segment* ENVIRONMENT AXFOLD_TEST_DEVICE=cpu
+axfold_add_run(segments LABEL cpu FILTER Segment*:Group* ENVIRONMENT AXFOLD_TEST_DEVICE=cpu
                AXFOLD_NUM_THREADS=3 AXFOLD_TEST_THREAD_ELEMENTS=64 AXFOLD_TEST_SEED=1)
 # The row operations' steps, on the small inputs that fused kernels otherwise take.
 axfold_add_run(row_steps LABEL cpu FILTER RowOperations.Have*:GoldenRows* ENVIRONMENT ${cpu} AXFOLD_TEST_ROW_STEPS=1)

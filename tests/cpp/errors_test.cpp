@@ -132,8 +132,9 @@ TEST_F(BadInput, WhereAndWeights) {
 }
 
 TEST_F(BadInput, OptionsWithoutMeaning) {
-  EXPECT_ERROR(value, "sum: sum takes no weights; mean, var, std and logsumexp do",
-               sum(rows, {.weights = rows}));
+  EXPECT_ERROR(value, "max: max takes no weights; sum, mean, var, std and logsumexp do",
+               max(rows, {.weights = rows}));
+  EXPECT_ERROR(value, "sum: weights and initial", sum(rows, {.weights = rows, .initial = 1}));
   EXPECT_ERROR(value, "stats: mean takes no initial value; sum, prod, min and max do",
                stats(rows, {Stat::sum, Stat::mean}, {.initial = 0}));
   EXPECT_ERROR(value, "mean: correction is 1, but only var and std take one",

@@ -77,7 +77,8 @@ class Hashes {
       for (std::size_t row = 0; row < kGolden.size(); ++row) {
         const Stat stat = kGolden[row].stat;
         if (kGolden[row].ord != ord || !is_defined(stat, x.dtype())) continue;
-        if (options.weights && !takes_weights(stat)) continue;
+        // groups_test.cpp has the hash of weighted sums.
+        if (options.weights && (!takes_weights(stat) || stat == Stat::sum)) continue;
         requests.emplace_back(stat);
         rows.push_back(row);
       }

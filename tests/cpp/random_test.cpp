@@ -158,6 +158,31 @@ Case random_segments(std::uint64_t seed, std::int64_t max_elements) {
   return call;
 }
 
+// Few groups or many, of even sizes or with one huge among tiny ones, and some labels of none.
+Case random_groups(std::uint64_t seed, std::int64_t max_elements) {
+  Random random(Random(~base_seed()).bits() + seed);
+  Case call = random_case_along_an_axis(seed, max_elements, random);
+  const std::int64_t length = sequence_length(call.geometry);
+  const bool needs_each = is_integer(call.dtype) && !call.initial &&
+                          std::ranges::any_of(call.requests, [](const Request& request) {
+                            return needs_elements(request.stat) && takes_initial(request.stat);
+                          });
+  const std::int64_t groups =
+      needs_each ? std::min<std::int64_t>(length, 12) : random_length(length + 3, random);
+  const bool has_huge_one = random.one_in(3);
+  std::vector<std::int64_t> values;
+  for (std::int64_t i = 0; i < length; ++i) {
+    values.push_back(has_huge_one && !random.one_in(8) ? 0 : random.below(groups + 2) - 1);
+    if (needs_each && i < groups) values.back() = i;
+  }
+  const DType dtype = groups < 127 && random.one_in(2)
+                          ? random.pick({DType::int8, DType::uint8, DType::int16})
+                          : random.pick({DType::int32, DType::uint32, DType::int64, DType::uint64});
+  call.labels = {values, groups, dtype, random_layout({length}, false, random)};
+  call.data = {{Values::rough}, {random.pick(call.data).values, true}};
+  return call;
+}
+
 Case random_prefixes_or_windows(std::uint64_t seed, std::int64_t max_elements) {
   Random random(Random(~base_seed()).bits() + seed);
   Case call =
@@ -211,6 +236,20 @@ TEST_P(SegmentCalls, Small) {
 TEST_P(SegmentCalls, Large) {
   for (const std::size_t seed : share_of_indices(32, {kEvery, 32, 2})) {
     check(random_segments(3'000'000 + seed, Budget{300'000, 400'000, 60'000}.here()));
+  }
+}
+
+AXFOLD_SWEEP_SUITE(GroupCalls);
+
+TEST_P(GroupCalls, Small) {
+  for (const std::size_t seed : share_of_indices(20'000, {400, 64, 2})) {
+    check(random_groups(6'000'000 + seed, 4000));
+  }
+}
+
+TEST_P(GroupCalls, Large) {
+  for (const std::size_t seed : share_of_indices(2000, {12, 24, 1})) {
+    check(random_groups(7'000'000 + seed, Budget{300'000, 400'000, 60'000}.here()));
   }
 }
 

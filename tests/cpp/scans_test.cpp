@@ -133,7 +133,7 @@ TEST(HostScansAndWindows, RefuseBadOptionsBeforeWriting) {
   EXPECT_ERROR(value, "sum: 2 axes of an array of rank 2", cumulative_sum(View(x.data(), {2, 2})));
   EXPECT_ERROR(value, "max: include_initial asks",
                scan(Stat::max, x, {.prefixes = Prefixes{false, true}}));
-  EXPECT_ERROR(value, "Accumulator: out, a workspace, offsets, prefixes or windows",
+  EXPECT_ERROR(value, "Accumulator: out, a workspace, offsets, prefixes",
                Accumulator(Stat::sum, {.prefixes = Prefixes{}}));
   EXPECT_EQ(sums, (std::vector<std::int64_t>{7, 7, 7, 7}));
   EXPECT_EQ(rolling(Stat::max, x, {5}).shape(), Dims(0));

@@ -99,6 +99,13 @@ TEST(Patterns, RunsOfKeysAndSegments) {
   });
 }
 
+TEST(Patterns, Groups) {
+  expect_the_cpus_bits([](Device place) {
+    return group_reduce(Stat::sum, random_array({5000}, DType::float16, place),
+                        random_array({5000}, DType::uint8, place), 300);
+  });
+}
+
 TEST(Patterns, SubtreesAndChains) {
   expect_the_cpus_bits([](Device place) {
     Accumulator accumulator(Stat::sum, {.axes = {0}});

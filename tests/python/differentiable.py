@@ -7,6 +7,7 @@ import axfold as af
 SHAPE = (3, 7)
 MASK = (np.arange(21).reshape(SHAPE) % 4 != 1).tolist()
 OFFSETS = [1, 3, 3, 6]
+LABELS = [1, 0, -1, 1, 0, 2**32, 1]
 STATISTICS = ["sum", "prod", "mean", "var", "std", "min", "max", "vector_norm", "logsumexp"]
 WEIGHTED = ["mean", "var", "std", "logsumexp"]
 FUNCTIONS = [
@@ -85,6 +86,11 @@ SLICES = {
         af.rolling(("sum", "mean"), x, 5, 1, where=MASK, min_count=2)
     ),
 }
+GROUPS = {
+    "group sum": lambda x, w: af.group_reduce("sum", x, LABELS, 1, 3, weights=w),
+    "group mean": lambda x, w: af.group_reduce("mean", af.lazy(x) * w, [1, 0, 1], 0, 2),
+    "group max": lambda x, w: added(af.group_reduce(("max", "var"), x, LABELS, 1, 2)),
+}
 WITHOUT_GRADIENTS = {
     "argmax": lambda x, w: af.argmax(x, axis=1, where=af.lazy(w) > 1),
     "bytes": lambda x, w: af.sum((af.lazy(w) * 100).astype("uint8"), axis=0),
@@ -94,17 +100,19 @@ WITHOUT_GRADIENTS = {
     "joined prefixes": lambda x, w: af.scan(af.maximum, x, 1, reverse=True),
     "joined segments": lambda x, w: af.segment_reduce(af.maximum, x, [0, 0, 2], initial=-1.5),
 }
-ALL = CALLS | SLICES | WITHOUT_GRADIENTS
+ALL = CALLS | SLICES | GROUPS | WITHOUT_GRADIENTS
 # Compilers are slow, and treat all statistics alike, and all functions.
 _ALIKE = {
     *FUNCTIONS[1:],
     "from the end",
+    "group max",
     *(key for name in STATISTICS if name != "var" for key in of_statistic(name)),
 }
 COMPILED = [name for name in ALL if name not in _ALIKE or name in ("prod segments", "logsumexp")]
 SOME = [
     "var weights", "max segments", "stats", "squared error", "index", "softmax where",
     "layer_norm columns", "rms_norm weight", "join", "argmax", "from empty", "rolling mean",
+    "group mean",
 ]  # fmt: skip
 
 

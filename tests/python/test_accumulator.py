@@ -201,6 +201,13 @@ def test_a_refusal_changes_nothing(error, message, act):
     assert accumulator.to_bytes() == before
 
 
+def test_size_counts_the_states():
+    accumulator = af.Accumulator("sum", 0)
+    assert sys.getsizeof(accumulator) < 1000
+    accumulator.update(rough((7, 10_000)))
+    assert 3 * 40_000 <= sys.getsizeof(accumulator) < 6 * 40_000
+
+
 def test_masked_chunks_may_have_no_mask():
     x = np.ma.masked_greater(rough((30, 3)), 5)
     x[10:20] = 1.1

@@ -100,7 +100,7 @@ def test_examples(page, tmp_path, monkeypatch, capfd):
         if block.language == "console":
             run_console(block, Command(capfd))
         elif not block.uses("mpi"):
-            with skipping_without("jax", "torch"):
+            with skipping_without("dask", "jax", "pandas", "torch", "xarray"):
                 run_python(block, names)
 
 

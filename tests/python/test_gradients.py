@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import axfold as af
 from conftest import numpy_dtype
-from differentiable import ALL, CALLS, SLICES, STATISTICS, WEIGHTED, derivatives, operands
+from differentiable import ALL, CALLS, GROUPS, SLICES, STATISTICS, WEIGHTED, derivatives, operands
 
 pytestmark = pytest.mark.libraries("torch-cpu", "jax-cpu", "torch-cuda", "jax-cuda")
 NAN, INF = np.nan, np.inf
@@ -28,7 +28,7 @@ def gradient(library, call, x):
 
 
 @pytest.mark.libraries("torch-cpu")
-@pytest.mark.parametrize("name", CALLS | SLICES)
+@pytest.mark.parametrize("name", CALLS | SLICES | GROUPS)
 def test_against_finite_differences(library, name):
     torch = library.module
     given = [library.put(each).requires_grad_() for each in operands()]
@@ -39,14 +39,21 @@ def test_against_finite_differences(library, name):
 
 
 # If one fails, gradients have changed: mend the code, not the table.
-HASHES = {0: 0xE4F18BA5, 1: 0x95DD6CA0, 2: 0x8E859C12, 3: 0xC500A8AF, "slices": 0x0030953D}
+HASHES = {
+    0: 0xE4F18BA5,
+    1: 0x95DD6CA0,
+    2: 0x8E859C12,
+    3: 0xC500A8AF,
+    "slices": 0x0030953D,
+    "groups": 0xA07057F9,
+}
 
 
 @pytest.mark.parametrize("part", HASHES)
 def test_the_same_bits_in_each_framework_and_on_each_device(library, part):
     """No array is used twice by the framework, which would add its gradients in its own order."""
     digest = 0
-    for name in SLICES if part == "slices" else list(CALLS)[part::4]:
+    for name in {"slices": SLICES, "groups": GROUPS}.get(part) or list(CALLS)[part::4]:
         for each in derivatives(library, ALL[name], operands("float32")):
             digest = zlib.crc32((each + 0).tobytes(), digest)  # a slice's rule loses a zero's sign
     assert digest == HASHES[part]
@@ -193,7 +200,7 @@ def test_scans_and_windows(library):
     assert_array_equal(of_windows("mean", 2, [1, 2, 3, 4]), [0.5, 1, 1, 0.5])
     assert_array_equal(of_windows("mean", 2, [1, NAN, NAN, 4, 5], skipna=True), [1, 0, 0, 1.5, 0.5])
     assert_array_equal(of_windows("sum", 2, [1, NAN, 3, 4], skipna=True, min_count=2), [0, 0, 1, 1])
-    assert_array_equal(of_windows("mean", 9, [1, 2]), [0, 0])
+    assert_array_equal(of_windows("mean", 2**62, [1, 2]), [0, 0])
 
 
 def test_a_join_whose_operands_do_not_vary(library):

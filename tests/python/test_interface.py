@@ -14,9 +14,11 @@ from manual import DOCS, PAGES, ROOT
 SHARED = "keepdims out where threads workspace"
 NUMBER = f"{SHARED} dtype"
 MOMENT = f"{NUMBER} weights correction ddof"
+SLICES = "dtype out where weights initial correction ddof ord skipna threads workspace"
 # Each function's parameters by position, and then those by keyword alone.
 NAN_FORMS = {
-    **dict.fromkeys(("sum", "prod", "min", "max"), f"x axis * {NUMBER} initial"),
+    "sum": f"x axis * {NUMBER} initial weights",
+    **dict.fromkeys(("prod", "min", "max"), f"x axis * {NUMBER} initial"),
     **dict.fromkeys(("argmin", "argmax"), f"x axis * {NUMBER}"),
     **dict.fromkeys(("var", "std"), f"x axis * {MOMENT}"),
     "mean": f"x axis * {NUMBER} weights",
@@ -30,8 +32,14 @@ FUNCTIONS = {
     "vector_norm": f"x axis * {NUMBER} ord skipna",
     "stats": f"x names axis * {MOMENT} initial ord skipna",
     "reduce": "operands join axis * initial keepdims out threads workspace",
-    "segment_reduce": "stat x offsets axis * dtype out where weights initial correction ddof ord "
-    "skipna threads workspace",
+    "segment_reduce": f"stat x offsets axis * {SLICES}",
+    "group_reduce": f"stat x labels axis groups * {SLICES}",
+    "scan": f"stat x axis * {SLICES} reverse include_initial",
+    "rolling": f"stat x width axis * {SLICES} min_count",
+    **dict.fromkeys(
+        ("cumulative_sum", "cumulative_prod"),
+        "x axis * dtype include_initial reverse out where initial skipna threads workspace",
+    ),
     "reduce_runs": "stat x keys axis * options",
     **dict.fromkeys(("explain", "workspace_bytes"), "stat x axis * options"),
     **dict.fromkeys(("lazy", "abs", "sqrt", "exp", "log", "isnan", "isfinite"), "_ *"),
@@ -48,6 +56,7 @@ MEMBERS = {
     "Accumulator": {"update", "merge", "result", "start", "stop", "to_bytes", "from_bytes"},
     "Expr": {"shape", "ndim", "dtype", "real", "imag", "conj", "astype", "compute"},
 }
+MODULES = {"mpi", "torch", "xarray"}
 MPI = {"allreduce", "reduce"}
 HEADERS = [path for path in (ROOT / "include/axfold").iterdir() if path.is_file()]
 
@@ -58,12 +67,12 @@ def public(names):
 
 def test_names():
     assert sorted(af.__all__) == sorted({*FUNCTIONS, *MEMBERS})
-    assert public(vars(af)) - {"mpi", "torch"} == set(af.__all__)
+    assert public(vars(af)) - MODULES == set(af.__all__)
     assert {name: public(dir(getattr(af, name))) for name in MEMBERS} == MEMBERS
 
 
 def test_modules():
-    assert public(module.name for module in pkgutil.iter_modules(af.__path__)) == {"mpi", "torch"}
+    assert public(module.name for module in pkgutil.iter_modules(af.__path__)) == MODULES
     # Importing it would start MPI.
     module = ast.parse(Path(af.__path__[0], "mpi.py").read_text())
     assert public(getattr(statement, "name", "_") for statement in module.body) == MPI

@@ -156,8 +156,8 @@ def test_other_mistakes():
     with pytest.raises(TypeError, match="a join takes no where"):
         af.segment_reduce(af.maximum, X, [0, 2], where=X > 0)
     assert af.segment_reduce(af.maximum, X, [0, 2], skipna=False, ord=2) == max(X[:2])
-    with pytest.raises(ValueError, match="sum takes no weights"):
-        af.segment_reduce("sum", X, [0, 2], weights=X)
+    with pytest.raises(ValueError, match="max takes no weights"):
+        af.segment_reduce("max", X, [0, 2], weights=X)
     with pytest.raises(TypeError, match="keys is a masked array"):
         af.reduce_runs("sum", X, np.ma.array(X))
     with pytest.raises(TypeError, match="offsets is a masked array"):

@@ -86,7 +86,7 @@ def test_a_mask_in_dask_chunks_is_not_dropped():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: af.mean(DATES), TypeError, r"mean: .*datetime64\[D\] \(times have only min, max"),
+        (lambda: af.mean(DATES), TypeError, r"mean: .*datetime64\[D\], which has only min, max"),
         (lambda: af.stats(DATES, ("min", "std")), TypeError, "stats: .* has only min, max"),
         (lambda: af.cumulative_sum(DATES - DATES), TypeError, "sum: .* has only min, max"),
         (lambda: af.min(np.ma.array(DATES)), TypeError, "min: .* an unmasked array"),

@@ -16,7 +16,11 @@ def run_batch(
     members = [Placeholder(tuple(array.shape[flag:]), array.dtype) for array, flag in pairs]
     result_dtypes(library, encoded._replace(arrays=members))  # in a batch, a bad axis might pass
     member, leaves = decode(encoded._replace(arrays=members))
-    shared = ordered(x for role, x in member.operands.items() if role.startswith(("off", "init")))
+    shared = ordered(
+        x
+        for role, x in member.operands.items()
+        if role.startswith(("offsets", "labels", "initial"))
+    )
     if not set(shared).isdisjoint(x for x, flag in zip(leaves, is_batched, strict=True) if flag):
         return None
 

@@ -58,8 +58,8 @@ class Encoded(NamedTuple):
 
 class Call(NamedTuple):
     # Statistics, a row operation, `compute` or `reduce`. Derivatives also use `sums`, once for each
-    # of several inputs, `spread`, which gives each element its segment's value, or else 0,
-    # and `pad`, which adds zeros at the ends of an axis, or cuts it short.
+    # of several inputs, `spread`, which gives each element its segment's or group's value, or
+    # else 0, and `pad`, which adds zeros at the ends of an axis, or cuts it short.
     names: tuple[str, ...]
     # By role, the input first. Where a role has several, each has a suffix after a dot.
     operands: dict[str, DeferredExpr]
@@ -83,6 +83,8 @@ class Call(NamedTuple):
             shape[self.axes[0]] = self.operands["length"]._form
         elif "offsets" in self.operands:
             shape[self.axes[0]] = self.operands["offsets"].shape[0] - 1
+        elif "groups" in self.operands:
+            shape[self.axes[0]] = self.operands["groups"]._form
         elif "before" in self.operands:
             shape[self.axes[0]] += self.operands["before"]._form + self.operands["after"]._form
         elif "width" in self.operands:

@@ -45,7 +45,7 @@ def refuse_without_a_rule(encoded: Encoded, is_wanted: Sequence[bool]) -> None:
         if name in statistic_rules.RULES and not slice_rules.has_rule(call, name):
             raise RuntimeError(
                 f"{name}: an operand needs a gradient, and of scans and windows only sums and "
-                f"unweighted rolling means have one; {remedy}"
+                f"rolling means without weights have one; {remedy}"
             )
 
 
@@ -102,7 +102,7 @@ class Derivative:
             if cotangent is None or not self._roles:
                 continue
             if name == "spread":
-                operands = {"input": of_array(cotangent), "offsets": call.operands["offsets"]}
+                operands = {"input": of_array(cotangent), **s.cuts}
                 return [*Call(("sum",), operands, call.axes).run(), None]
             if name == "pad":
                 ends = {role: defer(-call.operands[role]._form) for role in ("before", "after")}
@@ -115,7 +115,7 @@ class Derivative:
             elif name in statistic_rules.RULES and slice_rules.has_slices(call):
                 seeds.append(("input", slice_rules.pull_back(s, name, cotangent)))
             elif name in statistic_rules.RULES:
-                t, inside = cast(s.spread(cotangent), s.dtype), s.in_a_segment()
+                t, inside = cast(s.spread(cotangent), s.dtype), s.in_a_slice()
                 seeds += [
                     (role, Masked(t * value, kept).within(inside))
                     for role, (value, kept) in self._partials(s, name)

@@ -49,7 +49,7 @@ def _operand(
 ) -> DeferredExpr:
     if role in ("correction", "ord", "eps"):
         return _real(value, role)
-    if role in ("reverse", "include_initial", "width", "min_count"):
+    if role in ("reverse", "include_initial", "width", "min_count", "groups"):
         return defer(value)
     if role.startswith("initial") and isinstance(value, (np.generic, *PYTHON_NUMBERS)):
         return defer(value.item() if isinstance(value, np.generic) else value)

@@ -36,7 +36,9 @@ def run(encoded: Encoded) -> Sequence[Array]:
 
 
 def from_host(array: Array, like: Array, role: str) -> Array:
-    if role != "offsets":
+    if role == "labels":  # narrowed, one of no group could name one
+        array = array.astype("int64").clip(-1, 2**31 - 1)
+    elif role != "offsets":
         _jax.require_type(array.dtype.name, role)
     return jnp.array(array)
 
@@ -62,10 +64,13 @@ def _custom_call(*arrays: Array, text: str) -> Sequence[Array]:
         ends[call.axes[0]] = (call.operands["before"]._form, call.operands["after"]._form, 0)
         return [jax.lax.pad(arrays[0], jnp.zeros((), arrays[0].dtype), ends)]
     if call.names == ("spread",):
-        (values, offsets), (axis,) = arrays, call.axes
+        (values, cuts), (axis,) = arrays, call.axes
         padded = jnp.pad(values, [(int(i == axis),) * 2 for i in range(-values.ndim, 0)])
-        segments = jnp.searchsorted(offsets, jnp.arange(shape[axis]), side="right")
-        return [jnp.take(padded, segments, axis, mode="clip")]
+        if "labels" in call.operands:
+            places = cuts.astype(int).clip(-1, values.shape[axis]) + 1
+        else:
+            places = jnp.searchsorted(cuts, jnp.arange(shape[axis]), side="right")
+        return [jnp.take(padded, places, axis, mode="clip")]
     for dtype in dtypes:
         _jax.require_type(dtype, "the result")
     types = [jax.ShapeDtypeStruct(shape, _numpy.dtype_named(dtype)) for dtype in dtypes]

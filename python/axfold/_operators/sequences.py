@@ -11,6 +11,11 @@ from axfold._operators.deferred import DeferredExpr, apply, cast, defer, dtype_o
 from axfold._types import Array
 
 
+def cuts_of(call: Call) -> dict[str, DeferredExpr]:
+    """The operands that make segments or groups, if it has any."""
+    return {role: x for role, x in call.operands.items() if role in ("offsets", "labels", "groups")}
+
+
 class Sequences:
     """Its values have the accumulator's type, and broadcast to the input."""
 
@@ -22,6 +27,7 @@ class Sequences:
         if call.skipna:
             self.allowed = both(self.allowed, ~apply("isnan", self.x))
         self.weights = self.option("weights")
+        self.cuts = cuts_of(call)
         self.kept = both(self.allowed, None if self.weights is None else self.weights != 0)
 
     def option(self, role: str) -> Any:
@@ -36,14 +42,14 @@ class Sequences:
         return self.call.operands.get(f"initial.{name}", self.call.operands.get("initial"))
 
     def folding(self, names: tuple[str, ...], values: Any, kept: Any, **options: Any) -> Call:
-        """A call along the same axes or segments."""
+        """A call along the same axes, segments or groups."""
         given = self.call.operands
         whole = values if values is given["input"] else apply("expand", values, *self.shape)
-        operands = {"input": whole, "where": kept, "offsets": given.get("offsets"), **options}
+        operands = {"input": whole, "where": kept, **self.cuts, **options}
         return self.call._replace(
             names=names,
             operands={role: defer(x) for role, x in operands.items() if x is not None},
-            keepdims="offsets" not in given,
+            keepdims=not self.cuts,
             skipna=False,
             dtype=None if "int" in values._dtype and names == ("min",) else self.dtype,
         )
@@ -67,17 +73,21 @@ class Sequences:
     def spread(self, result: Array) -> Any:
         """Gives each element its sequence's entry, of an array that has one for each."""
         call, rank = self.call, len(self.shape)
-        if "offsets" in call.operands:
+        if self.cuts:
             length = defer(self.shape[call.axes[0]])
-            operands = {"input": of_array(result), "offsets": call.operands["offsets"]}
+            operands = {"input": of_array(result), **self.cuts}
             (result,) = Call(("spread",), {**operands, "length": length}, call.axes).run()
         elif result.ndim != rank:
             result = result.reshape(call._replace(keepdims=True).result_shape())
         return of_array(result)
 
-    def in_a_segment(self) -> Any:
-        if "offsets" not in self.call.operands:
+    def in_a_slice(self) -> Any:
+        if not self.cuts:
             return None
+        if "labels" in self.cuts:
+            given = self.cuts["labels"]
+            labels = of_array(given._like.reshape(given.shape + (1,) * (-1 - self.call.axes[0])))
+            return (cast(labels, "int64") >= 0) & (cast(labels, "int64") < self.cuts["groups"])
         offsets = self.call.operands["offsets"]._like
         position = self.position()
         return (position >= of_array(offsets[:1])) & (position < of_array(offsets[-1:]))
@@ -108,7 +118,7 @@ class Sequences:
         return self.fold(name, given["input"], self.allowed, **options)
 
     def count(self, kept: Any) -> Any:
-        if "offsets" not in self.call.operands and (kept is None or kept._like is None):
+        if not self.cuts and (kept is None or kept._like is None):
             return cast(self.length() * (1 if kept is None else kept), self.dtype)
         return self.fold("sum", cast(1, self.dtype), kept)
 

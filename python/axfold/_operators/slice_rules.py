@@ -14,8 +14,8 @@ def has_slices(call: Call) -> bool:
 
 
 def has_rule(call: Call, name: str) -> bool:
-    is_plain_window = "width" in call.operands and "weights" not in call.operands
-    return name == "sum" or (name == "mean" and is_plain_window)
+    names = ("sum", "mean") if "width" in call.operands else ("sum",)
+    return name in names and "weights" not in call.operands
 
 
 def _along(s: Sequences, name: str, values: Any, **operands: Any) -> DeferredExpr:
@@ -55,9 +55,9 @@ def pull_back(s: Sequences, name: str, cotangent: Array) -> Masked:
     if "width" in given:
         t = _scaled(s, name, cast(t, s.dtype))
         t = t if t._form is None else _along(s, "compute", t)
-        width, missing = given["width"], s.shape[axis] - t.shape[axis]
-        padded = _along(s, "pad", t, before=width._form - 1, after=missing)
-        return Masked(_along(s, "sum", padded, width=width), s.kept)
+        missing = s.shape[axis] - t.shape[axis]  # the width less 1, unless there is no window
+        padded = _along(s, "pad", t, before=missing, after=missing)
+        return Masked(_along(s, "sum", padded, width=missing + 1), s.kept)
     reverse = given["reverse"]._form
     if given["include_initial"]._form:
         t = _along(s, "pad", t, before=0 if reverse else -1, after=-1 if reverse else 0)

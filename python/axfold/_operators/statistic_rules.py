@@ -22,7 +22,7 @@ def _of_weight(s: Sequences, value: Any) -> Masked:
 
 
 def _sum(s: Sequences) -> Partials:
-    return {"input": lambda: Masked(cast(1, s.dtype), s.kept)}
+    return {"input": lambda: _weighted(s, cast(1, s.dtype)), "weights": lambda: _of_weight(s, s.x)}
 
 
 def _mean(s: Sequences) -> Partials:

@@ -59,11 +59,12 @@ def _move_elements(encoded: Encoded) -> Array:
     if call.names == ("pad",):
         ends = [call.operands[role]._form for role in ("before", "after")]
         return torch.nn.functional.pad(values, [0, 0] * (-1 - axis) + ends).contiguous()
-    offsets = encoded.arrays[1]
-    positions = torch.arange(call.result_shape()[axis], device=offsets.device)
     padded = torch.nn.functional.pad(values, [0, 0] * (-1 - axis) + [1, 1])
-    segments = torch.searchsorted(offsets.contiguous(), positions, right=True)
-    return padded.index_select(axis, segments)
+    cuts = encoded.arrays[1]
+    if "labels" in call.operands:
+        return padded.index_select(axis, cuts.long().clamp(-1, values.shape[axis]) + 1)
+    positions = torch.arange(call.result_shape()[axis], device=cuts.device)
+    return padded.index_select(axis, torch.searchsorted(cuts.contiguous(), positions, right=True))
 
 
 def _in_memory(encoded: Encoded) -> list[Array]:
@@ -97,7 +98,9 @@ def _on_batches(info: Any, axes: Sequence[Any], *arguments: Any) -> tuple[list[A
         return results, 0
     size = len(arrays[is_batched.index(True)])
     if size == 0:
-        raise ValueError("axfold: vmap has an empty batch of offsets or initial; expected a member")
+        raise ValueError(
+            "axfold: vmap has an empty batch of offsets, labels or initial; expected a member"
+        )
     members = [
         [a[i] if flag else a for a, flag in zip(arrays, is_batched, strict=True)]
         for i in range(size)

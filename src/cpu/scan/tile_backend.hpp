@@ -15,7 +15,8 @@ class StateTileBackend : public Backend {
  public:
   void run(const Call& call) const final {
     const int threads = threads_ == 1 ? 1 : std::min(threads_, allowed_threads());
-    // Units that share memory wait for earlier ones, so no task may hold any back.
+    // Units that share memory wait for earlier ones. So no task may hold any back, and none may
+    // throw before it has had its turn.
     const int64 most = shared_bytes_ > 0 ? units_ : threads * kTasksPerThread;
     const int64 tasks = threads == 1 ? 1 : std::min(units_, most);
     const auto first_unit = [&](int64 task) {

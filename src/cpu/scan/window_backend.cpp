@@ -12,8 +12,8 @@ constexpr int64 kTableBytes = 16 << 10;
 // Columns are read in runs as long as fit a table of this size, of which two stay in the L2 cache.
 constexpr int64 kLargeTableBytes = 256 << 10;
 constexpr int64 kLongestRun = 256;
-// Neighbouring tiles overlap by a window. Up to this width, a tile is several windows long.
-constexpr int64 kNarrowWidth = 1 << 12;
+// Neighbouring tiles overlap by a window, so a tile is several long, up to this size.
+constexpr int64 kLargestTableBytes = 1 << 20;
 
 class WindowBackend final : public StateTileBackend {
  public:
@@ -24,7 +24,10 @@ class WindowBackend final : public StateTileBackend {
     for (std::size_t i = 0; i < tiling_.statistics.size(); ++i)
       tiling_.statistics[i].min_count = problem.min_count_of(problem.reduction.folds[i]);
     const int64 states = std::max(kTableBytes / tiling_.state_bytes, kStepElements);
-    const int64 widths = width_ > kNarrowWidth ? 1 : (tiling_.has_rows() ? 12 : 4);
+    const int64 fewest_lanes = tiling_.has_rows() ? tiling_.interleaved() : kStepElements;
+    const int64 widths =
+        std::clamp<int64>(kLargestTableBytes / tiling_.state_bytes / fewest_lanes / width_, 1,
+                          tiling_.has_rows() ? 12 : 4);
     const int64 least = round_up(widths * width_, kStepElements);
     const auto loaded = [&](int64 windows) { return std::min(windows, windows_) + width_ - 1; };
     int64 lanes = std::max(tiling_.interleaved(), states / round_up(loaded(states), kStepElements));

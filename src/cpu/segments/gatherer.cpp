@@ -78,7 +78,7 @@ BatchTiles::BatchTiles(const Problem& problem, const Target& target, const Divis
       raw(take_tile(arena, sizeof(Complex<double>))),
       converted(take_tile(arena, sizeof(double))) {
   const Operand& leader = problem.inputs[problem.leader];
-  dense = !leader.is_index && leader.kept.inner().stride >= 0 &&
+  dense = !leader.is_index && !division.segments.are_listed && leader.kept.inner().stride >= 0 &&
           leader.reduced.inner().stride ==
               division.strips.width * static_cast<int64>(size_of(leader.dtype));
   if (!problem.values) return;
@@ -193,7 +193,45 @@ void Gatherer::convert(Numbers numbers, int64 part, const LaneConversion& conver
       {from, 1, 0, count_, numbers.step, from + (count_ + kStepElements) * numbers.step, 0, to, 0});
 }
 
+// An element or a strip's run at a time. It prefetches the next tile's, which no hardware foresees.
+void Gatherer::gather_listed(std::size_t input, std::byte* tile) const {
+  const Operand& operand = layout_.problem.inputs[input];
+  const auto bytes = static_cast<int64>(size_of(operand.dtype));
+  const int64 width = batch_->width;
+  const int64 across = width == 1 ? bytes : operand.kept.inner().stride;
+  const int64 along = operand.reduced.inner().stride;
+  const std::byte* const data = call_.inputs[input];
+  const auto for_each_place = [&](const auto& copy) {
+    std::byte* first = tile;
+    for (const Range& range : batch_->ranges) {
+      const int64 sequence = operand.kept.offset(range.output);
+      const int32* const listed = call_.positions + range.position + done_;
+      const int64 last = batch_->length - done_ - 1;
+      for (int64 i = 0; i < positions_; ++i) {
+        copy(first + i * (layout_.by_rows ? 1 : pitch_) * bytes, sequence + listed[i] * along,
+             sequence + listed[std::min(i + positions_, last)] * along);
+      }
+      first += (layout_.by_rows ? pitch_ : width) * bytes;
+    }
+  };
+  if (operand.is_index) {
+    for_each_place([&](std::byte* to, int64 offset, int64 /*later*/) {
+      for (int64 i = 0; i < width; ++i) write(to + i * bytes, offset + i * across);
+    });
+    return;
+  }
+  const int64 runs = across == bytes ? 1 : width;
+  with_size(width / runs * bytes, [&](auto size) {
+    for_each_place([=](std::byte* to, int64 offset, int64 later) {
+      prefetch(data + later, static_cast<int64>(size));
+      for (int64 i = 0; i < runs; ++i, to += size)
+        std::memcpy(to, data + offset + i * across, size);
+    });
+  });
+}
+
 void Gatherer::gather(std::size_t input, std::byte* to) const {
+  if (call_.positions != nullptr) return gather_listed(input, to);
   const Operand& operand = layout_.problem.inputs[input];
   const auto bytes = static_cast<int64>(size_of(operand.dtype));
   const int64 along = operand.reduced.inner().stride;

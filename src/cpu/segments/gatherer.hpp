@@ -65,6 +65,7 @@ class Gatherer {
  private:
   void evaluate() const;
   void gather(std::size_t input, std::byte* to) const;
+  void gather_listed(std::size_t input, std::byte* tile) const;
   void convert(Numbers numbers, int64 part, const LaneConversion& conversion, std::byte* to) const;
 
   const BatchTiles& layout_;

@@ -37,7 +37,7 @@ StatisticsFolder::StatisticsFolder(const BatchTiles& tiles, const Kernels& kerne
 
 void StatisticsFolder::fold(const Batch& batch) {
   int64 done = 0;
-  while (kernels_.alone && done < batch.length) {
+  while (kernels_.alone && call_.positions == nullptr && done < batch.length) {
     const Batch part{batch.ranges, batch.width, stretch_of(batch.length - done, batch.lanes())};
     if (!(tiles_.by_rows ? fold_rows_in_place(part, done) : fold_columns_in_place(part, done)))
       break;

@@ -82,7 +82,7 @@ void sum_range(const std::byte* elements, int64 count, std::byte* state) {
 
 RangeSum find_range_sum(const Problem& problem) {
   if (problem.values || problem.wrapping != Wrapping::plain || problem.folds.size() != 1 ||
-      problem.folds[0].is_range_safe)
+      problem.folds[0].is_range_safe || problem.segments.value().are_listed)
     return nullptr;
   const Operand& input = problem.inputs[0];
   if (!kCpuRules[problem.folds[0].reducer].is_a_sum() ||

@@ -34,6 +34,7 @@ std::string in_words(const Case& call) {
     out << ", prefixes " << call.prefixes->reverse << call.prefixes->include_initial;
   if (call.windows)
     out << ", windows of " << call.windows->width << ", " << call.windows->min_count;
+  if (call.labels) out << ", " << call.labels->groups << " groups of " << call.labels->dtype;
   if (call.scattered_out) out << ", scattered out";
   if (call.where) out << "\n  where: " << *call.where;
   if (call.weights) out << "\n  weights: " << call.weights->dtype << ' ' << call.weights->layout;
@@ -93,6 +94,15 @@ class Trial {
       options_.prefixes = call.prefixes;
       options_.windows = call.windows;
     }
+    if (call.labels) {
+      shape = call.geometry.layout.shape;
+      shape[shape.size() - axis_from_end()] = call.labels->groups;
+      length /= std::max<std::int64_t>(call.labels->groups, 1);
+      Tensor labels = Tensor::input(call.labels->dtype, call.labels->layout);
+      for (std::size_t i = 0; std::byte* const element : labels.elements())
+        store(call.labels->dtype, {static_cast<long double>(call.labels->values[i++]), 0}, element);
+      options_.groups = {copies_.emplace_back(labels.copy_to(device())), call.labels->groups};
+    }
     fill(input_, data, length, random);
     add_options(data, length, random);
     for (const Request& request : call.requests) {
@@ -103,6 +113,8 @@ class Trial {
         const std::vector<std::int64_t>& cuts = call.offsets->values;
         for (std::size_t s = 0; s + 1 < cuts.size(); ++s)
           reduce_slice(request, cuts[s], cuts[s + 1], static_cast<std::int64_t>(s));
+      } else if (call.labels) {
+        reduce_groups(request, *call.labels);
       } else if (call.prefixes || call.windows) {
         reduce_overlapping_slices(request, random);
       } else {
@@ -159,6 +171,19 @@ class Trial {
     if (!out) out = slice(expected_.back().view(), index, index + 1);
     reference::reduce(request, slice(input_.view(), first, end), options, *out);
     return *out;
+  }
+
+  void reduce_groups(const Request& request, const Labels& labels) {
+    std::vector<std::vector<std::size_t>> members(static_cast<std::size_t>(labels.groups));
+    for (std::size_t i = 0; i < labels.values.size(); ++i) {
+      if (const auto label = static_cast<std::size_t>(labels.values[i]); label < members.size())
+        members[label].push_back(i);
+    }
+    for (std::int64_t group = 0; group < labels.groups; ++group) {
+      reference::reduce(request, input_.view(), host_,
+                        sliced(expected_.back().view(), axis_from_end(), group, group + 1),
+                        &members[static_cast<std::size_t>(group)]);
+    }
   }
 
   void reduce_overlapping_slices(const Request& request, Random& random) {

@@ -22,7 +22,7 @@ inline constexpr std::array kAllStats{Stat::sum,    Stat::prod,          Stat::m
 
 constexpr bool takes_initial(Stat stat) { return stat <= Stat::max; }
 constexpr bool takes_weights(Stat stat) {
-  return (Stat::mean <= stat && stat <= Stat::std) || stat == Stat::logsumexp;
+  return (Stat::mean <= stat && stat <= Stat::std) || stat == Stat::logsumexp || stat == Stat::sum;
 }
 constexpr bool needs_elements(Stat stat) { return Stat::min <= stat && stat <= Stat::argmax; }
 constexpr bool is_defined(Stat stat, DType input) {
@@ -56,6 +56,13 @@ struct Offsets {
   [[nodiscard]] Array on_device() const;
 };
 
+struct Labels {
+  std::vector<std::int64_t> values;
+  std::int64_t groups;
+  DType dtype = DType::int64;
+  Layout layout = {{values.size()}};
+};
+
 struct Case {
   std::vector<Request> requests;
   DType dtype;
@@ -82,6 +89,7 @@ struct Case {
   // Of many such slices, the reference gives a sample, and one thread of the CPU the others.
   std::optional<Prefixes> prefixes = std::nullopt;
   std::optional<Windows> windows = std::nullopt;
+  std::optional<Labels> labels = std::nullopt;
 };
 
 // Reports the first difference as a test failure. Returns what Plan::explain said. With `results`,

@@ -140,7 +140,12 @@ class Rounded {
   template <class Part>
   [[nodiscard]] Parts<Part> total(Parts<Part> (*join)(Parts<Part>, Parts<Part>),
                                   T of_nothing) const {
-    const auto folded = fold(x_, [](const Element& e) { return value<Part>(e.value); }, join);
+    const auto term = [&](const Element& e) {
+      const Parts<T> z = value<T>(e.value);
+      const T weight = formula_.weighted ? real(e.weight) : 1;
+      return Parts<Part>{z.re * weight, z.im * weight};
+    };
+    const auto folded = fold(x_, term, join);
     if (!formula_.initial) return folded.value_or(Parts<Part>{of_nothing, {}});
     const Parts<Part> initial = value<Part>(*formula_.initial);
     return folded ? join(initial, *folded) : initial;

@@ -14,7 +14,7 @@ bool is_double(DType dtype) { return real_part_of(dtype) == DType::float64; }
 
 // NumPy's promotion; where it knows no common type for two narrow floats, float32.
 DType promoted(DType a, DType b) {
-  if (is_integer(a) && is_integer(b)) return DType::float64;  // only moments take weights
+  if (is_integer(a) && is_integer(b)) return DType::float64;
   const auto needs_double = [](DType dtype) {
     return is_double(dtype) || (is_integer(dtype) && size_of(dtype) >= 4);
   };
@@ -65,7 +65,8 @@ bool is_reduced(int axis, int rank, const Axes& axes) {
 // An array broadcast to the input's shape and cut into sequences.
 class Sequences {
  public:
-  Sequences(const View& view, const Dims& shape, const Axes& axes) : view_(view) {
+  Sequences(const View& view, const Dims& shape, const Axes& axes, const Positions* chosen)
+      : view_(view) {
     Dims kept = shape;
     Dims reduced = shape;
     Dims strides;
@@ -75,7 +76,13 @@ class Sequences {
       strides.push_back(own < 0 || view.shape()[own] == 1 ? 0 : view.byte_strides()[own]);
     }
     starts_ = offsets_of(kept, strides);
-    steps_ = offsets_of(reduced, strides);
+    if (chosen == nullptr) {
+      steps_ = offsets_of(reduced, strides);
+      return;
+    }
+    const auto axis = static_cast<int>((axes.list()[0] + shape.size()) % shape.size());
+    for (const std::size_t position : *chosen)
+      steps_.push_back(static_cast<std::int64_t>(position) * strides[axis]);
   }
 
   [[nodiscard]] std::size_t length() const { return steps_.size(); }
@@ -113,12 +120,14 @@ Dims result_shape(const Dims& shape, const Options& options) {
   return result;
 }
 
-void reduce(const Request& request, const View& input, const Options& options, const View& out) {
-  const Sequences values(input, input.shape(), options.axes);
+void reduce(const Request& request, const View& input, const Options& options, const View& out,
+            const Positions* chosen) {
+  const Sequences values(input, input.shape(), options.axes, chosen);
   std::optional<Sequences> weights;
   std::optional<Sequences> where;
-  if (options.weights) weights.emplace(*options.weights->view(), input.shape(), options.axes);
-  if (options.where) where.emplace(*options.where->view(), input.shape(), options.axes);
+  if (options.weights)
+    weights.emplace(*options.weights->view(), input.shape(), options.axes, chosen);
+  if (options.where) where.emplace(*options.where->view(), input.shape(), options.axes, chosen);
 
   const DType result = result_dtype(request, input.dtype(), options);
   Formula formula{request.stat,        accumulator_for(value_dtype(input.dtype(), options), result),

@@ -10,6 +10,10 @@ namespace axfold::test::reference {
 // These take valid arguments in CPU memory.
 DType result_dtype(const Request& request, DType input, const Options& options);
 Dims result_shape(const Dims& shape, const Options& options);
-void reduce(const Request& request, const View& input, const Options& options, const View& out);
+using Positions = std::vector<std::size_t>;
+
+// With `chosen`, of only those positions of the one reduced axis.
+void reduce(const Request& request, const View& input, const Options& options, const View& out,
+            const Positions* chosen = nullptr);
 
 }  // namespace axfold::test::reference

@@ -183,8 +183,12 @@ AXFOLD_DEVICE bool is_last_thread_to_arrive(uint32* counter, int expected) {
   return last;
 }
 
-// Its lanes run in step, so this only keeps the compiler from moving code across it.
-AXFOLD_DEVICE void sync_warp() { __builtin_amdgcn_wave_barrier(); }
+// Its lanes run in step, so this only keeps the compiler from moving code and accesses across it.
+AXFOLD_DEVICE void sync_warp() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
 
 #else
 

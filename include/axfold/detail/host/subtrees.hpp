@@ -64,6 +64,9 @@ class AXFOLD_API Subtrees {
   [[nodiscard]] std::int64_t stop() const { return stop_; }
   [[nodiscard]] Place place() const { return place_; }
 
+  // Of the memory for states, which copies share.
+  [[nodiscard]] std::int64_t buffer_bytes() const;
+
   // These two are null before the first chunk.
   [[nodiscard]] const ChunkForm* form() const { return form_.get(); }
   [[nodiscard]] const std::shared_ptr<const Joiner>& joiner() const { return joiner_; }

@@ -15,6 +15,8 @@ struct SliceOutputs {
   };
 
   Output each[kMaxCount];
+
+  AXFOLD_INLINE Output& of(uint64 number, uint64 count) { return each[count - 1 - number]; }
 };
 
 // A block scans one tile of one group of sequences. A warp's lanes are teams of KernelShape::team,

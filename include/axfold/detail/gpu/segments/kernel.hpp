@@ -8,6 +8,7 @@
 #pragma once
 
 #include "axfold/detail/gpu/segments/fold.hpp"
+#include "axfold/detail/gpu/segments/listed.hpp"
 
 namespace axfold::detail::gpu {
 
