@@ -62,10 +62,12 @@ def assert_as_in_memory(call, arrays, lazy_arrays):
 class Case:
     """A random input, statistic and options."""
 
-    def __init__(self, seed, ranks=(1, 2, 3)):
+    def __init__(self, seed, ranks=(1, 2, 3), longest=150):
         self.random = random = np.random.default_rng(seed)
         self.rank = self.pick(*ranks)
-        shape = random.permutation([self.pick(150, 150, 70, 9, 1, 0), 5, 3][: self.rank]).tolist()
+        shape = random.permutation(
+            [self.pick(longest, longest, longest, 70, 9, 1, 0), 5, 3][: self.rank]
+        ).tolist()
         x = np.asarray(rough(shape, self.pick("f4", "f4", "f8", "f2", "i2", "c8"), seed))
         self.stat = self.pick(*WEIGHTED, *WEIGHTED, *OTHERS, "vector_norm", ("mean", "var"))
         self.options = self.pick({}, {}, {}, {"dtype": "float64"})
@@ -143,7 +145,7 @@ def test_windows(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_groups(seed):
-    case = Case(seed + 30_000)
+    case = Case(seed + 30_000, longest=400)
     axis, count = case.axis(), case.pick(1, 2, 3, 40)
     labels = case.random.integers(-1, count + 1, case.arrays["x"].shape[axis])
     labels = case.pick(labels, labels.tolist(), labels * 2, np.sort(labels))
@@ -227,7 +229,7 @@ CALLS = {
     "std": lambda x: af.std(x, axis=0),
     "mean of all": af.mean,
     "rolling": lambda x: af.rolling("var", x, 30),
-    "months": lambda x: af.group_reduce("var", x, np.arange(len(x)) // 30 % 12),
+    "seasons": lambda x: af.group_reduce("var", x, np.arange(len(x)) // 91 % 4),
     "weeks": lambda x: af.group_reduce("var", x, np.arange(len(x)) // 7),
 }
 
@@ -241,7 +243,7 @@ def test_tasks_are_linear_in_the_chunks_and_read_few(call, steps):
         assert max(edges) <= 64
         return len(edges) + sum(edges)
 
-    assert size(640) < 6 * size(128)
+    assert size(1600) < 5 * size(400)
 
 
 def test_importing_axfold_does_not_import_dask():
@@ -269,10 +271,7 @@ def test_a_worker_is_killed_midway(tmp_path):
 
     lazy = da.from_array(x, (100, 8, 3)).map_blocks(die_once, meta=x[:0])
     with two_workers(tmp_path) as cluster, cluster.get_client() as client:
-        first = client.submit(os.getpid, workers=[cluster.workers[0].worker_address], pure=False)
-        other = client.submit(os.getpid, workers=[cluster.workers[1].worker_address], pure=False)
-        workers = [future.result(SECONDS) for future in (first, other)]
-        del first, other
+        workers = client.run(os.getpid).values()
         futures = client.compute([call(lazy) for call in CALLS.values()])
         found = [bits(future.result(SECONDS)) for future in futures]
     assert int(marker.read_text()) in workers
@@ -295,7 +294,7 @@ def test_a_store_four_times_the_workers_memory(tmp_path):
     lazy, part = da.from_zarr(tmp_path / "store"), np.concatenate(columns)
     with two_workers(tmp_path, memory_limit=limit) as cluster, cluster.get_client() as client:
         workers = client.run(os.getpid)
-        for call in (CALLS["std"], CALLS["months"], lambda x: af.max(CALLS["rolling"](x), axis=0)):
-            found = client.compute(call(lazy)).result(5 * SECONDS)
+        for call in (CALLS["std"], CALLS["seasons"], lambda x: af.max(CALLS["rolling"](x), axis=0)):
+            found = client.compute(call(lazy)).result(SECONDS)
             assert bits(found[..., :2, :]) == bits(call(part))
         assert client.run(os.getpid) == workers, "a worker ran out of memory"

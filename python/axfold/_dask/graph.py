@@ -21,7 +21,8 @@ from numpy.typing import NDArray
 from axfold._dask import tasks
 from axfold._types import Groups, Prefixes, Windows
 
-# A state weighs as much as 7 to 12 float32 elements, so shorter chunks are better joined first.
+# A state weighs up to so many elements, so short chunks are better joined first.
+_STATE_WEIGHT = 12
 _LEAST_ELEMENTS = 32
 _FAN_IN = 4
 
@@ -40,6 +41,11 @@ def _spans(chunks: Sequence[int], least: int) -> list[range]:
 
 def _split(chunks: Sequence[int], most: int) -> tuple[int, ...]:
     return tuple(min(most, length - at) for length in chunks for at in range(0, length, most))
+
+
+def _weight(groups: int, length: int) -> int:
+    """In elements, about that of the states of groups which share a sequence."""
+    return _STATE_WEIGHT * groups * (length // max(groups, 1)).bit_length()
 
 
 def _separate(labels: NDArray[Any], count: int, chunks: Sequence[int]) -> tuple[Any, Any]:
@@ -114,7 +120,7 @@ class Graph:
             chunks[a] = (shape[a],)
         chunks[axis] = _split(chunks[axis], max(self.limit // (row * self._width()), 1))
         spans = _spans(chunks[axis], -(-_LEAST_ELEMENTS // row))
-        self._rechunk(max(map(len, spans)) * row)
+        self._rechunk(max(max(map(len, spans)) * row, _weight(1, shape[axes[0]] * rows[0])))
         accumulate = self.call._replace(axes=axes[level:]).accumulate
         pieces: list[_Piece] = [
             (
@@ -129,11 +135,8 @@ class Graph:
         return (1,)
 
     def _scan(self, prefixes: Prefixes) -> list[int]:
-        (axis,) = self.call.axes
-        length = self.shape[axis]
-        self.chunks[axis] = (length,)
-        self._map([range(length)], [prefixes])
-        return [length + prefixes.include_initial]
+        self._map_whole(prefixes)
+        return [self.shape[self.call.axes[0]] + prefixes.include_initial]
 
     def _roll(self, windows: Windows) -> list[int]:
         (axis,) = self.call.axes
@@ -155,8 +158,12 @@ class Graph:
             parts = zip(spans, firsts, counts, strict=False)
             self._map(spans, [Groups(labels[s.start : s.stop] - first, n) for s, first, n in parts])
             return counts
+        weight = _weight(count, len(labels))
+        if weight >= len(labels):  # so the sequence itself is the less to hold
+            self._map_whole(groups)
+            return [count]
         spans = _spans(chunks, _LEAST_ELEMENTS * min(count, max(chunks)))
-        self._rechunk(max(map(len, spans)))
+        self._rechunk(max(*map(len, spans), weight))
         seen = np.zeros(count, np.int64)
         pieces: list[_Piece] = []
         for span in spans:
@@ -214,6 +221,11 @@ class Graph:
             for block in self._blocks():
                 key = (self.name, *_moved(block, {axis: i}))
                 self.layer[key] = (reduce, *self._read(block, axis, span))
+
+    def _map_whole(self, slices: Any) -> None:
+        (axis,) = self.call.axes
+        self.chunks[axis] = (self.shape[axis],)
+        self._map([range(self.shape[axis])], [slices])
 
     def _fold(self, axis: int, pieces: list[_Piece], finish: Callable[[Any], Any]) -> None:
         def add(task: tuple[Any, ...]) -> tuple[str, int]:

@@ -102,7 +102,8 @@ class Call(NamedTuple):
         results, *counts = (accumulator.result() for accumulator in states[group])
         if not self.is_masked:
             return list(results)
-        like, mask = np.ma.masked_all(0), counts[0] == 0
+        like: Any = np.ma.array(())
+        mask = counts[0] == 0
         pairs = zip(self.names, results, strict=True)
         return [_masked.remask(like, *pair, mask, self.options) for pair in pairs]
 
