@@ -7,6 +7,7 @@ from typing import TypeAlias, TypeVar
 
 from bench import (
     arithmetic,
+    dask_arrays,
     groups,
     kinds_of_data,
     mpi,
@@ -34,6 +35,7 @@ SECTIONS = {
         "operators",
         "scans",
         "groups",
+        "dask",
         "l2",
         "calls",
         "custom",
@@ -81,6 +83,7 @@ sections:
   data       zeros, constants, NaNs and data out of range, against random data
   smaller    GPU: the workloads at 1/64 and 1/4096 of their size, against the peers
   l2         CPU: the workloads at about 256 KiB on one thread, against NumPy
+  dask       CPU: statistics of Dask arrays, against Dask's own
   threads    CPU: all threads against one, over sizes and patterns
   cores      CPU: the everyday calls on all threads against a quarter, and after a PyTorch call
   arithmetic x86-64: the everyday calls that compute most, against their count of instructions
@@ -213,6 +216,9 @@ class Request:
                     groups.against_cpu_peers if self.device == "cpu" else groups.against_sorting
                 )
                 return self._probes({"Groups": functools.partial(against, self.shrink)})
+            case "dask", _:
+                probe = functools.partial(dask_arrays.against_dask, self.shrink)
+                return self._probes({"Dask arrays": probe})
             case "random", _:
                 size = _SWEEP_BYTES[self.device] // self.shrink
                 calls = sweep.random_calls(size, self.sample or RANDOM_CALLS, self.seed)

@@ -141,8 +141,8 @@ def test_explain_checks_its_arguments():
         af.explain("median", X)
     with pytest.raises(TypeError, match=r"^sum: 'axes' is not an option"):
         af.explain("sum", X, axes=0)
-    with pytest.raises(ValueError, match=r"^sum: .*weights"):
-        af.explain("sum", X, weights=2)
+    with pytest.raises(ValueError, match=r"^max: .*weights"):
+        af.explain("max", X, weights=2)
     with pytest.raises(TypeError, match=r"^reduce: 'where' is not an option"):
         af.explain(af.maximum, X, where=True)
 

@@ -14,6 +14,8 @@ namespace {
 
 constexpr int64 kWorkPerLabel = 64;
 constexpr int64 kLabelsPerCheckpoint = 1 << 14;
+constexpr int64 kLabelsAhead = 32;
+constexpr int64 kFewGroups = 256;
 
 // The first pass keeps each label as a Code. That is less to read again, and no other thread can
 // change it meanwhile.
@@ -81,21 +83,24 @@ class CountingSort final : public Backend {
   }
 
   void move(const Call& call, const Code* codes, int32* places, int64 first, int64 end) const {
-    std::byte* const to = call.outputs[1].data;
+    // The hardware follows only a few streams. Those of few groups need their next line.
+    const int64 beyond = sort_.groups <= kFewGroups ? kCacheLine : 0;
+    const auto move_each = [=, to = call.outputs[1].data](auto size, const auto& put) {
+      const auto at = [&](int32 place) { return to + static_cast<std::size_t>(place) * size; };
+      for (int64 i = first; i < end; ++i) {
+        const Code later = codes[std::min(i + kLabelsAhead, end - 1)];
+        __builtin_prefetch(displaced(at(places[later]), beyond), 1);
+        put(at(places[codes[i]]++), i);
+      }
+    };
     if (sort_.element_bytes == 0) {
-      for (int64 i = first; i < end; ++i)
-        reinterpret_cast<int32*>(to)[places[codes[i]]++] = static_cast<int32>(i);
-      return;
+      return move_each(std::integral_constant<std::size_t, sizeof(int32)>{},
+                       [](std::byte* to, int64 i) { write(to, static_cast<int32>(i)); });
     }
-    with_size(sort_.element_bytes,
-              [=, from = call.inputs[0], stride = sort_.element_stride](auto size) {
-                for (int64 i = first; i < end; ++i) {
-                  std::byte* const place = to + static_cast<std::size_t>(places[codes[i]]++) * size;
-                  // The hardware follows only a few streams.
-                  __builtin_prefetch(displaced(place, kCacheLine), 1);
-                  std::memcpy(place, from + i * stride, size);
-                }
-              });
+    with_size(sort_.element_bytes, [&](auto size) {
+      move_each(size, [size, from = call.inputs[0], stride = sort_.element_stride](
+                          std::byte* to, int64 i) { std::memcpy(to, from + i * stride, size); });
+    });
   }
 
   LabelSort sort_;
