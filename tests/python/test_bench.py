@@ -194,6 +194,15 @@ def test_chunks_and_ranks_give_their_figures(tmp_path):
 
 
 @needs_ceiling
+def test_dask_arrays_give_their_figures(tmp_path):
+    pytest.importorskip("dask")
+    path = tmp_path / "figures.json"
+    run = run_bench("dask", "--shrink", 256, "--json", path)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert [len(each.rows) for each in Run.load(path).figures.values()] == [4]
+
+
+@needs_ceiling
 def test_rows_and_operators_give_their_figures(tmp_path):
     pytest.importorskip("torch")
     pytest.importorskip("jax")
