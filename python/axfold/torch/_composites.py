@@ -1,0 +1,66 @@
+"""Keeps PyTorch from choosing kernels by device, which it does before a dispatch mode is asked."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
+
+
+def _rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Any:
+    """As the CPU has it. CUDA's is one operator, whose gradient adds up in another order."""
+    shape = tuple(normalized_shape)
+    if input.shape[-len(shape) :] != shape or (weight is not None and weight.shape != shape):
+        raise RuntimeError(f"rms_norm: expected the input's rows and the weight in shape {shape}")
+    composite = torch._C.DispatchKey.CompositeImplicitAutograd
+    fused = torch.ops.aten._fused_rms_norm.default
+    return fused._op_dk(composite, input, shape, weight, eps)[0]
+
+
+_RMS_NORMS = (torch.rms_norm, torch.nn.functional.rms_norm) if torch.__version__ >= "2.9" else ()
+
+
+class _Functions(TorchFunctionMode):  # type: ignore[misc]
+    """While any such mode is on, `nn.Transformer`'s layers also keep off their fused paths."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, arguments: Any = (), options: Any = None
+    ) -> Any:
+        return (_rms_norm if function in _RMS_NORMS else function)(*arguments, **(options or {}))
+
+
+class _ProcessSettings:
+    """These belong to all threads, so the first block sets them and the last puts them back."""
+
+    def __init__(self) -> None:
+        self._lock, self._blocks, self._undo = threading.Lock(), 0, contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._blocks == 0:
+                # Compiled code would do its arithmetic unseen.
+                self._undo.enter_context(torch.compiler.set_stance("force_eager"))
+                self._undo.enter_context(sdpa_kernel(SDPBackend.MATH))
+                set_narrow = torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp
+                was_narrow = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
+                self._undo.callback(set_narrow, was_narrow)
+                set_narrow(False)
+            self._blocks += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._blocks -= 1
+            if self._blocks == 0:
+                self._undo.close()
+
+
+_settings = _ProcessSettings()
+
+
+@contextlib.contextmanager
+def same_on_every_device() -> Iterator[None]:
+    with _settings, _Functions():
+        yield
