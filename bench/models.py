@@ -33,7 +33,7 @@ def against_eager(shrink: int, machine: Machine) -> Figures:
     tokens = torch.randint(config.vocab_size, (1, length + _STEPS), device=machine.device)
     prompt, continuation = tokens[:, :length], tokens[:, length:]
     with torch.no_grad():
-        cache = model(prompt).past_key_values
+        cache = model(prompt).cache
 
     def decode() -> Any:
         steps = [model(token, cache=cache).logits for token in continuation.split(1, 1)]

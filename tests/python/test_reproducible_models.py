@@ -95,7 +95,7 @@ def logits_in_pieces(model, sizes, cache=None):
     with reproducible(), torch.no_grad():
         for piece in some_tokens(1, LENGTH, model.device).split(sizes, 1):
             output = model(piece, cache=cache, use_cache=True)
-            cache = output.past_key_values
+            cache = output.cache
             found.append(output.logits[0])
     return torch.cat(found)
 
