@@ -12,8 +12,8 @@ nav:
   - index.md
   - install.md
   - Guides: [guide-python.md, guide-cpp.md, guide-cuda.md, migrating.md]
-  - Reference: [order.md, semantics.md, python.md, api.md, cpp.md, expressions.md, rows.md,
-      frameworks.md, reducers.md, segments.md, groups.md, scans.md, chunks.md,
+  - Reference: [order.md, semantics.md, python.md, api.md, cpp.md, expressions.md, rows.md, products.md,
+      frameworks.md, models.md, reducers.md, segments.md, groups.md, scans.md, chunks.md,
       dask.md, xarray.md,
       gpus.md, nvcc.md, command.md, performance.md]
   - Project: [architecture.md, contributing.md, changelog.md]

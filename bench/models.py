@@ -21,7 +21,7 @@ def _within(block: Any, job: Any) -> Any:
 def against_eager(shrink: int, machine: Machine) -> Figures:
     """In float32 with random weights, which take as long as trained ones."""
     import torch
-    import transformers  # type: ignore[import-not-found, unused-ignore]
+    import transformers
 
     from axfold.torch import reproducible
 

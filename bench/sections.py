@@ -10,8 +10,10 @@ from bench import (
     dask_arrays,
     groups,
     kinds_of_data,
+    models,
     mpi,
     operators,
+    products,
     programs,
     rows,
     scaling,
@@ -35,6 +37,8 @@ SECTIONS = {
         "operators",
         "scans",
         "groups",
+        "products",
+        "models",
         "dask",
         "l2",
         "calls",
@@ -57,6 +61,8 @@ SECTIONS = {
         "operators",
         "scans",
         "groups",
+        "products",
+        "models",
         "smaller",
         "calls",
         "custom",
@@ -75,6 +81,8 @@ sections:
   operators  forward and backward passes against PyTorch, and calls under jax.jit
   scans      cumulative sums and rolling statistics, against a copy and their peers
   groups     reductions by unsorted labels, against pandas, flox and numbagg, or against sorting
+  products   matrix products, against PyTorch's BLAS
+  models     GPT-2 under axfold.torch.reproducible(), against eager PyTorch
   sweep      a sample from a grid of shapes, beside the ceiling
   random     calls of a random statistic, type, layout and option, beside the ceiling and the peers
   calls      small calls from C++ and Python; on a GPU also first calls, and kernels compiled
@@ -216,6 +224,12 @@ class Request:
                     groups.against_cpu_peers if self.device == "cpu" else groups.against_sorting
                 )
                 return self._probes({"Groups": functools.partial(against, self.shrink)})
+            case "products", _:
+                probe = functools.partial(products.against_blas, self.shrink)
+                return self._probes({"Matrix products": probe})
+            case "models", _:
+                probe = functools.partial(models.against_eager, self.shrink)
+                return self._probes({"A language model": probe})
             case "dask", _:
                 probe = functools.partial(dask_arrays.against_dask, self.shrink)
                 return self._probes({"Dask arrays": probe})

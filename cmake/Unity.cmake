@@ -13,7 +13,7 @@ function(axfold_compile_by_folder target)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
     # These call each other's small functions for every tile.
-    string(REGEX REPLACE "^src/cpu/(axes|functor|kernels|map|scan|tasks|tiles)$" src/cpu folder ${folder})
+    string(REGEX REPLACE "^src/cpu/(axes|functor|kernels|map|matmul|scan|tasks|tiles)$" src/cpu folder ${folder})
     string(MAKE_C_IDENTIFIER ${folder} group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()

@@ -12,7 +12,7 @@ import zlib
 from typing import Any
 
 import torch
-import transformers  # type: ignore[import-not-found, unused-ignore]
+import transformers
 
 import axfold.torch
 

@@ -16,6 +16,7 @@
 #include "axfold/map.hpp"
 #include "axfold/options.hpp"
 #include "axfold/plan.hpp"
+#include "axfold/products.hpp"
 #include "axfold/reductions.hpp"
 #include "axfold/rows.hpp"
 #include "axfold/scalar.hpp"

@@ -16,7 +16,8 @@ stream. The statistics share these options, each where it has a meaning:
 
 The input, `where` and `weights` may be expressions, which `lazy` starts. `reduce` folds with a join
 of your own. `softmax`, `log_softmax`, `layer_norm` and `rms_norm` give a result for each element,
-`scan` for each prefix, `rolling` for each window, and `group_reduce` for each label.
+`scan` for each prefix, `rolling` for each window, and `group_reduce` for each label. `vecdot`
+and `matmul` sum products.
 """
 
 from axfold import _core
@@ -56,6 +57,7 @@ from axfold._nan_reductions import (
     nanvar,
 )
 from axfold._plans import explain, workspace_bytes
+from axfold._products import matmul, vecdot
 from axfold._reduce import reduce
 from axfold._reductions import (
     all,
@@ -108,6 +110,7 @@ __all__ = [
     "log1p",
     "log_softmax",
     "logsumexp",
+    "matmul",
     "max",
     "maximum",
     "mean",
@@ -139,6 +142,7 @@ __all__ = [
     "sum",
     "tanh",
     "var",
+    "vecdot",
     "vector_norm",
     "where",
     "workspace_bytes",

@@ -28,7 +28,7 @@ _REMEDIES = {
     "preserve_index=False), which keep nulls, or .to_numpy() if there are none",
     "polars": "pass .to_arrow(), which keeps nulls",
     "scipy": "pass .toarray()",
-    "xarray": "pass .to_numpy()",
+    "xarray": "import axfold.xarray and use its .axfold accessor, or pass .data",
     "zarr": "read it with [...] first",
 }
 _STACKS = {"torch": "torch.stack", "cupy": "cupy.stack", "jax": "jax.numpy.stack"}

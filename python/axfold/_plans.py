@@ -7,6 +7,7 @@ from axfold import _core
 from axfold._elementwise import lazy
 from axfold._groups import groups_of
 from axfold._operators.deferred import realize
+from axfold._products import matmul_terms, vecdot_terms
 from axfold._reduce import call_joined
 from axfold._routes import routes
 from axfold._rows import OPERATIONS, as_input
@@ -49,6 +50,12 @@ def _with_slices(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _plan(stat: Operation, x: Array, axis: Axis | EllipsisType, options: dict[str, Any]) -> _Plan:
+    if isinstance(stat, str) and stat in ("matmul", "vecdot"):
+        _check(stat, options, frozenset(("dtype", *_OF_COMPUTE)))
+        (a, b), along = x, {} if axis is ... else {"axis": axis}
+        terms_of = matmul_terms if stat == "matmul" else vecdot_terms
+        x, axis, dtype = terms_of(a, b, options.get("dtype"), **along)
+        stat, options = "sum", options | {"dtype": dtype}
     x, options = realize(x), {name: realize(value) for name, value in options.items()}
     if isinstance(stat, str) and stat in OPERATIONS:
         _check(stat, options, frozenset(_OF_ROWS))
@@ -75,7 +82,7 @@ def explain(stat: Operation, x: Array, axis: Axis | EllipsisType = ..., **option
     `stat` names one statistic, or several as for `stats`, a row operation or `compute`, or is
     a join as for `reduce`. `x` and the options are that call's, with its defaults. `offsets` makes
     it `segment_reduce`, `labels` makes it `group_reduce`, `width` makes it `rolling`, and
-    `reverse`, True or False, makes it `scan`.
+    `reverse`, True or False, makes it `scan`. For `matmul` and `vecdot`, `x` is both factors.
 
     >>> print(af.explain("sum", np.ones((1000, 8)), axis=0).splitlines()[0])
     sum on cpu: 8 sequences of 1000

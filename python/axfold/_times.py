@@ -43,7 +43,10 @@ def _initials(initial: Any, names: tuple[str, ...], dtype: np.dtype[Any]) -> dic
 
 
 def _marks(times: Array) -> Array:
-    return np.where(np.isnat(times), np.float16("nan"), np.float16(0))
+    is_nat = np.isnat(times)
+    marks = np.where(is_nat, np.float16("nan"), np.float16(0))
+    # Adding changes no mark, and brings back any mask that a Dask array's chunks have.
+    return marks if isinstance(marks, np.ndarray) else marks + is_nat
 
 
 def _keys(times: Array, nat_is_highest: bool) -> Array:

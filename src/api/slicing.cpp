@@ -5,6 +5,7 @@
 #include "api/group_backend.hpp"
 #include "base/fail.hpp"
 #include "cpu/backend.hpp"
+#include "cpu/matmul/backend.hpp"
 #include "gpu/backend.hpp"
 #include "plan/checks.hpp"
 #include "plan/scan_problem.hpp"
@@ -148,7 +149,11 @@ void Slicing::check_folds(const Problem& problem, const Call& likely) const {
 std::unique_ptr<Backend> Slicing::make_backend(const Problem& problem, const Call& likely) const {
   if (groups) return make_group_backend(problem, *groups, likely);
   if (windows) return backend_on(problem.device, WindowProblem{problem, *windows}, likely);
-  if (!prefixes) return backend_on(problem.device, problem, likely);
+  if (!prefixes) {
+    const auto matmul = MatmulProblem::of(problem, likely.outputs[0].walk);
+    auto backend = matmul ? backend_on(problem.device, *matmul, likely) : nullptr;
+    return backend ? std::move(backend) : backend_on(problem.device, problem, likely);
+  }
   if (prefixes->include_initial)
     return std::make_unique<ScanFromEmpty>(problem, prefixes->reverse, likely);
   return backend_on(problem.device, ScanProblem{problem, prefixes->reverse}, likely);

@@ -5,6 +5,7 @@
 
 #include "axfold/segments.hpp"
 #include "plan/label_sort.hpp"
+#include "plan/matmul_problem.hpp"
 #include "plan/scan_problem.hpp"
 
 namespace axfold::detail::gpu {
@@ -14,6 +15,9 @@ namespace axfold::detail::gpu {
 std::unique_ptr<Backend> make_backend(const Problem& problem, const Call& likely);
 std::unique_ptr<Backend> make_backend(const ScanProblem& problem, const Call& likely);
 std::unique_ptr<Backend> make_backend(const WindowProblem& problem, const Call& likely);
+
+// Null if its tiles would leave most of the GPU idle.
+std::unique_ptr<Backend> make_backend(const MatmulProblem& problem, const Call& likely);
 
 // Its call must have a workspace, aligned to 16 bytes.
 std::unique_ptr<Backend> make_backend(const LabelSort& sort);

@@ -43,6 +43,7 @@ class RadixSort final : public Backend {
   void run(const Call& call) const override {
     const DeviceScope scope(sort_.device);
     if (tiles_ > 0) check_accessible({sort_.device, call.stream}, call.labels, "the labels");
+    check_accessible({sort_.device, call.stream}, call.workspace.data, "the workspace");
     const Kernel& kernel = kernel_for(call.labels);
     auto* memory = static_cast<std::byte*>(call.workspace.data);
     const auto take = [&](int64 words) {

@@ -36,6 +36,7 @@ add_executable(axfold_tests
   matrix_test.cpp
   pitfalls_test.cpp
   plan_test.cpp
+  products_test.cpp
   random_test.cpp
   rows_test.cpp
   scans_test.cpp
@@ -53,7 +54,7 @@ axfold_compile_as_one(axfold_test_reference axfold_test_support axfold_tests)
 
 # The golden hashes alone, for ./dev qemu.
 add_executable(axfold_golden_tests EXCLUDE_FROM_ALL functions_test.cpp golden_test.cpp rows_test.cpp
-  groups_test.cpp scans_test.cpp)
+  groups_test.cpp products_test.cpp scans_test.cpp)
 target_link_libraries(axfold_golden_tests PRIVATE axfold_test_support)
 target_compile_options(axfold_golden_tests PRIVATE -O0)
 axfold_compile_as_one(axfold_golden_tests)

@@ -106,6 +106,13 @@ TEST(Patterns, Groups) {
   });
 }
 
+TEST(Patterns, MatrixProducts) {
+  expect_the_cpus_bits([](Device place) {
+    return matmul(random_array({20, 40}, DType::float16, place),
+                  random_array({40, 30}, DType::float16, place));
+  });
+}
+
 TEST(Patterns, SubtreesAndChains) {
   expect_the_cpus_bits([](Device place) {
     Accumulator accumulator(Stat::sum, {.axes = {0}});

@@ -91,6 +91,10 @@ GROUPS = {
     "group mean": lambda x, w: af.group_reduce("mean", af.lazy(x) * w, [1, 0, 1], 0, 2),
     "group max": lambda x, w: added(af.group_reduce(("max", "var"), x, LABELS, 1, 2)),
 }
+PRODUCTS = {
+    "matmul": lambda x, w: af.matmul(x.T, w),
+    "vecdot": lambda x, w: af.vecdot(x, w[0]),
+}
 WITHOUT_GRADIENTS = {
     "argmax": lambda x, w: af.argmax(x, axis=1, where=af.lazy(w) > 1),
     "bytes": lambda x, w: af.sum((af.lazy(w) * 100).astype("uint8"), axis=0),
@@ -100,7 +104,7 @@ WITHOUT_GRADIENTS = {
     "joined prefixes": lambda x, w: af.scan(af.maximum, x, 1, reverse=True),
     "joined segments": lambda x, w: af.segment_reduce(af.maximum, x, [0, 0, 2], initial=-1.5),
 }
-ALL = CALLS | SLICES | GROUPS | WITHOUT_GRADIENTS
+ALL = CALLS | SLICES | GROUPS | PRODUCTS | WITHOUT_GRADIENTS
 # Compilers are slow, and treat all statistics alike, and all functions.
 _ALIKE = {
     *FUNCTIONS[1:],
@@ -112,7 +116,7 @@ COMPILED = [name for name in ALL if name not in _ALIKE or name in ("prod segment
 SOME = [
     "var weights", "max segments", "stats", "squared error", "index", "softmax where",
     "layer_norm columns", "rms_norm weight", "join", "argmax", "from empty", "rolling mean",
-    "group mean",
+    "group mean", "matmul",
 ]  # fmt: skip
 
 

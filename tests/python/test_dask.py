@@ -197,6 +197,15 @@ def test_calls_that_differ_share_no_task():
 X = da.ones((6, 4), chunks=2)
 
 
+@pytest.mark.parametrize("dtype", ["int16", "bool"])
+def test_interleaved_groups_that_need_elements(dtype):
+    x, labels = np.arange(600).reshape(200, 3).astype(dtype), np.arange(200) % 2
+    lazy = da.from_array(x, 10)
+    assert bits(af.group_reduce("min", lazy, labels).compute()) == bits(x[:2])
+    with dask.config.set(scheduler=never), pytest.raises(ValueError, match="group 2 is empty"):
+        af.group_reduce("min", lazy, labels, groups=3)
+
+
 @pytest.mark.parametrize(
     ("error", "message", "call"),
     [

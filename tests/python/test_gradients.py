@@ -9,7 +9,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import axfold as af
 from conftest import numpy_dtype
-from differentiable import ALL, CALLS, GROUPS, SLICES, STATISTICS, WEIGHTED, derivatives, operands
+from differentiable import (
+    ALL,
+    CALLS,
+    GROUPS,
+    PRODUCTS,
+    SLICES,
+    STATISTICS,
+    WEIGHTED,
+    derivatives,
+    operands,
+)
 
 pytestmark = pytest.mark.libraries("torch-cpu", "jax-cpu", "torch-cuda", "jax-cuda")
 NAN, INF = np.nan, np.inf
@@ -28,7 +38,7 @@ def gradient(library, call, x):
 
 
 @pytest.mark.libraries("torch-cpu")
-@pytest.mark.parametrize("name", CALLS | SLICES | GROUPS)
+@pytest.mark.parametrize("name", CALLS | SLICES | GROUPS | PRODUCTS)
 def test_against_finite_differences(library, name):
     torch = library.module
     given = [library.put(each).requires_grad_() for each in operands()]

@@ -76,6 +76,12 @@ def test_a_graph_reads_the_labels_when_it_is_replayed(library):
     assert_same_bits([library.get(result)], [af.group_reduce("var", x, labels[::-1], groups=300)])
 
 
+@pytest.mark.libraries("torch-cpu")
+def test_big_endian_labels_beside_a_gradient(library):
+    x = library.put(np.float32([3, 1, 4])).requires_grad_()
+    assert af.group_reduce("sum", x, np.array([1, 0, 1], ">i4")).tolist() == [1, 7]
+
+
 @pytest.mark.libraries("jax-cpu")
 def test_traced_labels(library):
     jax, x = library.module, library.put(np.float32([3, 1, 4]))

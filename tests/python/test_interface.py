@@ -46,6 +46,8 @@ FUNCTIONS = {
     **dict.fromkeys(("rsqrt", "expm1", "log1p", "sin", "cos", "tanh", "sigmoid", "erf"), "_ *"),
     **dict.fromkeys(("softmax", "log_softmax"), "x axis * where dtype out threads workspace"),
     "layer_norm": "x axis weight bias eps * dtype out threads workspace",
+    "matmul": "a b * dtype out threads workspace",
+    "vecdot": "a b axis * dtype out threads workspace",
     "rms_norm": "x axis weight eps * dtype out threads workspace",
     **dict.fromkeys(("minimum", "maximum"), "_ _ *"),
     "where": "_ _ _ *",

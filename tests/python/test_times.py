@@ -79,8 +79,11 @@ def test_other_forms_of_input(tmp_path):
 
 def test_a_mask_in_dask_chunks_is_not_dropped():
     da = pytest.importorskip("dask.array")
+    masked = da.from_array(np.ma.array(DATES, mask=[0, 0, 1]), 2)
     with pytest.raises(TypeError, match="an unmasked array"):
-        af.nanmin(da.from_array(np.ma.array(DATES, mask=[0, 0, 1]), 2))
+        af.nanmin(masked)
+    with pytest.raises(TypeError, match="a chunk has masked elements"):
+        af.count(masked.map_blocks(np.ma.asanyarray, meta=np.array((), DATES.dtype))).compute()
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import re
 import runpy
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -180,6 +181,18 @@ def test_groups_of_a_dimensions_own_labels(lat):
 @pytest.mark.parametrize("stat", STATISTICS)
 def test_statistics_of_groups(stat):
     compare(DATASET, lambda x: getattr(x.groupby("time.year"), stat)())
+
+
+def test_groups_over_more_dimensions_take_no_label_for_each_element():
+    days = np.arange("2020", "2022", dtype="datetime64[D]")
+    zeros = pytest.importorskip("dask.array").zeros((len(days), 180, 360), chunks=(100, -1, -1))
+    sst = xr.DataArray(zeros, {"time": days}, ("time", "lat", "lon"))
+    area = xr.DataArray(np.ones(180), dims="lat")
+    tracemalloc.start()
+    sst.axfold.groupby("time.year").mean(("time", "lat", "lon"), weights=area)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < sst.size
 
 
 def test_bits_of_groups():

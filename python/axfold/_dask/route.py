@@ -76,9 +76,9 @@ def _to_dask(result: Any) -> Any:
 
 class DaskRoute:
     def reduce(self, stats: Names, x: Any, **given: Any) -> Any:
-        is_masked = np.ma.isMaskedArray(x._meta)
-        if holds_times(x) and not is_masked:
+        if holds_times(x):
             return reduce_times(self, stats, x, **given)
+        is_masked = np.ma.isMaskedArray(x._meta)
         options = {name: value for name, value in given.items() if value is not None}
         with naming(stats):
             _check_chunks(x, "the input")
@@ -95,16 +95,20 @@ class DaskRoute:
         axes = tuple(sorted(normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)))
         dropped = () if options.pop("keepdims", False) or slices else axes
         names = (stats.removeprefix("nan"),) if isinstance(stats, str) else stats
-        options["skipna"] = options.get("skipna", False) or stats not in (names, names[0])
+        is_nan_form = isinstance(stats, str) and stats.startswith("nan")
+        options["skipna"] = options.get("skipna", False) or is_nan_form
         options.setdefault("threads", 1)  # Dask runs a task on each core
         call = Call(names, axes, options, is_masked)
         operands = [_with_rank(operand, x.ndim) for operand in (x, where, weights)]
-        sample = slices
+        samples = [_stand_in(operand, 1) for operand in operands]
         if isinstance(slices, Groups):
             labels = np.asarray(slices.labels).astype(np.int64)
             labels[(labels < 0) | (labels >= slices.groups)] = -1
-            slices, sample = Groups(labels, slices.groups), Groups(np.zeros(1, np.int64), 1)
-        metas = call.reduce(sample, *(_stand_in(operand, 1) for operand in operands))
+            slices = Groups(labels, slices.groups)
+            # This refuses an empty group that has no result.
+            metas = call.with_a_step_each(Groups(np.unique(labels), slices.groups), samples)
+        else:
+            metas = call.reduce(slices, *samples)
         arrays = Graph(call, operands, slices, dropped).arrays(metas)
         return arrays[0] if isinstance(stats, str) else arrays
 

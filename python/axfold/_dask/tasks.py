@@ -1,6 +1,7 @@
 """What a worker runs. A task may run again, so none changes its arguments."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,9 +108,19 @@ class Call(NamedTuple):
         pairs = zip(self.names, results, strict=True)
         return [_masked.remask(like, *pair, mask, self.options) for pair in pairs]
 
+    def with_a_step_each(self, groups: Groups, empty: Iterable[Any]) -> Any:
+        """The results if each label has a step of ones. `empty` has the operands' other lengths."""
+
+        def ones(like: Any) -> Any:
+            shape = list(like.shape)
+            shape[self.axes[0]] = len(groups.labels)
+            return np.broadcast_to(np.ones((), like.dtype), shape)
+
+        return self.reduce(groups, *(ones(a) if np.ndim(a) else a for a in empty))
+
     def finish_groups(self, count: int, empty: tuple[Any, ...], states: States) -> list[Any]:
-        """`empty` is the operands with no steps. Their results stand for the groups not seen."""
-        wholes: list[Any] = self.reduce(Groups(np.empty(0, np.int64), count), *empty)
+        seen = Groups(np.array(list(states), np.int64), count)
+        wholes: list[Any] = self.with_a_step_each(seen, empty)  # right for the empty groups
         for group in states:
             place = (slice(None),) * self.axes[0] + (slice(group, group + 1),)
             for whole, result in zip(wholes, self.finish(states, group), strict=True):

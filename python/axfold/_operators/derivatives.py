@@ -54,6 +54,10 @@ def _broadcast_axes(x: DeferredExpr, shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(axis for axis in range(-len(shape), 0) if own[axis] != shape[axis])
 
 
+def _times(t: Any, partial: Any) -> Any:
+    return t if partial is None else t * partial
+
+
 class Derivative:
     """At the arrays of an encoded call. A result may be None unless the rules read it."""
 
@@ -117,7 +121,7 @@ class Derivative:
             elif name in statistic_rules.RULES:
                 t, inside = cast(s.spread(cotangent), s.dtype), s.in_a_slice()
                 seeds += [
-                    (role, Masked(t * value, kept).within(inside))
+                    (role, Masked(_times(t, value), kept).within(inside))
                     for role, (value, kept) in self._partials(s, name)
                 ]
         found = chain_rule.pull_back([(call.operands[r], t) for r, t in seeds], self._varies)
@@ -142,16 +146,14 @@ class Derivative:
 
     def _gradient(self, s: Sequences, leaf: DeferredExpr, part: Any, is_summed: bool) -> Array:
         """Sums an expression over the axes along which the leaf is broadcast, and rounds once."""
+        is_typed = not is_summed and part._dtype == leaf._dtype
         if is_summed:
             is_rounded = dtype_of(part) == leaf._dtype
             array = part if is_rounded else self._computed(of_array(part), leaf._dtype)
         elif axes := _broadcast_axes(leaf, s.shape):
             summing = Call(("sum",), {"input": apply("expand", part, *s.shape)}, axes)
             (array,) = summing._replace(dtype=leaf._dtype, threads=self._call.threads).run()
-        elif slice_rules.has_slices(self._call) and (part._form, part._dtype) == (
-            None,
-            leaf._dtype,
-        ):
+        elif slice_rules.has_slices(self._call) and part._form is None and is_typed:
             array = part._like
         else:
             array = self._computed(apply("expand", part, *s.shape), leaf._dtype)
@@ -189,7 +191,7 @@ class Derivative:
             if slice_rules.has_slices(call):
                 return self._computed(slice_rules.push_forward(s, name, of_role["input"]), dtype)
             parts = [
-                Masked(of_role[role].value * value, kept).within(of_role[role].kept)
+                Masked(_times(of_role[role].value, value), kept).within(of_role[role].kept)
                 for role, (value, kept) in self._partials(s, name)
             ]
             summing = s.folding(("sum",), total(parts).filled(), None)

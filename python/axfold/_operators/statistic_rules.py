@@ -22,7 +22,8 @@ def _of_weight(s: Sequences, value: Any) -> Masked:
 
 
 def _sum(s: Sequences) -> Partials:
-    return {"input": lambda: _weighted(s, cast(1, s.dtype)), "weights": lambda: _of_weight(s, s.x)}
+    """None stands for 1. Without that factor, a product's gradient is a product too."""
+    return {"input": lambda: Masked(s.weights, s.kept), "weights": lambda: _of_weight(s, s.x)}
 
 
 def _mean(s: Sequences) -> Partials:

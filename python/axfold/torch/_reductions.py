@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 import axfold as af
+from axfold._products import matmul_terms
 from axfold._types import Array
 from axfold.torch._elementwise import accumulator_of, evaluate
 
@@ -113,19 +114,11 @@ def _group_norm(
     return y.view(x.shape), mean.view(batch, groups), rstd.view(batch, groups)
 
 
-def _matmul(a: Array, b: Array) -> Array:
-    rows, columns = torch.atleast_2d(a), b if b.ndim > 1 else b[:, None]
-    if rows.shape[-1] != columns.shape[-2]:
-        raise ValueError(f"matmul: the shapes are {a.shape} and {b.shape}; expected one inner size")
-    found = af.sum(af.lazy(rows[..., None]) * columns[..., None, :, :], -2, dtype=a.dtype)
-    return found.view(a.shape[:-1] + (b.shape[-1:] if b.ndim > 1 else ()))
-
-
 def _product(a: Array, b: Array) -> Array:
     if a.dtype is not b.dtype:
         raise RuntimeError(f"matmul: the types are {a.dtype} and {b.dtype}; expected one type")
     # A masked key adds a zero of either sign, which would show in a sum that is -0 without it.
-    return _matmul(a, b).add_(0)
+    return matmul_terms(a, b, None).summed(initial=0)
 
 
 def _add_product(x: Array, a: Array, b: Array, *, beta: float = 1, alpha: float = 1) -> Array:

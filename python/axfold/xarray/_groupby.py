@@ -4,7 +4,9 @@ import math
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 from xarray.groupers import Grouper, UniqueGrouper
 
 import axfold as af
@@ -63,22 +65,35 @@ class GroupBy(Statistics):
             result = reduce_variable(stat, variable, dims, weights, **options)
             return result.set_dims({name: groups, **result.sizes})
         variable = broadcast(variable, labels.sizes)
-        sizes = {d: variable.sizes[d] for d in dims_in(variable, dims)}
+        # Merging the outer and inner dimensions too would take a label for each element.
+        reduced = dims_in(variable, dims)
+        places = [reduced.index(d) for d in (labels.dims if groups else reduced)]
+        outer, inner = reduced[: min(places)], reduced[max(places) + 1 :]
+        sizes = {d: variable.sizes[d] for d in reduced if d not in (*outer, *inner)}
         merged, flat_labels = _merge(variable, sizes, name), _merge(labels, sizes, name).data
+        flat_weights = None if weights is None else _merge(weights, sizes, name)
 
-        def call(stat: str, data: Any, **options: Any) -> xr.Variable:
+        def all_at_once(stat: str, data: Any, **options: Any) -> xr.Variable:
             result = af.group_reduce(stat, data, flat_labels, groups=groups, **options)
             return xr.Variable(merged.dims, result)
 
-        flat_weights = None if weights is None else _merge(weights, sizes, name)
-        result = evaluate(call, stat, merged, flat_weights, **options)
+        def of_steps(steps: NDArray[Any]) -> xr.Variable:
+            own = None if flat_weights is None else flat_weights[steps]
+            return reduce_variable(stat, merged[steps], (*outer, name, *inner), own, **options)
+
+        if outer or inner:
+            order = np.argsort(flat_labels, kind="stable")
+            starts = np.searchsorted(flat_labels[order], np.arange(groups))
+            result = xr.Variable.concat(map(of_steps, np.split(order, starts)[1:]), name)
+        else:
+            result = evaluate(all_at_once, stat, merged, flat_weights, **options)
         # The groups' dimension goes where xarray puts it.
         if isinstance(self._obj, xr.Dataset):
             return result
         if labels.ndim > 1:
             return result.transpose(..., name)
-        order = (name if d in labels.dims else d for d in variable.dims)
-        return result.transpose(*order, missing_dims="ignore")
+        in_place = (name if d in labels.dims else d for d in variable.dims)
+        return result.transpose(*in_place, missing_dims="ignore")
 
     def _reduce(
         self, stat: str, dim: Dim, keep_attrs: bool | None, weights: Any = None, **options: Any

@@ -115,6 +115,35 @@ struct ScanLoops {
   void (*prepend)(const ScanTile&, const std::byte* const* totals, int count);
 };
 
+// A strip of a matrix product is so many vectors of columns wide.
+inline constexpr int64 kStripVectors = 2;
+inline constexpr int64 kLowLevelBytes = 8192;
+
+struct Rectangle {
+  const std::byte* data;
+  int64 runs;
+  int64 stride;
+  int64 run_bytes;
+};
+
+// Some positions of both factors, each a line of adjacent rows or columns. `done` came before them:
+// a multiple of a power of two that is no less than `positions`.
+struct MatmulTile {
+  const std::byte* left;
+  int64 left_pitch;
+  const std::byte* right;
+  int64 right_pitch;
+  int64 rows;
+  int64 strips;
+  int64 positions;
+  int64 done;
+  Stack stack;            // a level has each strip's rows in turn
+  std::byte* low_levels;  // kLowLevelBytes of scratch for each level below that of `positions`
+  Rectangle next;         // memory to prefetch
+};
+
+using MatmulKernel = void (*)(const MatmulTile&);
+
 // Those compiled for one instruction set.
 struct Primitives {
   // For an operation after `cast`, whose last argument is held as `held`.
@@ -128,6 +157,7 @@ struct Primitives {
   RowKernel (*row_kernel)(RowOperation, DType accumulator);
   // Null for a statistic or an instruction set that has none.
   ScanLoops (*scan_loops)(Stat, DType accumulator, bool lines_are_sequences);
+  MatmulKernel (*matmul_kernel)(DType accumulator);
 };
 
 }  // namespace axfold::detail::cpu

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "cpu/kernels/target.hpp"
-#include "cpu/tiles/gather.hpp"
+#include "cpu/tiles/store.hpp"
 
 namespace axfold::detail::cpu {
 
@@ -37,19 +37,8 @@ void MapTiling::store(const Evaluator& evaluator, const Patch& patch, const Call
   const Operand& out = problem_.out;
   const auto part_bytes = static_cast<int64>(size_of(real_part_of(out.dtype)));
   for (int64 part = 0; part < (is_complex(out.dtype) ? 2 : 1); ++part) {
-    const Lines& all = evaluator.result(static_cast<std::size_t>(part));
-    for (int64 row = 0, rows = 0; row < patch.lanes; row += rows) {
-      rows = std::min(patch.lanes - row, run_from(out.kept, patch.output + row));
-      std::byte* const first =
-          call.outputs[0].data + out.kept.offset(patch.output + row) + part * part_bytes;
-      for (int64 done = 0, count = 0; done < patch.positions; done += count) {
-        count = std::min(patch.positions - done, run_from(out.reduced, patch.position + done));
-        storer_({first + out.reduced.offset(patch.position + done), rows, out.kept.inner().stride,
-                 count, out.reduced.inner().stride, bypasses_caches},
-                {all.data + row * all.pitch + done * (all.step / kStepElements), all.pitch,
-                 all.step, all.ahead});
-      }
-    }
+    store_tile(storer_, call.outputs[0].data + part * part_bytes, out, patch,
+               evaluator.result(static_cast<std::size_t>(part)), bypasses_caches);
   }
 }
 

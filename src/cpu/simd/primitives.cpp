@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "axfold/detail/core/operations.hpp"
+#include "cpu/simd/matmul.hpp"
 #include "cpu/simd/rows.hpp"
 #include "cpu/simd/scan.hpp"
 #include "cpu/simd/store.hpp"
@@ -246,9 +247,13 @@ ScanLoops scan_loops([[maybe_unused]] Stat stat, [[maybe_unused]] DType accumula
   return {};
 }
 
+MatmulKernel matmul_kernel(DType accumulator) {
+  return accumulator == DType::float32 ? multiply_tile<float> : multiply_tile<double>;
+}
+
 }  // namespace
 
-extern constinit const Primitives kPrimitives{operation, cast,       ramp,      storer,
-                                              fence,     row_kernel, scan_loops};
+extern constinit const Primitives kPrimitives{operation, cast,       ramp,       storer,
+                                              fence,     row_kernel, scan_loops, matmul_kernel};
 
 }  // namespace axfold::detail::cpu::AXFOLD_TARGET

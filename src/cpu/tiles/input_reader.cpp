@@ -206,6 +206,15 @@ Parts InputReader::tile(const Patch& patch, std::byte* tile, std::byte* buffer,
     }
     return parts_of(plane_at(plane), part_bytes_);
   }
+  return copied(patch, plane, regular, tile, buffer);
+}
+
+Parts InputReader::copied(const Patch& patch, std::byte* tile, std::byte* buffer) const {
+  return copied(patch, corner(patch), regular_positions(patch) == patch.positions, tile, buffer);
+}
+
+Parts InputReader::copied(const Patch& patch, const Corner& plane, bool regular, std::byte* tile,
+                          std::byte* buffer) const {
   if (patch.spacing == 0 && lanes_are_nearer(plane)) {
     if (regular && parts_ == 1 && plane.position_stride == patch.lanes * plane.lane_stride &&
         plane.lane_stride == element_bytes_) {  // rows without gaps are converted as one

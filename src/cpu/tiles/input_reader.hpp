@@ -55,6 +55,9 @@ class InputReader {
   [[nodiscard]] Parts tile(const Patch& patch, std::byte* tile, std::byte* buffer,
                            Lookahead& ahead) const;
 
+  // The same, but always in `tile`.
+  [[nodiscard]] Parts copied(const Patch& patch, std::byte* tile, std::byte* buffer) const;
+
   // One lane.
   [[nodiscard]] Parts line(const Patch& patch, std::byte* tile) const;
 
@@ -85,6 +88,8 @@ class InputReader {
   [[nodiscard]] int64 ahead_by_lines() const;
   [[nodiscard]] int64 ahead_by_pattern(const Patch& patch) const;
 
+  [[nodiscard]] Parts copied(const Patch& patch, const Corner& plane, bool regular, std::byte* tile,
+                             std::byte* buffer) const;
   void convert(int64 offset, Walk::Axis outer, Walk::Axis inner, int64 ahead, std::byte* to,
                int64 pitch) const;
   template <Pattern kPattern>

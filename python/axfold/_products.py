@@ -1,0 +1,92 @@
+"""Dot and matrix products, as sums of expressions. The planner gives those its own kernels."""
+
+from typing import Any, NamedTuple
+
+from numpy.exceptions import AxisError
+
+from axfold._conversion import to_integer
+from axfold._dynamo import is_compiling
+from axfold._expr import NARROW_FLOATS, Expr, as_expr
+from axfold._reductions import sum
+from axfold._rows import as_input
+from axfold._types import Array, DType
+
+
+class Terms(NamedTuple):
+    """The arguments of the `sum` that a product is."""
+
+    products: Expr
+    axis: int
+    dtype: DType
+
+    def summed(self, **options: Any) -> Array:
+        return sum(self.products, self.axis, dtype=self.dtype, **options)
+
+
+def _widened(x: Expr) -> Expr:
+    return x.astype("float32") if x._dtype in NARROW_FLOATS else x
+
+
+def _terms(a: Expr, b: Expr, axis: int, dtype: DType) -> Terms:
+    products = _widened(a) * _widened(b)
+    if dtype is None:
+        dtype = a._dtype if a._dtype == b._dtype and "float8" not in a._dtype else products._dtype
+    return Terms(products, axis, dtype)
+
+
+def vecdot_terms(a: Array, b: Array, dtype: DType, axis: Any = -1) -> Terms:
+    a, b, given = as_expr(a), as_expr(b), to_integer(axis, "vecdot", "axis")
+    axis = given - a.ndim if given >= 0 and a.ndim == b.ndim else given
+    if not -min(a.ndim, b.ndim) <= axis < 0:
+        raise AxisError(
+            f"vecdot: axis {given} is given for shapes {a.shape} and {b.shape}; expected one that "
+            "both have, counted from the end if their ranks differ"
+        )
+    if a.shape[axis] != b.shape[axis]:
+        raise ValueError(
+            f"vecdot: the factors have shapes {a.shape} and {b.shape}; expected the same length "
+            f"along axis {given}"
+        )
+    return _terms(a.conj() if "complex" in a._dtype else a, b, axis, dtype)
+
+
+def matmul_terms(a: Array, b: Array, dtype: DType) -> Terms:
+    if isinstance(a, Expr) or isinstance(b, Expr):
+        raise TypeError("matmul: a factor is an expression; expected an array: call its compute()")
+    a, b = (x if is_compiling(x) else as_input("matmul", x) for x in (a, b))
+    axis = -1 if b.ndim == 1 else -2
+    batches = zip(a.shape[-3::-1], b.shape[-3::-1], strict=False)
+    fits = a.ndim > 0 and b.ndim > 0 and a.shape[-1] == b.shape[axis]
+    if not fits or any(m != n and m != 1 and n != 1 for m, n in batches):
+        raise ValueError(
+            f"matmul: the factors have shapes {tuple(a.shape)} and {tuple(b.shape)}; expected as "
+            "many columns in the first as rows in the second, and batches that broadcast"
+        )
+    if a.ndim > 1 and b.ndim > 2:
+        b = b[..., None, :, :]
+    return _terms(as_expr(a if b.ndim == 1 else a[..., None]), as_expr(b), axis, dtype)
+
+
+def vecdot(
+    a: Array, b: Array, axis: int = -1, *, dtype: DType = None, out: Array = None,
+    threads: int | None = None, workspace: Array = None,
+) -> Array:  # fmt: skip
+    """`sum(conj(a) * b)` along an axis, which counts from the end unless the ranks are equal.
+
+    >>> af.vecdot([[1, 2], [3, 4]], [10, 1])
+    array([12, 34])
+    """
+    return vecdot_terms(a, b, dtype, axis).summed(out=out, threads=threads, workspace=workspace)
+
+
+def matmul(
+    a: Array, b: Array, *, dtype: DType = None, out: Array = None, threads: int | None = None,
+    workspace: Array = None,
+) -> Array:  # fmt: skip
+    """`a @ b`. Each output has the bits of `sum(lazy(a[i]) * b[:, j])`, rounded once.
+
+    >>> af.matmul([[1, 2], [3, 4]], [[0, 1], [1, 0]])
+    array([[2, 1],
+           [4, 3]])
+    """
+    return matmul_terms(a, b, dtype).summed(out=out, threads=threads, workspace=workspace)

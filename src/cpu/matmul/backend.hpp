@@ -1,0 +1,14 @@
+// Matrix products on the CPU.
+#pragma once
+
+#include <memory>
+
+#include "plan/matmul_problem.hpp"
+
+namespace axfold::detail::cpu {
+
+// Null where the general path serves: for a few outputs, for dot products with one vector, and for
+// results of another width than the sums.
+std::unique_ptr<Backend> make_backend(const MatmulProblem& problem);
+
+}  // namespace axfold::detail::cpu
