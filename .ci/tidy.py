@@ -74,9 +74,8 @@ def compiled_groups(build: Path) -> list[Group]:
 def kernels_group() -> Group:
     """No source includes the GPU's kernels, so they are checked as the emulator sees them."""
     flags = [*COMMON_FLAGS, f"-I{ROOT}/include", f"-include{ROOT}/tests/emulator/prelude.hpp"]
-    return Group(
-        [ROOT / "include/axfold/detail/gpu/reduce.hpp"], flags, (f"--checks={KERNEL_CHECKS}",)
-    )
+    headers = sorted((ROOT / "include/axfold/detail/gpu").rglob("*.hpp"))
+    return Group(headers, flags, (f"--checks={KERNEL_CHECKS}",))
 
 
 def run_on(batch: list[Path], before: list[str], after: list[str]) -> tuple[bool, str]:

@@ -6,7 +6,7 @@ from numpy.exceptions import AxisError
 
 from axfold._conversion import to_integer
 from axfold._dynamo import is_compiling
-from axfold._expr import NARROW_FLOATS, Expr, as_expr
+from axfold._expr import NARROW_FLOATS, Expr, as_expr, dtype_name
 from axfold._reductions import sum
 from axfold._rows import as_input
 from axfold._types import Array, DType
@@ -23,15 +23,30 @@ class Terms(NamedTuple):
         return sum(self.products, self.axis, dtype=self.dtype, **options)
 
 
-def _widened(x: Expr) -> Expr:
-    return x.astype("float32") if x._dtype in NARROW_FLOATS else x
+def _as(x: Expr, dtype: str) -> Expr:
+    wide = "float32" if dtype in NARROW_FLOATS else dtype
+    return x if x._dtype == wide else x.astype(wide)
 
 
-def _terms(a: Expr, b: Expr, axis: int, dtype: DType) -> Terms:
-    products = _widened(a) * _widened(b)
-    if dtype is None:
-        dtype = a._dtype if a._dtype == b._dtype and "float8" not in a._dtype else products._dtype
-    return Terms(products, axis, dtype)
+def _terms(operation: str, a: Expr, b: Expr, axis: int, dtype: DType) -> Terms:
+    """Integers are multiplied in the result's type, and so are real floats if that is float64."""
+    if dtype is not None:
+        result = dtype_name(dtype, operation)
+    elif a._dtype == b._dtype and "float8" not in a._dtype:
+        result = a._dtype
+    else:
+        result = (_as(a, a._dtype) * _as(b, b._dtype))._dtype
+    if result == "bool":
+        raise TypeError(
+            f"{operation}: the result would be bool; expected numbers: give an integer dtype"
+        )
+    are_integers = all(x._dtype == "bool" or "int" in x._dtype for x in (a, b))
+
+    def factor(x: Expr) -> Expr:
+        widens = are_integers or (result == "float64" and "complex" not in x._dtype)
+        return _as(x, result if widens else x._dtype)
+
+    return Terms(factor(a) * factor(b), axis, result)
 
 
 def vecdot_terms(a: Array, b: Array, dtype: DType, axis: Any = -1) -> Terms:
@@ -47,7 +62,7 @@ def vecdot_terms(a: Array, b: Array, dtype: DType, axis: Any = -1) -> Terms:
             f"vecdot: the factors have shapes {a.shape} and {b.shape}; expected the same length "
             f"along axis {given}"
         )
-    return _terms(a.conj() if "complex" in a._dtype else a, b, axis, dtype)
+    return _terms("vecdot", a.conj() if "complex" in a._dtype else a, b, axis, dtype)
 
 
 def matmul_terms(a: Array, b: Array, dtype: DType) -> Terms:
@@ -64,7 +79,7 @@ def matmul_terms(a: Array, b: Array, dtype: DType) -> Terms:
         )
     if a.ndim > 1 and b.ndim > 2:
         b = b[..., None, :, :]
-    return _terms(as_expr(a if b.ndim == 1 else a[..., None]), as_expr(b), axis, dtype)
+    return _terms("matmul", as_expr(a if b.ndim == 1 else a[..., None]), as_expr(b), axis, dtype)
 
 
 def vecdot(

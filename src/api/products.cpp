@@ -23,38 +23,51 @@ View with_new_axis(const View& view, int after) {
   return View::from_bytes(view.data(), view.dtype(), shape, strides, view.device());
 }
 
-Expr widened(const ViewOrExpr& factor) {
-  return cast(factor.expr(), detail::widened(factor.dtype()));
+// Integers are multiplied in the result's type, and so are real floats if that is float64.
+DType type_to_multiply(DType own, DType other, DType result) {
+  const bool are_integers = detail::is_integral(own) && detail::is_integral(other);
+  const bool widens = are_integers || (result == DType::float64 && !detail::is_complex(own));
+  return detail::widened(widens ? result : own);
 }
 
-int summed_axis(const View& b) { return b.rank() == 1 ? -1 : -2; }
+// A product as a sum.
+struct Terms {
+  Expr products;
+  Options options;
+};
 
-Expr products_of(const View& a, const View& b) {
+Terms terms_of(const Expr& a, const Expr& b, int axis, const ProductOptions& options) {
+  const auto as_floats = [](const Expr& x) { return cast(x, detail::widened(x.dtype())); };
+  const bool keeps_type = a.dtype() == b.dtype() && !detail::is_float8(a.dtype());
+  const DType result = options.dtype ? *options.dtype
+                       : keeps_type  ? a.dtype()
+                                     : (as_floats(a) * as_floats(b)).dtype();
+  if (result == DType::boolean)
+    fail(Error::Kind::type, "the result would be bool; expected numbers: give an integer dtype");
+  return {cast(a, type_to_multiply(a.dtype(), b.dtype(), result)) *
+              cast(b, type_to_multiply(b.dtype(), a.dtype(), result)),
+          {.axes = {axis},
+           .dtype = result,
+           .out = options.out,
+           .threads = options.threads,
+           .stream = options.stream,
+           .workspace = options.workspace,
+           .executor = options.executor}};
+}
+
+Terms matmul_terms(const View& a, const View& b, const ProductOptions& options) {
   return detail::on_behalf_of("matmul", [&] {
-    if (a.rank() == 0 || b.rank() == 0 ||
-        a.shape()[a.rank() - 1] != b.shape()[b.rank() + summed_axis(b)]) {
+    const int axis = b.rank() == 1 ? -1 : -2;
+    if (a.rank() == 0 || b.rank() == 0 || a.shape()[a.rank() - 1] != b.shape()[b.rank() + axis]) {
       fail(Error::Kind::value, "the factors have shapes ", a.shape(), " and ", b.shape(),
            "; expected the first to have as many columns as the second has rows");
     }
-    if (b.rank() == 1) return lazy(a) * lazy(b);
-    return lazy(with_new_axis(a, 0)) * lazy(a.rank() == 1 ? b : with_new_axis(b, 2));
+    if (b.rank() == 1) return terms_of(a, b, axis, options);
+    return terms_of(with_new_axis(a, 0), a.rank() == 1 ? b : with_new_axis(b, 2), axis, options);
   });
 }
 
-Options summing(const Expr& products, DType a, DType b, int axis, const ProductOptions& options) {
-  return {.axes = {axis},
-          .dtype = options.dtype.value_or(a == b && !detail::is_float8(a) ? a : products.dtype()),
-          .out = options.out,
-          .threads = options.threads,
-          .stream = options.stream,
-          .workspace = options.workspace,
-          .executor = options.executor};
-}
-
-Plan plan_of(const View& a, const View& b, const ProductOptions& options) {
-  const Expr products = products_of(a, b);
-  return {Stat::sum, products, summing(products, a.dtype(), b.dtype(), summed_axis(b), options)};
-}
+Plan plan_of(const Terms& terms) { return {Stat::sum, terms.products, terms.options}; }
 
 }  // namespace
 
@@ -68,23 +81,24 @@ Array vecdot(const ViewOrExpr& a, const ViewOrExpr& b, int axis, const ProductOp
     fail(Error::Kind::value, "vecdot: the factors have shapes ", a.shape(), " and ", b.shape(),
          "; expected the same length along axis ", axis);
   }
-  const Expr products =
-      (detail::is_complex(a.dtype()) ? conj(widened(a)) : widened(a)) * widened(b);
-  return compute(Stat::sum, products, summing(products, a.dtype(), b.dtype(), from_end, options));
+  const Terms terms = detail::on_behalf_of("vecdot", [&] {
+    return terms_of(detail::is_complex(a.dtype()) ? conj(a.expr()) : a.expr(), b.expr(), from_end,
+                    options);
+  });
+  return compute(Stat::sum, terms.products, terms.options);
 }
 
 Array matmul(const View& a, const View& b, const ProductOptions& options) {
-  const Expr products = products_of(a, b);
-  return compute(Stat::sum, products,
-                 summing(products, a.dtype(), b.dtype(), summed_axis(b), options));
+  const Terms terms = matmul_terms(a, b, options);
+  return compute(Stat::sum, terms.products, terms.options);
 }
 
 MatmulPlan::MatmulPlan(const View& a, const View& b, const ProductOptions& options)
-    : sum_(plan_of(a, b, options)) {}
+    : sum_(plan_of(matmul_terms(a, b, options))) {}
 
 void MatmulPlan::run(const View& a, const View& b, const View& out,
                      const RunOptions& options) const {
-  sum_.run(products_of(a, b), out, options);
+  sum_.run(matmul_terms(a, b, {.dtype = result_dtype()}).products, out, options);
 }
 
 }  // namespace axfold

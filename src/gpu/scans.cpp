@@ -82,7 +82,7 @@ SliceLaunch choose_launch(const ScanProblem& scan, const Card& gpu, ScanJob& job
     const int64 positions =
         int64{kInputPerTotal} * 2 * traits.state_bytes / traits.of_fold.input_bytes;
     const int64 needed =
-        power_of_two_ceil(ceil_div<int64>(std::min(positions, length), vector * warps));
+        power_of_two_ceil(ceil_div<int64>(std::min(positions, length), int64{vector} * warps));
     const int fitting = fit(kSharedBytes / traits.state_bytes / (warps + 32), 1, gpu.warp_size);
     const int columns = fit(std::min(traits.columns, gpu.warp_size / needed),
                             std::min(traits.least_columns(), fitting), fitting);

@@ -20,8 +20,9 @@ bool sums_products_of_inputs(const Problem& problem) {
   const Fold& fold = problem.folds[0];
   const std::vector<Instruction>& code = problem.values->code;
   const auto loads_a_real = [&](const Instruction& instruction) {
-    return instruction.op == Op::input &&
-           !is_complex(problem.inputs[instruction.arguments[0]].dtype);
+    if (instruction.op != Op::input) return false;
+    const Operand& input = problem.inputs[instruction.arguments[0]];
+    return !input.is_index && !is_complex(input.dtype);
   };
   return kReducerRules[fold.reducer].stat == Stat::sum &&
          category_of(fold.accumulator) == Category::floating && code.size() == 3 &&
@@ -34,19 +35,27 @@ bool sums_products_of_inputs(const Problem& problem) {
 std::optional<MatmulProblem> MatmulProblem::of(const Problem& reduction, const Walk& out) {
   if (!sums_products_of_inputs(reduction)) return std::nullopt;
   const std::array walks{reduction.inputs[0].kept, reduction.inputs[1].kept};
-  // Each walk has merged other axes.
+  // Each walk has merged the axes that it could, so an axis here starts wherever either has one.
   std::set<std::int64_t, std::greater<>> steps;
   for (const Walk& walk : walks) {
     std::int64_t step = reduction.outputs;
     for (int axis = 0; axis < walk.rank(); ++axis) steps.insert(step /= walk[axis].size);
   }
+  const auto moves_alone = [&](std::size_t input) {
+    return std::ranges::any_of(steps, [&](std::int64_t step) {
+      return walks[input].offset(step) != 0 && walks[1 - input].offset(step) == 0;
+    });
+  };
+  // A constant factor, such as the gradient of a total, has rows all the same.
+  Moves if_neither = Moves::both_or_neither;
+  if (moves_alone(0) != moves_alone(1)) if_neither = only(moves_alone(0) ? 1 : 0);
   MatmulProblem matmul;
   std::int64_t outer_step = reduction.outputs;
   for (const std::int64_t step : steps) {
     const bool first_stays = walks[0].offset(step) == 0;
     const bool second_stays = walks[1].offset(step) == 0;
-    const Moves moves =
-        first_stays == second_stays ? Moves::both_or_neither : only(first_stays ? 1 : 0);
+    Moves moves = first_stays ? if_neither : Moves::both_or_neither;
+    if (first_stays != second_stays) moves = only(first_stays ? 1 : 0);
     matmul.axes_.push_back({std::exchange(outer_step, step) / step, step, moves});
   }
 

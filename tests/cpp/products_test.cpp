@@ -1,5 +1,6 @@
 // Dot and matrix products.
 #include <bit>
+#include <complex>
 
 #include "axfold/axfold.hpp"
 #include "support/check.hpp"
@@ -130,6 +131,10 @@ TEST(Products, TakeVectorsAndOtherTypes) {
   EXPECT_TRUE(holds<int>(matmul(table, three), {123, 456}));
   EXPECT_TRUE(holds<int>(matmul(to_device<int>({10, 1}), table), {14, 25, 36}));
   EXPECT_TRUE(holds<int>(vecdot(table, table, 0), {17, 29, 45}));
+  const Array bytes = to_device<std::int8_t>({100, 100});
+  const Array out({}, DType::int32, device());
+  MatmulPlan(bytes, bytes, {.dtype = DType::int32}).run(bytes, bytes, out);
+  EXPECT_TRUE(holds<int>(out, {20000}));
   const Array z = to_device<std::complex<float>>({{0, 2}});
   EXPECT_TRUE(holds<std::complex<float>>(vecdot(z, z), {{4, 0}}));
   EXPECT_TRUE(holds<std::complex<float>>(matmul(z, z), {{-4, 0}}));

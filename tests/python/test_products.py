@@ -48,6 +48,27 @@ def test_shapes_and_types_are_numpys(a, b, dtypes):
     assert_array_equal(af.matmul(a, b), a @ b, strict=True)
 
 
+def test_a_wider_dtype_widens_the_products():
+    a = np.full((2, 2), 100, "int8")
+    assert_array_equal(af.matmul(a, a, dtype="int32"), np.full((2, 2), 20000, "int32"), strict=True)
+    assert af.vecdot(np.float32([2.0**100]), np.float32([2.0**100]), dtype="float64") == 2.0**200
+    assert af.vecdot([True, True], [True, True], dtype="int8") == 2
+
+
+def test_which_sums_get_the_kernel(monkeypatch):
+    def has_it(a, b):
+        return "kernel: matmul" in af.explain("matmul", (a, b))
+
+    def repeated(*shape):
+        return np.broadcast_to(np.float32(1), shape)
+
+    monkeypatch.setenv("AXFOLD_NUM_THREADS", "16")
+    assert has_it(repeated(64, 50), rough(50, 64))  # as the gradient of a total is
+    tall = np.empty((1 << 18, 32), "float32")
+    assert not has_it(tall.T[0], tall)
+    assert not has_it(tall.T[:8], tall[:, :8])
+
+
 def test_vecdot_conjugates_and_takes_expressions():
     assert af.vecdot([2j], [2j]) == 4
     assert af.vecdot(af.lazy([[1, 2], [3, 4]]) + 1, [[1], [10]], axis=0).tolist() == [42, 53]
@@ -84,6 +105,7 @@ def test_refusals():
         (ValueError, "vecdot: .* same length", lambda: af.vecdot(column, np.ones(3))),
         (np.exceptions.AxisError, "vecdot: axis 0", lambda: af.vecdot(column, np.ones(3), 0)),
         (TypeError, "matmul: .* compute", lambda: af.matmul(af.lazy(column), column.T)),
+        (TypeError, "matmul: .* integer dtype", lambda: af.matmul([True], [True])),
         (TypeError, "masked", lambda: af.matmul(np.ma.array([1.0], mask=True), column.T)),
     ]:
         with pytest.raises(error, match=message):

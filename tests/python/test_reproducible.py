@@ -407,6 +407,31 @@ def test_transforms_and_second_derivatives():
     torch.testing.assert_close(found, derivatives(x))
 
 
+@pytest.mark.parametrize(
+    "chain",
+    [functools.partial(torch.einsum, "bi,ij,jk->bk"), lambda *each: torch.linalg.multi_dot(each)],
+)
+def test_three_factors_go_from_the_left_in_any_batch(chain):
+    a, b, c = values(64, 32), values(32, 32, seed=1), values(32, 32, seed=2)
+    with reproducible():
+        found = chain(a, b, c)
+    assert bits(found) == bits(af.matmul(af.matmul(a, b), c))
+
+
+def test_torchscript_fuses_nothing():
+    assert torch._C._jit_can_fuse_on_gpu()
+    with reproducible():
+        assert not torch._C._jit_can_fuse_on_gpu()
+        assert not torch._C._jit_texpr_fuser_enabled()
+    assert torch._C._jit_can_fuse_on_gpu()
+
+
+def test_a_factor_of_zero_ignores_the_product():
+    infinite = torch.full((2, 2), math.inf)
+    with reproducible():
+        assert torch.addmm(torch.ones(2), infinite, infinite, alpha=0).tolist() == [[1, 1]] * 2
+
+
 def test_compiled_functions_run_uncompiled():
     def backend(graph, inputs):
         return lambda x: [x]

@@ -1,8 +1,9 @@
 """Keeps PyTorch from choosing kernels by device, which it does before a dispatch mode is asked."""
 
 import contextlib
+import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -20,7 +21,17 @@ def _rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = 
     return fused._op_dk(composite, input, shape, weight, eps)[0]
 
 
-_RMS_NORMS = (torch.rms_norm, torch.nn.functional.rms_norm) if torch.__version__ >= "2.9" else ()
+def _multi_dot(tensors: Any) -> Any:
+    """From the left. PyTorch chooses the order by the shapes, and so by the batch."""
+    return functools.reduce(torch.matmul, tensors)
+
+
+_REPLACED: dict[Any, Callable[..., Any]] = {
+    torch.linalg.multi_dot: _multi_dot,
+    torch.chain_matmul: lambda *tensors: _multi_dot(tensors),
+}
+if torch.__version__ >= "2.9":
+    _REPLACED |= dict.fromkeys((torch.rms_norm, torch.nn.functional.rms_norm), _rms_norm)
 
 
 class _Functions(TorchFunctionMode):  # type: ignore[misc]
@@ -29,7 +40,7 @@ class _Functions(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(
         self, function: Any, types: Any, arguments: Any = (), options: Any = None
     ) -> Any:
-        return (_rms_norm if function in _RMS_NORMS else function)(*arguments, **(options or {}))
+        return _REPLACED.get(function, function)(*arguments, **(options or {}))
 
 
 class _ProcessSettings:
@@ -43,6 +54,9 @@ class _ProcessSettings:
             if self._blocks == 0:
                 # Compiled code would do its arithmetic unseen.
                 self._undo.enter_context(torch.compiler.set_stance("force_eager"))
+                self._undo.enter_context(torch.jit.fuser("none"))
+                # It would order three factors by their shapes.
+                self._undo.enter_context(torch.backends.opt_einsum.flags(enabled=False))
                 self._undo.enter_context(sdpa_kernel(SDPBackend.MATH))
                 set_narrow = torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp
                 was_narrow = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()

@@ -98,7 +98,10 @@ def _is_exact_call(name: str, arguments: Arguments, options: Options) -> bool:
         return _elementwise.is_one_ieee_operation(name, arguments, options)
     if name in ("index_put", "_index_put_impl"):
         return not any(arguments[3:4])  # `accumulate`
-    return name in _lists.UNROUNDED and not arguments[0].is_complex()
+    if name not in _lists.UNROUNDED:
+        return False
+    # A sparse tensor would first add up its duplicates.
+    return arguments[0].layout is torch.strided and not arguments[0].is_complex()
 
 
 def _store(result: Any, target: Any, may_resize: bool) -> Any:

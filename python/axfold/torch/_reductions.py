@@ -18,8 +18,8 @@ Dims = int | Sequence[int] | None
 def _axes(x: Array, dim: Dims) -> Any:
     """To ATen, no dimensions mean all, and a tensor of rank 0 has a dimension 0."""
     if isinstance(dim, int):
-        return dim if x.ndim else None
-    return tuple(dim) if dim and x.ndim else None
+        return dim if x.ndim or dim not in (0, -1) else None
+    return tuple(dim) if dim and (x.ndim or list(dim) not in ([0], [-1])) else None
 
 
 def _reduce(
@@ -124,6 +124,8 @@ def _product(a: Array, b: Array) -> Array:
 def _add_product(x: Array, a: Array, b: Array, *, beta: float = 1, alpha: float = 1) -> Array:
     """The product is rounded first, since `linear` is this or `matmul` and `add`, by strides."""
     product = _product(a, b)
+    if alpha == 0:  # even if it has NaN
+        product.zero_()
     if beta == 0:  # even if x has NaN
         return evaluate(lambda product: product * alpha, product)
     if alpha == beta == 1 and x.dtype is product.dtype:

@@ -31,6 +31,8 @@ constexpr int64 kStreamedRuns = 8;
 constexpr int64 kFewRowsTilePositions = 128;
 // More than this would pay for a thread with less than one element.
 constexpr int64 kMaxWorkPerElement = 1 << 20;
+// About how many times faster a thread is than on the general path, given as many rows.
+constexpr int64 kMaxGainOfRows = 4;
 // What InputReader may add to each side of a tile.
 constexpr int64 kTilePadding = 32;
 
@@ -90,6 +92,15 @@ class MatmulBackend final : public Backend {
                 "\nmemory: ", workspace_bytes(), " bytes of workspace\n");
   }
 
+  // The general path reads each factor again for each row, but shares out long sums among threads,
+  // and has its own ways with one row of dot products, or of a few columns.
+  [[nodiscard]] bool beats_the_general_path() const {
+    if (threads_ * std::min(problem_.rows, kMaxGainOfRows) < wanted_threads_) return false;
+    if (problem_.rows > 1) return true;
+    return columns_are_nearer() ? block_columns_ * right_.lane_bytes >= kBlockColumnBytes
+                                : !right_.stored_as_lanes;
+  }
+
  private:
   [[nodiscard]] const Operand& input(std::size_t number) const {
     return problem_.factors.inputs[number];
@@ -105,24 +116,24 @@ class MatmulBackend final : public Backend {
 
   void choose_blocks() {
     const Problem& factors = problem_.factors;
-    // Each element of the right factor is read, and then multiplied by every row.
+    // Each element of the right factor is read, and then multiplied by every row, of which two
+    // take as long as reading a byte.
     const int64 work = std::min(4 + problem_.rows / 2, kMaxWorkPerElement);
-    threads_ =
+    wanted_threads_ =
         choose_threads(factors.outputs / problem_.rows * factors.length, factors.max_threads, work);
     int64 down = ceil_div(problem_.rows, kBlockRows);
     int64 across = ceil_div(problem_.columns * right_.lane_bytes,
                             reads_long_runs() ? kStreamedRunBytes : kBlockColumnBytes);
-    // No thread should wait long for the last block.
-    const auto is_even = [&] {
-      const int64 blocks = problem_.batches * down * across;
-      return 8 * (round_up<int64>(blocks, threads_) - blocks) <= blocks;
-    };
-    for (;; problem_.rows / down > problem_.columns / across ? ++down : ++across) {
+    const auto blocks = [&] { return problem_.batches * down * across; };
+    while (true) {
       block_rows_ = ceil_div(problem_.rows, down);
       block_columns_ = round_up(ceil_div(problem_.columns, across), strip_);
-      if (is_even() || std::max(block_rows_, block_columns_) <= strip_) break;
+      // Blocks shrink until no thread would wait long for the last.
+      const bool is_even = 8 * (round_up<int64>(blocks(), wanted_threads_) - blocks()) <= blocks();
+      if (is_even || std::max(block_rows_, block_columns_) <= strip_) break;
+      ++(block_rows_ > block_columns_ ? down : across);
     }
-    threads_ = static_cast<int>(std::min<int64>(threads_, problem_.batches * down * across));
+    threads_ = static_cast<int>(std::min<int64>(wanted_threads_, blocks()));
     tile_columns_ = reads_long_runs() ? block_columns_ : strip_;
     const int64 positions = problem_.rows <= kFewRows ? kFewRowsTilePositions : kTilePositions;
     // Short runs would not repay the setting up of a tile.
@@ -214,6 +225,7 @@ class MatmulBackend final : public Backend {
   Storer storer_;
   TileSpec spec_;
   int64 strip_;  // in columns
+  int wanted_threads_ = 1;
   int threads_ = 1;
   int64 block_rows_ = 0;
   int64 block_columns_ = 0;
@@ -233,14 +245,10 @@ class MatmulBackend final : public Backend {
 std::unique_ptr<Backend> make_backend(const MatmulProblem& problem) {
   constexpr int64 kLeastOutputs = 32;
   const Fold& fold = problem.factors.folds[0];
-  const Operand& right = problem.factors.inputs[problem.right];
-  const bool is_dots =
-      problem.rows == 1 && right.dtype == fold.accumulator && pattern_of(right) == Pattern::rows;
-  if (problem.rows * problem.columns < kLeastOutputs || is_dots ||
-      held_as(fold.result) != fold.accumulator) {
+  if (problem.rows * problem.columns < kLeastOutputs || held_as(fold.result) != fold.accumulator)
     return nullptr;
-  }
-  return std::make_unique<MatmulBackend>(problem, chosen_target());
+  auto backend = std::make_unique<MatmulBackend>(problem, chosen_target());
+  return backend->beats_the_general_path() ? std::move(backend) : nullptr;
 }
 
 }  // namespace axfold::detail::cpu

@@ -7,8 +7,7 @@
 
 namespace axfold::detail::cpu {
 
-// Null where the general path serves: for a few outputs, for dot products with one vector, and for
-// results of another width than the sums.
+// Null where the general path is faster, and for results of another width than the sums.
 std::unique_ptr<Backend> make_backend(const MatmulProblem& problem);
 
 }  // namespace axfold::detail::cpu
