@@ -39,7 +39,7 @@ TEST(HostRefusals, LeaveTheAccumulatorUnchanged) {
   EXPECT_ERROR(type, "update: the chunk has float64", accumulator.update(View(wide, {1, 4})));
   EXPECT_ERROR(type, "update: the chunk has float32 with where",
                accumulator.update(x, {.where = View(&keep, {})}));
-  EXPECT_ERROR(value, "update: initial, a workspace or offsets",
+  EXPECT_ERROR(value, "update: initial, a workspace, offsets or labels",
                accumulator.update(x, {.initial = 1}));
   EXPECT_ERROR(value, "update: the chunk is a list", accumulator.update(Exprs{x, x}));
   EXPECT_EQ(accumulator.to_bytes(), before);
