@@ -83,6 +83,6 @@ def group_reduce(
     }  # fmt: skip
     of_statistics = {
         "dtype": dtype, "where": where, "weights": weights, "correction": correction, "ddof": ddof,
-        "ord": None if ord == 2 else ord, "skipna": skipna or None,
+        "ord": ord, "skipna": skipna or None,
     }  # fmt: skip
     return reduce_slices("group_reduce", stat, x, shared, of_statistics)

@@ -54,7 +54,7 @@ def scan(
     }  # fmt: skip
     of_statistics = {
         "dtype": dtype, "where": where, "weights": weights, "correction": correction, "ddof": ddof,
-        "ord": None if ord == 2 else ord, "skipna": skipna or None,
+        "ord": ord, "skipna": skipna or None,
     }  # fmt: skip
     return reduce_slices("scan", stat, x, shared, of_statistics)
 
@@ -150,6 +150,6 @@ def rolling(
     }  # fmt: skip
     of_statistics = {
         "dtype": dtype, "where": where, "weights": weights, "correction": correction, "ddof": ddof,
-        "ord": None if ord == 2 else ord, "skipna": skipna or None,
+        "ord": ord, "skipna": skipna or None,
     }  # fmt: skip
     return reduce_slices("rolling", stat, x, shared, of_statistics)

@@ -52,7 +52,7 @@ def segment_reduce(
     }  # fmt: skip
     of_statistics = {
         "dtype": dtype, "where": where, "weights": weights, "correction": correction, "ddof": ddof,
-        "ord": None if ord == 2 else ord, "skipna": skipna or None,
+        "ord": ord, "skipna": skipna or None,
     }  # fmt: skip
     return reduce_slices("segment_reduce", stat, x, shared, of_statistics)
 

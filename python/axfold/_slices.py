@@ -12,6 +12,9 @@ def reduce_slices(
     operation: str, stat: Operation, x: Array, shared: dict[str, Any], of_statistics: dict[str, Any]
 ) -> Any:
     """A join takes only the `shared` options. Each of the others is None unless it was given."""
+    ord = of_statistics["ord"]
+    if isinstance(ord, (int, float)) and ord == 2:  # comparing an array would read it
+        of_statistics = {**of_statistics, "ord": None}
     if callable(stat):
         for name, value in of_statistics.items():
             if value is not None:

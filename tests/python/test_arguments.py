@@ -49,7 +49,7 @@ def never_loaded(*args, **kwargs):
     ("module", "hooks", "remedy"),
     [
         ("dask.array.core", ["__array_function__"], "compute"),
-        ("xarray.core.dataarray", ["__array_ufunc__"], "to_numpy"),
+        ("xarray.core.dataarray", ["__array_ufunc__"], "axfold accessor"),
         ("pandas.core.series", [], r"pyarrow\.array\(column\).*keep nulls"),
         ("polars.series.series", [], r"to_arrow\(\), which keeps nulls"),
         ("elsewhere", ["__array_function__"], "asarray"),

@@ -32,7 +32,8 @@ def _axes(axis: Axis, rank: int, operation: str) -> tuple[int, ...]:
 def _on_host(value: Any, role: str, weak: str | None) -> Array:
     if isinstance(value, _core.RunOffsets):
         value = value.to_list()
-    return to_operand(value, role, weak)
+    array = to_operand(value, role, weak)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _real(value: Any, role: str) -> DeferredExpr:

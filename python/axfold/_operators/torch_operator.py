@@ -50,7 +50,7 @@ def run(encoded: Encoded) -> Sequence[Array]:
 
 
 def from_host(array: Array, like: Array, role: str) -> Array:
-    return torch.as_tensor(array.astype(array.dtype.newbyteorder("=")), device=like.device)
+    return torch.as_tensor(array.copy(), device=like.device)
 
 
 def _move_elements(encoded: Encoded) -> Array:
