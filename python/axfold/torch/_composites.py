@@ -43,6 +43,18 @@ class _Functions(TorchFunctionMode):  # type: ignore[misc]
         return _REPLACED.get(function, function)(*arguments, **(options or {}))
 
 
+# Turned off: TorchScript's fusers, and 16-bit sums in attention.
+_SWITCHES = (
+    (torch._C._jit_can_fuse_on_cpu, torch._C._jit_override_can_fuse_on_cpu),
+    (torch._C._jit_can_fuse_on_gpu, torch._C._jit_override_can_fuse_on_gpu),
+    (torch._C._jit_texpr_fuser_enabled, torch._C._jit_set_texpr_fuser_enabled),
+    (
+        torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed,
+        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp,
+    ),
+)
+
+
 class _ProcessSettings:
     """These belong to all threads, so the first block sets them and the last puts them back."""
 
@@ -54,14 +66,12 @@ class _ProcessSettings:
             if self._blocks == 0:
                 # Compiled code would do its arithmetic unseen.
                 self._undo.enter_context(torch.compiler.set_stance("force_eager"))
-                self._undo.enter_context(torch.jit.fuser("none"))
                 # It would order three factors by their shapes.
                 self._undo.enter_context(torch.backends.opt_einsum.flags(enabled=False))
                 self._undo.enter_context(sdpa_kernel(SDPBackend.MATH))
-                set_narrow = torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp
-                was_narrow = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
-                self._undo.callback(set_narrow, was_narrow)
-                set_narrow(False)
+                for is_on, turn in _SWITCHES:
+                    self._undo.callback(turn, is_on())
+                    turn(False)
             self._blocks += 1
 
     def __exit__(self, *error: object) -> None:

@@ -92,13 +92,9 @@ class MatmulBackend final : public Backend {
                 "\nmemory: ", workspace_bytes(), " bytes of workspace\n");
   }
 
-  // The general path reads each factor again for each row, but shares out long sums among threads,
-  // and has its own ways with one row of dot products, or of a few columns.
+  // That reads each factor again for each row, but shares out long sums among threads.
   [[nodiscard]] bool beats_the_general_path() const {
-    if (threads_ * std::min(problem_.rows, kMaxGainOfRows) < wanted_threads_) return false;
-    if (problem_.rows > 1) return true;
-    return columns_are_nearer() ? block_columns_ * right_.lane_bytes >= kBlockColumnBytes
-                                : !right_.stored_as_lanes;
+    return threads_ * std::min(problem_.rows, kMaxGainOfRows) >= wanted_threads_;
   }
 
  private:
@@ -179,10 +175,8 @@ class MatmulBackend final : public Backend {
     const InputReader right_reader(spec_, call, problem_.right, right_);
     for (int64 position = 0; position < length; position += spec_.positions) {
       const int64 positions = std::min(spec_.positions, length - position);
-      const Patch of_left{rows.first, position, rows.count, positions, 0};
-      const Plane left =
-          rows.count == 1 ? left_reader.line(of_left, scratch + left_tile_)[0]
-                          : left_reader.copied(of_left, scratch + left_tile_, scratch + buffer_)[0];
+      const Plane left = left_reader.copied({rows.first, position, rows.count, positions, 0},
+                                            scratch + left_tile_, scratch + buffer_)[0];
       for (int64 column = 0, end = 0; column < columns.count; column = end) {
         const Patch patch = right_patch(position, column);
         const Plane right = read_strips(right_reader, patch, scratch);
