@@ -118,7 +118,9 @@ axfold_add_run(segments LABEL cpu FILTER Segment*:Group* ENVIRONMENT AXFOLD_TEST
                AXFOLD_NUM_THREADS=3 AXFOLD_TEST_THREAD_ELEMENTS=64 AXFOLD_TEST_SEED=1)
 # The row operations' steps, on the small inputs that fused kernels otherwise take.
 axfold_add_run(row_steps LABEL cpu FILTER RowOperations.Have*:GoldenRows* ENVIRONMENT ${cpu} AXFOLD_TEST_ROW_STEPS=1)
-axfold_add_run(host LABEL cpu FILTER Host* ENVIRONMENT ${cpu})
+# That scan has millions of elements and no vectors, and would take the sanitizers half a minute.
+axfold_add_run(host LABEL cpu FILTER Host*-HostScans.OfALong* ENVIRONMENT ${cpu})
+axfold_add_run(long_scan LABEL cpu FILTER HostScans.OfALong* ENVIRONMENT ${cpu})
 
 foreach(device cpu gpu)
   axfold_add_run(slow.${device} LABEL slow FILTER Slow* CONFIGURATIONS slow
