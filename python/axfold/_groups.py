@@ -77,12 +77,9 @@ def group_reduce(
     >>> af.group_reduce("sum", [3, 1, 4, 1, 5], labels=[1, 0, 1, -1, 0])
     array([6, 7])
     """
-    shared = {
-        "slices": groups_of(labels, groups), "axis": axis, "out": out, "initial": initial,
-        "threads": threads, "workspace": workspace,
-    }  # fmt: skip
-    of_statistics = {
-        "dtype": dtype, "where": where, "weights": weights, "correction": correction, "ddof": ddof,
-        "ord": ord, "skipna": skipna or None,
-    }  # fmt: skip
-    return reduce_slices("group_reduce", stat, x, shared, of_statistics)
+    return reduce_slices(
+        "group_reduce", stat, x, slices=groups_of(labels, groups),
+        axis=axis, dtype=dtype, out=out, where=where, weights=weights, initial=initial,
+        correction=correction, ddof=ddof, ord=ord, skipna=skipna, threads=threads,
+        workspace=workspace,
+    )  # fmt: skip

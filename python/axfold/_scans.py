@@ -48,15 +48,12 @@ def scan(
     >>> af.scan("max", [3, 1, 4, 1, 5])
     array([3, 3, 4, 4, 5])
     """
-    shared = {
-        "slices": Prefixes(bool(reverse), bool(include_initial)), "axis": axis, "out": out,
-        "initial": initial, "threads": threads, "workspace": workspace,
-    }  # fmt: skip
-    of_statistics = {
-        "dtype": dtype, "where": where, "weights": weights, "correction": correction, "ddof": ddof,
-        "ord": ord, "skipna": skipna or None,
-    }  # fmt: skip
-    return reduce_slices("scan", stat, x, shared, of_statistics)
+    return reduce_slices(
+        "scan", stat, x, slices=Prefixes(bool(reverse), bool(include_initial)),
+        axis=axis, dtype=dtype, out=out, where=where, weights=weights, initial=initial,
+        correction=correction, ddof=ddof, ord=ord, skipna=skipna, threads=threads,
+        workspace=workspace,
+    )  # fmt: skip
 
 
 def cumulative_sum(
@@ -144,12 +141,9 @@ def rolling(
     """
     if callable(stat) and min_count is not None:
         raise TypeError("rolling: a join takes no min_count; only the statistics do")
-    shared = {
-        "slices": windows_of(width, min_count), "axis": axis, "out": out, "initial": initial,
-        "threads": threads, "workspace": workspace,
-    }  # fmt: skip
-    of_statistics = {
-        "dtype": dtype, "where": where, "weights": weights, "correction": correction, "ddof": ddof,
-        "ord": ord, "skipna": skipna or None,
-    }  # fmt: skip
-    return reduce_slices("rolling", stat, x, shared, of_statistics)
+    return reduce_slices(
+        "rolling", stat, x, slices=windows_of(width, min_count),
+        axis=axis, dtype=dtype, out=out, where=where, weights=weights, initial=initial,
+        correction=correction, ddof=ddof, ord=ord, skipna=skipna, threads=threads,
+        workspace=workspace,
+    )  # fmt: skip

@@ -46,15 +46,12 @@ def segment_reduce(
     """
     if offsets is None:
         raise TypeError("segment_reduce: offsets is None; expected an array of integers")
-    shared = {
-        "offsets": offsets, "axis": axis, "out": out, "initial": initial, "threads": threads,
-        "workspace": workspace,
-    }  # fmt: skip
-    of_statistics = {
-        "dtype": dtype, "where": where, "weights": weights, "correction": correction, "ddof": ddof,
-        "ord": ord, "skipna": skipna or None,
-    }  # fmt: skip
-    return reduce_slices("segment_reduce", stat, x, shared, of_statistics)
+    return reduce_slices(
+        "segment_reduce", stat, x, offsets=offsets,
+        axis=axis, dtype=dtype, out=out, where=where, weights=weights, initial=initial,
+        correction=correction, ddof=ddof, ord=ord, skipna=skipna, threads=threads,
+        workspace=workspace,
+    )  # fmt: skip
 
 
 def reduce_runs(

@@ -1,4 +1,4 @@
-"""What segments, scans and windows share: a result for each of many slices of one axis."""
+"""What segments, groups, scans and windows share: a result for each of many slices of one axis."""
 
 from typing import Any
 
@@ -7,20 +7,20 @@ from axfold._routes import route_of
 from axfold._stats import make_result, to_names
 from axfold._types import Array, Operation
 
+_OF_STATISTICS = ("dtype", "where", "weights", "correction", "ddof", "ord", "skipna")
+
 
 def reduce_slices(
-    operation: str, stat: Operation, x: Array, shared: dict[str, Any], of_statistics: dict[str, Any]
+    operation: str, stat: Operation, x: Array, *, ord: Any, skipna: Any, **options: Any
 ) -> Any:
-    """A join takes only the `shared` options. Each of the others is None unless it was given."""
-    ord = of_statistics["ord"]
-    if isinstance(ord, (int, float)) and ord == 2:  # comparing an array would read it
-        of_statistics = {**of_statistics, "ord": None}
+    is_default = isinstance(ord, (int, float)) and ord == 2  # comparing an array would read it
+    options.update(ord=None if is_default else ord, skipna=skipna or None)
     if callable(stat):
-        for name, value in of_statistics.items():
-            if value is not None:
+        for name in _OF_STATISTICS:
+            if options.pop(name) is not None:
                 raise TypeError(f"{operation}: a join takes no {name}; only the statistics do")
-        return reduce_joined(x, stat, **shared)
+        return reduce_joined(x, stat, **options)
     if isinstance(stat, str):
-        return route_of(x).reduce(stat, x, **shared, **of_statistics)
+        return route_of(x).reduce(stat, x, **options)
     names = to_names(stat)
-    return make_result(names, route_of(x).reduce(names, x, **shared, **of_statistics))
+    return make_result(names, route_of(x).reduce(names, x, **options))
