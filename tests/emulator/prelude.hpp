@@ -85,10 +85,6 @@ inline unsigned long __ballot_sync(unsigned long /*mask*/, bool vote) {
   return axfold_emulated_kernel.ballot(vote);
 }
 
-// In a cluster, the emulator's one barrier is the cluster's.
-inline void __cluster_barrier_arrive() {}
-inline void __cluster_barrier_arrive_relaxed() {}
-inline void __cluster_barrier_wait() { __syncthreads(); }
 inline void* __cluster_map_shared_rank(void* shared, unsigned block) {
   return axfold_emulated_kernel.in_block_of_cluster(shared, block);
 }

@@ -19,6 +19,8 @@ constexpr int kShortestRealigned = 64;
 // Of a multiprocessor, and the most that a thread gets. They come in steps of 32.
 constexpr int kRegisters = 65536;
 constexpr int kMaxRegisters = 128;
+// Beside a realigned row, weights take a load and a register for each element.
+constexpr int kRealigningRegisters = 80;
 // With fewer threads on each multiprocessor, a call's time is that of one thread.
 constexpr int kBusyThreads = 512;
 // Longer programs take too long to compile for every element of a thread.
@@ -87,8 +89,8 @@ std::optional<MapLaunch> of_shared_rows(const RowProblem& problem, MapShape shap
   shape.is_clustered = blocks > 1;
   MapLaunch launch = launch_of(problem.map, shape, blocks * warps, static_cast<int>(warps));
   launch.cluster = static_cast<int>(blocks);
-  launch.shared_bytes = shape.nodes * shape.teams() * kNumbersPerNode *
-                        static_cast<int>(size_of(problem.accumulator()));
+  launch.shared_bytes = kMailboxBytes + shape.nodes * shape.teams() * kNumbersPerNode *
+                                            static_cast<int>(size_of(problem.accumulator()));
   if (launch.shared_bytes > kSharedBytes) return std::nullopt;
   return launch;
 }
@@ -242,6 +244,7 @@ std::optional<MapLaunch> choose_launch(const RowProblem& problem, bool is_elemen
   if (launch->cluster > 1) launch->geometry.ahead = lookahead_of(map, launch->blocks, tuning);
   const auto row_bytes =
       static_cast<std::size_t>(launch->shape.vectors * vector) * size_of(problem.accumulator());
+  if (realigns && map.inputs.size() > 1) launch->registers = kRealigningRegisters;
   // Two blocks on a multiprocessor let one compute while the other waits for memory.
   if (2 * row_bytes > kMaxRowBytes) {
     const int for_two = kRegisters / (2 * launch->warps * card.warp_size) / 32 * 32;

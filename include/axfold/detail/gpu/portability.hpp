@@ -59,6 +59,19 @@ AXFOLD_DEVICE uint32 exchange_word(uint32 word, int lane_bits) {
 #endif
 }
 
+// As one instruction. Of `?:` beside a shuffle the compiler may make two branches with a shuffle in
+// each, and those meet far more slowly.
+AXFOLD_DEVICE uint32 select_word(bool condition, uint32 if_true, uint32 if_false) {
+#if defined(__CUDA_ARCH__)
+  asm("{ .reg .pred p; setp.ne.b32 p, %1, 0; selp.b32 %0, %2, %0, p; }"
+      : "+r"(if_false)
+      : "r"(static_cast<int>(condition)), "r"(if_true));
+  return if_false;
+#else
+  return condition ? if_true : if_false;
+#endif
+}
+
 // The word of lane `source` of each kLanes. `members` has a bit for each lane that calls it.
 template <int kLanes>
 AXFOLD_DEVICE uint32 word_of_lane(uint32 word, int source, [[maybe_unused]] uint32 members) {
@@ -110,6 +123,13 @@ AXFOLD_DEVICE Word<kBytes> load_input_word(const char* address) {
   return *reinterpret_cast<const Word<kBytes>*>(address);
 }
 
+// Starts to fetch what will be read soon. The address need not be valid.
+AXFOLD_DEVICE void expect_load([[maybe_unused]] const char* address) {
+#if defined(__CUDA_ARCH__)
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+#endif
+}
+
 // Keeps the compiler from putting off earlier loads until their values are used.
 AXFOLD_DEVICE void issue_loads() { asm volatile("" ::: "memory"); }
 
@@ -153,6 +173,9 @@ AXFOLD_DEVICE uint64 load_latest(const uint64* word) {
 AXFOLD_DEVICE uint64 add_at_once(uint64* word, uint64 value) {
   return atomicAdd(reinterpret_cast<unsigned long long*>(word), value);
 }
+
+// In shared memory.
+AXFOLD_DEVICE void count_at_once(int32* count) { atomicAdd(count, 1); }
 
 // A number for the block, such that all with lower ones have started and so may be waited for.
 // No vendor promises to start blocks in order, so they count themselves, from zero.

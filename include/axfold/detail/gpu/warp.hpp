@@ -15,6 +15,17 @@ AXFOLD_DEVICE State exchange(const State& state, int lane_bits) {
   return detail::bit_cast<Slot<State>>(words).state;
 }
 
+template <class State>
+AXFOLD_DEVICE State select_by_words(bool condition, const State& if_true, const State& if_false) {
+  constexpr int kWords = sizeof(Slot<State>) / 4;
+  const auto words = [](const State& state) {
+    return detail::bit_cast<Vector<uint32, kWords>>(Slot<State>{state});
+  };
+  const auto selected = vector_of<kWords>(
+      [&](int i) { return select_word(condition, words(if_true)[i], words(if_false)[i]); });
+  return detail::bit_cast<Slot<State>>(selected).state;
+}
+
 // The sum of the values of lanes 0 to `lane`.
 template <int kWarpSize, class T>
 AXFOLD_DEVICE T sum_through_lane(T value, int lane) {
@@ -46,10 +57,11 @@ AXFOLD_DEVICE State fold_team(Vector<State, kCount> states, int lane, const Join
       if (2 * bit * i >= kCount) break;
       const State even = states[2 * i];
       const State odd = states[2 * i + 1];
-      const State received = gpu::exchange(detail::select(upper, even, odd), bit);
+      const State received = gpu::exchange(select_by_words(upper, even, odd), bit);
       const int row = 2 * bit * i + (lane & (2 * bit - 1));
-      states[i] = join(detail::select(upper, received, even), detail::select(upper, odd, received),
-                       row * kTeam + (lane & -(2 * bit)), bit);
+      states[i] =
+          join(select_by_words(upper, received, even), select_by_words(upper, odd, received),
+               row * kTeam + (lane & -(2 * bit)), bit);
     }
   }
 

@@ -50,5 +50,7 @@ struct MapGeometry {
 
 // The numbers that a row operation's blocks exchange for each node, in all its sums together.
 inline constexpr int kNumbersPerNode = 4;
+// Shared memory starts with a mailbox of cluster.hpp for each.
+inline constexpr int kMailboxBytes = 8 * kNumbersPerNode;
 
 }  // namespace axfold::detail::gpu

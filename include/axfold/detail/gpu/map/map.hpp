@@ -66,8 +66,8 @@ class RealigningStorer {
     const auto own = bit_cast<Vector<uint32, 4>>(results);
     auto words = vector_of<8>([&](int i) {
       return i >= 4 ? own[i - 4]
-                    : word_of_lane<kWarpSize>(lane == kWarpSize - 1 ? last_[i] : own[i], lane - 1,
-                                              ~0U);
+                    : word_of_lane<kWarpSize>(select_word(lane == kWarpSize - 1, last_[i], own[i]),
+                                              lane - 1, ~0U);
     });
     last_ = own;
     const auto skipped = static_cast<int>(-reinterpret_cast<uint64>(address) & (16 - sizeof(T)));

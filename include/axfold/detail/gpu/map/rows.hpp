@@ -31,7 +31,7 @@ class RegisterRow {
   AXFOLD_DEVICE RegisterRow(const MapGeometry& geometry, const Loader& loader,
                             const Elements& elements)
       : share_(geometry), nodes_(static_cast<int>(geometry.nodes.value())) {
-    if constexpr (kShape.is_clustered) arrive_at_start_of_cluster();
+    if constexpr (kShape.is_clustered) open_mailboxes(kNumbersPerNode);
     share_.read(loader, [&](const auto& x, int i) { x_[i] = elements(x); });
     if (const int tail = share_.tail(); tail >= 0) {
       const Index last = share_.first + share_.left - 1;
@@ -44,7 +44,7 @@ class RegisterRow {
     }
     if constexpr (kShape.is_clustered) {
       fetch_ahead(geometry.ahead);
-      wait_for_cluster();
+      wait_for_mailboxes();
     }
   }
 
@@ -101,15 +101,17 @@ class RegisterRow {
 
   template <class Loader, class Writer, class Values>
   AXFOLD_DEVICE void write(const Loader& loader, const Writer& writer, const Values& values) const {
-    share_.template write<lesser(16 / kVector, kShape.vectors)>(
+    share_.template write<lesser((kCount > 32 || kShape.realigns ? 8 : 16) / kVector,
+                                 kShape.vectors)>(
         loader, writer, [&](const auto& x, int i) { return values(x, x_[i]); });
     if (const int tail = share_.tail(); tail >= 0) {
-      share_.write_tail(loader, writer, [&](const auto& x, int j) {
-        T own = 0;
-        AXFOLD_UNROLL
-        for (int i = 0; i < kCount; ++i) own = i == tail * kVector + j ? x_[i] : own;
-        return values(x, own);
-      });
+      // By whole vectors, or the compiler would index the row, and so move it out of the registers.
+      Vector<T, kVector> own{};
+      AXFOLD_UNROLL
+      for (int i = 0; i < kShape.vectors; ++i)
+        own =
+            select(i == tail, vector_of<kVector>([&](int j) { return x_[i * kVector + j]; }), own);
+      share_.write_tail(loader, writer, [&](const auto& x, int j) { return values(x, own[j]); });
     }
   }
 
@@ -157,16 +159,17 @@ class RegisterRow {
       return own;
     } else {
       constexpr int kTeams = kShape.teams();
-      State* const slots = shared_memory<State>(used_bytes_) + share_.team_in_warp();
-      used_bytes_ += kShape.nodes * kTeams * static_cast<int>(sizeof(State));
+      constexpr int kNodeBytes = kTeams * sizeof(State);
+      const int first = used_bytes_ + share_.team_in_warp() * static_cast<int>(sizeof(State));
+      State* const slots = shared_memory<State>(first);
+      used_bytes_ += kShape.nodes * kNodeBytes;
       if constexpr (kShape.is_clustered) {
         const int warps = block_threads() / kShape.warp_size;
         AXFOLD_KEEP_LOOP
-        for (int block = share_.lane; block * warps < nodes_; block += kTeam) {
-          *static_cast<State*>(in_block_of_cluster(slots + share_.node * kTeams, block)) = own;
-        }
-        arrive_in_cluster();
-        wait_for_cluster();
+        for (int block = share_.lane; block * warps < nodes_; block += kTeam)
+          send(own, block, first + share_.node * kNodeBytes, mailbox_);
+        receive(mailbox_, nodes_ * kNodeBytes);
+        mailbox_ += 8;
       } else {
         if (share_.lane == 0) slots[share_.node * kTeams] = own;
         sync_block();
@@ -179,7 +182,8 @@ class RegisterRow {
 
   Share<kShape, Index> share_;
   int nodes_;
-  int used_bytes_ = 0;
+  int mailbox_ = 0;
+  int used_bytes_ = kMailboxBytes;
   T x_[kCount];
 };
 
