@@ -250,29 +250,33 @@ std::string kernel_source(const KernelPlan& plan, const Variant& variant, const 
     if (header.starts_with("axfold/detail/reducers/"))
       includes += text("#include \"", header, "\"\n");
   }
-  return text(includes, problem.values ? "#include \"axfold/detail/gpu/traced.hpp\"\n" : "",
-              body.header.empty() ? "" : text("#include \"", body.header, "\"\n"),
-              "namespace axfold::detail::gpu {\n",
-              body.uses_state_buffers ? text("using Stored = ", stored_source(problem), ";\n") : "",
-              "using Index = ", body.has_wide_index ? "int64" : index_source(problem.length), ";\n",
-              "using Loader = ", loader_source(plan, variant), ";\n",
-              "using Storer = ", storer_source(problem, variant), ";\n",
-              "struct Arguments {\n"
-              "  Tiling tiling; Scratch scratch; Loader loader; Storer storer;\n"
-              "  Parameters parameters[",
-              problem.folds.size(), "]; const void* initials[", problem.folds.size(), "];\n",
-              problem.values ? scalars_source("scalars", *problem.values) : "",
-              problem.join ? scalars_source("join_scalars", *problem.join) : "",
-              body.job.empty() ? "" : text("  ", body.job, " job;\n"),
-              "};\n"
-              "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
-              "  ",
-              body.opening, ";\n", reducer, "  [[maybe_unused]] constexpr KernelShape kShape",
-              shape_source(shape_of(plan, variant)), ";\n", "  ", body.call,
-              ";\n"
-              "}\n"
-              "}\n",
-              entry_source(kMaxBlockThreads, plan.launch.resident_blocks));
+  const std::string shape = plan.own_shape.empty()
+                                ? "KernelShape" + shape_source(shape_of(plan, variant))
+                                : plan.own_shape;
+  return text(
+      includes, problem.values ? "#include \"axfold/detail/gpu/traced.hpp\"\n" : "",
+      body.header.empty() ? "" : text("#include \"", body.header, "\"\n"),
+      "namespace axfold::detail::gpu {\n",
+      body.uses_state_buffers ? text("using Stored = ", stored_source(problem), ";\n") : "",
+      "using Index = ", body.has_wide_index ? "int64" : index_source(problem.length), ";\n",
+      "using Loader = ", loader_source(plan, variant), ";\n",
+      "using Storer = ", storer_source(problem, variant), ";\n",
+      "struct Arguments {\n"
+      "  Tiling tiling; Scratch scratch; Loader loader; Storer storer;\n"
+      "  Parameters parameters[",
+      problem.folds.size(), "]; const void* initials[", problem.folds.size(), "];\n",
+      problem.values ? scalars_source("scalars", *problem.values) : "",
+      problem.join ? scalars_source("join_scalars", *problem.join) : "",
+      body.job.empty() ? "" : text("  ", body.job, " job;\n"),
+      "};\n"
+      "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
+      "  ",
+      body.opening, ";\n", reducer, "  [[maybe_unused]] constexpr auto kShape = ", shape, ";\n",
+      "  ", body.call,
+      ";\n"
+      "}\n"
+      "}\n",
+      entry_source(std::max(plan.launch.threads, kMaxBlockThreads), plan.launch.resident_blocks));
 }
 
 KernelBody usual_body(const Problem& problem) {

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "axfold/detail/gpu/choose.hpp"
@@ -35,6 +36,7 @@ struct KernelPlan {
   const Problem& problem;
   Launch launch;
   std::vector<InputAccess> inputs;
+  std::string own_shape = {};  // in source, if the kernel takes another type than KernelShape
 };
 
 KernelPlan kernel_plan_of(const Problem& problem, const Launch& launch);

@@ -56,6 +56,26 @@ TEST_P(GoldenScansAndWindows, HaveTheirHashes) {
   }
 }
 
+// A GPU tells the NaN's windows apart at once, and folds all again for the overflow's.
+TEST(Windows, OfANanAndOfAnOverflowLeaveTheOthersAlone) {
+  std::vector<float> x(9000, 3);
+  std::vector<float> expected(x.size() - 2, 3);
+  x[5000] = NAN;
+  std::fill_n(expected.begin() + 4998, 3, NAN);
+  for (const bool overflows : {false, true}) {
+    if (overflows) {
+      x[100] = x[101] = 0x1.8p127F;
+      x[102] = -INFINITY;
+      std::ranges::copy(std::array{0x1p126F, 0x1p127F, -INFINITY, -INFINITY, -INFINITY},
+                        expected.begin() + 98);
+    }
+    const auto means = rolling(Stat::mean, to_device(x), {3}).to_vector<float>();
+    EXPECT_TRUE(std::ranges::equal(means, expected, [](float a, float b) {
+      return a == b || (std::isnan(a) && std::isnan(b));
+    }));
+  }
+}
+
 TEST(Scans, OfAJoinSolveARecurrenceInEitherDirection) {
   constexpr std::int64_t kLength = 9001;
   std::vector<std::uint32_t> terms(2 * kLength);

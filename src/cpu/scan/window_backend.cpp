@@ -14,6 +14,7 @@ constexpr int64 kLargeTableBytes = 256 << 10;
 constexpr int64 kLongestRun = 256;
 // Neighbouring tiles overlap by a window, so a tile is several long, up to this size.
 constexpr int64 kLargestTableBytes = 1 << 20;
+constexpr int64 kFewWidths = 6;
 
 class WindowBackend final : public StateTileBackend {
  public:
@@ -25,9 +26,15 @@ class WindowBackend final : public StateTileBackend {
       tiling_.statistics[i].min_count = problem.min_count_of(problem.reduction.folds[i]);
     const int64 states = std::max(kTableBytes / tiling_.state_bytes, kStepElements);
     const int64 fewest_lanes = tiling_.has_rows() ? tiling_.interleaved() : kStepElements;
+    const auto widths_in = [&](int64 bytes) {
+      return bytes / tiling_.state_bytes / fewest_lanes / width_;
+    };
+    // Along rows, overlap is worth less than staying in a cache.
+    const int64 of_rows = widths_in(kTableBytes + kTableBytes / 4) >= kFewWidths
+                              ? kFewWidths
+                              : std::clamp(widths_in(kLargeTableBytes), kFewWidths, 4 * kFewWidths);
     const int64 widths =
-        std::clamp<int64>(kLargestTableBytes / tiling_.state_bytes / fewest_lanes / width_, 1,
-                          tiling_.has_rows() ? 12 : 4);
+        std::clamp<int64>(widths_in(kLargestTableBytes), 1, tiling_.has_rows() ? of_rows : 4);
     const int64 least = round_up(widths * width_, kStepElements);
     const auto loaded = [&](int64 windows) { return std::min(windows, windows_) + width_ - 1; };
     int64 lanes = std::max(tiling_.interleaved(), states / round_up(loaded(states), kStepElements));

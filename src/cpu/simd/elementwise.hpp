@@ -82,9 +82,13 @@ class Elementwise {
     const auto [lines, count, plane_bytes] = extent;
     const StateLengths lengths = given;
     for (int64 line = 0; line < lines; ++line) {
-      State earlier = state_of([&](int field) AXFOLD_INLINE_LAMBDA {
+      // A state that repeats is read from here, so that the loop has no branch.
+      State repeated = state_of([&](int field) AXFOLD_INLINE_LAMBDA {
         return Pack<Lane>(read<Lane>(left.data + field * plane_bytes));
       });
+      const StateLines lefts{left.repeats ? reinterpret_cast<std::byte*>(&repeated) : left.data, 0};
+      const int64 left_plane_bytes = left.repeats ? int64{sizeof(Pack<Lane>)} : plane_bytes;
+      const int64 moves = left.repeats ? 0 : -1;
       auto sizes = [&]() AXFOLD_INLINE_LAMBDA {
         if constexpr (kLanesDiffer) {
           return Sizes<Index>{Index(left_length), first_lengths(lengths, line)};
@@ -92,11 +96,18 @@ class Elementwise {
           return Sizes<int64>{left_length, lengths.first + line * lengths.per_line};
         }
       }();
-      for (int64 i = 0; i < count; i += kWidth) {
-        if (!left.repeats) earlier = get(left, i, plane_bytes);
-        put(combine(reducer, earlier, get(right, i, plane_bytes), sizes), to, i, plane_bytes);
-        if constexpr (kLanesDiffer) sizes.right = sizes.right + Index(kWidth * lengths.per_state);
-      }
+      const auto join_from = [&](int first_field) AXFOLD_INLINE_LAMBDA {
+        for (int64 i = 0; i < count; i += kWidth) {
+          put(combine(reducer, get(lefts, i & moves, left_plane_bytes), get(right, i, plane_bytes),
+                      sizes),
+              to, i, plane_bytes, first_field);
+          if constexpr (kLanesDiffer) sizes.right = sizes.right + Index(kWidth * lengths.per_state);
+        }
+      };
+      // Stores are the limit, and a variance's anchor is that of its left side.
+      constexpr bool kHasAnchor =
+          !kLanesDiffer && requires { repeated.anchor; } && !kIsComplex<typename Reducer::Value>;
+      kHasAnchor&& to.data == lefts.data ? join_from(1) : join_from(0);
       to.data += to.pitch, left.data += left.pitch, right.data += right.pitch;
     }
   }
@@ -123,10 +134,10 @@ class Elementwise {
   }
 
   AXFOLD_INLINE static void put(const State& state, const StateLines& lines, int64 index,
-                                int64 plane_bytes) {
+                                int64 plane_bytes, int first_field = 0) {
     const auto fields = bit_cast<Fields>(state);
     AXFOLD_UNROLL
-    for (int i = 0; i < kFields; ++i) {
+    for (int i = first_field; i < kFields; ++i) {
       store(lines.data + index * kLaneBytes + i * plane_bytes, fields.packs[i]);
     }
   }

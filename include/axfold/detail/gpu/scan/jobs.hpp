@@ -27,21 +27,31 @@ struct ScanJob {
   Divisor groups;
   int32 tiles;        // of a sequence
   int32 warps_along;  // a tile; the block's other warps have other sequences
-  int64 is_reversed;
   // Zeros, if there are several tiles: a count of the blocks, and then room for each one's totals.
   uint64* words;
   SliceOutputs outputs;
 };
 
-// A block has a table of `positions` of a `group` of sequences, and as much room again.
+// What the usual kernel of windows is compiled for. Its tile is dealt to the threads in turn. It
+// has an element of each of `side_by_side` sequences after another, or else whole rows.
+struct WindowShape {
+  int threads;
+  int each;  // states of a thread
+  int side_by_side;
+  int row;  // the length, rounded up to a power of two; or 0
+};
+
+// A tile has `positions` of a `group` of sequences, and overlaps the next by a window less one.
 struct WindowJob {
   int64 sequences;
   int64 length;
   int64 width;
   Divisor group;
   Divisor positions;
-  Divisor tiles;  // of a sequence
+  Divisor groups;
   int64 all_tiles;
+  // Zero until the usual kernel finds a window that is. Then the table's kernel does all again.
+  uint64* is_out_of_range;
   int64 room;    // for states in a table
   char* tables;  // of all blocks, if shared memory is too small
   SliceOutputs outputs;

@@ -9,7 +9,7 @@
 namespace axfold::detail::gpu {
 
 // One lane's part of a sequence. Past the end it has copies of elements, which reach no result.
-template <KernelShape kShape, class Index, class Reducer>
+template <KernelShape kShape, bool kIsReversed, class Index, class Reducer>
 class LaneScan {
  public:
   using State = typename Reducer::State;
@@ -23,22 +23,20 @@ class LaneScan {
                          int64 sequence, Index first_of_warp)
       : reducer_(reducer), first_(first_of_warp + team_.member * kVector) {
     const auto length = static_cast<Index>(job.length);
-    const bool is_reversed = job.is_reversed != 0;
     const auto cursor = loader.sequence(sequence);
     Vector<Vector<typename Loader::Element, kVector>, kLoads> elements;
-    if (length % kVector == 0 || (!is_reversed && first_of_warp + kWarpLength <= length)) {
+    if (length % kVector == 0 || (!kIsReversed && first_of_warp + kWarpLength <= length)) {
       elements = vector_of<kLoads>([&](int load) {
         const Index position = lesser<Index>(position_of(load), length - kVector);
         const auto loaded = loader.template along<kVector>(
-            cursor, is_reversed ? length - kVector - position : position);
-        return vector_of<kVector>(
-            [&](int i) { return detail::select(is_reversed, loaded[kVector - 1 - i], loaded[i]); });
+            cursor, kIsReversed ? length - kVector - position : position);
+        return vector_of<kVector>([&](int i) { return loaded[kIsReversed ? kVector - 1 - i : i]; });
       });
     } else {
       elements = vector_of<kLoads>([&](int load) {
         return vector_of<kVector>([&](int i) {
           const Index position = lesser<Index>(position_of(load) + i, length - 1);
-          return loader.one(cursor, is_reversed ? length - 1 - position : position);
+          return loader.one(cursor, kIsReversed ? length - 1 - position : position);
         });
       });
     }
@@ -74,7 +72,6 @@ class LaneScan {
   template <class Storer>
   AXFOLD_DEVICE void finish(const ScanJob& job, const Storer& storer, int64 sequence) const {
     const auto length = static_cast<Index>(job.length);
-    const bool is_reversed = job.is_reversed != 0;
     AXFOLD_UNROLL
     for (int load = 0; load < kLoads; ++load) {
       const Index position = position_of(load);
@@ -82,8 +79,8 @@ class LaneScan {
       const auto results = vector_of<kVector>([&](int i) {
         return reducer_.finish(states_[load][i], static_cast<Index>(position + i + 1));
       });
-      put_slices(storer, job.outputs.each, sequence, is_reversed ? length - 1 - position : position,
-                 is_reversed ? -1 : 1, length - position, results);
+      put_slices(storer, job.outputs.each, sequence, kIsReversed ? length - 1 - position : position,
+                 kIsReversed ? -1 : 1, length - position, results);
     }
   }
 
@@ -132,10 +129,11 @@ class LaneScan {
 };
 
 // Shared memory has 16 bytes for the block's number, a total for each team, and LookBack's.
-template <KernelShape kShape, class Index, class Loader, class Reducer, class Storer>
+template <KernelShape kShape, bool kIsReversed, class Index, class Loader, class Reducer,
+          class Storer>
 AXFOLD_DEVICE void scan(const ScanJob& job, const Loader& loader, const Reducer& reducer,
                         const Storer& storer) {
-  using Own = LaneScan<kShape, Index, Reducer>;
+  using Own = LaneScan<kShape, kIsReversed, Index, Reducer>;
   using State = typename Reducer::State;
   constexpr int kTeams = Team<kShape>::kTeams;
   const Team<kShape> team{};

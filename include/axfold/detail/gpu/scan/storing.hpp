@@ -1,4 +1,4 @@
-// Stores the results of neighbouring slices of one sequence.
+// Stores the results of some slices of one sequence.
 #pragma once
 
 #include "axfold/detail/gpu/scan/jobs.hpp"
@@ -6,7 +6,7 @@
 
 namespace axfold::detail::gpu {
 
-// The first `count` of them, from slice `first` on, in the direction of `step`: 1 or -1.
+// The first `count` of them, from slice `first` on, and `step` slices apart.
 template <class T, int kRank, int kAlignment, class Result, int kCount, class Index>
 AXFOLD_DEVICE void put_slices(const ArrayStorer<T, kRank, kAlignment>& storer,
                               const SliceOutputs::Output* output, int64 sequence, Index first,
@@ -17,7 +17,7 @@ AXFOLD_DEVICE void put_slices(const ArrayStorer<T, kRank, kAlignment>& storer,
   if constexpr (kCount > 1) {
     constexpr int kVectorAlignment = lesser<int>(kCount * kSize, 16);
     char* const lowest = step > 0 ? to : to - (kCount - 1) * kSize;
-    if (count >= kCount && output->stride == kSize &&
+    if ((step == 1 || step == -1) && count >= kCount && output->stride == kSize &&
         reinterpret_cast<uint64>(lowest) % kVectorAlignment == 0) {
       return store<kVectorAlignment>(lowest, vector_of<kCount>([&](int i) {
                                        return detail::select(step > 0, stored[i],
