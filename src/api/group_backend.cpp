@@ -5,6 +5,7 @@
 #include "base/fail.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/segments/label_sort.hpp"
+#include "cpu/tasks/kept_memory.hpp"
 #include "gpu/backend.hpp"
 #include "plan/checks.hpp"
 
@@ -20,7 +21,8 @@ class GroupBackend final : public Backend {
                    reduction.length, groups.count,          reduction.max_threads};
     // Gathering single numbers later would read a cache line for each.
     Operand& input = segmented_.inputs[0];
-    if (on_cpu && reduction.outputs == 1 && reduction.inputs.size() == 1 && !input.is_index) {
+    if (reduction.outputs == 1 && reduction.inputs.size() == 1 && !input.is_index &&
+        (on_cpu || size_of(input.dtype) <= 8)) {
       sort.element_bytes = static_cast<int64>(size_of(input.dtype));
       sort.element_stride = input.reduced.inner().stride;
       input = {input.dtype, {}, {}, {0, sort.length * sort.element_bytes}};
@@ -38,7 +40,9 @@ class GroupBackend final : public Backend {
   void run(const Call& given) const override {
     std::size_t room = workspace_bytes();
     std::optional<Array> allocated;
+    std::optional<cpu::KeptMemory> kept;
     void* memory = given.workspace.data;
+    if (memory == nullptr && segmented_.device == Device::cpu()) memory = kept.emplace(room).data();
     if (memory == nullptr)
       memory = allocated.emplace(Dims{room}, DType::uint8, segmented_.device, given.stream)
                    .mutable_data();

@@ -111,7 +111,7 @@ class SegmentedBackend final : public Backend {
   [[nodiscard]] std::string describe() const override {
     return text("kernel: ", kernels_.likely_label(), "\nlaunch: ", launch_.tiling.listing_blocks,
                 " blocks, then ", launch_.blocks - launch_.tiling.listing_blocks,
-                " for segments over ", longest_unlisted(kernels_.plan().launch.shape),
+                " for segments over ", launch_.tiling.longest_unlisted,
                 " positions\nmemory: ", workspace_bytes(), " bytes of workspace\n");
   }
 

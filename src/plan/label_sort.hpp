@@ -18,7 +18,7 @@ struct LabelSort {
   std::int64_t length;
   std::int64_t groups;
   int max_threads;
-  // Positions are sorted, as int32, unless the CPU is given the size and stride of some elements.
+  // Positions are sorted, as int32, unless these are the size and stride of the input's elements.
   std::int64_t element_bytes = 0;
   std::int64_t element_stride = 0;
 };

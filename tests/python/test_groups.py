@@ -104,3 +104,9 @@ def test_refusals():
     ]:
         with pytest.raises(error, match=message):
             af.group_reduce("max", [3, 1, 4], labels, **options)
+
+
+def test_large_calls_share_a_block_of_memory_but_no_values():
+    for length, groups in [(4_000_000, 7), (5_000_000, 70_000), (4_000_001, 3)]:
+        x, labels = np.arange(length) % 11.0, np.arange(length) * 5 % groups
+        assert_array_equal(af.group_reduce("sum", x, labels), np.bincount(labels, x))

@@ -106,7 +106,7 @@ AXFOLD_DEVICE void fold_or_list(const Job& job, int64 first_segment, int64 group
     fold_by_small_teams<kSmall>(job, first_segment, group, own, Job::vote(is_small));
     is_left = is_left && !is_small;
   }
-  if (const bool is_long = may_list && is_left && own.length > longest_unlisted(kShape);
+  if (const bool is_long = may_list && is_left && own.length > job.tiling.longest_unlisted;
       Job::vote(is_long) != 0) {
     const auto nodes = static_cast<uint64>(is_long ? ceil_div<int64>(own.length, Job::kNode) : 0);
     if (list_segments(job, segment * job.tiling.groups.value() + group, nodes)) is_left = false;
@@ -190,7 +190,7 @@ AXFOLD_DEVICE bool fold_listed(const Job& job, int64 tile) {
     const auto nodes = ceil_div<int64>(whole.length, Job::kNode);
     const int64 piece = tile - (first_node >> bits);
     // Another stream may have rewritten the offsets since they were listed.
-    if (whole.length <= longest_unlisted(Job::kShape) || first_node + nodes > all_nodes) continue;
+    if (whole.length <= tiling.longest_unlisted || first_node + nodes > all_nodes) continue;
     if (piece << bits >= nodes) continue;
 
     const auto done = static_cast<Index>(piece * span);

@@ -23,6 +23,8 @@ struct ListedLoader {
   template <int kCount, class Index>
   [[nodiscard]] AXFOLD_DEVICE Vector<Element, kCount> along(const Cursor& cursor,
                                                             Index place) const {
+    // Or each load of the next vector would wait for two trips to memory. A lane has a sector.
+    expect_load(positions + int64{place} * 4 + (kCount + 7) / 8 * 32 + thread_index() % 2 * 32);
     return vector_of<kCount>([&](int i) { return one(cursor, place + i); });
   }
 };

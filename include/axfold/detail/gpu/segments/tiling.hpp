@@ -46,16 +46,13 @@ AXFOLD_INLINE constexpr KernelShape segment_shape(int warp_size, int group, int 
   return shape;
 }
 
-// The longest segment that a warp folds by itself.
-AXFOLD_INLINE constexpr int longest_unlisted(const KernelShape& shape) {
-  return node_of(shape) * (shape.team == shape.warp_size ? 4 : 16);
-}
-
 struct SegmentTiling {
   int64 sequences = 0;
   Divisor groups;
   // The blocks that start first, and list long segments. The others wait for them.
   int64 listing_blocks = 0;
+  // The longest segment that a warp folds by itself.
+  int64 longest_unlisted = 0;
   // The list's room. Once it is full, those fold long segments too.
   int64 capacity = 0;
   // Even shares of the listed nodes, which the other blocks' warps take in turn.
@@ -102,12 +99,18 @@ class SegmentLaunch {
 
     tiling.sequences = sequences;
     tiling.groups = Divisor(groups);
-    const int64 long_segments = lesser(segments, positions / (longest_unlisted(shape) + 1));
+    tiling.longest_unlisted = node_of(shape) * (group == 1 ? 4 : 16);
+    // A warp that takes one segment at a time ends late by no more than that segment.
+    if (shape.team == 1) {
+      const int64 share = positions / ceil_div(resident * block_warps, groups);
+      tiling.longest_unlisted = greater(tiling.longest_unlisted, share / 4);
+    }
+    const int64 long_segments = lesser(segments, positions / (tiling.longest_unlisted + 1));
     tiling.capacity = in_all_groups(long_segments, kMaxListed);
     if (tiling.capacity == 0) return;
     state_bytes_ = 2 * int64{group} * greater(slot_bytes, safe_slot_bytes);
-    const int64 max_tiles =
-        lesser(kWaves * resident * block_warps, kMaxPieceStateBytes / state_bytes_);
+    const int64 max_tiles = lesser((group == 1 ? kWaves : kWaves / 2) * resident * block_warps,
+                                   kMaxPieceStateBytes / state_bytes_);
     const int64 tiles = in_all_groups(ceil_div(positions, 2 * int64{node_of(shape)}), max_tiles);
     tiling.tiles = round_up<int64>(greater<int64>(tiles, 1), block_warps);
     blocks += lesser(tiling.tiles / block_warps, resident);
@@ -152,7 +155,7 @@ class SegmentLaunch {
   static constexpr int64 kTallyBytes = sizeof(Tally);
   static constexpr int64 kMaxListed = 1 << 20;
   static constexpr int64 kMaxPieceStateBytes = 16 << 20;
-  // Tiles for each warp that the GPU holds at once.
+  // Tiles for each warp that the GPU holds at once. A group's tile takes longer to start and merge.
   static constexpr int64 kWaves = 8;
 
   [[nodiscard]] AXFOLD_INLINE int64 states_offset() const {
