@@ -10,23 +10,75 @@
 namespace axfold::detail::gpu {
 namespace {
 
-static_assert(MatmulJob::kSide * MatmulJob::kSide == kMaxBlockThreads);
-
-// Each level of a thread's tree holds so many bytes of each of its columns, in registers.
-constexpr int kThreadColumnBytes = 16;
-// With fewer rows, a tile would be mostly empty.
-constexpr int64 kLeastRows = 8;
+// Of each line: a cache line.
+constexpr int kPanelBytes = 128;
+// Up to so many rows, a tile of shared panels would be mostly empty.
+constexpr int64 kFewRows = 16;
+// Threads across a tile of slices, at least. Fewer would read less than two sectors side by side.
+constexpr int kFewestAcross = 4;
 // A block folds its sequences alone. Where blocks are few, long ones are better shared out.
 constexpr int64 kLongestWithFewBlocks = 4096;
+// With one row, the general path reads the larger factor once too, and keeps memory busier. But it
+// is slow to start on a small factor's columns, and on short lines.
+constexpr int64 kSmallFactor = 1 << 25;
+constexpr int64 kShortLine = 128;
+
+int64 tiles_of(const MatmulProblem& problem, const MatmulShape& shape) {
+  return problem.batches * ceil_div<int64>(problem.rows, shape.tile_rows()) *
+         ceil_div<int64>(problem.columns, shape.tile_columns());
+}
+
+FactorShape factor_shape(const Operand& factor, int64 lines, bool may_read_across) {
+  const auto element = static_cast<int64>(size_of(factor.dtype));
+  const Walk::Axis along = factor.reduced.inner();
+  const Walk::Axis across = factor.kept.inner();
+  if (along.stride == element || across.stride != element || !may_read_across)
+    return {true, along.size % kFactorVector == 0};
+  return {false, across.size % kFactorVector == 0 && lines % kFactorVector == 0};
+}
+
+MatmulShape choose_shape(const MatmulProblem& problem, const Card& gpu, int sum_bytes) {
+  const Problem& factors = problem.factors;
+  MatmulShape shape{.left = {},
+                    .right = factor_shape(factors.inputs[problem.right], problem.columns, true),
+                    .thread_rows = fit(power_of_two_ceil(problem.rows), 1, kFactorVector),
+                    .down = 16,
+                    .across = 16,
+                    .slices = 1,
+                    .panel = kPanelBytes / sum_bytes,
+                    .depth = 0,
+                    .has_tail = false};
+  const auto leaves_half_idle = [&] { return 2 * tiles_of(problem, shape) < gpu.multiprocessors; };
+  if (problem.rows <= kFewRows || leaves_half_idle()) {
+    const int64 panels = power_of_two_ceil(ceil_div<int64>(factors.length, shape.panel));
+    shape.down = problem.rows > kFactorVector ? 2 : 1;
+    shape.across = 2 * kFewestAcross;
+    // Narrower tiles are more, and leave threads for more slices.
+    if (leaves_half_idle() && panels * shape.threads() > kMaxBlockThreads)
+      shape.across = kFewestAcross;
+    shape.slices = fit(panels, 2, kMaxBlockThreads / shape.threads());
+    while (shape.threads() < gpu.warp_size) shape.across *= 2;
+  }
+  shape.left =
+      factor_shape(factors.inputs[problem.left], problem.rows, shape.thread_rows == kFactorVector);
+  shape.has_tail = factors.length % shape.panel != 0;
+  return shape;
+}
+
+std::string shape_source(const MatmulShape& shape) {
+  return text(std::boolalpha, "MatmulShape{{", shape.left.is_read_along, ", ", shape.left.is_whole,
+              "}, {", shape.right.is_read_along, ", ", shape.right.is_whole, "}, ",
+              shape.thread_rows, ", ", shape.down, ", ", shape.across, ", ", shape.slices, ", ",
+              shape.panel, ", ", shape.depth, ", ", shape.has_tail, '}');
+}
 
 class MatmulBackend final : public Backend {
  public:
-  MatmulBackend(MatmulProblem problem, const MatmulJob& job, const Launch& launch,
-                const Call& likely)
+  MatmulBackend(MatmulProblem problem, const MatmulJob& job, const MatmulShape& shape,
+                const Launch& launch, const Call& likely)
       : problem_(std::move(problem)),
         job_(job),
-        kernels_(kernel_plan_of(problem_.factors, launch), body(),
-                 TiledCall(problem_, likely).call) {}
+        kernels_(plan_for(shape, launch), body_for(shape), TiledCall(problem_, likely).call) {}
 
   void run(const Call& given) const override {
     const KernelPlan& plan = kernels_.plan();
@@ -35,19 +87,20 @@ class MatmulBackend final : public Backend {
     const TiledCall tiled(problem_, given);
     Arguments arguments(plan, tiled.call, {});
     arguments.append_job(job_);
-    launch(kernels_.for_call(tiled.call),
-           {static_cast<int>(plan.launch.blocks), kMaxBlockThreads, plan.launch.shared_bytes, true},
-           arguments.bytes(), given.stream);
+    launch(
+        kernels_.for_call(tiled.call),
+        {static_cast<int>(plan.launch.blocks), plan.launch.threads, plan.launch.shared_bytes, true},
+        arguments.bytes(), given.stream);
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
 
   [[nodiscard]] std::string describe() const override {
-    const Launch& chosen = kernels_.plan().launch;
-    return text("kernel: matmul, ", problem_.batches, " of ", problem_.rows, " x ",
-                problem_.columns, "\nlaunch: ", chosen.blocks,
-                " blocks\nmemory: ", chosen.shared_bytes,
-                " bytes shared\nshape: ", shape_source(chosen.shape), '\n');
+    const KernelPlan& plan = kernels_.plan();
+    return text("kernel: ", kernels_.likely_label(), ", ", problem_.batches, " of ", problem_.rows,
+                " x ", problem_.columns, "\nlaunch: ", plan.launch.blocks,
+                " blocks\nmemory: ", plan.launch.shared_bytes,
+                " bytes shared\nshape: ", plan.own_shape, '\n');
   }
 
  private:
@@ -67,15 +120,30 @@ class MatmulBackend final : public Backend {
     Call call;
   };
 
-  [[nodiscard]] KernelBody body() const {
-    return {.header = "axfold/detail/gpu/matmul/matmul.hpp",
+  // Each factor is loaded as by the kernel of rows, or by that of columns.
+  [[nodiscard]] KernelPlan plan_for(const MatmulShape& shape, const Launch& launch) const {
+    KernelPlan plan{problem_.factors, launch, {}, shape_source(shape)};
+    for (std::size_t i = 0; i < 2; ++i) {
+      const FactorShape factor = i == problem_.left ? shape.left : shape.right;
+      Launch own = launch;
+      own.shape.kind = factor.is_read_along ? KernelKind::rows : KernelKind::columns;
+      own.shape.vector = factor.is_whole ? kFactorVector : 1;
+      own.tiling.run = Divisor(own.shape.vector);
+      plan.inputs.push_back(access_of(problem_.factors, i, own));
+    }
+    return plan;
+  }
+
+  [[nodiscard]] KernelBody body_for(const MatmulShape& shape) const {
+    return {.header = shape.slices == 1 ? "axfold/detail/gpu/matmul/panels.hpp"
+                                        : "axfold/detail/gpu/matmul/slices.hpp",
             .job = "MatmulJob",
             .call = problem_.left == 0
                         ? "matmul<kShape, Index>(arguments.job, arguments.loader.first, "
                           "arguments.loader.second, reducer, arguments.storer)"
                         : "matmul<kShape, Index>(arguments.job, arguments.loader.second, "
                           "arguments.loader.first, reducer, arguments.storer)",
-            .label = "matmul"};
+            .label = shape.slices == 1 ? "matmul by panels" : "matmul by slices"};
   }
 
   MatmulProblem problem_;
@@ -89,32 +157,36 @@ std::unique_ptr<Backend> make_backend(const MatmulProblem& problem, const Call& 
   const Problem& factors = problem.factors;
   const Card& gpu = card(factors.device);
   const auto sum_bytes = static_cast<int>(size_of(factors.folds[0].accumulator));
-  const int thread_rows =
-      fit(power_of_two_ceil(problem.rows) / MatmulJob::kSide, 1, kThreadColumnBytes / sum_bytes);
-  const int tile_rows = MatmulJob::kSide * thread_rows;
-  const int tile_columns = MatmulJob::kSide * MatmulJob::kThreadColumns;
-  const int64 down = ceil_div<int64>(problem.rows, tile_rows);
-  const int64 across = ceil_div<int64>(problem.columns, tile_columns);
-  const int64 blocks = problem.batches * down * across;
-  if (problem.rows < kLeastRows || problem.columns < MatmulJob::kSide ||
+  MatmulShape shape = choose_shape(problem, gpu, sum_bytes);
+  const int64 blocks = tiles_of(problem, shape);
+  const bool is_slow_to_start =
+      problem.batches * problem.columns * factors.length <= kSmallFactor &&
+      (!shape.right.is_read_along || factors.length <= kShortLine);
+  if (problem.columns < kFewestAcross * kFactorVector || (problem.rows == 1 && !is_slow_to_start) ||
       (factors.length > kLongestWithFewBlocks && 4 * blocks < gpu.multiprocessors)) {
     return nullptr;
   }
   require_a_grid(factors.device, blocks, factors.outputs, " sequences of ", factors.length);
 
+  const int64 panels =
+      power_of_two_ceil(ceil_div<int64>(factors.length, shape.panel * shape.slices));
   // A thread's stack takes local memory, and each size of it is another kernel.
-  const auto panels = static_cast<uint64>(ceil_div<int64>(factors.length, MatmulJob::kPositions));
-  const Launch launch{.shape = {.kind = KernelKind::rows,
-                                .warp_size = gpu.warp_size,
-                                .team = thread_rows,
-                                .depth = round_up(static_cast<int>(std::bit_width(panels)), 10)},
-                      .tiling = {},
-                      .blocks = blocks,
-                      .shared_bytes = (tile_rows + tile_columns + 2 * MatmulJob::kPadding) *
-                                      MatmulJob::kPositions * sum_bytes};
-  const MatmulJob job{problem.rows, problem.columns, factors.length, Divisor(across),
-                      Divisor(down)};
-  return std::make_unique<MatmulBackend>(problem, job, launch, likely);
+  shape.depth = round_up(static_cast<int>(std::bit_width(static_cast<uint64>(panels))), 10);
+  const Launch launch{
+      .shape = {.warp_size = gpu.warp_size, .vector = kFactorVector},
+      .tiling = {},
+      .blocks = blocks,
+      .threads = shape.threads(),
+      .shared_bytes = shape.slices == 1
+                          ? 4 * shape.tile_rows() * (kPanelBytes + kPanelPaddingBytes)
+                          : shape.slices * shape.tile_rows() * shape.tile_columns() * sum_bytes};
+  const MatmulJob job{problem.rows,
+                      problem.columns,
+                      factors.length,
+                      panels * shape.panel,
+                      Divisor(ceil_div<int64>(problem.columns, shape.tile_columns())),
+                      Divisor(ceil_div<int64>(problem.rows, shape.tile_rows()))};
+  return std::make_unique<MatmulBackend>(problem, job, shape, launch, likely);
 }
 
 }  // namespace axfold::detail::gpu

@@ -71,7 +71,6 @@ std::optional<MatmulProblem> MatmulProblem::of(const Problem& reduction, const W
     std::swap(matmul.left, matmul.right);
     std::swap(matmul.rows, matmul.columns);
   }
-  if (matmul.rows == 1) return std::nullopt;  // then the larger factor is read once anyway
   matmul.factors = reduction;
   for (std::size_t i = 0; i < walks.size(); ++i) {
     matmul.factors.inputs[i].kept =

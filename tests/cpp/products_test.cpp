@@ -106,6 +106,29 @@ TEST_P(MatrixProducts, HaveTheBitsOfTheirDefinition) {
   }
 }
 
+TEST_P(MatrixProducts, OfOneRowHaveThemToo) {
+  for (const std::size_t seed : share_of_indices(4000, {100, 32, 2})) {
+    Random random(Random(base_seed()).bits() + seed);
+    const std::int64_t batches = 1 + random.below(3);
+    const bool is_wide = random.one_in(8) && device() == Device::cpu();
+    const std::int64_t length = 32 + random.below(is_wide ? 40 : random.pick({8, 96, 1500}));
+    const std::int64_t columns = 32 + random.below(is_wide ? 5000 : 200);
+    const Dims shape{batches, length, columns};
+    const bool is_transposed =
+        length <= 128 ? random.one_in(2) : device() == Device::cpu() && random.one_in(2);
+    const std::string plan = check_product(
+        {random.pick({DType::float32, DType::float64, DType::float16, DType::bfloat16}),
+         {{batches, 1, length}},
+         is_transposed ? Layout{shape, {length * columns, 1, length}} : Layout{shape},
+         random_layout({batches, 1, columns}, false, random),
+         {random.pick({Values::rough, Values::rough, Values::zeros}), random.one_in(4)},
+         random.pick({1, 2})},
+        random);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, device() == Device::cpu() ? "matvec" : "by slices",
+                        plan);
+  }
+}
+
 AXFOLD_SWEEP_SUITE(GoldenProducts);
 
 // If one fails, results have changed: mend the code, not the table.
@@ -146,6 +169,8 @@ TEST(Products, AsExpressionsKeepTheirInitialValue) {
   const Options options{.axes = {1}, .initial = 7};
   EXPECT_NE(Plan(Stat::sum, lazy(a) * b, options).explain().find("matmul"), std::string::npos);
   EXPECT_TRUE(holds<float>(sum(lazy(a) * b, options), std::vector<float>(512, 37)));
+  const Array row = to_device(std::vector<float>(3, 2), {1, 3, 1});
+  EXPECT_TRUE(holds<float>(sum(lazy(row) * b, options), std::vector<float>(32, 37)));
 }
 
 TEST(HostProducts, RefuseLengthsThatWouldOnlyBroadcast) {

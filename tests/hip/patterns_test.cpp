@@ -107,10 +107,12 @@ TEST(Patterns, Groups) {
 }
 
 TEST(Patterns, MatrixProducts) {
-  expect_the_cpus_bits([](Device place) {
-    return matmul(random_array({20, 40}, DType::float16, place),
-                  random_array({40, 30}, DType::float16, place));
-  });
+  for (const int rows : {5, 4300}) {  // by slices, and by panels
+    expect_the_cpus_bits([&](Device place) {
+      return matmul(random_array({rows, 40}, DType::float16, place),
+                    random_array({40, 30}, DType::float16, place));
+    });
+  }
 }
 
 TEST(Patterns, SubtreesAndChains) {

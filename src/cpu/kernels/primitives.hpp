@@ -144,6 +144,23 @@ struct MatmulTile {
 
 using MatmulKernel = void (*)(const MatmulTile&);
 
+// Sums some positions of a vector's products with at least kStepElements columns of a matrix.
+inline constexpr int kMatvecBatch = 8;
+struct MatvecTile {
+  const std::byte* vector;
+  int64 vector_stride;
+  const std::byte* matrix;
+  int64 pitch;  // the stride that is not an element's
+  int64 columns;
+  int64 positions;
+  int64 ahead;  // bytes from each load to what it prefetches
+  // The first level of a stack, which has another for each doubling of the positions.
+  std::byte* sums;
+  int64 level_bytes;
+};
+
+using MatvecKernel = void (*)(const MatvecTile&);
+
 // Those compiled for one instruction set.
 struct Primitives {
   // For an operation after `cast`, whose last argument is held as `held`.
@@ -158,6 +175,8 @@ struct Primitives {
   // Null for a statistic or an instruction set that has none.
   ScanLoops (*scan_loops)(Stat, DType accumulator, bool lines_are_sequences);
   MatmulKernel (*matmul_kernel)(DType accumulator);
+  // Null unless both factors are floats of 16 bits or more.
+  MatvecKernel (*matvec_kernel)(DType stored, bool columns_are_adjacent);
 };
 
 }  // namespace axfold::detail::cpu

@@ -33,6 +33,8 @@ constexpr int64 kFewRowsTilePositions = 128;
 constexpr int64 kMaxWorkPerElement = 1 << 20;
 // About how many times faster a thread is than on the general path, given as many rows.
 constexpr int64 kMaxGainOfRows = 4;
+// The hardware follows so many streams of results.
+constexpr int64 kRowsStoredTogether = 8;
 // What InputReader may add to each side of a tile.
 constexpr int64 kTilePadding = 32;
 
@@ -202,11 +204,15 @@ class MatmulBackend final : public Backend {
                          finished);
     }
     const int64 bytes = right_.lane_bytes;
-    for (int64 column = 0; column < columns.count; column += strip_) {
-      store_tile(storer_, destination.data, out,
-                 {rows.first, columns.first + column, rows.count,
-                  std::min(strip_, columns.count - column), 0},
-                 {sums + column * rows.count * bytes, strip_ * bytes, kStepElements * bytes, 0});
+    for (int64 row = 0; row < rows.count; row += kRowsStoredTogether) {
+      for (int64 column = 0; column < columns.count; column += strip_) {
+        store_tile(storer_, destination.data, out,
+                   {rows.first + row, columns.first + column,
+                    std::min(kRowsStoredTogether, rows.count - row),
+                    std::min(strip_, columns.count - column), 0},
+                   {sums + (column * rows.count + row * strip_) * bytes, strip_ * bytes,
+                    kStepElements * bytes, 0});
+      }
     }
   }
 
@@ -241,6 +247,7 @@ std::unique_ptr<Backend> make_backend(const MatmulProblem& problem) {
   const Fold& fold = problem.factors.folds[0];
   if (problem.rows * problem.columns < kLeastOutputs || held_as(fold.result) != fold.accumulator)
     return nullptr;
+  if (problem.rows == 1) return make_matvec_backend(problem);
   auto backend = std::make_unique<MatmulBackend>(problem, chosen_target());
   return backend->beats_the_general_path() ? std::move(backend) : nullptr;
 }

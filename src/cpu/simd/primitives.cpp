@@ -8,6 +8,7 @@
 
 #include "axfold/detail/core/operations.hpp"
 #include "cpu/simd/matmul.hpp"
+#include "cpu/simd/matvec.hpp"
 #include "cpu/simd/rows.hpp"
 #include "cpu/simd/scan.hpp"
 #include "cpu/simd/store.hpp"
@@ -251,9 +252,20 @@ MatmulKernel matmul_kernel(DType accumulator) {
   return accumulator == DType::float32 ? multiply_tile<float> : multiply_tile<double>;
 }
 
+MatvecKernel matvec_kernel(DType stored, bool columns_are_adjacent) {
+  return visit_dtype(stored, [&]<class Stored>(std::type_identity<Stored>) -> MatvecKernel {
+    if constexpr (Floating<Stored> || (NarrowFloat<Stored> && sizeof(Stored) == 2)) {
+      using T = Held<Stored>;
+      return columns_are_adjacent ? multiply_across<T, Stored> : multiply_along<T, Stored>;
+    } else {
+      return nullptr;
+    }
+  });
+}
+
 }  // namespace
 
-extern constinit const Primitives kPrimitives{operation, cast,       ramp,       storer,
-                                              fence,     row_kernel, scan_loops, matmul_kernel};
+extern constinit const Primitives kPrimitives{
+    operation, cast, ramp, storer, fence, row_kernel, scan_loops, matmul_kernel, matvec_kernel};
 
 }  // namespace axfold::detail::cpu::AXFOLD_TARGET
