@@ -84,6 +84,9 @@ void run_plan(const Library& library, const AnyPlan& plan, Device device, nb::ha
   const bool on_gpu = device != Device::cpu();
   std::optional<ReleasedGil> unlocked;
   if (on_gpu || elements >= kElementsWorthTheGil) unlocked.emplace();
+  std::optional<OpenMpTeam> team;
+  if (const OpenMp* openmp = on_gpu ? nullptr : library.openmp())
+    options.executor = &team.emplace(*openmp);
   run();
   if (on_gpu && library.must_wait()) synchronize(device, options.stream);
 }

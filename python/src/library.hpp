@@ -9,6 +9,7 @@
 #include "api/plan_cache.hpp"
 #include "axfold/stat.hpp"
 #include "axfold/view.hpp"
+#include "openmp_team.hpp"
 
 namespace axfold::python {
 
@@ -65,6 +66,9 @@ class Library {
 
   // Whether a call must wait for the GPU, because the library's later work would not.
   [[nodiscard]] virtual bool must_wait() const { return false; }
+
+  // The runtime of its threads on the CPU, if calls should use those.
+  [[nodiscard]] virtual const OpenMp* openmp() const { return nullptr; }
 
   // What the user gets for a new array that now holds results.
   [[nodiscard]] virtual nb::object deliver(nb::object array) const { return array; }

@@ -3,6 +3,7 @@
 // _torch.py, which has all the rules and their messages.
 #include <dlfcn.h>
 #include <nanobind/ndarray.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <array>
@@ -17,6 +18,7 @@
 #include "base/extent.hpp"
 #include "base/fail.hpp"
 #include "base/huge_pages.hpp"
+#include "cpu/tasks/processors.hpp"
 
 namespace axfold::python {
 namespace {
@@ -194,6 +196,20 @@ class TensorMaker {
   std::array<Code, detail::kDTypeCount> dtypes_{};
 };
 
+// A forked child would wait for ever for its parent's OpenMP threads. So each fork first ends
+// them, and they start again when needed.
+std::optional<OpenMp> find_openmp(const Symbols& symbols) {
+  constexpr int kSoftPause = 1;
+  static int (*pause)(int kind) = nullptr;
+  OpenMp runtime;
+  const bool is_complete = symbols.find(runtime.max_threads, "omp_get_max_threads") &&
+                           symbols.find(runtime.start, "GOMP_parallel_start") &&
+                           symbols.find(runtime.end, "GOMP_parallel_end") &&
+                           symbols.find(pause, "omp_pause_resource_all") &&
+                           pthread_atfork([] { pause(kSoftPause); }, nullptr, nullptr) == 0;
+  return is_complete ? std::optional(runtime) : std::nullopt;
+}
+
 // While it lives, torch.compile does not try to compile the adapter's functions.
 class Uncompiled {
  public:
@@ -221,7 +237,8 @@ class TorchLibrary final : public AdaptedLibrary {
         exchange_(find_exchange_api(tensor_type_)),
         storage_(symbols),
         watch_(symbols, torch, adapter.attr("watching_keys")),
-        maker_(symbols) {}
+        maker_(symbols),
+        openmp_(find_openmp(symbols)) {}
 
   [[nodiscard]] Borrowed borrow(nb::handle array, const char* role, Access access) const override {
     if (dltensor tensor; is_plain(array) && describe(array, tensor)) {
@@ -259,6 +276,12 @@ class TorchLibrary final : public AdaptedLibrary {
   [[nodiscard]] Borrowed upload(nb::handle like, Device device, Borrowed host) const override {
     const Uncompiled uncompiled(set_eval_frame_);
     return AdaptedLibrary::upload(like, device, std::move(host));
+  }
+
+  // Unless the user has left PyTorch fewer threads than there are cores, of two processors each.
+  [[nodiscard]] const OpenMp* openmp() const override {
+    const int threads = openmp_ ? openmp_->max_threads() : 0;
+    return threads > 1 && 2 * threads >= processors_ ? &*openmp_ : nullptr;
   }
 
  private:
@@ -307,6 +330,8 @@ class TorchLibrary final : public AdaptedLibrary {
   StorageCheck storage_;
   WatchCheck watch_;
   TensorMaker maker_;
+  std::optional<OpenMp> openmp_;
+  int processors_ = detail::cpu::usable_processors();
 };
 
 }  // namespace

@@ -216,3 +216,29 @@ def test_openmps_binding_is_no_limit_but_the_users_is(count, monkeypatch):
     program = BOUND_BY_OPENMP.format(allowed=allowed)
     helpers = run_python(program, OMP_PROC_BIND="true", OMP_PLACES="threads")
     assert helpers == f"{[allowed] * (count - 1)}\n"
+
+
+ON_PYTORCHS_THREADS = """
+import os, signal, torch, axfold as af
+threads = lambda: len(os.listdir("/proc/self/task"))
+torch.set_num_threads(2)
+x = torch.ones(2**22)
+x.sum()
+before = threads()
+print(af.sum(x).item(), threads() - before, flush=True)
+if os.fork() == 0:
+    signal.alarm(20)
+    print(x.sum().item(), af.sum(x).item())
+else:
+    os.wait()
+    torch.set_num_threads(1)
+    before = threads()
+    print(af.sum(x).item(), threads() - before)
+"""
+
+
+@pytest.mark.skipif(importlib.util.find_spec("torch") is None, reason="torch is not installed")
+def test_tensors_use_pytorchs_threads_which_a_fork_survives():
+    program = "import os; os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])\n"
+    found = run_python(program + ON_PYTORCHS_THREADS, AXFOLD_NUM_THREADS="2").split()
+    assert found == [total := str(2.0**22), "0", total, total, total, "1"]

@@ -1,5 +1,7 @@
 #include "cpu/tasks/executor.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <memory>
@@ -23,19 +25,27 @@ class SharedJob {
     if (--helping_ == 0) helpers_left_.notify_one();
   }
 
-  // After this no task is running, and none will start.
+  // After this no task is running, and none will start. It waits as the pool's callers do.
   void lead() {
     tasks_.work(0);
-    std::unique_lock lock(mutex_);
-    helpers_left_.wait(lock, [&] { return helping_ == 0; });
+    const auto helpers_have_left = [&] { return helping_ == 0; };
+    spin_until(helpers_have_left);
+    while (true) {
+      if (getpid() != process_) refuse_after_fork();
+      if (std::unique_lock lock(mutex_);
+          helpers_left_.wait_for(lock, Interruption::kPeriod / 2, helpers_have_left))
+        break;
+      if (Interruption* interruption = Interruption::current()) interruption->poll_if_due();
+    }
     tasks_.rethrow_failure();
   }
 
  private:
   Tasks tasks_;
+  pid_t process_ = getpid();
   std::mutex mutex_;
   std::condition_variable helpers_left_;
-  int helping_ = 0;
+  std::atomic<int> helping_ = 0;
 };
 
 }  // namespace

@@ -17,23 +17,8 @@
 namespace axfold::detail::cpu {
 namespace {
 
-// About what it costs to sleep and be woken.
-constexpr std::chrono::microseconds kSpin{50};
-
 // Waking is a system call for each thread, so each that starts work wakes the next few.
 constexpr int kWokenByEach = 2;
-
-// Gives up after kSpin. It yields, since the thread that it waits for may need this processor.
-template <class Condition>
-bool spin_until(const Condition& holds) {
-  using Clock = std::chrono::steady_clock;
-  if (holds()) return true;
-  for (const auto deadline = Clock::now() + kSpin; Clock::now() < deadline;) {
-    std::this_thread::yield();
-    if (holds()) return true;
-  }
-  return false;
-}
 
 // All threads want the mutex at once, each for a moment. Asleep, they would wake one by one.
 void acquire(std::unique_lock<std::mutex>& lock) {
@@ -88,8 +73,7 @@ class Pool {
  private:
   // A poll runs the program's signal handlers, which may fork.
   void refuse_in_child() const {
-    if (current_pool.load() == this) return;
-    throw Error(Error::Kind::device, "the process forked during the call, and lost its threads");
+    if (current_pool.load() != this) refuse_after_fork();
   }
 
   [[nodiscard]] Job* job_in_need() const {
@@ -179,6 +163,10 @@ Pool& pool() {
 }
 
 }  // namespace
+
+void refuse_after_fork() {
+  throw Error(Error::Kind::device, "the process forked during the call, and lost its threads");
+}
 
 void Tasks::work(int worker) noexcept {
   const Interruption::Scope shared(interruption_);

@@ -3,13 +3,30 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <exception>
+#include <thread>
 #include <utility>
 
 #include "base/interruption.hpp"
 
 namespace axfold::detail::cpu {
+
+// About what it costs to sleep and be woken.
+inline constexpr std::chrono::microseconds kSpin{50};
+
+// Gives up after kSpin. It yields, since the thread that it waits for may need this processor.
+template <class Condition>
+bool spin_until(const Condition& holds) {
+  using Clock = std::chrono::steady_clock;
+  if (holds()) return true;
+  for (const auto deadline = Clock::now() + kSpin; Clock::now() < deadline;) {
+    std::this_thread::yield();
+    if (holds()) return true;
+  }
+  return false;
+}
 
 // A call's tasks, which its threads take in order. None starts after one has thrown.
 class Tasks {
@@ -42,6 +59,8 @@ class Tasks {
   std::atomic<bool> has_failed_ = false;
   std::exception_ptr failure_;
 };
+
+[[noreturn]] void refuse_after_fork();
 
 void run_tasks(int threads, std::int64_t tasks, Tasks::Function function, const void* context);
 
