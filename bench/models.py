@@ -1,12 +1,16 @@
 """GPT-2 small under `axfold.torch.reproducible()`, against eager PyTorch."""
 
 import contextlib
+import copy
 import functools
+import itertools
+from collections.abc import Callable
 from typing import Any
 
 from bench.machine import Machine
 from bench.results import Figures, Row
 from bench.rows import median_seconds
+from bench.timing import Call
 
 _PROMPT, _STEPS = 512, 8
 
@@ -16,6 +20,20 @@ def _within(block: Any, job: Any) -> Any:
 
     with block(), torch.no_grad():
         return job()
+
+
+def _as_graph(call: Call) -> Call:
+    import torch
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = call()
+
+    def replay() -> Any:
+        graph.replay()
+        return result
+
+    return replay
 
 
 def against_eager(shrink: int, machine: Machine) -> Figures:
@@ -36,32 +54,34 @@ def against_eager(shrink: int, machine: Machine) -> Figures:
         cache = model(prompt).cache
 
     def decode() -> Any:
-        steps = [model(token, cache=cache).logits for token in continuation.split(1, 1)]
-        cache.crop(-_STEPS)
-        return steps[-1]
+        own = copy.copy(cache)
+        own.layers = [copy.copy(layer) for layer in cache.layers]
+        return [model(token, cache=own).logits for token in continuation.split(1, 1)][-1]
 
     jobs = {
         f"Prefill of {length} tokens": lambda: model(prompt).logits,
         f"Decoding {_STEPS} more": decode,
     }
+    forms: dict[str, Callable[[Call], Call]] = {"": lambda call: call}
+    if machine.device == "cuda":
+        forms[", as CUDA graphs"] = _as_graph
     rows: list[Row] = []
-    costs = []
-    for name, job in jobs.items():
-        ours = functools.partial(_within, reproducible, job)
-        theirs = functools.partial(_within, contextlib.nullcontext, job)
+    for (form, make), (name, job) in itertools.product(forms.items(), jobs.items()):
+        ours = make(functools.partial(_within, reproducible, job))
+        theirs = make(functools.partial(_within, contextlib.nullcontext, job))
         torch.testing.assert_close(ours(), theirs(), rtol=1e-3, atol=1e-3)
         seconds = median_seconds(machine, {"axfold": ours, "torch": theirs})
-        costs.append(seconds["axfold"] / seconds["torch"])
         rows.append(
             {
-                "Job": name,
+                "Job": name + form,
                 "axfold (ms)": seconds["axfold"] * 1e3,
                 "PyTorch (ms)": seconds["torch"] * 1e3,
-                "Over PyTorch": 1 / costs[-1],
+                "Over PyTorch": seconds["torch"] / seconds["axfold"],
             }
         )
+    prefill, decoding = (1 / row["Over PyTorch"] for row in rows[-2:])
     return Figures(
         rows,
-        f"GPT-2 small takes {costs[0]:.2f} times eager PyTorch's time for a prefill, and "
-        f"{costs[1]:.2f} times for decoding.",
+        f"GPT-2 small takes {prefill:.2f} times eager PyTorch's time for a prefill, and "
+        f"{decoding:.2f} times for decoding{list(forms)[-1]}.",
     )

@@ -494,3 +494,12 @@ def test_a_block_belongs_to_its_thread_and_the_last_restores_the_settings():
     may_leave.set()
     thread.join()
     assert torch.backends.cuda.flash_sdp_enabled()
+
+
+def test_an_operator_without_tensors_passes():
+    """torchaudio calls one as it is imported, which `transformers` does while a model loads."""
+    library = torch.library.Library("axfold_tests_version", "DEF")
+    library.define("version() -> int")
+    library.impl("version", lambda: 7, "CompositeExplicitAutograd")
+    with reproducible():
+        assert torch.ops.axfold_tests_version.version() == 7

@@ -37,24 +37,25 @@ def is_one_ieee_operation(name: str, operands: tuple[Any, ...], options: dict[st
 
 def evaluate(formula: Callable[..., af.Expr], *operands: Any, **options: Any) -> Array:
     """The formula of tensors and numbers, with the type and strides that PyTorch would give."""
-    if not any(isinstance(each, torch.Tensor) for each in operands):
-        operands = (torch.tensor(operands[0]), *operands[1:])
     tensors = [each for each in operands if isinstance(each, torch.Tensor)]
+    if not tensors:
+        return evaluate(formula, torch.tensor(operands[0]), *operands[1:], **options)
     dtype = tensors[0].dtype
-    if not dtype.is_floating_point or any(each.dtype is not dtype for each in tensors):
+    if not dtype.is_floating_point or len({each.dtype for each in tensors}) > 1:
         kind = ELEMENTWISE_TYPE_PROMOTION_KIND.INT_TO_FLOAT
         dtype = elementwise_dtypes(*tensors, type_promotion_kind=kind)[1]
-    # A tensor of rank 0 on the CPU may stand beside those of a GPU.
-    device = next((each.device for each in tensors if not each.is_cpu), tensors[0].device)
-    wide = accumulator_of(dtype)
 
     def widened(each: Any) -> Any:
         if not isinstance(each, torch.Tensor):
             return each
-        lazy = af.lazy(each if each.ndim else each.to(device))
-        return lazy if each.dtype is dtype else lazy.astype(wide)
+        if each.ndim == 0:  # on the CPU, it may stand beside tensors of a GPU
+            each = each.to(next((x.device for x in tensors if not x.is_cpu), each.device))
+        lazy = af.lazy(each)
+        return lazy if each.dtype is dtype else lazy.astype(accumulator_of(dtype))
 
     values = formula(*map(widened, operands), **options).astype(dtype)
+    if all(map(torch.Tensor.is_contiguous, tensors)):
+        return values.compute()
     like = next((each for each in tensors if each.shape == values.shape), None)
     if like is None or like.is_contiguous():
         return values.compute()

@@ -42,9 +42,13 @@ def _route(operator: Any) -> _Route:
         has = torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), key)
         return functools.partial(operator._op_dk, key) if has else None
 
+    schema = operator._schema
     packet, overload = operator.__name__.split(".")
     name = packet if packet.endswith("__") else packet.removesuffix("_")
     if operator.namespace in ("axfold", "profiler", "prim"):
+        return _Route(is_exact=True)
+    # Such as the version that a library asks for as it is imported.
+    if not schema.arguments and not any("Tensor" in str(each.type) for each in schema.returns):
         return _Route(is_exact=True)
     if operator.namespace == "prims":  # what decompositions are made of
         return _Route(decomposition=operator.impl_aten)
@@ -66,7 +70,7 @@ def _route(operator: Any) -> _Route:
         or (is_arithmetic and name not in ("sort", "topk")),
         rule=_RULES.get(name),
         decomposition=decomposition_table.get(operator) if name in _lists.DECOMPOSED else None,
-        outs=tuple(each.name for each in operator._schema.arguments if each.is_out),
+        outs=tuple(each.name for each in schema.arguments if each.is_out),
         is_in_place=name != packet,
     )
 
@@ -93,6 +97,16 @@ def _is_meta(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.is_meta
 
 
+def _are_plain_reals(arguments: Arguments, options: Options) -> bool:
+    """The usual case, which is told quickly: floats with data, and real numbers."""
+    for each in arguments:
+        if type(each) not in (int, float) and not (
+            isinstance(each, torch.Tensor) and each.is_floating_point() and not each.is_meta
+        ):
+            return False
+    return not options and bool(arguments) and isinstance(arguments[0], torch.Tensor)
+
+
 def _is_exact_call(name: str, arguments: Arguments, options: Options) -> bool:
     if name in _lists.ROUNDED_ONCE:
         return _elementwise.is_one_ieee_operation(name, arguments, options)
@@ -116,7 +130,7 @@ def _store(result: Any, target: Any, may_resize: bool) -> Any:
 
 def _on_plain_tensors(rule: Callable[..., Any], arguments: Arguments, options: Options) -> Any:
     """Autograd has seen the operator already, so axfold need not follow its tensors."""
-    with torch.no_grad():
+    with torch.no_grad() if torch.is_grad_enabled() else contextlib.nullcontext():
         if forward_ad._current_level < 0:
             return rule(*arguments, **options)
         # axfold looks for tangents, which takes a dispatch key that is off inside a mode.
@@ -143,14 +157,22 @@ def _apply_rule(route: _Route, arguments: Arguments, options: Options) -> Any:
 class _Operators(TorchDispatchMode):  # type: ignore[misc]
     allowed: frozenset[str] = frozenset()
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Nothing is compiled inside a block, so no operator need pay for turning that off."""
+        return False
+
     def __torch_dispatch__(
         self, operator: Any, types: Any, arguments: Arguments = (), options: Options | None = None
     ) -> Any:
         route, options = _route(operator), options or {}
-        if any(each.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for each in types):
-            return NotImplemented  # the subclass goes first, and its own operators come here
+        for each in types:
+            if each.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+                return NotImplemented  # the subclass goes first, and its own operators come here
         if route.is_exact or _is_exact_call(route.name, arguments, options):
-            return operator(*arguments, **options)
+            return operator._op(*arguments, **options)
+        if route.rule and not route.decomposition and _are_plain_reals(arguments, options):
+            return _apply_rule(route, arguments, dict(options))
         given = list(_leaves((*arguments, *options.values())))
         if any(map(_is_meta, given)):
             return operator(*arguments, **options)

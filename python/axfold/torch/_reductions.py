@@ -82,6 +82,10 @@ def _softmax(function: Callable[..., Array], x: Array, dim: int, half_to_float: 
 def _safe_softmax(x: Array, dim: int, dtype: torch.dtype | None = None) -> Array:
     """Attention's, which gives zeros for a row with no key."""
     x = x.to(dtype or x.dtype)
+    if x.is_cpu and x.ndim and x.numel():  # there a mask costs as much again, and looking is free
+        y = af.softmax(x, dim)
+        if not y.select(dim, 0).isnan().any():
+            return y
     return af.softmax(x, _axes(x, dim), where=af.lazy(x) != -math.inf)
 
 
