@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(axfold VERSION 0.1.0 LANGUAGES CXX
+project(axfold VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Reductions over any axes, with the same bits everywhere")
 
 option(AXFOLD_BUILD_TESTS "Build the tests" OFF)

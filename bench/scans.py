@@ -52,7 +52,10 @@ def cumulative_sums(size: int, machine: Machine) -> Figures:
         for name, (x, axis) in _layouts(flat).items():
             out = room.reshape(x.shape)
             ours = functools.partial(af.cumulative_sum, x, axis, out=out, threads=machine.threads)
-            theirs = functools.partial(library.cumsum, x, axis, out=out)
+            # On a GPU, PyTorch gives each column one thread, which would take many seconds.
+            parts = 64 if name == "4 columns" and machine.device != "cpu" else 1
+            rest = len(x) // parts
+            theirs = functools.partial(library.cumsum, x[:rest], axis, out=out[:rest])
             last = torch.as_tensor(ours()).select(axis, -1)
             torch.testing.assert_close(last, torch.as_tensor(af.sum(x, axis)), rtol=0, atol=0)
             seconds = median_seconds(machine, {"copy": copy, "axfold": ours, "peer": theirs})
@@ -61,7 +64,7 @@ def cumulative_sums(size: int, machine: Machine) -> Figures:
                     "Shape": f"{name} {dtype}",
                     "Copy (GB/s)": 2 * size / seconds["copy"] / 1e9,
                     "Share": seconds["copy"] / seconds["axfold"],
-                    f"Over {peer}": seconds["peer"] / seconds["axfold"],
+                    f"Over {peer}": parts * seconds["peer"] / seconds["axfold"],
                 }
             )
     return Figures(

@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 from numpy.exceptions import AxisError
 
 from axfold._conversion import to_integer
+from axfold._core import Library
 from axfold._dynamo import is_compiling
+from axfold._errors import WatchedError
 from axfold._expr import NARROW_FLOATS, Expr, as_expr, dtype_name
 from axfold._reductions import sum
+from axfold._routes import routes
 from axfold._rows import as_input
 from axfold._types import Array, DType
 
@@ -82,6 +85,23 @@ def matmul_terms(a: Array, b: Array, dtype: DType) -> Terms:
     return _terms("matmul", as_expr(a if b.ndim == 1 else a[..., None]), as_expr(b), axis, dtype)
 
 
+def multiply(
+    a: Array, b: Array, dtype: DType = None, out: Array = None, initial: Any = None,
+    threads: int | None = None, workspace: Array = None,
+) -> Array:  # fmt: skip
+    """`matmul`, with a value that each sum starts from."""
+    if dtype is None and not is_compiling(a, b):
+        library = routes[type(a)]
+        if isinstance(library, Library) and routes[type(b)] is library:
+            try:
+                if (product := library.matmul(a, b, out, initial, threads, workspace)) is not None:
+                    return product
+            except WatchedError:
+                pass
+    terms = matmul_terms(a, b, dtype)
+    return terms.summed(out=out, initial=initial, threads=threads, workspace=workspace)
+
+
 def vecdot(
     a: Array, b: Array, axis: int = -1, *, dtype: DType = None, out: Array = None,
     threads: int | None = None, workspace: Array = None,
@@ -104,4 +124,4 @@ def matmul(
     array([[2, 1],
            [4, 3]])
     """
-    return matmul_terms(a, b, dtype).summed(out=out, threads=threads, workspace=workspace)
+    return multiply(a, b, dtype, out, None, threads, workspace)

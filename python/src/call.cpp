@@ -4,11 +4,14 @@
 #include <optional>
 #include <vector>
 
+#include "api/product_terms.hpp"
 #include "arguments.hpp"
+#include "base/dtypes.hpp"
 #include "base/fail.hpp"
 #include "call_parts.hpp"
 #include "errors.hpp"
 #include "options.hpp"
+#include "plan/typing.hpp"
 #include "segments.hpp"
 #include "term.hpp"
 
@@ -34,6 +37,8 @@ class Call : ReadOptions {
     options.offsets = offsets.view;
     offsets_owner_ = std::move(offsets.owner);
   }
+
+  void set_dtype(DType dtype) { detail::share_dtype(dtype, requests); }
 
   [[nodiscard]] Plan plan() const {
     // A plan keeps its requests' own initial values, so it cannot serve another call.
@@ -151,6 +156,35 @@ auto with_expr(const ExprRoute& /*route*/, const Arguments& arguments) try {
 constexpr auto kReduce = [](auto&& call) { return call.reduce(); };
 constexpr auto kPlan = [](const auto& call) { return call.plan(); };
 
+// The usual product, of two of the library's arrays of one type of floats, in half the time that
+// _products.py takes to make its terms. None for any other, and for shapes that do not fit.
+nb::object matmul(Library& library, nb::handle a, nb::handle b, nb::handle out, nb::handle initial,
+                  nb::handle threads, nb::handle workspace) try {
+  const Borrowed left = library.borrow(a, "an operand", Access::read);
+  const Borrowed right = library.borrow(b, "an operand", Access::read);
+  const DType dtype = left.view.dtype();
+  if (dtype != right.view.dtype() || detail::category_of(dtype) != detail::Category::floating ||
+      detail::is_float8(dtype)) {
+    return nb::none();
+  }
+  std::optional<detail::Terms> terms;
+  try {
+    terms = detail::matmul_terms(left.view, right.view, {});
+  } catch (const Error&) {
+    return nb::none();
+  }
+  const nb::str sum("sum");
+  const nb::int_ axis(terms->options.axes.list()[0]);
+  const nb::handle none = nb::none();
+  const Arguments arguments{sum,  a,    axis, none, none,    out,       none, none, initial,
+                            none, none, none, none, threads, workspace, none, none};
+  Call call(library, arguments, terms->products, a);
+  call.set_dtype(dtype);
+  return call.reduce();
+} catch (...) {
+  rethrow_naming("matmul");
+}
+
 // Python takes over what a library refuses: a watched array, through an operator, and NumPy's
 // times. An operator writes to no argument, so a call with `out` or `workspace` stays refused.
 template <auto kFunction, class Route>
@@ -204,6 +238,8 @@ void bind_call(nb::class_<Route>& route, const char* name) {
 void bind_calls(nb::module_& module, nb::class_<Library>& library) {
   bind_call<or_in_python<with_array<kReduce>, Library>>(library, "reduce");
   bind_call<with_array<kPlan>>(library, "plan");
+  const auto any = nb::arg().none();
+  library.def("matmul", matmul, any, any, any, any, any, any);
   nb::class_<ExprRoute> route(module, "ExprRoute");
   route.def(nb::init<>());
   bind_call<or_in_python<with_expr<kReduce>, ExprRoute>>(route, "reduce");

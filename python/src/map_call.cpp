@@ -74,7 +74,7 @@ nb::object compute(nb::handle x, nb::handle out, nb::handle threads, nb::handle 
   const Expr values = as_computed(call.library, call.input.expr());
   MapOptions options;
   const auto run = [&](const MapPlan& plan, const View& result) {
-    plan.run(values, result, {options.stream, options.workspace});
+    plan.run(values, result, {options.stream, options.workspace, options.executor});
   };
   return call.finish<MapPlan, kRuns>(out, threads, workspace, options, run, values);
 } catch (...) {

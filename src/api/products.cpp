@@ -1,6 +1,7 @@
 // Products are sums of expressions. The planner finds those that MatmulProblem describes.
 #include "axfold/products.hpp"
 
+#include "api/product_terms.hpp"
 #include "axfold/reductions.hpp"
 #include "base/dtypes.hpp"
 #include "base/fail.hpp"
@@ -10,6 +11,8 @@ namespace axfold {
 namespace {
 
 using detail::fail;
+using detail::matmul_terms;
+using detail::Terms;
 
 // With an axis of length 1 in front of its last `after`.
 View with_new_axis(const View& view, int after) {
@@ -30,12 +33,6 @@ DType type_to_multiply(DType own, DType other, DType result) {
   return detail::widened(widens ? result : own);
 }
 
-// A product as a sum.
-struct Terms {
-  Expr products;
-  Options options;
-};
-
 Terms terms_of(const Expr& a, const Expr& b, int axis, const ProductOptions& options) {
   const auto as_floats = [](const Expr& x) { return cast(x, detail::widened(x.dtype())); };
   const bool keeps_type = a.dtype() == b.dtype() && !detail::is_float8(a.dtype());
@@ -55,7 +52,11 @@ Terms terms_of(const Expr& a, const Expr& b, int axis, const ProductOptions& opt
            .executor = options.executor}};
 }
 
-Terms matmul_terms(const View& a, const View& b, const ProductOptions& options) {
+Plan plan_of(const Terms& terms) { return {Stat::sum, terms.products, terms.options}; }
+
+}  // namespace
+
+Terms detail::matmul_terms(const View& a, const View& b, const ProductOptions& options) {
   return detail::on_behalf_of("matmul", [&] {
     const int axis = b.rank() == 1 ? -1 : -2;
     if (a.rank() == 0 || b.rank() == 0 || a.shape()[a.rank() - 1] != b.shape()[b.rank() + axis]) {
@@ -66,10 +67,6 @@ Terms matmul_terms(const View& a, const View& b, const ProductOptions& options) 
     return terms_of(with_new_axis(a, 0), a.rank() == 1 ? b : with_new_axis(b, 2), axis, options);
   });
 }
-
-Plan plan_of(const Terms& terms) { return {Stat::sum, terms.products, terms.options}; }
-
-}  // namespace
 
 Array vecdot(const ViewOrExpr& a, const ViewOrExpr& b, int axis, const ProductOptions& options) {
   const int from_end = axis >= 0 && a.rank() == b.rank() ? axis - a.rank() : axis;

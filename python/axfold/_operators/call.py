@@ -1,6 +1,6 @@
 """A call as data, and as the text that a framework's operator takes.
 
-    1 var axes=-1 release=0.1.0 input=2 correction=3;array;array;subtract 0 1;float64:{reals[0]}
+    1 var axes=-1 release=0.2.0 input=2 correction=3;array;array;subtract 0 1;float64:{reals[0]}
 
 The format's version comes first, then the names, the settings, and each operand's place among the
 nodes. A node has a form, perhaps a setting, and the places of its own operands. Numbers stand

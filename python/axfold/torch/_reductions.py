@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 import axfold as af
-from axfold._products import matmul_terms
+from axfold._products import multiply
 from axfold._types import Array
 from axfold.torch._elementwise import accumulator_of, evaluate
 
@@ -122,7 +122,7 @@ def _product(a: Array, b: Array) -> Array:
     if a.dtype is not b.dtype:
         raise RuntimeError(f"matmul: the types are {a.dtype} and {b.dtype}; expected one type")
     # A masked key adds a zero of either sign, which would show in a sum that is -0 without it.
-    return matmul_terms(a, b, None).summed(initial=0)
+    return multiply(a, b, initial=0)
 
 
 def _add_product(x: Array, a: Array, b: Array, *, beta: float = 1, alpha: float = 1) -> Array:
