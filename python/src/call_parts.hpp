@@ -85,7 +85,7 @@ void run_plan(const Library& library, const AnyPlan& plan, Device device, nb::ha
   std::optional<ReleasedGil> unlocked;
   if (on_gpu || elements >= kElementsWorthTheGil) unlocked.emplace();
   std::optional<OpenMpTeam> team;
-  if (const OpenMp* openmp = on_gpu ? nullptr : library.openmp())
+  if (const OpenMp* openmp = on_gpu || !unlocked ? nullptr : library.openmp())
     options.executor = &team.emplace(*openmp);
   run();
   if (on_gpu && library.must_wait()) synchronize(device, options.stream);

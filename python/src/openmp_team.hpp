@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <condition_variable>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -38,6 +40,8 @@ class OpenMpTeam final : public Executor {
   pid_t started_in_ = 0;
   std::mutex mutex_;
   std::vector<std::function<void()>> tasks_;
+  std::unique_ptr<std::condition_variable> changed_;
+  // Written under the mutex.
   std::atomic<bool> has_tasks_ = false;
   std::atomic<bool> is_ending_ = false;
 };

@@ -8,9 +8,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <fstream>
 #include <memory>
 #include <optional>
 #include <span>
+#include <sstream>
 #include <vector>
 
 #include "adapted_library.hpp"
@@ -196,13 +198,29 @@ class TensorMaker {
   std::array<Code, detail::kDTypeCount> dtypes_{};
 };
 
+const pid_t importing_process = getpid();
+
+// Whether this process is a fork that has not started another program.
+bool is_forked_child() {
+  constexpr int kFieldsBeforeFlags = 6;
+  constexpr unsigned kForkedWithoutExec = 0x40;
+  std::string line;
+  std::getline(std::ifstream("/proc/self/stat"), line);
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  for (int i = 0; i < kFieldsBeforeFlags; ++i) fields >> line;
+  unsigned flags = 0;
+  fields >> flags;
+  return getpid() != importing_process || (flags & kForkedWithoutExec) != 0;
+}
+
 // A forked child would wait for ever for its parent's OpenMP threads. So each fork first ends
-// them, and they start again when needed.
+// them, and they start again when needed. A child of an earlier fork cannot use them.
 std::optional<OpenMp> find_openmp(const Symbols& symbols) {
   constexpr int kSoftPause = 1;
   static int (*pause)(int kind) = nullptr;
   OpenMp runtime;
-  const bool is_complete = symbols.find(runtime.max_threads, "omp_get_max_threads") &&
+  const bool is_complete = !is_forked_child() &&
+                           symbols.find(runtime.max_threads, "omp_get_max_threads") &&
                            symbols.find(runtime.start, "GOMP_parallel_start") &&
                            symbols.find(runtime.end, "GOMP_parallel_end") &&
                            symbols.find(pause, "omp_pause_resource_all") &&
@@ -278,10 +296,14 @@ class TorchLibrary final : public AdaptedLibrary {
     return AdaptedLibrary::upload(like, device, std::move(host));
   }
 
-  // Unless the user has left PyTorch fewer threads than there are cores, of two processors each.
+  // Each thread has a team of its own, so the others share axfold's pool. The main one does too,
+  // unless its team has from one thread for each core, of two processors, to as many as are
+  // allowed.
   [[nodiscard]] const OpenMp* openmp() const override {
-    const int threads = openmp_ ? openmp_->max_threads() : 0;
-    return threads > 1 && 2 * threads >= processors_ ? &*openmp_ : nullptr;
+    if (!openmp_ || PyThread_get_thread_ident() != main_thread_) return nullptr;
+    const int team = openmp_->max_threads();
+    const int allowed = detail::cpu::requested_threads().value_or(processors_);
+    return team > 1 && team <= allowed && 2 * team >= allowed ? &*openmp_ : nullptr;
   }
 
  private:
@@ -331,6 +353,8 @@ class TorchLibrary final : public AdaptedLibrary {
   WatchCheck watch_;
   TensorMaker maker_;
   std::optional<OpenMp> openmp_;
+  std::uint64_t main_thread_ = nb::cast<std::uint64_t>(
+      nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   int processors_ = detail::cpu::usable_processors();
 };
 

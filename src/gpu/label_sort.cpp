@@ -17,8 +17,9 @@ class RadixSort final : public Backend {
         item_bytes_(sort.element_bytes == 0 ? 4 : static_cast<int>(sort.element_bytes)),
         tiles_(ceil_div<int64>(sort.length, RadixJob::kTileKeys)) {
     const auto bits = static_cast<int>(std::bit_width(static_cast<uint64>(sort.groups)));
-    digits_ = tiles_ == 0 ? 0 : ceil_div(bits, RadixJob::kMaxDigitBits);
-    digit_bits_ = ceil_div(bits, std::max(digits_, 1));
+    const int digits = ceil_div(bits, RadixJob::kMaxDigitBits);
+    digit_bits_ = ceil_div(bits, std::max(digits, 1));
+    digits_ = tiles_ == 0 ? 0 : digits;
     const int warp_size = card(sort.device).warp_size;
     shared_bytes_ = RadixJob::shared_bytes(item_bytes_, digit_bits_, warp_size);
     for (const bool is_aligned : {false, true}) {

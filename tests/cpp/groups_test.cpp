@@ -51,8 +51,8 @@ TEST(Groups, OfAPlanTakeNewLabelsAndADirtyWorkspace) {
   plan.run(x, out, {.workspace = workspace, .labels = to_device<int>({2, 2, 3, 0, 2})});
   EXPECT_TRUE(holds<float>(out, {1, 0, 9}));
 
-  const Array none = group_reduce(Stat::sum, to_device<float>({}), to_device<int>({}), 2);
-  EXPECT_TRUE(holds<float>(none, {0, 0}));
+  const Array none = group_reduce(Stat::sum, to_device<float>({}), to_device<int>({}), 9000);
+  EXPECT_TRUE(holds(none, std::vector<float>(9000)));
 }
 
 TEST(Groups, OfAJoinKeepTheirOrderAndIndices) {

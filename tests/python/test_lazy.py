@@ -368,3 +368,34 @@ def test_squares_have_the_bits_of_their_array(dtype, shape):
             ):
                 got, expected = stat(lazy, axis, **options), stat(values, axis, **options)
                 assert got.tobytes() == expected.tobytes()
+
+
+def test_views_of_long_rows_have_the_bits_of_their_copies():
+    """Rows of a few hundred elements are read in place, in either direction."""
+    generator = np.random.default_rng(0)
+    calls = [
+        lambda a, b, axis: af.sum(af.lazy(a) * b, axis),
+        lambda a, b, axis: af.var(af.lazy(a) - b, axis),
+        lambda a, b, axis: af.mean(a, axis, weights=b),
+        lambda a, b, axis: af.max(a, axis, where=af.lazy(b) > 0, initial=0),
+        lambda a, b, axis: (af.lazy(a) * b).compute(),
+        lambda a, b, axis: af.cumulative_sum(af.lazy(a) * b, axis),
+        lambda a, b, axis: af.rolling("sum", af.lazy(a) * b, 3, axis),
+        lambda a, b, axis: af.softmax(af.lazy(a) * b, axis),
+    ]
+
+    def view(shape, dtype):
+        steps = [slice(None, None, generator.choice([1, 1, -1, -1, 2, -2])) for _ in shape]
+        whole = generator.standard_normal([2 * n for n in shape]).astype(dtype)
+        x = whole[tuple(steps)][: shape[0], : shape[1]]
+        return [x, x, x[:1], x[:, :1]][generator.integers(4)]
+
+    for _ in range(150):
+        shape, axis = (
+            (generator.integers(3, 70), generator.integers(3, 1200)),
+            generator.integers(2),
+        )
+        a, b = (view(shape, generator.choice(["f4", "f4", "f8", "f2"])) for _ in "ab")
+        a = np.broadcast_to(a, shape)
+        for call in calls:
+            assert call(a, b, axis).tobytes() == call(a.copy(), b.copy(), axis).tobytes()

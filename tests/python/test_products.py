@@ -110,3 +110,11 @@ def test_refusals():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+@pytest.mark.parametrize("shape", [(52, 362), (100, 1000), (53, 1590)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_reversed_rows_have_the_bits_of_their_copy(shape, dtype):
+    a, b = np.random.default_rng(0).standard_normal((2, *shape)).astype(dtype)
+    for x, y in [(a[::-1], b), (b, a[::-1]), (a[::-1], b[0, ::-1])]:
+        assert af.vecdot(x, y).tobytes() == af.vecdot(x.copy(), y.copy()).tobytes()

@@ -237,6 +237,25 @@ else:
 """
 
 
+FORKED_BEFORE_AXFOLD = """
+import os, signal, torch
+torch.set_num_threads(2)
+x = torch.ones(2**22)
+x.sum()
+if os.fork() == 0:
+    signal.alarm(20)
+    import axfold as af
+    print(af.sum(x).item())
+else:
+    os.wait()
+"""
+
+
+@pytest.mark.skipif(importlib.util.find_spec("torch") is None, reason="torch is not installed")
+def test_a_child_does_not_wait_for_threads_that_only_its_parent_has():
+    assert run_python(FORKED_BEFORE_AXFOLD, AXFOLD_NUM_THREADS="2") == f"{2.0**22}\n"
+
+
 @pytest.mark.skipif(importlib.util.find_spec("torch") is None, reason="torch is not installed")
 def test_tensors_use_pytorchs_threads_which_a_fork_survives():
     program = "import os; os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])\n"

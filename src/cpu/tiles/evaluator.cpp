@@ -12,7 +12,8 @@ Plane converted(const Lines& from, int64 lines, int64 count, const LaneConversio
   const int64 stride = from.step / kStepElements;
   if (conversion.stored_as_lanes && !copy) return {from.data, stride, from.pitch, from.ahead};
   const int64 pitch = from.pitch == 0 ? 0 : count * conversion.lane_bytes;
-  const std::byte* limit = from.data + (lines - 1) * from.pitch + (count + kStepElements) * stride;
+  const std::byte* limit =
+      from.data + std::max<int64>((lines - 1) * from.pitch, 0) + (count + kStepElements) * stride;
   if (from.pitch == 0 || from.pitch == count * stride) {
     conversion.copiers.convert(
         {from.data, 1, 0, pitch == 0 ? count : lines * count, stride, limit, 0, to, 0});

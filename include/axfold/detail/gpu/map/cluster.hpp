@@ -47,7 +47,8 @@ AXFOLD_DEVICE void receive(int mailbox, int bytes) {
   }
   for (uint32 has_all = 0; has_all == 0;) {
     asm volatile(
-        "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.b32 %0, 1, 0, "
+        "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], 0;"
+        "  selp.b32 %0, 1, 0, "
         "p; }"
         : "=r"(has_all)
         : "r"(shared_address(mailbox))
