@@ -112,7 +112,7 @@ class Call : ReadOptions {
   void run(const Plan& plan, std::span<const View> outs) const {
     RunOptions given = detail::run_options_of(options);
     const std::int64_t work = detail::elements_up_to(kElementsWorthTheGil, input_.shape());
-    run_plan(library_, plan, device(), arguments_.workspace, work + outs[0].size(), given,
+    run_plan(library_, plan, like_, device(), arguments_.workspace, work + outs[0].size(), given,
              [&] { plan.run(input_, outs, given); });
   }
 

@@ -48,6 +48,10 @@ void writing_to(const Library& library, const Outs& outs, const Run& run) {
 // milliseconds to get it back.
 inline constexpr std::int64_t kElementsWorthTheGil = 1024;
 
+// A GPU's pool would give a larger workspace back at every wait, and take milliseconds to map it
+// again. A library's allocator keeps it.
+inline constexpr std::size_t kLargestPooledWorkspace = 64 << 20;
+
 // Waits for the first GPU plan, so that importing axfold searches no directory.
 void offer_nvrtc_packages();
 
@@ -74,14 +78,18 @@ AnyPlan make_plan_on(Device device, const Arguments&... arguments) {
 
 // Sets the options' stream and workspace, calls run(), and waits for a GPU if the library must.
 template <class AnyPlan, class AnyOptions, class Run>
-void run_plan(const Library& library, const AnyPlan& plan, Device device, nb::handle workspace,
-              std::int64_t elements, AnyOptions& options, const Run& run) {
+void run_plan(const Library& library, const AnyPlan& plan, nb::handle like, Device device,
+              nb::handle workspace, std::int64_t elements, AnyOptions& options, const Run& run) {
+  const bool on_gpu = device != Device::cpu();
   BorrowedWorkspace scratch;
-  if (!workspace.is_none())
+  if (!workspace.is_none()) {
     scratch = borrow_workspace(library, workspace, device, plan.workspace_bytes());
+  } else if (on_gpu && plan.workspace_bytes() > kLargestPooledWorkspace && !library.must_wait()) {
+    Borrowed made = library.allocate(like, device, Dims{plan.workspace_bytes()}, DType::uint8);
+    scratch = {{made.view.mutable_data(), plan.workspace_bytes()}, std::move(made.owner)};
+  }
   options.workspace = scratch.memory;
   options.stream = library.current_stream(device);
-  const bool on_gpu = device != Device::cpu();
   std::optional<ReleasedGil> unlocked;
   if (on_gpu || elements >= kElementsWorthTheGil) unlocked.emplace();
   std::optional<OpenMpTeam> team;

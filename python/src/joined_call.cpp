@@ -102,7 +102,8 @@ class JoinedCall {
     }
     ReduceRunOptions options = detail::run_options_of(options_);
     writing_to(library_, arguments_.outs, [&] {
-      run_plan(library_, found, device_, arguments_.workspace, work_ + outs[0].size(), options,
+      run_plan(library_, found, arguments_.like, device_, arguments_.workspace,
+               work_ + outs[0].size(), options,
                [&] { found.run(operands_, arguments_.join, outs, options); });
     });
     nb::list results(arguments_.outs);

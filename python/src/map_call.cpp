@@ -35,7 +35,7 @@ class MapCall {
     if (!kRuns) return nb::cast(plan);
 
     const auto write = [&](const View& result) {
-      run_plan(library, plan, device, workspace, result.size(), options,
+      run_plan(library, plan, like_, device, workspace, result.size(), options,
                [&] { run(plan, result); });
     };
     if (options.out) {

@@ -13,8 +13,8 @@ namespace axfold::detail::gpu {
 // Compiles the kernel for `likely`, of which only alignments and layouts are looked at. A call that
 // differs in those gets another kernel when it runs.
 std::unique_ptr<Backend> make_backend(const Problem& problem, const Call& likely);
-std::unique_ptr<Backend> make_backend(const ScanProblem& problem, const Call& likely);
-std::unique_ptr<Backend> make_backend(const WindowProblem& problem, const Call& likely);
+std::unique_ptr<Backend> make_backend(const ScanProblem& scan, const Call& likely);
+std::unique_ptr<Backend> make_backend(const WindowProblem& windows, const Call& likely);
 
 // Null if its tiles would leave most of the GPU idle.
 std::unique_ptr<Backend> make_backend(const MatmulProblem& problem, const Call& likely);

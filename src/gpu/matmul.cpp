@@ -162,14 +162,15 @@ std::unique_ptr<Backend> make_backend(const MatmulProblem& problem, const Call& 
   const bool is_slow_to_start =
       problem.batches * problem.columns * factors.length <= kSmallFactor &&
       (!shape.right.is_read_along || factors.length <= kShortLine);
-  if (problem.columns < kFewestAcross * kFactorVector || (problem.rows == 1 && !is_slow_to_start) ||
+  if (problem.columns < int64{kFewestAcross} * kFactorVector ||
+      (problem.rows == 1 && !is_slow_to_start) ||
       (factors.length > kLongestWithFewBlocks && 4 * blocks < gpu.multiprocessors)) {
     return nullptr;
   }
   require_a_grid(factors.device, blocks, factors.outputs, " sequences of ", factors.length);
 
   const int64 panels =
-      power_of_two_ceil(ceil_div<int64>(factors.length, shape.panel * shape.slices));
+      power_of_two_ceil(ceil_div<int64>(factors.length, int64{shape.panel} * shape.slices));
   // A thread's stack takes local memory, and each size of it is another kernel.
   shape.depth = round_up(static_cast<int>(std::bit_width(static_cast<uint64>(panels))), 10);
   const Launch launch{

@@ -47,6 +47,7 @@ MAY_INCLUDE = {
     "src/gpu/driver": ["src/base"],
     "src/gpu": ["src/gpu/driver", "src/expr", "gpu"],
     "src/gpu/map": ["src/gpu"],
+    "src/gpu/scan": ["src/gpu"],
     "src/api": ["src/cpu", "src/gpu/map", "functor"],
     "src/chunks": ["src/api"],
     "python/src": ["src/chunks"],

@@ -132,7 +132,7 @@ def test_text_in_a_dataset():
     compare(obj, lambda x: x.groupby("ship").mean())
 
 
-@pytest.mark.parametrize("origin", [TIME[0], np.timedelta64(0)], ids=["datetime", "timedelta"])
+@pytest.mark.parametrize("origin", [TIME[0], np.timedelta64(0, "D")], ids=["datetime", "timedelta"])
 def test_times(origin):
     obj, day = dates_of(SST) - TIME[0] + origin, np.timedelta64(1, "D")
     compare(obj, lambda x: x.count("lat"))

@@ -19,7 +19,8 @@ constexpr int64 kStripSumBytes = 16 << 10;
 constexpr int64 kWorkPerProduct = 6;
 // Each split leaves sums to merge.
 constexpr int64 kSplitsPerThread = 4;
-// The next batch or group of runs is prefetched, except along long runs that lie side by side.
+constexpr int64 kFewestSplitPositions = 32;
+// The next batch or group of runs is prefetched, unless the runs are long.
 constexpr int64 kAheadInARun = 512;
 // Longer sums are left to the general path, which can be interrupted within one.
 constexpr int64 kLongestMatvec = 1 << 17;
@@ -46,14 +47,16 @@ class MatvecBackend final : public Backend {
     int64 strips = ceil_div(columns * sum_bytes_, kStripSumBytes);
     if (is_across) {
       // Splitting the length keeps the runs long.
-      while (problem_.batches * strips * splits() < tasks && split_ > 4 * kMatvecBatch) split_ /= 2;
+      while (problem_.batches * strips * splits() < tasks && split_ > kFewestSplitPositions)
+        split_ /= 2;
     } else {
       strips =
           std::max(strips, std::min(ceil_div(tasks, problem_.batches), columns / kStepElements));
     }
     width_ = round_up(ceil_div(columns, strips), kStepElements);
     ahead_ = is_across ? kMatvecBatch * pitch_ : kTransposedBytes / sum_bytes_ * pitch_;
-    if (is_across && width_ * sum_bytes_ > 2 * kAheadInARun) ahead_ = kAheadInARun;
+    if (is_across ? width_ * sum_bytes_ > 2 * kAheadInARun : length() * sum_bytes_ > kStripSumBytes)
+      ahead_ = kAheadInARun;
     level_bytes_ = (width_ + 2 * kStepElements) * sum_bytes_;
     worker_bytes_ = (levels_for(length()) + 2) * level_bytes_;
   }

@@ -114,7 +114,7 @@ void multiply_along(const MatvecTile& given) {
     return fold_many<4, 62>(kBlocks, vector, whole + (rest == 0 ? 0 : 1));
   };
   for (int64 first = 0; first < tile.columns; first += kWidth) {
-    const auto group = [&](int i) { return fold_group(first + i * kGroup); };
+    const auto group = [&](int i) { return fold_group(first + int64{i} * kGroup); };
     store(tile.sums + first * sizeof(T), fold_subtree<kWidth / kGroup>(kBlocks, group, 0, 1));
   }
 }

@@ -18,6 +18,7 @@ class KeptMemory {
       : block_(is_kept(bytes) ? kept().exchange(nullptr) : nullptr) {
     if (block_ && size() < bytes) block_.reset();
     if (!block_) block_ = std::make_unique<Array>(Dims{bytes}, DType::uint8);
+    data_ = block_->mutable_data();
   }
   KeptMemory(const KeptMemory&) = delete;
   KeptMemory& operator=(const KeptMemory&) = delete;
@@ -32,7 +33,7 @@ class KeptMemory {
     block_.reset(kept().exchange(block_.release()));
   }
 
-  [[nodiscard]] void* data() const { return block_->mutable_data(); }
+  [[nodiscard]] void* data() const { return data_; }
 
  private:
   // malloc keeps smaller blocks by itself.
@@ -46,6 +47,7 @@ class KeptMemory {
   [[nodiscard]] std::size_t size() const { return static_cast<std::size_t>(block_->size()); }
 
   std::unique_ptr<Array> block_;
+  void* data_;
 };
 
 }  // namespace axfold::detail::cpu

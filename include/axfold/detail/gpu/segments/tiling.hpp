@@ -99,11 +99,12 @@ class SegmentLaunch {
 
     tiling.sequences = sequences;
     tiling.groups = Divisor(groups);
-    tiling.longest_unlisted = node_of(shape) * (group == 1 ? 4 : 16);
-    // A warp that takes one segment at a time ends late by no more than that segment.
+    tiling.longest_unlisted = int64{node_of(shape)} * (group == 1 ? 4 : 16);
+    // Where each lane has a sequence, twice a warp's share still keeps memory busy, and a warp that
+    // is left alone with it runs several times as fast.
     if (shape.team == 1) {
       const int64 share = positions / ceil_div(resident * block_warps, groups);
-      tiling.longest_unlisted = greater(tiling.longest_unlisted, share / 4);
+      tiling.longest_unlisted = greater(tiling.longest_unlisted, 2 * share);
     }
     const int64 long_segments = lesser(segments, positions / (tiling.longest_unlisted + 1));
     tiling.capacity = in_all_groups(long_segments, kMaxListed);
