@@ -135,8 +135,7 @@ class MatmulBackend final : public Backend {
   }
 
   [[nodiscard]] KernelBody body_for(const MatmulShape& shape) const {
-    return {.header = shape.slices == 1 ? "axfold/detail/gpu/matmul/panels.hpp"
-                                        : "axfold/detail/gpu/matmul/slices.hpp",
+    return {.header = "axfold/detail/gpu/matmul/matmul.hpp",
             .job = "MatmulJob",
             .call = problem_.left == 0
                         ? "matmul<kShape, Index>(arguments.job, arguments.loader.first, "

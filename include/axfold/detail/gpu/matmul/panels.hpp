@@ -65,8 +65,8 @@ class SharedPanels {
 };
 
 template <MatmulShape kShape, class Index, class Left, class Right, class Reducer, class Storer>
-AXFOLD_DEVICE void matmul(const MatmulJob& job, const Left& left, const Right& right,
-                          const Reducer& reducer, const Storer& storer) {
+AXFOLD_DEVICE void multiply_by_panels(const MatmulJob& job, const Left& left, const Right& right,
+                                      const Reducer& reducer, const Storer& storer) {
   static_assert(kShape.down == 16 && kShape.across == 16 && kShape.thread_rows == kFactorVector);
   using T = typename Reducer::State;
   const auto tile = Tile<T, kShape, Index, Left, Right>::of_block(job, left, right);

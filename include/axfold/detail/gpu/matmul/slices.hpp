@@ -7,8 +7,8 @@
 namespace axfold::detail::gpu {
 
 template <MatmulShape kShape, class Index, class Left, class Right, class Reducer, class Storer>
-AXFOLD_DEVICE void matmul(const MatmulJob& job, const Left& left, const Right& right,
-                          const Reducer& reducer, const Storer& storer) {
+AXFOLD_DEVICE void multiply_by_slices(const MatmulJob& job, const Left& left, const Right& right,
+                                      const Reducer& reducer, const Storer& storer) {
   using T = typename Reducer::State;
   constexpr int kColumns = kShape.tile_columns();
   constexpr int kOutputs = kShape.tile_rows() * kColumns;
