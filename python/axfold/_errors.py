@@ -1,7 +1,10 @@
 """Errors that several modules raise. The extension names the operation in those it sees."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from numpy.exceptions import AxisError
 
 from axfold._types import Names
 
@@ -27,6 +30,12 @@ def naming(stats: Names) -> Iterator[None]:
         raise TypeError(f"{operation}: {error}") from None
     except ValueError as error:
         raise ValueError(f"{operation}: {error}") from None
+
+
+def rename(error: Exception, operation: str) -> None:
+    """Puts the name that the user called in place of that of the call it is made of."""
+    if type(error) in (TypeError, ValueError, AxisError):
+        type(error).__init__(error, re.sub(r"^\w+: ", f"{operation}: ", str(error)))
 
 
 def class_name(cls: type) -> str:

@@ -7,7 +7,7 @@ from numpy.exceptions import AxisError
 from axfold._conversion import to_integer
 from axfold._core import Library
 from axfold._dynamo import is_compiling
-from axfold._errors import WatchedError
+from axfold._errors import WatchedError, rename
 from axfold._expr import NARROW_FLOATS, Expr, as_expr, dtype_name
 from axfold._reductions import sum
 from axfold._routes import routes
@@ -22,8 +22,12 @@ class Terms(NamedTuple):
     axis: int
     dtype: DType
 
-    def summed(self, **options: Any) -> Array:
-        return sum(self.products, self.axis, dtype=self.dtype, **options)
+    def summed(self, operation: str, **options: Any) -> Array:
+        try:
+            return sum(self.products, self.axis, dtype=self.dtype, **options)
+        except (TypeError, ValueError) as error:
+            rename(error, operation)
+            raise
 
 
 def _as(x: Expr, dtype: str) -> Expr:
@@ -99,7 +103,7 @@ def multiply(
             except WatchedError:
                 pass
     terms = matmul_terms(a, b, dtype)
-    return terms.summed(out=out, initial=initial, threads=threads, workspace=workspace)
+    return terms.summed("matmul", out=out, initial=initial, threads=threads, workspace=workspace)
 
 
 def vecdot(
@@ -111,7 +115,8 @@ def vecdot(
     >>> af.vecdot([[1, 2], [3, 4]], [10, 1])
     array([12, 34])
     """
-    return vecdot_terms(a, b, dtype, axis).summed(out=out, threads=threads, workspace=workspace)
+    terms = vecdot_terms(a, b, dtype, axis)
+    return terms.summed("vecdot", out=out, threads=threads, workspace=workspace)
 
 
 def matmul(

@@ -77,9 +77,10 @@ def cumulative_sum(
     >>> af.cumulative_sum([3, 1, 4], include_initial=True)
     array([0, 3, 4, 8])
     """
-    return scan(
-        "sum", x, axis, reverse=reverse, include_initial=include_initial, dtype=dtype, out=out,
-        where=where, initial=initial, skipna=skipna, threads=threads, workspace=workspace,
+    return reduce_slices(
+        "cumulative_sum", "sum", x, slices=Prefixes(bool(reverse), bool(include_initial)),
+        axis=axis, dtype=dtype, out=out, where=where, initial=initial, skipna=skipna,
+        threads=threads, workspace=workspace,
     )  # fmt: skip
 
 
@@ -104,9 +105,10 @@ def cumulative_prod(
     >>> af.cumulative_prod([3, 1, 4])
     array([ 3,  3, 12])
     """
-    return scan(
-        "prod", x, axis, reverse=reverse, include_initial=include_initial, dtype=dtype, out=out,
-        where=where, initial=initial, skipna=skipna, threads=threads, workspace=workspace,
+    return reduce_slices(
+        "cumulative_prod", "prod", x, slices=Prefixes(bool(reverse), bool(include_initial)),
+        axis=axis, dtype=dtype, out=out, where=where, initial=initial, skipna=skipna,
+        threads=threads, workspace=workspace,
     )  # fmt: skip
 
 

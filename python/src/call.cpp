@@ -47,6 +47,13 @@ class Call : ReadOptions {
     return library_.plans.find_or_make<Plan>(key.bytes(), [&] { return make_plan(); });
   }
 
+  // A product's plan depends on the layout of its `out`.
+  [[nodiscard]] Plan plan_as_run() {
+    if (arguments_.out.is_none() || PyTuple_Check(arguments_.stats.ptr())) return plan();
+    options.out = borrow_writable(library_, arguments_.out, "out").kept_in(owners);
+    return plan();
+  }
+
   // One result for a name, and a list of them for a tuple of names.
   nb::object reduce() {
     return PyTuple_Check(arguments_.stats.ptr()) ? reduce_several() : reduce_one();
@@ -154,7 +161,7 @@ auto with_expr(const ExprRoute& /*route*/, const Arguments& arguments) try {
 }
 
 constexpr auto kReduce = [](auto&& call) { return call.reduce(); };
-constexpr auto kPlan = [](const auto& call) { return call.plan(); };
+constexpr auto kPlan = [](auto&& call) { return call.plan_as_run(); };
 
 // The usual product, of two of the library's arrays of one type of floats, in half the time that
 // _products.py takes to make its terms. None for any other, and for shapes that do not fit.

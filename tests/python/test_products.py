@@ -92,6 +92,13 @@ def test_plans_can_be_asked_about():
     assert "64 sequences of 500" in af.explain("vecdot", (a, a))
 
 
+def test_the_workspace_is_for_the_layout_of_out():
+    a, b, out = rough(118, 85), rough(85, 257), np.empty((118, 257), "float32", order="F")
+    workspace = np.empty(af.workspace_bytes("matmul", (a, b), out=out, threads=1), np.uint8)
+    af.matmul(a, b, out=out, threads=1, workspace=workspace)
+    assert_same_bits([out], [by_definition(a, b)])
+
+
 def test_refusals():
     column = np.ones((3, 1))
     for error, message, call in [
@@ -106,6 +113,8 @@ def test_refusals():
         (np.exceptions.AxisError, "vecdot: axis 0", lambda: af.vecdot(column, np.ones(3), 0)),
         (TypeError, "matmul: .* compute", lambda: af.matmul(af.lazy(column), column.T)),
         (TypeError, "matmul: .* integer dtype", lambda: af.matmul([True], [True])),
+        (TypeError, "^matmul: dtype is int32", lambda: af.matmul([1.0], [1.0], dtype="int32")),
+        (ValueError, "^vecdot: out has shape", lambda: af.vecdot(column, column, out=np.ones(2))),
         (TypeError, "masked", lambda: af.matmul(np.ma.array([1.0], mask=True), column.T)),
     ]:
         with pytest.raises(error, match=message):

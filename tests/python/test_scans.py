@@ -161,7 +161,8 @@ def test_refusals():
         (ValueError, "min_count is 3; .* width, 2", lambda: af.rolling("sum", x, 2, min_count=3)),
         (TypeError, "a join takes no min_count", lambda: af.rolling(af.maximum, x, 2, min_count=1)),
         (TypeError, "scan: a join takes no where", lambda: af.scan(af.maximum, x, where=x > 0)),
-        (ValueError, "2 axes of an array of rank 2", lambda: af.cumulative_sum(x)),
+        (ValueError, "^cumulative_sum: 2 axes of an array of rank 2", lambda: af.cumulative_sum(x)),
+        (np.exceptions.AxisError, "^rolling: axis 2", lambda: af.rolling("mean", x, 2, 2)),
         (ValueError, "out overlaps the input", lambda: af.cumulative_sum(x, 0, out=x)),
         (ValueError, "include_initial", lambda: af.scan(af.maximum, x, include_initial=True)),
     ]:
