@@ -224,8 +224,10 @@ EncodedCall::Planned EncodedCall::plan() const {
   }
   if (name_ == "compute") {
     const auto plan = plan_for<MapPlan>(x, MapOptions{.threads = options_.threads});
-    return {x.shape(), {plan.result_dtype()}, [=](std::span<const View> outs, Stream stream) {
-              plan.run(x, outs[0], {stream});
+    return {x.shape(),
+            {plan.result_dtype()},
+            [=](std::span<const View> outs, Stream stream, Executor* executor) {
+              plan.run(x, outs[0], {stream, {}, executor});
             }};
   }
   if (const auto operation = row_operation_named(name_)) {
@@ -234,9 +236,12 @@ EncodedCall::Planned EncodedCall::plan() const {
     options.where = options_.where;
     options.threads = options_.threads;
     const auto plan = plan_for<RowPlan>(*operation, ViewOrExpr(x), options);
-    return {x.shape(), {plan.result_dtype()}, [=](std::span<const View> outs, Stream stream) {
+    return {x.shape(),
+            {plan.result_dtype()},
+            [=](std::span<const View> outs, Stream stream, Executor* executor) {
               RowRunOptions given = detail::run_options_of(options);
               given.stream = stream;
+              given.executor = executor;
               plan.run(x, outs[0], given);
             }};
   }
@@ -247,16 +252,18 @@ EncodedCall::Planned EncodedCall::plan() const {
           : plan_for<Plan>(requests_, x, options_);
   std::vector<DType> dtypes;
   while (dtypes.size() < requests_.size()) dtypes.push_back(plan.result_dtype(dtypes.size()));
-  return {plan.result_shape(), dtypes, [=, this](std::span<const View> outs, Stream stream) {
+  return {plan.result_shape(), dtypes,
+          [=, this](std::span<const View> outs, Stream stream, Executor* executor) {
             RunOptions given = detail::run_options_of(options_);
             given.stream = stream;
+            given.executor = executor;
             plan.run(x, outs, given);
           }};
 }
 
-// One pass on a GPU. The CPU interprets a join, and is faster with a pass for each.
+// In one pass, as a join. That needs elements, so empty inputs go one by one.
 EncodedCall::Planned EncodedCall::plan_sums() const {
-  if (device_ != Device::cpu() && detail::elements_up_to(1, inputs_[0].shape()) != 0) {
+  if (detail::elements_up_to(1, inputs_[0].shape()) != 0) {
     return plan_join({inputs_, [](Exprs left, const Exprs& right) {
                         for (std::size_t i = 0; i < left.size(); ++i) left[i] = left[i] + right[i];
                         return left;
@@ -268,9 +275,10 @@ EncodedCall::Planned EncodedCall::plan_sums() const {
     plans.push_back(plan_for<Plan>(std::vector<Request>{Stat::sum}, x, options_));
     dtypes.push_back(plans.back().result_dtype());
   }
-  return {plans[0].result_shape(), dtypes, [=, this](std::span<const View> outs, Stream stream) {
+  return {plans[0].result_shape(), dtypes,
+          [=, this](std::span<const View> outs, Stream stream, Executor* executor) {
             for (std::size_t i = 0; i < plans.size(); ++i)
-              plans[i].run(inputs_[i], outs[i], {.stream = stream});
+              plans[i].run(inputs_[i], outs[i], {.stream = stream, .executor = executor});
           }};
 }
 
@@ -286,9 +294,11 @@ EncodedCall::Planned EncodedCall::plan_join(const Join& join) const {
   const auto plan = plan_for<ReducePlan>(inputs_, join, options);
   std::vector<DType> dtypes;
   while (dtypes.size() < inputs_.size()) dtypes.push_back(plan.result_dtype(dtypes.size()));
-  return {plan.result_shape(), dtypes, [=, this](std::span<const View> outs, Stream stream) {
+  return {plan.result_shape(), dtypes,
+          [=, this](std::span<const View> outs, Stream stream, Executor* executor) {
             ReduceRunOptions given = detail::run_options_of(options);
             given.stream = stream;
+            given.executor = executor;
             plan.run(inputs_, join, outs, given);
           }};
 }
@@ -322,9 +332,12 @@ nb::list run_encoded(const Library& library, std::string_view text, const nb::li
     results.append(result.owner);
   }
   const Stream stream = library.current_stream(device);
+  const OpenMp* openmp = device == Device::cpu() ? library.openmp() : nullptr;
   {
     const ReleasedGil unlocked;
-    planned.run(outs, stream);
+    std::optional<OpenMpTeam> team;
+    if (openmp != nullptr) team.emplace(*openmp);
+    planned.run(outs, stream, team ? &*team : nullptr);
   }
   return results;
 } catch (...) {

@@ -16,7 +16,8 @@ class EncodedCall {
   struct Planned {
     Dims shape;
     std::vector<DType> dtypes;
-    std::function<void(std::span<const View> outs, Stream stream)> run;  // while the call lives
+    // While the call lives.
+    std::function<void(std::span<const View> outs, Stream stream, Executor* executor)> run;
   };
 
   // The text and the arrays must outlive it.

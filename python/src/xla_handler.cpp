@@ -144,7 +144,7 @@ void run(const xla::CallFrame& frame, Device device, Stream stream) {
   }
   EncodedCall call({text.data, text.size}, arrays);
   call.take_types(outs);
-  call.plan().run(outs, stream);
+  call.plan().run(outs, stream, nullptr);
 }
 
 template <Device::Kind kKind>

@@ -19,6 +19,9 @@
 namespace axfold::detail::cpu {
 namespace {
 
+constexpr std::size_t kSumReducer = 0;
+static_assert(kReducerRules[kSumReducer].stat == Stat::sum);
+
 constexpr int64 kMinElementsApart = 4096;
 constexpr int64 kLargestTableApart = 1024;
 // A larger input may well be a mapped file, which should be read once.
@@ -159,6 +162,44 @@ bool is_faster_apart(const Problem& problem) {
          elements <= kMaxElementsApart;
 }
 
+// Whether a join only adds each of its operands, all of one floating type.
+bool only_adds(const Problem& problem) {
+  if (!problem.join || problem.segments || problem.gives_states || problem.length == 0)
+    return false;
+  const std::vector<Instruction>& code = problem.join->code;
+  const DType type = problem.folds[0].accumulator;
+  for (Register i = 0; i < problem.folds.size(); ++i) {
+    const Instruction& sum = code[problem.join->results[i].re];
+    const auto has = [&](Op side) {
+      const Instruction wanted{side, type, {i}};
+      return code[sum.arguments[0]] == wanted || code[sum.arguments[1]] == wanted;
+    };
+    if (problem.folds[i].accumulator != type || sum.op != Op::add || !has(Op::left) ||
+        !has(Op::right)) {
+      return false;
+    }
+  }
+  return category_of(type) == Category::floating;
+}
+
+// Runs such a join with the leaves of `sum`, still in one pass.
+class SumsBackend final : public Backend {
+ public:
+  explicit SumsBackend(Problem problem) : problem_(std::move(problem)) {
+    problem_.join.reset();
+    for (Fold& fold : problem_.folds) fold.reducer = kSumReducer;
+    sums_ = make_axes_backend(problem_);
+  }
+
+  void run(const Call& call) const override { sums_->run(call); }
+  [[nodiscard]] std::size_t workspace_bytes() const override { return sums_->workspace_bytes(); }
+  [[nodiscard]] std::string describe() const override { return sums_->describe(); }
+
+ private:
+  Problem problem_;
+  std::unique_ptr<Backend> sums_;
+};
+
 std::unique_ptr<Backend> kept_in_range(const Problem& problem, const MakePass& make_pass) {
   const auto leaves_range = [](const Fold& fold) { return can_leave_range(fold); };
   if (std::ranges::none_of(problem.folds, leaves_range)) return make_pass(problem);
@@ -168,6 +209,7 @@ std::unique_ptr<Backend> kept_in_range(const Problem& problem, const MakePass& m
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const Problem& problem) {
+  if (only_adds(problem)) return std::make_unique<SumsBackend>(problem);
   if (is_faster_apart(problem)) return std::make_unique<SeparateBackend>(problem);
   return kept_in_range(problem, make_one_pass);
 }

@@ -72,8 +72,8 @@ struct Problem {
   int max_threads = 0;  // 0 for no limit
 
   // Computes the elements, unless they are the first input's own. Each fold converts its first
-  // result to its accumulator, and any others are the options. With a join it has a result for each
-  // operand.
+  // result to its accumulator, and any others are the options. With a join, or on the CPU
+  // without options, it has a result for each fold.
   std::optional<Program> values;
   // The reducer of `reduce`, which always has `values` and is never wrapped. Operand i's result is
   // folds[i].result, stored by to_result. Its state and its initial value are folds[i].accumulator,

@@ -101,7 +101,7 @@ class Expressions : public OnEachTarget {
     visit_dtype(real_part_of(dtype), [&]<class T>(std::type_identity<T>) {
       for (std::byte* to = lowest; to < lowest + bytes; to += sizeof(T)) {
         const auto bits = static_cast<int32>(random_());
-        if constexpr (Floating<T> || kSame<T, float16>) {
+        if constexpr (Floating<T> || kSame<T, float16> || kSame<T, bfloat16>) {
           write(to, T(bits * 0x1.3p-30));
         } else if constexpr (Integer<T> || kSame<T, Boolean>) {
           write(to, convert<T>(kSame<T, Boolean> ? bits & 3 : bits));
@@ -232,6 +232,33 @@ TEST_P(Expressions, ProductsThatLeavesMultiply) {
     check({Stat::mean}, lazy(c) * (lazy(a) + 1), options,
           [&](int64 i) { return at<double>(c, sizes, i) * (at<float>(a, sizes, i) + 1); });
     check({Stat::sum}, lazy(a) * 3, options, [&](int64 i) { return at<float>(a, sizes, i) * 3; });
+    check({Stat::sum}, pow(lazy(c), 0) * 3, options, [](int64) { return 3.0; });  // reads no input
+  });
+}
+
+// Every link and source, and a value that two chains use.
+TEST_P(Expressions, ChainsThatReadTheirInputsInPlace) {
+  const auto check_types = [&]<class T, class Stored>(const Extents& shape) {
+    const Dims& sizes = shape.sizes;
+    if (size_of_shape(sizes) > 100'000) return;
+    const View a = make(dtype_of<Stored>, sizes, shape.strides);
+    const View row = make(dtype_of<Stored>, without(sizes, 0));
+    const View column = make(dtype_of<T>, only(sizes, 0));
+    const auto formula = [](const auto& x, const auto& y, const auto& z) {
+      using std::abs;
+      const auto shared = x - z * 3;
+      return (z - abs(shared * y)) * (shared + x) - y;
+    };
+    const Expr values = formula(cast(a, dtype_of<T>), cast(row, dtype_of<T>), lazy(column));
+    check({Stat::sum}, values, {.axes = shape.axes}, [&](int64 i) {
+      return formula(convert<T>(at<Stored>(a, sizes, i)), convert<T>(at<Stored>(row, sizes, i)),
+                     at<T>(column, sizes, i));
+    });
+  };
+  for_each_shape([&](const Extents& shape) {
+    check_types.operator()<float, float16>(shape);
+    check_types.operator()<float, bfloat16>(shape);
+    check_types.operator()<double, double>(shape);
   });
 }
 
@@ -335,6 +362,31 @@ TEST_P(Expressions, JoinsOperandsOfUnlikeTypes) {
           return State(l0 * 0.75F + r0, l0 < r0 ? l1 + r1 : r1 - l1 * 2,
                        static_cast<int8>(l2 * 3 - r2));
         });
+  });
+}
+
+TEST_P(Expressions, JoinsThatOnlyAddRunAsSums) {
+  using State = std::tuple<float, float, float>;
+  for_each_shape([&](const Extents& shape) {
+    const Dims& sizes = shape.sizes;
+    const View x = make(float32, sizes, shape.strides);
+    const View y = make(float32, only(sizes, 0));
+    const Exprs operands{lazy(x) * y, x, y};
+    const Join join(operands, [](const Exprs& l, const Exprs& r) {
+      return Exprs{l[0] + r[0], r[1] + l[1], l[2] + r[2]};
+    });
+    const ReduceOptions options{.axes = shape.axes, .initial = {1.0F, 2.0F, 3.0F}};
+    EXPECT_EQ(ReducePlan(operands, join, options).explain().find("joined"), std::string::npos);
+    check_join(
+        operands, join, sizes, options,
+        [&](int64 i) {
+          return State(at<float>(x, sizes, i) * at<float>(y, sizes, i), at<float>(x, sizes, i),
+                       at<float>(y, sizes, i));
+        },
+        [](const State& l, const State& r) {
+          return State(get<0>(l) + get<0>(r), get<1>(l) + get<1>(r), get<2>(l) + get<2>(r));
+        },
+        State(1, 2, 3));
   });
 }
 

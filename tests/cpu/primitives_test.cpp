@@ -176,12 +176,20 @@ TEST_P(TilePrograms, EachOperationHasTheBitsOfItsDefinition) {
              double>::check_all(target());
 }
 
-TEST_P(TilePrograms, AChainTakesTurnsInTwoBuffers) {
+TEST_P(TilePrograms, NestedFunctionsTakeTurnsInTwoBuffers) {
   Program program{{{Op::input, DType::float32}}, {{DType::float32, 100, 100}}};
   for (Register last = 0; last < 100; ++last)
     program.code.push_back({Op::exp, DType::float32, {last}});
   const TileProgram lowered(program, primitives_of(target()), TileProgram::Results::in_buffers);
   EXPECT_EQ(lowered.buffers, 3);  // and the result's own
+}
+
+TEST_P(TilePrograms, AChainNeedsOnlyTheBufferOfItsResult) {
+  Program program{{{Op::input, DType::float32}}, {{DType::float32, 100, 100}}};
+  for (Register last = 0; last < 100; ++last)
+    program.code.push_back({Op::subtract, DType::float32, {0, last}});
+  const TileProgram lowered(program, primitives_of(target()), TileProgram::Results::in_buffers);
+  EXPECT_EQ(lowered.buffers, 1);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "cpu/axes/lanes.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/interruption.hpp"
 #include "cpu/kernels/subtree_stack.hpp"
@@ -49,11 +48,8 @@ void Lanes::fold_lines(const Patch& patch, int64 subtree) const {
       checkpoint(tile.lanes * positions);
       loader_.evaluate(tile);
       Block block;
-      std::optional<DType> staged;
       for (const std::size_t fold : schedule_.kernels.staging_order) {
-        const DType accumulator = schedule_.problem.folds[fold].accumulator;
-        if (std::exchange(staged, accumulator) != accumulator)
-          block = loader_.lines(tile, folds_[fold]);
+        if (!folds_[fold].shares_tile) block = loader_.lines(tile, folds_[fold]);
         folds_[fold].vector.fold_lines(parameters(fold), block, lane * patch.positions + first,
                                        patch.positions, subtree, stack(fold));
         // The next fold prefetches half a tile further, or memory would be idle meanwhile.
@@ -90,13 +86,10 @@ int64 Lanes::fold_tile(const Patch& patch, const Lookahead& ahead, int64 taken,
   const auto folds = std::ssize(folds_);
   const int64 share = patch.lanes * schedule_.element_bytes / folds;
   const std::byte* next = ahead.data;
-  DType staged = schedule_.problem.folds[schedule_.kernels.staging_order[0]].accumulator;
-  Block block = loader_.tile(patch, folds_[schedule_.kernels.staging_order[0]]);
+  Block block;
   for (const std::size_t fold : schedule_.kernels.staging_order) {
     const FoldKernels& kernels = folds_[fold];
-    const DType accumulator = schedule_.problem.folds[fold].accumulator;
-    if (staged != accumulator) block = loader_.tile(patch, kernels);
-    staged = accumulator;
+    if (!kernels.shares_tile) block = loader_.tile(patch, kernels);
     if (next != nullptr) {
       block.ahead = {next, share,
                      ceil_div(kernels.values.vector_lanes * schedule_.element_bytes, folds)};

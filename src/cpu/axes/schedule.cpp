@@ -176,7 +176,7 @@ void Schedule::size_tiles() {
       (values->program.buffers + 3 * std::ssize(values->inputs)) * values->program.widest_bytes;
   if (join) bytes += join->program.buffers * join->program.widest_bytes / 2;
   tiles.max_elements =
-      std::clamp(bit_floor(kMaxExpressionBytes / bytes),
+      std::clamp(bit_floor(kMaxExpressionBytes / std::max<int64>(bytes, 1)),
                  tiles.in_lines ? kMinElementsInLines : kMinElements, tiles.max_elements);
 }
 

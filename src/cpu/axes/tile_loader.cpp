@@ -16,7 +16,7 @@ Block TileLoader::load(int64 lanes, int64 positions, const FoldKernels& kernels,
   };
   Parts values;
   if (evaluator_) {
-    values[0] = present(0, kernels.values, scratch_);
+    values[0] = present(kernels.result, kernels.values, scratch_);
     values[1] = parts == 1 ? values[0] : present(1, kernels.values, tile(1));
   } else {
     values = stage({schedule_.tiles, call_, 0, kernels.values}, scratch_);

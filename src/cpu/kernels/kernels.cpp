@@ -79,9 +79,9 @@ ValueKernels::ValueKernels(std::span<const Operand> operands, const Program& exp
               leaves_inputs ? TileProgram::Results::anywhere : TileProgram::Results::in_buffers),
       lines_are(pattern),
       leaves_inputs(leaves_inputs) {
-  for (const auto& [instruction, slot] : program.inputs) {
-    const Operand& operand = operands[instruction.arguments[0]];
-    LaneConversion conversion(target, operand.dtype, lane_for(held_as(instruction.type)));
+  for (const TileProgram::Input& input : program.inputs) {
+    const Operand& operand = operands[input.instruction.arguments[0]];
+    LaneConversion conversion(target, operand.dtype, lane_for(held_as(input.instruction.type)));
     conversion.stored_as_lanes = conversion.stored_as_lanes && !operand.is_index;
     inputs.push_back({conversion});
   }
@@ -101,8 +101,9 @@ JoinKernels::JoinKernels(const Problem& problem, const Target& target)
       state_bytes += parts.back().bytes;
     }
   }
-  for (const auto& [instruction, slot] : program.inputs) {
-    input_parts.push_back(first_parts[instruction.arguments[0]] + instruction.arguments[1]);
+  for (const TileProgram::Input& input : program.inputs) {
+    const auto& arguments = input.instruction.arguments;
+    input_parts.push_back(first_parts[arguments[0]] + arguments[1]);
   }
 }
 
@@ -122,9 +123,12 @@ ProblemKernels::ProblemKernels(const Problem& problem, const Target& target)
     return;
   }
 
+  const bool has_several_results =
+      problem.values && problem.values->results.size() > 1 && problem.options() == 0;
   folds.reserve(problem.folds.size());
   for (const Fold& fold : problem.folds) {
     FoldKernels& kernels = folds.emplace_back(problem, fold, target, stored);
+    if (has_several_results) kernels.result = folds.size() - 1;
     if (factors) multiply_on_loading(target, factors->results[0].dtype, kernels);
     vector_lanes = std::max(vector_lanes, kernels.values.vector_lanes);
     lane_bytes = std::max(lane_bytes, kernels.values.lane_bytes);
@@ -137,7 +141,13 @@ ProblemKernels::ProblemKernels(const Problem& problem, const Target& target)
                 is_plain_difference(problem, factors ? *factors : *problem.values);
   staging_order.resize(folds.size());
   std::iota(staging_order.begin(), staging_order.end(), 0);
-  std::ranges::sort(staging_order, {}, [&](std::size_t i) { return problem.folds[i].accumulator; });
+  const auto tile_of = [&](std::size_t i) {
+    return std::pair(problem.folds[i].accumulator, folds[i].result);
+  };
+  std::ranges::sort(staging_order, {}, tile_of);
+  for (std::size_t i = 1; i < folds.size(); ++i)
+    folds[staging_order[i]].shares_tile =
+        tile_of(staging_order[i]) == tile_of(staging_order[i - 1]);
 }
 
 }  // namespace axfold::detail::cpu

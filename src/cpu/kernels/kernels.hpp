@@ -50,6 +50,9 @@ struct FoldKernels {
   Narrower narrow = nullptr;  // stores adjacent results faster than the scalar leaf; may be null
   LaneConversion values;      // of the input, or of a part of the expression's result
   std::array<LaneConversion, 2> options;
+  std::size_t result = 0;  // which of the expression's it folds
+  // Whether it reads the same tile as the fold before it in the staging order.
+  bool shares_tile = false;
 
   int64 stack = 0;     // offset in a worker's scratch of the lanes' stack
   int64 states = 0;    // offset in a worker's scratch of scalar states, when going along

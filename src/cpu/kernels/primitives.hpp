@@ -20,6 +20,9 @@ inline constexpr int64 kMaxStepBytes = kStepElements * 8;
 template <class T>
 using Held = If<NarrowFloat<T>, float, If<(sizeof(T) < 4), int32, T>>;
 
+// Only chains read any but the first. A `number` is all that a line with a step of 0 needs.
+enum class LineSource : uint8 { held, number, float16, bfloat16 };
+
 // Lines of adjacent numbers, at any alignment. What is broadcast is not expanded: it has a stride
 // of 0. Strides are in bytes.
 struct Lines {
@@ -27,6 +30,7 @@ struct Lines {
   int64 pitch;  // from one line to the next
   int64 step;   // from one step to the next; with 0, a line is one step, all of the same number
   int64 ahead;  // how far beyond each read to prefetch; 0 for none
+  LineSource source = LineSource::held;
 };
 
 // Where a primitive writes, line after line. It overlaps no argument.
@@ -39,6 +43,17 @@ struct OutputLines {
 
 // Ignores the arguments that its operation lacks.
 using Primitive = void (*)(const OutputLines&, const Lines&, const Lines&, const Lines&);
+
+// A chain is some operations on floats, each on the result of the one before, which stays in
+// registers. Its first link only loads.
+enum class Link : uint8 { load, add, subtract, subtract_from, multiply, abs };
+
+struct Argument {
+  std::size_t slot;
+  Link link = Link::load;  // what a chain does with it
+};
+
+using ChainKernel = void (*)(const OutputLines&, const Lines* slots, const Argument*, int64 count);
 
 // Lines of evenly spaced int64 values. Each is written in whole vectors, in order.
 struct Ramp {
@@ -163,8 +178,9 @@ using MatvecKernel = void (*)(const MatvecTile&);
 
 // Those compiled for one instruction set.
 struct Primitives {
-  // For an operation after `cast`, whose last argument is held as `held`.
+  // For an operation after `cast` that is no link, whose last argument is held as `held`.
   Primitive (*operation)(Op, DType held);
+  ChainKernel (*chain)(DType held);
   // To the way that `type` is held. With one type twice, it copies.
   Primitive (*cast)(DType held, DType type);
   void (*ramp)(const Ramp&);

@@ -27,6 +27,22 @@ bool may_overflow(Op op) {
   }
 }
 
+bool is_a_link(const Instruction& instruction) {
+  const Op op = instruction.op;
+  return !is_integral(instruction.type) &&
+         (op == Op::add || op == Op::subtract || op == Op::multiply || op == Op::abs);
+}
+
+// Of each register.
+std::vector<int> count_uses(const Program& program) {
+  std::vector<int> uses(program.code.size());
+  for (const Instruction& instruction : program.code) {
+    for (std::size_t i = 0; i < arity_of(instruction.op); ++i) ++uses[instruction.arguments[i]];
+  }
+  for (const Value& value : program.results) ++uses[value.re], ++uses[value.im];
+  return uses;
+}
+
 bool cast_keeps_bits(DType from, DType to) {
   return is_integral(from) && is_integral(to) && size_of(to) == size_of(held_as(from));
 }
@@ -43,6 +59,7 @@ DType held_as(DType dtype) {
 }
 
 TileProgram::TileProgram(const Program& program, const Primitives& primitives, Results placement) {
+  const std::vector<int> uses = count_uses(program);
   std::vector<std::size_t> slot_of;
   for (const Instruction& instruction : program.code) {
     widest_bytes = std::max(widest_bytes, held_bytes(instruction.type));
@@ -58,7 +75,8 @@ TileProgram::TileProgram(const Program& program, const Primitives& primitives, R
       arguments[i] = slot_of[instruction.arguments[std::min(i, arity - 1)]];
     }
     const DType last = program.code[instruction.arguments[arity - 1]].type;
-    slot_of.push_back(lower(instruction, last, arguments, primitives));
+    slot_of.push_back(is_a_link(instruction) ? add_link(instruction, arguments, uses, primitives)
+                                             : lower(instruction, last, arguments, primitives));
   }
 
   const auto add_result = [&](Register value) {
@@ -66,13 +84,23 @@ TileProgram::TileProgram(const Program& program, const Primitives& primitives, R
     if (placement != Results::anywhere &&
         std::ranges::find(operations, slot, &Operation::slot) == operations.end()) {
       const DType held = held_as(program.code[value].type);
-      slot = add_operation(primitives.cast(held, held), {slot, slot, slot}, held);
+      slot = is_integral(held)
+                 ? add_operation(primitives.cast(held, held), {slot, slot, slot}, held)
+                 : add_chain(slot, held, primitives);
     }
     results.push_back(slot);
   };
   for (const Value& value : program.results) {
     add_result(value.re);
     if (is_complex(value.dtype)) add_result(value.im);
+  }
+  for (Input& input : inputs) {
+    input.is_only_chained =
+        std::ranges::count(results, input.slot) == 0 &&
+        std::ranges::all_of(operations, [&](const Operation& operation) {
+          return operation.chain != nullptr ||
+                 std::ranges::count(operation.arguments, input.slot, &Argument::slot) == 0;
+        });
   }
   assign_buffers(placement);
 }
@@ -101,15 +129,54 @@ std::size_t TileProgram::lower(const Instruction& instruction, DType argument,
 
 std::size_t TileProgram::add_operation(Primitive primitive,
                                        const std::array<std::size_t, 3>& arguments, DType type) {
-  operations.push_back({primitive, arguments, slots, held_bytes(type), kNoBuffer});
+  operations.push_back({primitive,
+                        nullptr,
+                        {{arguments[0]}, {arguments[1]}, {arguments[2]}},
+                        slots,
+                        held_bytes(type),
+                        kNoBuffer});
   return slots++;
+}
+
+std::size_t TileProgram::add_chain(std::size_t first, DType type, const Primitives& primitives) {
+  operations.push_back(
+      {nullptr, primitives.chain(type), {{first, Link::load}}, slots, held_bytes(type), kNoBuffer});
+  return slots++;
+}
+
+// Continues the chain of an argument that has no other use, which moves that chain to the end.
+std::size_t TileProgram::add_link(const Instruction& instruction,
+                                  std::array<std::size_t, 3> arguments,
+                                  const std::vector<int>& uses, const Primitives& primitives) {
+  const auto open_chain = [&](std::size_t i) {
+    return std::ranges::find_if(operations, [&](const Operation& operation) {
+      return operation.slot == arguments[i] && operation.chain != nullptr &&
+             uses[instruction.arguments[i]] == 1;
+    });
+  };
+  const bool is_swapped = instruction.op != Op::abs && open_chain(0) == operations.end() &&
+                          open_chain(1) != operations.end();
+  if (const auto earlier = open_chain(is_swapped ? 1 : 0); earlier != operations.end()) {
+    std::rotate(earlier, earlier + 1, operations.end());
+    operations.back().slot = slots++;
+  } else {
+    add_chain(arguments[0], instruction.type, primitives);
+  }
+  Operation& chain = operations.back();
+  Link link = is_swapped ? Link::subtract_from : Link::subtract;
+  if (instruction.op == Op::add) link = Link::add;
+  if (instruction.op == Op::multiply) link = Link::multiply;
+  if (instruction.op == Op::abs) link = Link::abs;
+  const std::size_t other = arguments[is_swapped ? 0 : 1];
+  chain.arguments.push_back({link == Link::abs ? chain.arguments.back().slot : other, link});
+  return chain.slot;
 }
 
 // Results keep their buffers. Any other value takes the one freed last, which is still in cache.
 void TileProgram::assign_buffers(Results placement) {
   std::vector<std::size_t> last_use(slots);
   for (Operation& operation : operations) {
-    for (const std::size_t argument : operation.arguments) last_use[argument] = operation.slot;
+    for (const Argument& argument : operation.arguments) last_use[argument.slot] = operation.slot;
     if (std::ranges::find(results, operation.slot) != results.end()) operation.buffer = buffers++;
   }
   if (placement == Results::in_alternate_buffers) alternating = buffers;
@@ -123,9 +190,9 @@ void TileProgram::assign_buffers(Results placement) {
       borrowed[operation.slot] = operation.buffer = free.back();
       free.pop_back();
     }
-    for (const std::size_t argument : operation.arguments) {
-      if (last_use[argument] == operation.slot && borrowed[argument] != kNoBuffer) {
-        free.push_back(std::exchange(borrowed[argument], kNoBuffer));
+    for (const auto& [slot, link] : operation.arguments) {
+      if (last_use[slot] == operation.slot && borrowed[slot] != kNoBuffer) {
+        free.push_back(std::exchange(borrowed[slot], kNoBuffer));
       }
     }
   }
@@ -147,7 +214,7 @@ Interpreter::Interpreter(const TileProgram& program, std::span<const ScalarSlot>
       slots_(reinterpret_cast<Lines*>(scratch)),
       buffers_(scratch + table_bytes(program)),
       buffer_bytes_(program.buffer_bytes(elements)) {
-  for (const auto& [instruction, slot] : program.uniforms) {
+  for (const auto& [instruction, slot, is_only_chained] : program.uniforms) {
     const Register number = instruction.arguments[0];
     if (instruction.op == Op::scalar) {
       slots_[slot] = spread(&scalars[number], instruction.type, buffers_);
@@ -165,14 +232,18 @@ Interpreter::Interpreter(const TileProgram& program, std::span<const ScalarSlot>
 void Interpreter::run(int64 lines, int64 count, bool into_twins) const {
   const int64 twinned = into_twins ? program_.alternating : 0;
   for (const TileProgram::Operation& operation : program_.operations) {
-    const Lines& a = slots_[operation.arguments[0]];
-    const Lines& b = slots_[operation.arguments[1]];
-    const Lines& c = slots_[operation.arguments[2]];
     const int64 buffer = operation.buffer + (operation.buffer < twinned ? twinned : 0);
 
     // A value is broadcast in each direction in which all its arguments are.
-    const bool lines_differ = (a.pitch | b.pitch | c.pitch) != 0;
-    const bool elements_differ = (a.step | b.step | c.step) != 0;
+    bool lines_differ = false;
+    bool elements_differ = false;
+    bool is_dense = true;
+    for (const Argument& argument : operation.arguments) {
+      const Lines& x = slots_[argument.slot];
+      lines_differ |= x.pitch != 0;
+      elements_differ |= x.step != 0;
+      is_dense &= x.pitch * kStepElements == count * x.step;
+    }
     const int64 width = elements_differ ? count : kStepElements;
     OutputLines out{buffers_ + buffer * buffer_bytes_,
                     lines_differ ? width * operation.element_bytes : 0, lines_differ ? lines : 1,
@@ -181,11 +252,15 @@ void Interpreter::run(int64 lines, int64 count, bool into_twins) const {
                               elements_differ ? kStepElements * operation.element_bytes : 0, 0};
 
     // Lines without gaps are as good as one, which matters where they are short.
-    const auto dense = [&](const Lines& x) { return x.pitch * kStepElements == count * x.step; };
-    const int64 length =
-        dense(a) && dense(b) && dense(c) ? std::exchange(out.lines, 1) * width : width;
-    out.steps = ceil_div(length, kStepElements);
-    operation.primitive(out, a, b, c);
+    out.steps = ceil_div(is_dense ? std::exchange(out.lines, 1) * width : width, kStepElements);
+    const auto argument = [&](std::size_t i) -> const Lines& {
+      return slots_[operation.arguments[i].slot];
+    };
+    if (operation.primitive != nullptr) {
+      operation.primitive(out, argument(0), argument(1), argument(2));
+    } else {
+      operation.chain(out, slots_, operation.arguments.data(), std::ssize(operation.arguments));
+    }
   }
 }
 

@@ -18,14 +18,18 @@ struct TileProgram {
   struct Input {
     Instruction instruction;
     std::size_t slot;
+    // Then its lines may be 16-bit floats, or a single number each, where they lie.
+    bool is_only_chained = false;
   };
 
   // A `scalar` or `constant`.
   using Uniform = Input;
 
+  // A primitive, or else a chain.
   struct Operation {
     Primitive primitive;
-    std::array<std::size_t, 3> arguments;  // slots; the last is repeated where there are fewer
+    ChainKernel chain;
+    std::vector<Argument> arguments;  // a primitive's last is repeated to make three
     std::size_t slot;
     int64 element_bytes;
     int64 buffer;
@@ -58,6 +62,9 @@ struct TileProgram {
                     const std::array<std::size_t, 3>& arguments, const Primitives& primitives);
   std::size_t add_operation(Primitive primitive, const std::array<std::size_t, 3>& arguments,
                             DType type);
+  std::size_t add_chain(std::size_t first, DType type, const Primitives& primitives);
+  std::size_t add_link(const Instruction& instruction, std::array<std::size_t, 3> arguments,
+                       const std::vector<int>& uses, const Primitives& primitives);
   void assign_buffers(Results placement);
 };
 

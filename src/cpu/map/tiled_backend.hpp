@@ -12,13 +12,16 @@
 namespace axfold::detail::cpu {
 
 // Several tiles of this size stay in the L1 cache.
-inline constexpr int64 kMapTileElements = 1024;
+inline constexpr int64 kMapTileElements = 2048;
+// An executor's threads have usually just worked, and so repay a smaller share than the pool's.
+inline constexpr int64 kAwakeAdvantage = 4;
 
 // Deals out `units` of work in order. Each task calls work(call, scratch, first, end).
 class TiledBackend : public Backend {
  public:
   void run(const Call& call) const final {
-    const int threads = threads_ == 1 ? 1 : std::min(threads_, allowed_threads());
+    const int worthwhile = call.executor != nullptr ? threads_ : threads_if_asleep_;
+    const int threads = worthwhile == 1 ? 1 : std::min(worthwhile, allowed_threads());
     const int64 tasks = threads == 1 ? 1 : std::min(units_, threads * kTasksPerThread);
     const auto first_unit = [&](int64 task) {
       return units_ / tasks * task + std::min(task, units_ % tasks);
@@ -39,8 +42,9 @@ class TiledBackend : public Backend {
 
   [[nodiscard]] std::string describe() const override {
     return text("kernel: ", tiling_.spec.target.name, ", tiles of ", tiling_.spec.lanes, " x ",
-                tiling_.spec.positions, ", ", threads_, threads_ == 1 ? " thread" : " threads",
-                "\nmemory: ", workspace_bytes(), " bytes of workspace\n");
+                tiling_.spec.positions, ", ", threads_if_asleep_,
+                threads_if_asleep_ == 1 ? " thread" : " threads", "\nmemory: ", workspace_bytes(),
+                " bytes of workspace\n");
   }
 
  protected:
@@ -51,9 +55,12 @@ class TiledBackend : public Backend {
     const int64 work_per_element =
         static_cast<int64>(size_of(problem_.out.dtype)) + 2 * additions_per_element;
     units_ = units;
-    threads_ = static_cast<int>(std::min<int64>(
-        choose_threads(problem_.rows * problem_.length, problem_.max_threads, work_per_element),
-        units));
+    const auto threads_for = [&](int64 work) {
+      return static_cast<int>(std::min<int64>(
+          choose_threads(problem_.rows * problem_.length, problem_.max_threads, work), units));
+    };
+    threads_if_asleep_ = threads_for(work_per_element);
+    threads_ = threads_for(kAwakeAdvantage * work_per_element);
   }
 
   // The tile from there on.
@@ -72,6 +79,7 @@ class TiledBackend : public Backend {
 
   int64 units_ = 0;
   int threads_ = 1;
+  int threads_if_asleep_ = 1;
 };
 
 }  // namespace axfold::detail::cpu

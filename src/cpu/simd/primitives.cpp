@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "axfold/detail/core/operations.hpp"
+#include "cpu/simd/chain.hpp"
 #include "cpu/simd/matmul.hpp"
 #include "cpu/simd/matvec.hpp"
 #include "cpu/simd/rows.hpp"
@@ -107,10 +108,6 @@ Primitive on_numbers(Op operation) {
   using Signless = If<Floating<T>, T, Bits>;
   switch (operation) {
     case Op::negative: return unary<Signless, op::negative<Signless>>;
-    case Op::abs: return unary<T, op::abs<T>>;
-    case Op::add: return binary<Signless, op::add<Signless>>;
-    case Op::subtract: return binary<Signless, op::subtract<Signless>>;
-    case Op::multiply: return binary<Signless, op::multiply<Signless>>;
     case Op::floor_divide: return binary<T, op::floor_divide<T>>;
     case Op::remainder: return binary<T, op::remainder<T>>;
     case Op::minimum: return binary<Pack<T>, minimum<T>>;
@@ -128,6 +125,10 @@ template <Integer T>
 Primitive on_type(Op operation) {
   using Bits = std::make_unsigned_t<T>;
   switch (operation) {
+    case Op::abs: return unary<T, op::abs<T>>;
+    case Op::add: return binary<Bits, op::add<Bits>>;
+    case Op::subtract: return binary<Bits, op::subtract<Bits>>;
+    case Op::multiply: return binary<Bits, op::multiply<Bits>>;
     case Op::invert: return unary<Bits, op::invert<Bits>>;
     case Op::bit_and: return binary<Bits, op::bit_and<Bits>>;
     case Op::bit_or: return binary<Bits, op::bit_or<Bits>>;
@@ -176,6 +177,10 @@ Primitive visit_held(DType held, const Visitor& visitor) {
 
 Primitive operation(Op operation, DType held) {
   return visit_held(held, [&]<class T>(std::type_identity<T>) { return on_type<T>(operation); });
+}
+
+ChainKernel chain(DType held) {
+  return held == DType::float32 ? Chain<float>::run : Chain<double>::run;
 }
 
 Primitive cast(DType held, DType type) {
@@ -265,7 +270,8 @@ MatvecKernel matvec_kernel(DType stored, bool columns_are_adjacent) {
 
 }  // namespace
 
-extern constinit const Primitives kPrimitives{
-    operation, cast, ramp, storer, fence, row_kernel, scan_loops, matmul_kernel, matvec_kernel};
+extern constinit const Primitives kPrimitives{operation,     chain,        cast,       ramp,
+                                              storer,        fence,        row_kernel, scan_loops,
+                                              matmul_kernel, matvec_kernel};
 
 }  // namespace axfold::detail::cpu::AXFOLD_TARGET

@@ -43,8 +43,9 @@ void Evaluator::evaluate(const Patch& patch, const Lines& left) const {
     }
     const auto& [conversion, buffer] = kernels_.inputs[i];
     const InputReader reader(spec_, call_, input.instruction.arguments[0], conversion);
-    interpreter_[input] = reader.lines(patch, kernels_.lines_are, input.instruction.arguments[1],
-                                       scratch_ + buffer, scratch_ + spec_.row_buffer);
+    interpreter_[input] =
+        reader.lines(patch, kernels_.lines_are, input.instruction.arguments[1], scratch_ + buffer,
+                     scratch_ + spec_.row_buffer, input.is_only_chained);
   }
   kernels_.lines_are == Pattern::rows ? interpreter_.run(patch.lanes, patch.positions)
                                       : interpreter_.run(patch.positions, patch.lanes);

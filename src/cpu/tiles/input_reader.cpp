@@ -85,7 +85,7 @@ bool InputReader::can_transpose(const Patch& patch, const Corner& plane) const {
 // Whether lines of adjacent lanes stay within the extent when read in steps, singly or as one.
 bool InputReader::has_whole_steps(int64 offset, Walk::Axis outer, int64 count) const {
   const int64 last_line = offset + std::max<int64>((outer.size - 1) * outer.stride, 0);
-  return last_line + (count % kStepElements == 0 ? count : count + kStepElements) * lane_bytes_ <=
+  return last_line + (count % kStepElements == 0 ? count : count + kStepElements) * part_bytes_ <=
          operand_.extent.end;
 }
 
@@ -262,7 +262,7 @@ Parts InputReader::line(const Patch& patch, std::byte* tile) const {
 }
 
 Lines InputReader::lines(const Patch& patch, Pattern pattern, int64 part, std::byte* tile,
-                         std::byte* buffer) const {
+                         std::byte* buffer, bool is_for_chains) const {
   const Corner plane = corner(patch);
   const bool regular = regular_positions(patch) == patch.positions;
   const int64 step = kStepElements * lane_bytes_;
@@ -296,11 +296,16 @@ Lines InputReader::lines(const Patch& patch, Pattern pattern, int64 part, std::b
   const int64 ahead =
       dense && spec_.prefetches && !spec_.in_lines ? kAheadOverRuns : ahead_by_pattern(patch);
   if (outer.stride == 0 || outer.size == 1) outer = {1, 0};
-  if (stored_as_lanes_ && inner.stride == lane_bytes_ &&
+  LineSource source = LineSource::held;
+  if (is_for_chains && operand_.dtype == DType::float16) source = LineSource::float16;
+  if (is_for_chains && operand_.dtype == DType::bfloat16) source = LineSource::bfloat16;
+  if ((stored_as_lanes_ || source != LineSource::held) && inner.stride == part_bytes_ &&
       has_whole_steps(offset, outer, inner.size)) {
-    return {data_ + offset, outer.stride, step, ahead};
+    return {data_ + offset, outer.stride, kStepElements * part_bytes_, ahead, source};
   }
   const bool broadcast = inner.stride == 0 && (inner.size >= kStepElements || outer.size == 1);
+  if (broadcast && is_for_chains && stored_as_lanes_)
+    return {data_ + offset, outer.stride, 0, 0, LineSource::number};
   if (broadcast) inner.size = kStepElements;
   const int64 pitch = outer.size == 1 ? 0 : inner.size * lane_bytes_;
   const int64 copied_bytes = outer.size * inner.size * lane_bytes_;

@@ -63,7 +63,7 @@ class InputReader {
 
   // One part, for primitives. Each line is a lane, for rows, or a position, for columns.
   [[nodiscard]] Lines lines(const Patch& patch, Pattern pattern, int64 part, std::byte* tile,
-                            std::byte* buffer) const;
+                            std::byte* buffer, bool is_for_chains = false) const;
 
  private:
   // A Plane by its offset in the input, which an index has too.
