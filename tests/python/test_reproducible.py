@@ -49,7 +49,7 @@ def attend(x, y, **options):
 
 POINTWISE = """
     exp exp2 expm1 sin cos tan tanh sigmoid erf reciprocal relu gelu silu elu celu mish softplus glu
-    hardsigmoid hardswish hardtanh leaky_relu logsigmoid
+    hardsigmoid hardswish hardtanh leaky_relu logsigmoid sinh cosh frac
 """
 # Each takes two tensors of shape (4, 6).
 CASES = {
@@ -89,6 +89,12 @@ CASES = {
         x.clamp(-1, 0.5), x.clamp(max=y), x.clamp_min(0), x.clamp_max(0), x.maximum(y),
         x.minimum(y), nn.threshold(x, 0.5, 7),
     ),
+    "choices": lambda x, y: (
+        x.fmax(y), x.fmin(y), x.fmod(y), x.fmod(0.3), *x.detach().aminmax(dim=1), x.cummax(1),
+        x.cummin(0), torch.block_diag(x, y), nn.prelu(x, y[0]),
+    ),
+    "ranks": lambda x, y: (x.median(), x.median(1), x.kthvalue(2, 0, True), x[0, 0].median(0)),
+    "distances": lambda x, y: (nn.pairwise_distance(x, y), torch._weight_norm(x, y[:, :1])),
     "gelu by tanh": lambda x, y: nn.gelu(x, approximate="tanh"),
     "logarithms": lambda x, y: (x.logaddexp(y), x.xlogy(y.abs()), x.sigmoid().logit()),
     "ranges": lambda x, y: (
@@ -114,8 +120,11 @@ CASES = {
     ),
     "cross_entropy": lambda x, y: (
         nn.cross_entropy(x, rows(x), y[0].detach().abs(), ignore_index=0, label_smoothing=0.1),
-        nn.cross_entropy(x.view(2, 6, 2), rows(x).view(2, 2)),
+        nn.cross_entropy(x, rows(x).byte()), nn.cross_entropy(x.view(2, 6, 2), rows(x).view(2, 2)),
     ),
+    "empty losses": lambda x, y: [
+        loss(x[:0], y[:0]).nan_to_num() for loss in (nn.mse_loss, nn.huber_loss, nn.smooth_l1_loss)
+    ],
     "binary losses": lambda x, y: (
         nn.binary_cross_entropy(x.sigmoid(), y.sigmoid()),
         nn.binary_cross_entropy_with_logits(x, y.sigmoid()),
@@ -238,7 +247,8 @@ def test_arithmetic_is_correctly_rounded(library, dtype, name):
 def test_unrounded_operators_are_exact(library, dtype, name):
     x = awkward_values(dtype, 3)
     x = x[~np.isnan(x)]
-    function = getattr(np, {"neg": "negative", "sgn": "sign"}.get(name, name))
+    renamed = {"neg": np.negative, "sgn": np.sign, "frac": lambda x: x - np.trunc(x)}
+    function = renamed.get(name) or getattr(np, name)
     with reproducible():
         found = library.get(getattr(torch, name)(library.put(x)))
     assert_same_bits_or_nan(found, function(x.astype(np.float64)).astype(found.dtype))
@@ -254,6 +264,56 @@ def test_conversions_round_to_nearest(library, source, target):
     with reproducible():
         found = library.put(x).to(getattr(torch, target))
     assert_same_bits_or_nan(library.get(found), x.astype(numpy_dtype(target)))
+
+
+@on_each_device
+@each_type
+@np.errstate(all="ignore")
+def test_selections_and_remainders_are_exact(library, dtype):
+    a, b = awkward_values(dtype, 5), awkward_values(dtype, 6)
+    x, y = library.put(a), library.put(b)
+    ties = library.put(np.tile(np.array([[0, -0.0], [1, np.nan]], a.dtype), 600))
+    with reproducible():
+        found = x.fmod(y), x.fmax(y), x.fmin(y)
+        for values, positions in ties.cummax(1), ties.cummin(1):
+            assert positions.tolist() == [
+                [*range(1200)],
+                [0, *((i - 1) | 1 for i in range(1, 1200))],
+            ]
+            assert bits(values[0]) == bits(ties[0])
+        assert ties[0].median(0).indices == ties[0].long().kthvalue(600).indices == 599
+        assert ties[1].median().isnan()
+    wide = a.astype(np.float64), b.astype(np.float64)
+    assert_same_bits_or_nan(library.get(found[0]), np.fmod(*wide).astype(a.dtype))
+    for ours, function in zip(found[1:], (np.fmax, np.fmin), strict=True):
+        quiet = (np.where(np.isnan(each), np.nan, each) for each in wide)
+        np.testing.assert_array_equal(library.get(ours).astype(np.float64), function(*quiet))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: torch.mul(x.long(), 100003, out=torch.empty(0, dtype=torch.float64)),
+        lambda x: torch.remainder(x.long() + 2**24, 2, out=torch.empty(0)),
+        lambda x: torch.div(x.long(), 4, out=torch.empty(0, dtype=torch.float64)),
+        lambda x: torch.sum(x, 0, out=torch.empty(0, dtype=torch.int32)),
+        lambda x: (x.cumsum(0, dtype=torch.int32), x[1:].prod(dtype=torch.int8)),
+        lambda x: (x[1:].sum(dtype=torch.uint8), x.sum(dtype=torch.bool)),
+        lambda x: [torch.linspace(0.5, 2**25 + 3.5, n, dtype=torch.int64) for n in range(6)],
+        lambda x: torch.linspace(1, 2**30, 3, out=torch.empty(0, dtype=torch.float64)),
+        lambda x: torch.softmax(x, 0, out=torch.empty(0)),
+        lambda x: torch.linalg.multi_dot([x[1:], x[1:].diag()], out=torch.empty(0)),
+        lambda x: x.scatter_reduce(0, torch.tensor([1, 2]), x, "max"),
+        lambda x: (torch.allclose(x, x + 1e-4), torch.allclose(x, x + 1), x.isclose(x + 0.5)),
+        lambda x: torch.nested.as_nested_tensor(x[None], layout=torch.jagged).relu().values(),
+        lambda x: torch.export.export(torch.nn.ReLU(), (x,)).module()(x),
+    ],
+)
+def test_results_that_are_pytorchs_own(call):
+    x = torch.tensor([100003.0, 200, 100])
+    with reproducible():
+        found = call(x)
+    torch.testing.assert_close(found, call(x), rtol=0, atol=0)
 
 
 class Recording(TorchDispatchMode):
@@ -338,6 +398,16 @@ def test_a_transformer_layer_keeps_off_its_fused_paths(library):
 
 
 @on_each_device
+def test_an_encoder_ignores_padding_on_the_right(library):
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, dropout=0, batch_first=True)
+    encoder = torch.nn.TransformerEncoder(layer, 2).to(library.device).eval()
+    x = values(2, 5, 8, device=library.device)
+    padding = torch.arange(10, device=library.device).view(2, 5) > 7
+    with reproducible(), torch.no_grad():
+        assert bits(encoder(x, src_key_padding_mask=padding)[1, :3]) == bits(encoder(x[1:, :3]))
+
+
+@on_each_device
 def test_ties_and_zeros_have_one_answer(library):
     x = torch.tensor([0.0, -0.0] * 50, device=library.device)
     with reproducible():
@@ -378,6 +448,19 @@ def test_autograd_notices_a_change_in_place(change):
         lambda x: x @ x,
         lambda x: x[:, :1] @ x,
         lambda x: x @ x.T.double(),
+        lambda x: x.dot(x.T),
+        lambda x: x.mv(x.T),
+        lambda x: x[0].mm(x[0]),
+        lambda x: x[None].bmm(x.T.expand(2, 6, 4)),
+        lambda x: nn.linear(x, x, x[:, 0].double()),
+        lambda x: torch.linalg.multi_dot([x, x[0], x[:, 0]]),
+        lambda x: x.mean(dtype=torch.int32),
+        lambda x: x.clamp(),
+        lambda x: x.kthvalue(0),
+        lambda x: x.scatter_reduce(1, columns(x), x, "median"),
+        lambda x: nn.binary_cross_entropy(x, x.sigmoid()),
+        lambda x: nn.binary_cross_entropy(x.sigmoid(), x),
+        lambda x: nn.layer_norm(x, [6], x[0, :1]),
         lambda x: nn.layer_norm(x, [5]),
         lambda x: nn.rms_norm(x, [5]),
         lambda x: nn.rms_norm(x, [6], x[0, :1]),
@@ -397,7 +480,7 @@ def test_a_bad_call_still_raises(call):
 def test_transforms_and_second_derivatives():
     def derivatives(x):
         def loss(x):
-            return nn.gelu(x @ x.T).logsumexp(1).sum()
+            return nn.gelu(nn.gelu(x @ x.T), approximate="tanh").logsumexp(1).sum()
 
         return torch.func.hessian(loss)(x), torch.vmap(torch.func.grad(loss))(x[:, None])
 
@@ -461,13 +544,28 @@ def test_compiled_functions_run_uncompiled():
 def test_an_operator_is_refused_unless_allowed(name, call, mode):
     x = values(4, 6)
     refused = functools.partial(pytest.raises, RuntimeError, match=rf"aten\.{name}\..*\['{name}'\]")
-    with mode(), reproducible(allow=["cosh"]):
+    with mode(), reproducible(allow=["asinh"]):
         with refused():
             call(x)
         with reproducible(allow=[name]):
-            call(x.cosh())
+            call(x.asinh())
         with refused():
             call(x)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_sparse_and_nested_tensors_are_refused():
+    x = values(3, 3)
+    for kind, tensor in ("sparse_coo", x.to_sparse()), ("nested", torch.nested.nested_tensor([x])):
+        for call in torch.sin, lambda each: nn.linear(each, x):
+            with reproducible(), pytest.raises(RuntimeError, match=f"{kind} tensors has no"):
+                call(tensor)
+
+
+@pytest.mark.filterwarnings("ignore:Anomaly Detection", "ignore:Error detected")
+def test_anomalies_are_detected():
+    with reproducible(), torch.autograd.detect_anomaly(), pytest.raises(RuntimeError, match="nan"):
+        values(9).requires_grad_().sqrt().sum().backward()
 
 
 @pytest.mark.parametrize("allow", ["convolution", [torch.ops.aten.convolution]])

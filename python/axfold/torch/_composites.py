@@ -21,33 +21,34 @@ def _rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = 
     return fused._op_dk(composite, input, shape, weight, eps)[0]
 
 
-def _multi_dot(tensors: Any) -> Any:
+def _multi_dot(tensors: Any, *, out: Any = None) -> Any:
     """From the left. PyTorch chooses the order by the shapes, and so by the batch."""
-    return functools.reduce(torch.matmul, tensors)
+    torch.linalg.multi_dot([each.to("meta") for each in tensors])  # for its checks
+    return torch.matmul(functools.reduce(torch.matmul, tensors[:-1]), tensors[-1], out=out)
 
 
 _REPLACED: dict[Any, Callable[..., Any]] = {
     torch.linalg.multi_dot: _multi_dot,
-    torch.chain_matmul: lambda *tensors: _multi_dot(tensors),
+    torch.chain_matmul: lambda *tensors, out=None: _multi_dot(tensors, out=out),
+    torch._weight_norm: lambda v, g, dim=0: v * (g / torch.norm_except_dim(v, 2, dim)),
 }
 if torch.__version__ >= "2.9":
     _REPLACED |= dict.fromkeys((torch.rms_norm, torch.nn.functional.rms_norm), _rms_norm)
 
 
 class _Functions(TorchFunctionMode):  # type: ignore[misc]
-    """While any such mode is on, `nn.Transformer`'s layers also keep off their fused paths."""
-
     def __torch_function__(
         self, function: Any, types: Any, arguments: Any = (), options: Any = None
     ) -> Any:
         return _REPLACED.get(function, function)(*arguments, **(options or {}))
 
 
-# Turned off: TorchScript's fusers, and 16-bit sums in attention.
+# Turned off: TorchScript's fusers, `nn.Transformer`'s fused paths, and 16-bit sums in attention.
 _SWITCHES = (
     (torch._C._jit_can_fuse_on_cpu, torch._C._jit_override_can_fuse_on_cpu),
     (torch._C._jit_can_fuse_on_gpu, torch._C._jit_override_can_fuse_on_gpu),
     (torch._C._jit_texpr_fuser_enabled, torch._C._jit_set_texpr_fuser_enabled),
+    (torch.backends.mha.get_fastpath_enabled, torch.backends.mha.set_fastpath_enabled),
     (
         torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed,
         torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp,

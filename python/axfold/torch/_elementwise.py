@@ -86,8 +86,24 @@ def _power(base: Any, exponent: Any) -> Any:
 
 
 def _clamp(x: Any, min: Any = None, max: Any = None) -> Any:
+    if min is None and max is None:
+        raise RuntimeError("clamp: min and max are both None; expected at least one")
     x = x if min is None else af.maximum(x, min)
     return x if max is None else af.minimum(x, max)
+
+
+def _fmod(a: Any, b: Any) -> Any:
+    size = abs(a) % abs(b)
+    return af.where(a < 0, -size, af.where(a > 0, size, a * size))
+
+
+def _unless_nan(choose: Any, a: Any, b: Any) -> Any:
+    return af.where(af.isnan(a), b, af.where(af.isnan(b), a, choose(a, b)))
+
+
+def _cosh(x: Any) -> Any:
+    root = af.exp(abs(x) * 0.5)  # exp(x) overflows before the result does
+    return root * 0.5 * root + 0.5 / root / root
 
 
 def _lerp(start: Any, end: Any, weight: Any) -> Any:
@@ -124,6 +140,7 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "div": _divide,
     "floor_divide": lambda a, b: a // b,
     "remainder": lambda a, b: a % b,
+    "fmod": _fmod,
     "reciprocal": lambda x: 1 / x,
     "addcmul": lambda x, a, b, value=1: x + _times(value, a * b),
     "addcdiv": lambda x, a, b, value=1: x + _times(value, a / b),
@@ -132,6 +149,8 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     # PyTorch's own choose between -0 and +0 by the instruction that they happen to use.
     "maximum": af.maximum,
     "minimum": af.minimum,
+    "fmax": functools.partial(_unless_nan, af.maximum),
+    "fmin": functools.partial(_unless_nan, af.minimum),
     "clamp": _clamp,
     "clamp_min": af.maximum,
     "clamp_max": af.minimum,
@@ -142,6 +161,8 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "log2": lambda x: af.log(x.astype("float64")) / _LN_2,
     "log10": lambda x: af.log(x.astype("float64")) / _LN_10,
     "tan": lambda x: af.sin(x) / af.cos(x),
+    "cosh": _cosh,
+    "sinh": lambda x: af.tanh(x) * _cosh(x),
     "gelu": lambda x, approximate="none": x * 0.5 * (1 + _gelu_step(x, approximate)),
     "silu": lambda x: x * af.sigmoid(x),
     "gelu_backward": _gelu_backward,

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import torch
 from torch._C import DispatchKey
-from torch._decomp import decomposition_table
+from torch._subclasses import FakeTensor
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 from torch.utils._pytree import tree_map
 
 from axfold.torch import _elementwise, _lists, _reductions, _scatters
 from axfold.torch._composites import same_on_every_device
+from axfold.torch._decompositions import decomposition_of
 
 _RULES = _elementwise.RULES | _reductions.RULES | _scatters.RULES
 _INTEGERS = {torch.bool, torch.uint8, torch.uint16, torch.uint32, torch.uint64}
@@ -60,16 +61,16 @@ def _route(operator: Any) -> _Route:
         return _Route()
     if name in _lists.MOVING or operator.is_view or _VIEW_TAGS.intersection(operator.tags):
         return _Route(is_exact=True)
-    if name.startswith("_foreach_"):  # the kernel for any device is a loop over the tensors
-        loop = kernel(DispatchKey.CompositeExplicitAutograd)
-        return _Route(decomposition=loop, is_in_place=name != packet)
+    if name.startswith("_foreach_") or name in _lists.COMPOSED:
+        for_any_device = kernel(DispatchKey.CompositeExplicitAutograd)
+        return _Route(decomposition=composite or for_any_device, is_in_place=name != packet)
     is_arithmetic = name in _RULES or torch.Tag.pointwise in operator.tags
     return _Route(
         name,
         is_exact_on_integers=name in _lists.ON_INTEGERS
-        or (is_arithmetic and name not in ("sort", "topk")),
+        or (is_arithmetic and name not in _reductions.BY_SORTING),
         rule=_RULES.get(name),
-        decomposition=decomposition_table.get(operator) if name in _lists.DECOMPOSED else None,
+        decomposition=decomposition_of(operator, name) if name in _lists.DECOMPOSED else None,
         outs=tuple(each.name for each in schema.arguments if each.is_out),
         is_in_place=name != packet,
     )
@@ -86,9 +87,14 @@ def _is_integral(value: Any) -> bool:
     return not isinstance(dtype, torch.dtype) or dtype in _INTEGERS
 
 
-def _is_complex(value: Any) -> bool:
-    dtype = value.dtype if isinstance(value, torch.Tensor) else value
-    return dtype.is_complex if isinstance(dtype, torch.dtype) else type(value) is complex
+def _beyond_the_rules(value: Any) -> str:
+    """What kind of value it is, if no rule takes that kind."""
+    if isinstance(value, torch.Tensor):
+        if value.is_nested or value.layout is not torch.strided:
+            return " of nested tensors" if value.is_nested else f" of {value.layout} tensors"
+        value = value.dtype
+    is_complex = value.is_complex if isinstance(value, torch.dtype) else type(value) is complex
+    return " of complex numbers" * is_complex
 
 
 def _is_meta(value: Any) -> bool:
@@ -98,10 +104,13 @@ def _is_meta(value: Any) -> bool:
 
 
 def _are_plain_reals(arguments: Arguments, options: Options) -> bool:
-    """The usual case, which is told quickly: floats with data, and real numbers."""
+    """The usual case, which is told quickly: dense floats with data, and real numbers."""
     for each in arguments:
         if type(each) not in (int, float) and not (
-            isinstance(each, torch.Tensor) and each.is_floating_point() and not each.is_meta
+            isinstance(each, torch.Tensor)
+            and each.is_floating_point()
+            and each.layout is torch.strided
+            and not (each.is_meta or each.is_nested)
         ):
             return False
     return not options and bool(arguments) and isinstance(arguments[0], torch.Tensor)
@@ -116,6 +125,12 @@ def _is_exact_call(name: str, arguments: Arguments, options: Options) -> bool:
         return False
     # A sparse tensor would first add up its duplicates.
     return arguments[0].layout is torch.strided and not arguments[0].is_complex()
+
+
+def _only_out_is_floating(name: str, arguments: Arguments, options: Options) -> bool:
+    """Its type then has no part in the arithmetic."""
+    is_stored = "out" in options and name not in _TAKE_THE_TYPE_OF_OUT
+    return is_stored and all(map(_is_integral, _leaves(arguments)))
 
 
 def _store(result: Any, target: Any, may_resize: bool) -> Any:
@@ -146,7 +161,10 @@ def _apply_rule(route: _Route, arguments: Arguments, options: Options) -> Any:
     targets = [options.pop(name) for name in route.outs]
     if targets and route.name in _TAKE_THE_TYPE_OF_OUT and not options.get("dtype"):
         options["dtype"] = targets[0].dtype
-    result = _on_plain_tensors(route.rule, arguments, options)
+    rule = route.rule
+    if options.get("dtype") in _INTEGERS and route.name != "arange":
+        rule = getattr(torch.ops.aten, route.name)  # which converts first, and so is exact
+    result = _on_plain_tensors(rule, arguments, options)
     if route.is_in_place:
         return _store(result, arguments[0], False)
     if len(targets) > 1:
@@ -165,10 +183,12 @@ class _Operators(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, operator: Any, types: Any, arguments: Arguments = (), options: Options | None = None
     ) -> Any:
-        route, options = _route(operator), options or {}
         for each in types:
+            if each is FakeTensor:  # it has no values, and would defer to this mode
+                return operator(*arguments, **(options or {}))
             if each.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
                 return NotImplemented  # the subclass goes first, and its own operators come here
+        route, options = _route(operator), options or {}
         if route.is_exact or _is_exact_call(route.name, arguments, options):
             return operator._op(*arguments, **options)
         if route.rule and not route.decomposition and _are_plain_reals(arguments, options):
@@ -180,19 +200,23 @@ class _Operators(TorchDispatchMode):  # type: ignore[misc]
             result = operator(*arguments, **options)
             if all(map(_is_integral, _leaves([result]))):  # a root or a quotient is not
                 return result
-        if route.decomposition:
+        if route.is_exact_on_integers and _only_out_is_floating(route.name, arguments, options):
+            with self:
+                out = options.pop("out")
+                return _store(operator.overloadpacket(*arguments, **options), out, True)
+        kind = max(map(_beyond_the_rules, given), default="")
+        if route.decomposition and "nested" not in kind:
             if route.is_in_place and isinstance(arguments[0], list):
                 torch.autograd.graph.increment_version(arguments[0])  # a foreach kernel's own job
             with self:
                 return route.decomposition(*arguments, **options)
-        is_complex = any(map(_is_complex, given))
-        if route.rule and not is_complex:
+        if route.rule and not kind:
             return _apply_rule(route, arguments, dict(options))
         name = operator.overloadpacket.__name__
         if name in self.allowed:
             return operator(*arguments, **options)
         raise RuntimeError(
-            f"axfold: {operator}{' of complex numbers' * is_complex} has no reproducible form; "
+            f"axfold: {operator}{kind} has no reproducible form; "
             f"run it outside reproducible(), or accept PyTorch's bits with allow=[{name!r}]"
         )
 

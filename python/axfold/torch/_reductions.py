@@ -75,6 +75,23 @@ def _topk(x: Array, k: int, dim: int = -1, largest: bool = True, sorted: bool = 
     return tuple(each.narrow(dim, 0, k).contiguous() for each in ordered) if x.ndim else ordered
 
 
+def _kthvalue(x: Array, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+    ordered = _sort(torch.atleast_1d(x), dim)
+    if not 1 <= k <= ordered[0].shape[dim]:
+        raise RuntimeError(f"kthvalue: k is {k}; expected 1 to {ordered[0].shape[dim]}")
+    found = (each.narrow(dim, k - 1, 1).clone() for each in ordered)
+    return tuple(each if keepdim and x.ndim else each.squeeze(dim) for each in found)
+
+
+def _median(x: Array, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The lower one, or a NaN if there is any. Those are sorted last."""
+    if dim is None:
+        return _median(x.flatten(), 0)[0] if x.numel() else x.new_full((), math.nan)
+    length = torch.atleast_1d(x).shape[dim]
+    middle, last = (_kthvalue(x, k, dim, keepdim) for k in ((length + 1) // 2, length))
+    return tuple(torch.where(last[0].isnan(), *pair) for pair in zip(last, middle, strict=True))
+
+
 def _softmax(function: Callable[..., Array], x: Array, dim: int, half_to_float: bool) -> Array:
     return function(x, _axes(x, dim), dtype=torch.float32 if half_to_float else None)
 
@@ -108,6 +125,13 @@ def _layer_norm(x: Array, shape: Sequence[int], weight: Array, bias: Array, eps:
     return af.layer_norm(x, axes, weight, bias, eps), mean, rstd
 
 
+def _checked_layer_norm(x: Array, shape: Sequence[int], *rest: Any) -> Any:
+    for each in rest[:2]:
+        if each is not None and list(each.shape) != list(shape):
+            raise RuntimeError(f"layer_norm: weight or bias has {each.shape}; expected {shape}")
+    return _layer_norm(x, shape, *rest)
+
+
 def _group_norm(
     x: Array, weight: Array, bias: Array, batch: int, channels: int, area: int, groups: int,
     eps: float,
@@ -118,24 +142,40 @@ def _group_norm(
     return y.view(x.shape), mean.view(batch, groups), rstd.view(batch, groups)
 
 
-def _product(a: Array, b: Array) -> Array:
+def _product(ranks: tuple[int, int], a: Array, b: Array) -> Array:
+    if (a.ndim, b.ndim) != ranks or (a.ndim == 3 and a.shape[0] != b.shape[0]):
+        raise RuntimeError(
+            f"matmul: the shapes are {list(a.shape)} and {list(b.shape)}; expected ranks {ranks}, "
+            "and batches of one size"
+        )
     if a.dtype is not b.dtype:
         raise RuntimeError(f"matmul: the types are {a.dtype} and {b.dtype}; expected one type")
     # A masked key adds a zero of either sign, which would show in a sum that is -0 without it.
     return multiply(a, b, initial=0)
 
 
-def _add_product(x: Array, a: Array, b: Array, *, beta: float = 1, alpha: float = 1) -> Array:
+def _add_product(
+    ranks: tuple[int, int], x: Array, a: Array, b: Array, *, beta: float = 1, alpha: float = 1
+) -> Array:
     """The product is rounded first, since `linear` is this or `matmul` and `add`, by strides."""
-    product = _product(a, b)
+    if x.dtype is not a.dtype:
+        raise RuntimeError(f"matmul: the bias has type {x.dtype}; expected {a.dtype}")
+    product = _product(ranks, a, b)
     if alpha == 0:  # even if it has NaN
         product.zero_()
     if beta == 0:  # even if x has NaN
         return evaluate(lambda product: product * alpha, product)
-    if alpha == beta == 1 and x.dtype is product.dtype:
+    if alpha == beta == 1:
         return product.add_(x)
     return evaluate(lambda product, x: product * alpha + x * beta, product, x.expand_as(product))
 
+
+# Even of integers, for the positions of equal elements.
+BY_SORTING: dict[str, Callable[..., Any]] = {
+    "sort": _sort, "topk": _topk, "kthvalue": _kthvalue, "median": _median,
+}  # fmt: skip
+_PRODUCTS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1), "vdot": (1, 1)}
+_ADDED_PRODUCTS = {"addmm": (2, 2), "baddbmm": (3, 3), "addmv": (2, 1)}
 
 RULES: dict[str, Callable[..., Any]] = {
     # From +0, so that zeros at the right change no bit.
@@ -158,15 +198,14 @@ RULES: dict[str, Callable[..., Any]] = {
     "cumsum": functools.partial(_scan, "sum"),
     "cumprod": functools.partial(_scan, "prod"),
     "logcumsumexp": functools.partial(_scan, "logsumexp"),
-    "sort": _sort,
-    "topk": _topk,
+    **BY_SORTING,
     "_softmax": functools.partial(_softmax, af.softmax),
     "_log_softmax": functools.partial(_softmax, af.log_softmax),
     "_safe_softmax": _safe_softmax,
     "_softmax_backward_data": _softmax_backward,
     "_log_softmax_backward_data": _log_softmax_backward,
-    "native_layer_norm": _layer_norm,
+    "native_layer_norm": _checked_layer_norm,
     "native_group_norm": _group_norm,
-    **dict.fromkeys(("mm", "bmm", "mv", "dot", "vdot"), _product),
-    **dict.fromkeys(("addmm", "baddbmm", "addmv"), _add_product),
+    **{name: functools.partial(_product, ranks) for name, ranks in _PRODUCTS.items()},
+    **{name: functools.partial(_add_product, ranks) for name, ranks in _ADDED_PRODUCTS.items()},
 }

@@ -9,7 +9,7 @@ import axfold as af
 from axfold._types import Array
 from axfold.torch._elementwise import evaluate
 
-_STATISTICS = {"sum": "sum", "prod": "prod", "mean": "mean", "amax": "max", "amin": "min"}
+_REDUCTIONS = ("sum", "prod", "mean", "amax", "amin", "max", "min")
 
 
 def _places(x: Array) -> Array:
@@ -32,9 +32,11 @@ def _scatter_reduce(
     x: Array, dim: int, index: Array, source: Array, reduce: str = "sum", *,
     include_self: bool = True,
 ) -> Array:  # fmt: skip
+    if reduce not in _REDUCTIONS:
+        raise RuntimeError(f"scatter_reduce: reduce is {reduce!r}; expected one of {_REDUCTIONS}")
     labels = _places(x).gather(dim, index).flatten()
     values = source[tuple(map(slice, index.shape))].flatten()
-    return _fold_into(x.flatten(), 0, labels, values, _STATISTICS[reduce], include_self).view_as(x)
+    return _fold_into(x.flatten(), 0, labels, values, reduce.lstrip("a"), include_self).view_as(x)
 
 
 def _index_add(x: Array, dim: int, index: Array, source: Array, *, alpha: float = 1) -> Array:
