@@ -1,6 +1,7 @@
 """The rules of derivatives: their values, their special cases, and their bits."""
 
 import functools
+import math
 import zlib
 
 import numpy as np
@@ -13,10 +14,12 @@ from differentiable import (
     ALL,
     CALLS,
     GROUPS,
+    MASK,
     PRODUCTS,
     SLICES,
     STATISTICS,
     WEIGHTED,
+    added,
     derivatives,
     operands,
 )
@@ -218,6 +221,38 @@ def test_a_join_whose_operands_do_not_vary(library):
         return af.lazy(x) * af.reduce((af.lazy(x) > 1).astype("float64"), af.maximum)
 
     assert_array_equal(gradient(library, call, [1, 2]), [1, 1])
+
+
+def test_a_derivative_is_not_bound_by_the_limits_of_expressions(library):
+    x, w = operands("float32")
+    names = ("mean", "var", "std", "min", "max", "prod")
+    found = gradient(library, lambda x: added(af.stats(x, names, 1)), x)
+    parts = [gradient(library, functools.partial(getattr(af, name), axis=1), x) for name in names]
+    assert found.tobytes() == sum(parts).tobytes()
+
+    def deep(x, is_fused):
+        for _ in range(60):
+            x = af.sin(x) * 1.25 if is_fused else (af.sin(x) * 1.25).compute()
+        return x
+
+    fused, stepwise = (gradient(library, functools.partial(deep, is_fused=f), w) for f in (1, 0))
+    assert fused.tobytes() == stepwise.tobytes()
+
+
+@pytest.mark.libraries("torch-cpu")
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, w: af.layer_norm(af.tanh(af.lazy(x) * w) + x, -1, w[0], w[1]),
+        lambda x, w: added(af.stats(x, WEIGHTED, 1, weights=w, where=MASK)),
+        lambda x, w: af.sum(math.prod(af.log(x) + w[0, i % 7] for i in range(14)), where=x > 0),
+    ],
+)
+def test_second_derivatives_beyond_the_limits(library, call):
+    given = [library.put(each).requires_grad_() for each in operands()]
+    assert library.module.autograd.gradgradcheck(
+        call, given, check_fwd_over_rev=True, fast_mode=True
+    )
 
 
 def test_refusals(library):

@@ -23,6 +23,7 @@ from axfold._operators.deferred import (
     ordered,
     shape_of,
 )
+from axfold._operators.shortening import shortened
 from axfold._types import Array
 
 # They only move elements.
@@ -70,9 +71,21 @@ class Call(NamedTuple):
     dtype: str | None = None
     threads: int = 0
 
-    def run(self) -> list[Array]:
+    def run_as_given(self) -> list[Array]:
         encoded = encode(self)
         return list(operator_for(encoded.arrays[0]).run(encoded))
+
+    def run(self) -> list[Array]:
+        """For derivatives, which users cannot shorten. Only the extension knows what fits."""
+        try:
+            return self.run_as_given()
+        except ValueError as error:
+            if "the expression has more than" not in str(error):
+                raise
+        return self._replace(operands=shortened(self.operands, self._computed)).run()
+
+    def _computed(self, values: DeferredExpr) -> DeferredExpr:
+        return of_array(Call(("compute",), {"input": values}, threads=self.threads).run()[0])
 
     def input_shape(self) -> tuple[int, ...]:
         return shape_of(x for role, x in self.operands.items() if role.startswith("input"))

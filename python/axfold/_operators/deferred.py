@@ -153,13 +153,13 @@ def realize(value: Any) -> Any:
     return made[value]
 
 
-def ordered(roots: Iterable[Any]) -> list[Any]:
-    """Each expression that the roots are made of, once, and after its operands."""
+def ordered(roots: Iterable[Any], leaf: Any = None) -> list[Any]:
+    """Each expression that the roots are made of, once, and after its operands but a `leaf`'s."""
     found: dict[int, Any] = {}
     pending = [(root, False) for root in roots][::-1]
     while pending:
         x, is_ready = pending.pop()
-        if is_ready:
+        if is_ready or x is leaf:
             found[id(x)] = x
         elif id(x) not in found:
             pending += [(x, True), *[(operand, False) for operand in x._operands[::-1]]]

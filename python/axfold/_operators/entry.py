@@ -120,7 +120,7 @@ def reduce(
     call = _call(
         names, {"input": x}, options, axis, keepdims, skipna or is_nan_form, dtype, threads
     )
-    return call.run()[0] if isinstance(stats, str) else call.run()
+    return call.run_as_given()[0] if isinstance(stats, str) else call.run_as_given()
 
 
 def reduce_joined(
@@ -138,7 +138,7 @@ def reduce_joined(
     options = {f"initial.{i}": value for i, value in enumerate(initial)}
     options = {"offsets": offsets, "slices": slices, **options}
     call = _call(("reduce",), {**inputs, **joined}, options, axis, keepdims, threads=threads)
-    return call.run()
+    return call.run_as_given()
 
 
 def normalize(
@@ -159,13 +159,13 @@ def normalize(
             if min(lengths) < -given.ndim:
                 shape = [lengths.get(each, 1) for each in range(-rank, 0)]
                 call.operands[role] = of_array(given._like.reshape(shape))
-    return call.run()[0]
+    return call.run_as_given()[0]
 
 
 def compute(x: Any, out: Any, threads: Any, workspace: Any) -> Array:
     if out is not None or workspace is not None:
         return _core.compute(realize(x), out, threads, workspace)
-    return _call(("compute",), {"input": x}, {}, (), threads=threads).run()[0]
+    return _call(("compute",), {"input": x}, {}, (), threads=threads).run_as_given()[0]
 
 
 class DeferredRoute:

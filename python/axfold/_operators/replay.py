@@ -44,9 +44,10 @@ class _Recording:
         def step(arrays: list[Array]) -> Any:
             return operator_for(arrays[0]).run(Encoded(text, arrays, integers, reals))
 
+        dtypes = result_dtypes(self._library, encoded)  # first, since it may refuse the call
         self.steps.append((step, [array.place for array in encoded.arrays]))
         shape = decode(encoded)[0].result_shape()
-        return [_Recorded(self, shape, dtype) for dtype in result_dtypes(self._library, encoded)]
+        return [_Recorded(self, shape, dtype) for dtype in dtypes]
 
 
 @functools.lru_cache(maxsize=512)
