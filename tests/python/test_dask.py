@@ -165,6 +165,12 @@ def test_no_elements():
         assert_as_in_memory(af.mean, {"x": x}, {"x": da.from_array(x, 2)})
 
 
+@pytest.mark.parametrize(("mask", "weight"), [(False, 1.0), (False, 0.0), (True, 1.0)])
+def test_a_masked_array_of_rank_0(mask, weight):
+    x, call = np.ma.array(2.0, mask=mask), functools.partial(af.mean, weights=weight)
+    assert_as_in_memory(call, {"x": x}, {"x": da.from_array(x, asarray=False)})
+
+
 def test_masked_chunks_beside_plain_ones():
     x = np.ma.array(rough((100, 2), "int16"), mask=np.arange(200).reshape(100, 2) % 2)
     x[50:] = 7

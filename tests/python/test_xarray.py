@@ -105,6 +105,7 @@ def test_statistics(obj, stat):
         lambda x: x.cumsum(),
         lambda x: x.groupby("time.season").sum(min_count=4, keep_attrs=False),
         lambda x: x.groupby("time.year").var(("lon", "time"), ddof=1),
+        lambda x: x.groupby(["time.month"]).mean(),
         lambda x: x.groupby("ship").max(..., skipna=False),
         lambda x: x.rolling({"lat": 3}).std(ddof=1, keep_attrs=False),
         lambda x: x.rolling(lon=8, min_periods=2, center=True).sum(),
@@ -123,10 +124,20 @@ def test_positions():
     compare(SST[1:], lambda x: x.argmin("time"))
     compare(SST, lambda x: x.argmax("lon", skipna=False))
     assert SST.axfold.argmax("time")[0, 0] == -1
+    assert SST[1, :, 1].axfold.argmax() == np.nanargmax(VALUES[1, :, 1])
 
 
-def test_text_in_a_dataset():
+@pytest.mark.parametrize("stat", STATISTICS)
+def test_scalars(stat):
+    for obj in SST[0, 0, 0], CASTS[1, 1, 1], DATASET.assign(gap=np.nan, crew=np.int8(2)):
+        compare(obj, lambda x: getattr(x, stat)())
+        compare(obj, lambda x: x.sum(min_count=2, skipna=True))
+
+
+@pytest.mark.parametrize("dtype", [str, object])
+def test_text_in_a_dataset(dtype):
     obj = DATASET.reset_coords("ship")
+    obj["ship"] = obj.ship.astype(dtype)
     compare(obj, lambda x: x.mean("time"))
     compare(obj, lambda x: x.mean("lat"))
     compare(obj, lambda x: x.groupby("ship").mean())
@@ -153,9 +164,15 @@ def test_weights(stat):
         (SST[1:], AREA[::-1], None),
         (SST, AREA * members, "lat"),
         (DATASET, AREA, "lat"),
+        (SST.drop_vars("lat"), AREA.assign_coords(zone=("lat", list("abcde")), year=1), "time"),
     ]:
         expected = getattr(obj.astype(float).weighted(weights), stat)(dim, keep_attrs=True)
         assert_like(getattr(obj.axfold, stat)(dim, weights=weights), expected)
+
+
+def test_weights_that_cancel():
+    x, weights = xr.DataArray([[1, 2, np.nan], [1, 2, 4]]), xr.DataArray([-1.0, 1, 2], dims="dim_1")
+    assert_like(x.axfold.mean("dim_1", weights=weights), x.weighted(weights).mean("dim_1"))
 
 
 def test_dim_sets_the_sequence():

@@ -57,6 +57,8 @@ class Call(NamedTuple):
     def _as_declared(self, x: Any) -> Any:
         if self.is_masked:
             return np.ma.asanyarray(x)
+        if np.ndim(x) == 0:  # at this rank, Dask's meta cannot say
+            return x
         if np.ma.is_masked(x):
             raise TypeError(
                 "a chunk has masked elements, but its Dask array does not say so; expected "

@@ -39,6 +39,8 @@ class Accessor(Statistics):
         return map_variables(stat, self._obj, reduce, dims, coords, keep_attrs)
 
     def _position(self, stat: str, dim: Hashable, keep_attrs: bool | None, skipna: Any) -> Labelled:
+        if dim is None and len(self._obj.dims) == 1:
+            (dim,) = self._obj.dims
         if not isinstance(dim, Hashable) or dim not in self._obj.dims:
             raise ValueError(f"{stat}: dim is {dim!r}; expected one of {tuple(self._obj.dims)}")
         return self._reduce(stat, [dim], keep_attrs, skipna=skipna)
@@ -55,13 +57,13 @@ class Accessor(Statistics):
         return map_variables(stat, self._obj, scan, dims, self._obj.coords, keep_attrs)
 
     def argmin(
-        self, dim: Hashable, *, skipna: bool | None = None, keep_attrs: bool | None = None
+        self, dim: Hashable = None, *, skipna: bool | None = None, keep_attrs: bool | None = None
     ) -> Labelled:
         """The position of the first least value along one dimension; -1 if all are skipped."""
         return self._position("argmin", dim, keep_attrs, skipna)
 
     def argmax(
-        self, dim: Hashable, *, skipna: bool | None = None, keep_attrs: bool | None = None
+        self, dim: Hashable = None, *, skipna: bool | None = None, keep_attrs: bool | None = None
     ) -> Labelled:
         """The position of the first greatest value along one dimension; -1 if all are skipped."""
         return self._position("argmax", dim, keep_attrs, skipna)

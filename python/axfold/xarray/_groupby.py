@@ -35,6 +35,8 @@ class GroupBy(Statistics):
     """A statistic's `dim` defaults to the group's dimensions, and may list others beside them."""
 
     def __init__(self, obj: Labelled, group: Any) -> None:
+        if isinstance(group, list) and len(group) == 1:
+            (group,) = group
         if not isinstance(group, xr.DataArray):
             if not isinstance(group, Hashable) or isinstance(group, Grouper):
                 raise TypeError(

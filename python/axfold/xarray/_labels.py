@@ -49,8 +49,8 @@ def align_weights(stat: str, obj: Labelled, weights: Any) -> tuple[Any, xr.Coord
                 "use weights.reindex_like(data, fill_value=0) to leave those out"
             )
     weights = xr.align(obj, weights, join="left", copy=False)[1]
-    extra = coords_without(weights.coords, obj.dims)
-    coords = obj.coords.assign({name: extra[name].variable for name in extra if extra[name].ndim})
+    own = obj.variables if isinstance(obj, xr.Dataset) else obj.coords
+    coords = obj.coords.assign({k: v for k, v in weights.coords.variables.items() if k not in own})
     return weights.variable, coords, tuple(dict.fromkeys((*obj.dims, *weights.dims)))
 
 
@@ -78,7 +78,8 @@ def map_variables(
         return xr.DataArray(apply(obj.variable), coords, name=obj.name)
     results = {}
     for name, array in obj.data_vars.items():
-        if stat in _ARITHMETIC and array.dtype.kind in "SUT" and dims_in(array.variable, dims):
+        is_text = array.dtype.kind in "SUTO" and not hasattr(array, "dt")  # as cftime's dates have
+        if stat in _ARITHMETIC and is_text and dims_in(array.variable, dims):
             continue
         try:
             results[name] = apply(array.variable)

@@ -40,6 +40,8 @@ def evaluate(
         options["weights"] = weights.set_dims(variable.dims).data
     skipna = skips(variable, skipna)
     result = call(stat, variable.data, skipna=skipna, **options)
+    if stat == "mean" and weights is not None and (weights.chunks or (weights < 0).any()):
+        return result.where(call("sum", variable.notnull().data, **options) != 0)  # they may cancel
     if min_count is None or not skipna:
         return result
     return result.where(call("count", variable.data, skipna=True) >= min_count)
@@ -49,8 +51,10 @@ def reduce_variable(
     stat: str, variable: xr.Variable, dims: Dims | None, weights: Any, **options: Any
 ) -> xr.Variable:
     variable = with_weights(variable, weights)
+    # To xarray, a number is a sequence of one.
+    is_number = variable.ndim == 0 and variable.dtype.kind in "biufc" and dims != ()
     dims = dims_in(variable, dims)
-    if not dims and weights is None and stat in _KEEP_ONE_ELEMENT:
+    if not (dims or is_number) and weights is None and stat in _KEEP_ONE_ELEMENT:
         return variable
     variable = variable.transpose(*dims, ...)  # axfold takes axes in ascending order
 
