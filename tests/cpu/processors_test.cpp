@@ -73,6 +73,17 @@ TEST(Threads, FollowAffinity) {
   }).join();
 }
 
+TEST(Threads, LeaveAProcessorAndGetItBack) {
+  std::thread([] {
+    const int usable = usable_processors();
+    const std::optional<int> forbidden = forbid_this_processor(pthread_self());
+    EXPECT_TRUE(forbidden || usable == 1);
+    EXPECT_NE(sched_getcpu(), forbidden);
+    allow_processor(forbidden);
+    EXPECT_EQ(usable_processors(), usable);
+  }).join();
+}
+
 TEST(Threads, TheVariableOverridesTheCountAndIsChecked) {
   for (const std::string& name : target_names()) {
     const ScopedVariable target("AXFOLD_CPU_TARGET", name);

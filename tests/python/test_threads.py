@@ -194,13 +194,14 @@ def test_offsets_and_keys_that_another_thread_rewrites(monkeypatch, many_threads
 
 
 BOUND_BY_OPENMP = """
-import os
+import os, time
 os.sched_setaffinity(0, {allowed})
 import numpy as np, axfold as af, torch
 assert len(os.sched_getaffinity(0)) == 1
 x = np.broadcast_to(1.0, (2**28,))
 before = set(os.listdir("/proc/self/task"))
 af.sum(x)
+time.sleep(0.5)  # a thread lacks the caller's processor until it has woken
 print([os.sched_getaffinity(int(task)) for task in set(os.listdir("/proc/self/task")) - before])
 """
 

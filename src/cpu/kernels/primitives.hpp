@@ -20,8 +20,8 @@ inline constexpr int64 kMaxStepBytes = kStepElements * 8;
 template <class T>
 using Held = If<NarrowFloat<T>, float, If<(sizeof(T) < 4), int32, T>>;
 
-// Only chains read any but the first. A `number` is all that a line with a step of 0 needs.
-enum class LineSource : uint8 { held, number, float16, bfloat16 };
+// Only chains read 16-bit floats. They also need only the first number of a line with a step of 0.
+enum class Storage : uint8 { held, float16, bfloat16 };
 
 // Lines of adjacent numbers, at any alignment. What is broadcast is not expanded: it has a stride
 // of 0. Strides are in bytes.
@@ -30,7 +30,7 @@ struct Lines {
   int64 pitch;  // from one line to the next
   int64 step;   // from one step to the next; with 0, a line is one step, all of the same number
   int64 ahead;  // how far beyond each read to prefetch; 0 for none
-  LineSource source = LineSource::held;
+  Storage storage = Storage::held;
 };
 
 // Where a primitive writes, line after line. It overlaps no argument.

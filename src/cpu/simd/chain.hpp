@@ -12,70 +12,61 @@ class Chain {
  public:
   static void run(const OutputLines& out, const Lines* slots, const Argument* arguments,
                   int64 count) {
-    const int64 steps = out.steps == 1 ? out.lines : out.steps;
-    if (steps >= kLongBlock) return in_blocks<kLongBlock>(out, slots, arguments, count);
-    if (steps >= kShortBlock) return in_blocks<kShortBlock>(out, slots, arguments, count);
-    in_blocks<1>(out, slots, arguments, count);
+    if (out.steps >= kLongBlock) return in_blocks<kLongBlock, 1>(out, slots, arguments, count);
+    if (out.steps >= kShortBlock) return in_blocks<kShortBlock, 1>(out, slots, arguments, count);
+    if (out.steps == 1 && out.lines >= kLongBlock / 2)
+      return in_blocks<1, kLongBlock / 2>(out, slots, arguments, count);
+    in_blocks<1, 1>(out, slots, arguments, count);
   }
 
  private:
+  using V = Pack<T>;
+
   static constexpr int kVectorsInStep = kStepElements / kLanes<T>;
   // In steps. The longer takes half of the registers.
-  static constexpr int kLongBlock = greater((kLanes<float> == 16 ? 16 : 8) / kVectorsInStep, 1);
-  static constexpr int kShortBlock = greater(kLongBlock / 4, 1);
+  static constexpr int kLongBlock = greater((kLanes<float> == 16 ? 16 : 8) / kVectorsInStep, 2);
+  static constexpr int kShortBlock = greater(kLongBlock / 4, 2);
 
-  // Lines of one step make one line. The last block overlaps the one before it.
-  template <int kSteps>
-  [[gnu::noinline]] static void in_blocks(const OutputLines& given, const Lines* slots,
+  // A block is some steps of one line, or one step of some lines. The last overlaps the one before.
+  template <int kSteps, int kLines>
+  [[gnu::noinline]] static void in_blocks(const OutputLines out, const Lines* slots,
                                           const Argument* arguments, int64 count) {
-    const bool is_across = given.steps == 1;
-    const OutputLines out = is_across ? OutputLines{given.to, 0, 1, given.lines} : given;
-    const int64 step = is_across ? given.pitch : kStepElements * int64{sizeof(T)};
-    const auto step_of = is_across ? &Lines::pitch : &Lines::step;
-    for (int64 line = 0; line < out.lines; ++line) {
-      for (int64 next = 0; next < out.steps; next += kSteps) {
-        const int64 first = lesser(next, out.steps - kSteps);
-        Pack<T> block[kSteps][kVectorsInStep]{};
-        for (int64 i = 0; i < count; ++i) {
-          Lines operand = slots[arguments[i].slot];
-          operand.step = slots[arguments[i].slot].*step_of;
-          operand.data += line * operand.pitch + first * operand.step;
-          apply(arguments[i].link, operand, block);
+    for (int64 next_line = 0; next_line < out.lines; next_line += kLines) {
+      const int64 line = lesser(next_line, out.lines - kLines);
+      for (int64 next_step = 0; next_step < out.steps; next_step += kSteps) {
+        const int64 step = lesser(next_step, out.steps - kSteps);
+        V block[kLines][kSteps * kVectorsInStep]{};
+        for (const Argument* argument = arguments; argument != arguments + count; ++argument) {
+          const Lines& lines = slots[argument->slot];
+          apply(argument->link, lines, lines.data + line * lines.pitch + step * lines.step, block);
         }
-        std::byte* to = out.to + line * out.pitch + first * step;
-        AXFOLD_UNROLL
-        for (int i = 0; i < kSteps; ++i, to += step) {
-          AXFOLD_UNROLL
-          for (int j = 0; j < kVectorsInStep; ++j) store(to + j * sizeof(Pack<T>), block[i][j]);
-        }
+        std::byte* to = out.to + line * out.pitch + step * kStepElements * int64{sizeof(T)};
+        for_each_vector(block, [&](V x, int64 i, int64 j) AXFOLD_INLINE_LAMBDA {
+          store(to + i * out.pitch + j * int64{sizeof(V)}, x);
+        });
       }
     }
   }
 
-  template <int kSteps>
-  AXFOLD_INLINE static void apply(Link link, const Lines& operand,
-                                  Pack<T> (&block)[kSteps][kVectorsInStep]) {
-    const std::byte* from = operand.data;
-    const int64 step = operand.step;
-    const LineSource source = operand.source;
-    if (operand.ahead != 0) {
-      const std::byte* at = displaced(from, operand.ahead);
+  template <int kLines, int kVectors, class Visit>
+  AXFOLD_INLINE static void for_each_vector(V (&block)[kLines][kVectors], const Visit& visit) {
+    AXFOLD_UNROLL
+    for (int i = 0; i < kLines; ++i) {
       AXFOLD_UNROLL
-      for (int i = 0; i < kSteps; ++i, at = opaque(displaced(at, step))) {
-        prefetch(at, 0);
-        if (sizeof(T) == 8) prefetch(at, kCacheLine);
-      }
+      for (int j = 0; j < kVectors; ++j) visit(block[i][j], i, j);
     }
-    const auto with_operand = [&](const auto& vector_at) AXFOLD_INLINE_LAMBDA {
+  }
+
+  template <class Block>
+  AXFOLD_INLINE static void apply(Link link, const Lines& lines, const std::byte* from,
+                                  Block& block) {
+    const int64 pitch = lines.pitch;
+    const auto with_operand = [&](const auto& operand) AXFOLD_INLINE_LAMBDA {
       const auto each = [&](const auto& function) AXFOLD_INLINE_LAMBDA {
-        AXFOLD_UNROLL
-        for (int i = 0; i < kSteps; ++i, from = opaque(displaced(from, step))) {
-          AXFOLD_UNROLL
-          for (int j = 0; j < kVectorsInStep; ++j)
-            block[i][j] = function(block[i][j], vector_at(j * kLanes<T>));
-        }
+        for_each_vector(block, [&](V& x, int64 i, int64 j) AXFOLD_INLINE_LAMBDA {
+          x = function(x, operand(from + i * pitch, j));
+        });
       };
-      using V = Pack<T>;
       switch (link) {
         case Link::load: return each([](V, V y) AXFOLD_INLINE_LAMBDA { return y; });
         case Link::add: return each([](V x, V y) AXFOLD_INLINE_LAMBDA { return x + y; });
@@ -86,15 +77,24 @@ class Chain {
       }
     };
     const auto with_stored = [&]<class Stored>() AXFOLD_INLINE_LAMBDA {
-      with_operand([&](int64 lane) AXFOLD_INLINE_LAMBDA {
-        return load<T, Stored>(from + lane * int64{sizeof(Stored)});
-      });
+      constexpr int64 kBytes = kLanes<T> * sizeof(Stored);
+      if (const int64 ahead = lines.ahead; ahead != 0) {
+        // To the L2 cache, which has room for more requests than a block makes.
+        for_each_vector(block, [&](V, int64 i, int64 j) AXFOLD_INLINE_LAMBDA {
+          if (j * kBytes % kCacheLine == 0)
+            __builtin_prefetch(displaced(from + i * pitch + j * kBytes, ahead), 0, 2);
+        });
+      }
+      with_operand([](const std::byte* line, int64 j)
+                       AXFOLD_INLINE_LAMBDA { return load<T, Stored>(line + j * kBytes); });
     };
-    if (source == LineSource::number)
-      return with_operand([&](int64) AXFOLD_INLINE_LAMBDA { return Pack<T>(read<T>(from)); });
+    if (lines.step == 0) {
+      return with_operand([](const std::byte* line, int64)
+                              AXFOLD_INLINE_LAMBDA { return V(read<T>(line)); });
+    }
     if constexpr (kSame<T, float>) {
-      if (source == LineSource::float16) return with_stored.template operator()<float16>();
-      if (source == LineSource::bfloat16) return with_stored.template operator()<bfloat16>();
+      if (lines.storage == Storage::float16) return with_stored.template operator()<float16>();
+      if (lines.storage == Storage::bfloat16) return with_stored.template operator()<bfloat16>();
     }
     with_stored.template operator()<T>();
   }

@@ -15,6 +15,41 @@ class LineFolder {
   template <bool kIgnoresOrder>
   static void fold(const Parameters& parameters, const Block& given, int64 done, int64 length,
                    int64 subtree, Stack stack) {
+    // Carrying a cheap state up the stack takes as long as folding several vectors.
+    if constexpr (kLanes<float> == 16 && sizeof(State) == sizeof(Pack<Lane>)) {
+      if (lesser(given.positions, subtree) % (kLongBatch * kWidth) == 0)
+        return in_batches<kIgnoresOrder, kLongBatch>(parameters, given, done, length, subtree,
+                                                     stack);
+    }
+    in_batches<kIgnoresOrder, kShortBatch>(parameters, given, done, length, subtree, stack);
+  }
+
+  static void pad(const Parameters& parameters, int64 done, int64 subtree, Stack stack) {
+    const auto reducer = make_reducer<Reducer>(parameters);
+    const int64 lane = first_lane(done / kWidth, subtree);
+    for (int64 taken = done / kWidth & (subtree - 1); taken % subtree != 0;) {
+      const int64 size = taken & -taken;
+      const auto* copied = reinterpret_cast<const State*>(Plain::level_of(size, stack, lane));
+      Plain::push(Joiner{reducer}, *copied, size, taken, stack, lane);
+      taken += size;
+    }
+  }
+
+ private:
+  using Plain = LaneFolder<Type>;
+  using Lane = typename Plain::Lane;
+  using Reducer = typename Plain::Reducer;
+  using Value = typename Plain::Value;
+  using State = typename Plain::State;
+  using Joiner = typename Plain::template Neighbours<Pairing::lanes>;
+
+  static constexpr int64 kWidth = Plain::kWidth;
+  static constexpr int kShortBatch = lesser<int>(kLineBatch / kWidth, Plain::kBatch);
+  static constexpr int kLongBatch = 16;
+
+  template <bool kIgnoresOrder, int kBatch>
+  static void in_batches(const Parameters& parameters, const Block& given, int64 done, int64 length,
+                         int64 subtree, Stack stack) {
     const auto reducer = make_reducer<Reducer>(parameters);
     const Joiner joiner{reducer};
     const Block block = given;
@@ -44,28 +79,6 @@ class LineFolder {
       }
     }
   }
-
-  static void pad(const Parameters& parameters, int64 done, int64 subtree, Stack stack) {
-    const auto reducer = make_reducer<Reducer>(parameters);
-    const int64 lane = first_lane(done / kWidth, subtree);
-    for (int64 taken = done / kWidth & (subtree - 1); taken % subtree != 0;) {
-      const int64 size = taken & -taken;
-      const auto* copied = reinterpret_cast<const State*>(Plain::level_of(size, stack, lane));
-      Plain::push(Joiner{reducer}, *copied, size, taken, stack, lane);
-      taken += size;
-    }
-  }
-
- private:
-  using Plain = LaneFolder<Type>;
-  using Lane = typename Plain::Lane;
-  using Reducer = typename Plain::Reducer;
-  using Value = typename Plain::Value;
-  using State = typename Plain::State;
-  using Joiner = typename Plain::template Neighbours<Pairing::lanes>;
-
-  static constexpr int64 kWidth = Plain::kWidth;
-  static constexpr int kBatch = lesser<int>(kLineBatch / kWidth, Plain::kBatch);
 
   AXFOLD_INLINE static int64 first_lane(int64 vectors, int64 subtree) {
     return (vectors >> __builtin_ctzl(static_cast<uint64>(subtree))) * kWidth;

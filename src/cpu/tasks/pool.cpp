@@ -1,8 +1,11 @@
 #include "cpu/tasks/pool.hpp"
 
 #include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -28,6 +31,7 @@ void acquire(std::unique_lock<std::mutex>& lock) {
 struct Job {
   Tasks tasks;
   int threads;
+  int callers_processor = sched_getcpu();
 
   // Written under the pool's mutex.
   int joined = 1;
@@ -36,6 +40,30 @@ struct Job {
   std::condition_variable helpers_left{};
 
   [[nodiscard]] bool wants_help() const { return joined < threads && tasks.are_left(); }
+};
+
+// One of the pool's threads, while it has no job.
+class Sleeper {
+ public:
+  Sleeper() { sem_init(&woken_, 0, 0); }
+
+  void sleep() {
+    while (sem_wait(&woken_) != 0) {
+    }
+    allow_processor(forbidden_);
+  }
+
+  void wake() {
+    forbidden_ = forbid_this_processor(thread_);
+    sem_post(&woken_);
+  }
+
+  Sleeper* earlier = nullptr;  // written under the pool's mutex
+
+ private:
+  pthread_t thread_ = pthread_self();
+  sem_t woken_{};
+  std::optional<int> forbidden_;
 };
 
 class Pool;
@@ -85,8 +113,13 @@ class Pool {
   void unlock_and_recruit(std::unique_lock<std::mutex>& lock) {
     const Job* job = job_in_need();
     const int missing = job == nullptr ? 0 : job->threads - job->joined - spinning_;
+    std::array<Sleeper*, kWokenByEach> recruits{};
+    for (int i = 0; i < std::min(missing, kWokenByEach) && sleepers_ != nullptr; ++i)
+      recruits[static_cast<std::size_t>(i)] = std::exchange(sleepers_, sleepers_->earlier);
     lock.unlock();
-    for (int woken = 0; woken < std::min(missing, kWokenByEach); ++woken) job_posted_.notify_one();
+    for (Sleeper* recruit : recruits) {
+      if (recruit != nullptr) recruit->wake();
+    }
   }
 
   Job** link_to(const Job* job) {
@@ -115,16 +148,23 @@ class Pool {
   }
 
   [[noreturn]] void serve() {
+    Sleeper self;
     std::unique_lock lock(mutex_);
     while (true) {
       Job* job = job_in_need();
       if (job == nullptr) {
-        job_posted_.wait(lock);
+        self.earlier = std::exchange(sleepers_, &self);
+        lock.unlock();
+        self.sleep();
+        acquire(lock);
         continue;
       }
       const int worker = job->joined++;
       ++job->helping;
       unlock_and_recruit(lock);
+      // A caller that waited for this thread may have been woken beside it.
+      if (sched_getcpu() == job->callers_processor)
+        allow_processor(forbid_this_processor(pthread_self()));
       job->tasks.work(worker);
       acquire(lock);
       if (--job->helping == 0) job->helpers_left.notify_one();
@@ -143,7 +183,7 @@ class Pool {
   }
 
   std::mutex mutex_;
-  std::condition_variable job_posted_;
+  Sleeper* sleepers_ = nullptr;
   Job* jobs_ = nullptr;
   int size_ = 0;
   int spinning_ = 0;

@@ -78,14 +78,17 @@ fs::path own_group(const fs::path& root, bool version2) {
 class Processors {
  public:
   // Empty if the system will not say.
-  static Processors of_this_thread() {
+  static Processors of(pthread_t thread) {
     Processors own;
-    sched_getaffinity(0, sizeof(sets_), own.sets_.data());
+    pthread_getaffinity_np(thread, sizeof(sets_), own.sets_.data());
     return own;
   }
 
   void add(int processor) {
     CPU_SET_S(static_cast<std::size_t>(processor), sizeof(sets_), sets_.data());
+  }
+  void remove(int processor) {
+    CPU_CLR_S(static_cast<std::size_t>(processor), sizeof(sets_), sets_.data());
   }
   void bind(pthread_t thread) const { pthread_setaffinity_np(thread, sizeof(sets_), sets_.data()); }
   [[nodiscard]] int count() const { return CPU_COUNT_S(sizeof(sets_), sets_.data()); }
@@ -137,7 +140,7 @@ Processors before_openmp_binding(const Processors& own) {
 const Processors& allowed_processors() {
   static constinit thread_local Processors seen;
   static constinit thread_local Processors allowed;
-  if (const Processors own = Processors::of_this_thread(); own != seen) {
+  if (const Processors own = Processors::of(pthread_self()); own != seen) {
     const bool may_be_bound =
         std::ranges::any_of(std::array{"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"},
                             [](const char* variable) { return !environment(variable).empty(); });
@@ -198,7 +201,24 @@ int usable_processors() {
 
 void undo_openmp_binding(pthread_t started) {
   const Processors& allowed = allowed_processors();
-  if (allowed != Processors::of_this_thread()) allowed.bind(started);
+  if (allowed != Processors::of(pthread_self())) allowed.bind(started);
+}
+
+std::optional<int> forbid_this_processor(pthread_t thread) {
+  const int processor = sched_getcpu();
+  Processors others = Processors::of(thread);
+  const int count = others.count();
+  others.remove(processor);
+  if (count == 1 || others.count() == count) return std::nullopt;
+  others.bind(thread);
+  return processor;
+}
+
+void allow_processor(std::optional<int> forbidden) {
+  if (!forbidden) return;
+  Processors own = Processors::of(pthread_self());
+  own.add(*forbidden);
+  own.bind(pthread_self());
 }
 
 }  // namespace axfold::detail::cpu

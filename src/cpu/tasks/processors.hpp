@@ -21,6 +21,12 @@ int usable_processors();
 // Lets a thread that this one has started run on all of those.
 void undo_openmp_binding(pthread_t started);
 
+// Linux often wakes a thread on its waker's processor, above all in a virtual machine, and leaves
+// both there for milliseconds. The first takes this processor from a thread's affinity, if that has
+// others, and returns it. The thread then gives it to the second.
+std::optional<int> forbid_this_processor(pthread_t thread);
+void allow_processor(std::optional<int> forbidden);
+
 // The tightest CPU quota of this process's control groups (version 1 or 2) and their ancestors, in
 // processors, rounded up. `root` stands for "/".
 std::optional<int> quota_in_processors(const std::filesystem::path& root);

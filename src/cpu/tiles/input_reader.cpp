@@ -296,16 +296,15 @@ Lines InputReader::lines(const Patch& patch, Pattern pattern, int64 part, std::b
   const int64 ahead =
       dense && spec_.prefetches && !spec_.in_lines ? kAheadOverRuns : ahead_by_pattern(patch);
   if (outer.stride == 0 || outer.size == 1) outer = {1, 0};
-  LineSource source = LineSource::held;
-  if (is_for_chains && operand_.dtype == DType::float16) source = LineSource::float16;
-  if (is_for_chains && operand_.dtype == DType::bfloat16) source = LineSource::bfloat16;
-  if ((stored_as_lanes_ || source != LineSource::held) && inner.stride == part_bytes_ &&
+  Storage storage = Storage::held;
+  if (is_for_chains && operand_.dtype == DType::float16) storage = Storage::float16;
+  if (is_for_chains && operand_.dtype == DType::bfloat16) storage = Storage::bfloat16;
+  if ((stored_as_lanes_ || storage != Storage::held) && inner.stride == part_bytes_ &&
       has_whole_steps(offset, outer, inner.size)) {
-    return {data_ + offset, outer.stride, kStepElements * part_bytes_, ahead, source};
+    return {data_ + offset, outer.stride, kStepElements * part_bytes_, ahead, storage};
   }
   const bool broadcast = inner.stride == 0 && (inner.size >= kStepElements || outer.size == 1);
-  if (broadcast && is_for_chains && stored_as_lanes_)
-    return {data_ + offset, outer.stride, 0, 0, LineSource::number};
+  if (broadcast && is_for_chains && stored_as_lanes_) return {data_ + offset, outer.stride, 0, 0};
   if (broadcast) inner.size = kStepElements;
   const int64 pitch = outer.size == 1 ? 0 : inner.size * lane_bytes_;
   const int64 copied_bytes = outer.size * inner.size * lane_bytes_;
