@@ -1,4 +1,7 @@
 // The CPU's ceiling: threads that move bytes and compute nothing.
+#include <pthread.h>
+#include <sched.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -7,6 +10,7 @@
 #include <functional>
 #include <memory>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -24,6 +28,15 @@ using Vector [[gnu::vector_size(kVectorBytes)]] = std::uint64_t;
 constexpr std::int64_t kStepReads = 4096 / kVectorBytes;
 // A thread takes this many steps at a time.
 constexpr std::int64_t kChunkSteps = 512;
+
+// Linux often wakes a thread on its waker's processor, which would lower the ceiling.
+void keep_off_this_processor(std::vector<std::jthread>& threads) {
+  cpu_set_t others;
+  sched_getaffinity(0, sizeof(others), &others);
+  CPU_CLR(sched_getcpu(), &others);
+  for (std::jthread& thread : threads)
+    pthread_setaffinity_np(thread.native_handle(), sizeof(others), &others);
+}
 
 // Threads that outlive a job, and sleep between jobs.
 class Team {
@@ -49,12 +62,15 @@ class Team {
 
   void run_on_all(std::function<void()> job) {
     job_ = std::move(job);
+    if (const int processor = sched_getcpu(); std::exchange(callers_, processor) != processor)
+      keep_off_this_processor(helpers_);
     gate_.arrive_and_wait();
     job_();
     gate_.arrive_and_wait();
   }
 
  private:
+  int callers_ = -1;  // processor
   std::barrier<> gate_;
   std::function<void()> job_;
   std::vector<std::jthread> helpers_;

@@ -78,7 +78,9 @@ void Schedule::arrange_rows() {
   // Strips that keep to one run of the kept axes are regular, which is worth some idle lanes.
   strips.band = fills_vectors ? neighbours : problem.outputs;
   strip_unit = vector_lanes;
-  if (!gathers && !(kernels.differences && should_spread())) {
+  const bool reads_across_runs =
+      problem.length >= kLineBatch && interleaves_runs_under(kShortestRunInLines);
+  if (!gathers && !reads_across_runs && !(kernels.differences && should_spread())) {
     const int64 positions = bit_ceil(std::min(problem.length, tiles.max_elements));
     set_strip_width(tiles.max_elements / std::max(positions, kShortestTile));
   } else if (reading == Reading::condensed && !has_gaps) {

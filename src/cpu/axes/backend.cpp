@@ -42,6 +42,33 @@ std::optional<Problem> as_rows(const Problem& problem) {
   return rows;
 }
 
+// Strips follow the input. Where the results lie the other way, as from a column-major array, those
+// that share the results' cache lines go one after another.
+class StripOrder {
+ public:
+  StripOrder(const Walk& results, int64 strips) {
+    const auto [size, stride] = results[0];
+    if (results.rank() == 1 || stride == 0 || std::abs(stride) >= kCacheLine || strips % size != 0)
+      return;
+    slabs_ = size;
+    per_slab_ = strips / size;
+    together_ = kCacheLine / std::abs(stride);
+  }
+
+  int64 operator[](int64 index) const {
+    if (slabs_ == 1) return index;
+    const int64 first = index / (together_ * per_slab_) * together_;
+    const int64 slabs = std::min(together_, slabs_ - first);
+    const int64 within = index - first * per_slab_;
+    return (first + within % slabs) * per_slab_ + within / slabs;
+  }
+
+ private:
+  int64 slabs_ = 1;  // along the outermost kept axis
+  int64 per_slab_ = 1;
+  int64 together_ = 1;
+};
+
 // Worker is that class, or JoinWorker.
 template <class Worker>
 class AxesBackend final : public Backend {
@@ -104,6 +131,7 @@ class AxesBackend final : public Backend {
                    static_cast<std::size_t>(schedule_.strips.count)};
       std::ranges::fill(witnesses, kNoWitness);
     }
+    const StripOrder order(call.outputs[0].walk, schedule_.strips.count);
     const int64 units = schedule_.strips.count * splits;
     const auto first_unit = [&](int64 task) {
       return units / schedule_.tasks * task + std::min(task, units % schedule_.tasks);
@@ -111,7 +139,7 @@ class AxesBackend final : public Backend {
     const auto fold_task = [&](int number, int64 task) {
       Worker worker(schedule_, call, scratch, number);  // NOLINT(misc-const-correctness)
       for (int64 unit = first_unit(task), end = first_unit(task + 1); unit < end; ++unit) {
-        worker.fold_unit(unit / splits, unit % splits);
+        worker.fold_unit(order[unit / splits], unit % splits);
       }
     };
     int64 done = 0;

@@ -80,11 +80,11 @@ void Schedule::fit_scratch_inline() {
   }
 }
 
-// Neighbours' runs of two or three lie side by side, and can be taken apart into columns.
-bool Schedule::has_tiny_runs() const {
+// Whether such short runs of many neighbours lie side by side.
+bool Schedule::interleaves_runs_under(int64 length) const {
   const int64 run = leader.reduced.inner().size;
   const auto [neighbours, stride] = leader.kept.inner();
-  return leader.reduced.rank() > 1 && run < kLongestVectorStep && stride == run * element_bytes &&
+  return leader.reduced.rank() > 1 && run < length && stride == run * element_bytes &&
          neighbours >= vector_lanes && vector_lanes > 1 && tiles.parts == 1;
 }
 
@@ -92,7 +92,8 @@ void Schedule::choose_reading() {
   if (kernels.folds.size() != 1 || problem.options() > 0) return;
   const bool rows = problem.pattern == Pattern::rows;
   const FoldKernels& fold = kernels.folds[0];
-  if (rows && has_tiny_runs() && problem.length < kLineBatch) return;  // as in pooling
+  // As in pooling. Runs of two or three can be taken apart into columns.
+  if (rows && interleaves_runs_under(kLongestVectorStep) && problem.length < kLineBatch) return;
   if (kernels.values) {
     if (!rows || tiles.parts == 2) return;
   } else if (vector_lanes == 1 && fold.values.stored_as_lanes && tiles.parts == 1) {
@@ -117,7 +118,8 @@ void Schedule::choose_reading() {
 
 bool Schedule::should_read_lines() const {
   return problem.pattern == Pattern::rows && problem.length >= kLineBatch && !gathers &&
-         !kernels.differences && kernels.takes_lines && !has_tiny_runs();
+         !kernels.differences && kernels.takes_lines &&
+         !interleaves_runs_under(kShortestRunInLines);
 }
 
 bool Schedule::choose_condenser() {

@@ -19,6 +19,9 @@ namespace axfold::detail::cpu {
 // Narrow columns are condensed as if their rows were this long.
 inline constexpr int64 kCondensedRowBytes = 512;
 
+// Shorter runs that alternate with their neighbours' are not gathered into lines.
+inline constexpr int64 kShortestRunInLines = 32;
+
 // Whether a few long sequences are interleaved, as the channels of pixels are.
 bool has_channels(const Problem& problem);
 
@@ -97,7 +100,7 @@ struct Schedule {
   ScratchLayout scratch;
 
  private:
-  [[nodiscard]] bool has_tiny_runs() const;
+  [[nodiscard]] bool interleaves_runs_under(int64 length) const;
   void choose_reading();
   [[nodiscard]] bool choose_condenser();
   [[nodiscard]] bool should_read_lines() const;
