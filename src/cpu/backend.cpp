@@ -168,10 +168,10 @@ bool only_adds(const Problem& problem) {
     return false;
   const std::vector<Instruction>& code = problem.join->code;
   const DType type = problem.folds[0].accumulator;
-  for (Register i = 0; i < problem.folds.size(); ++i) {
+  for (std::size_t i = 0; i < problem.folds.size(); ++i) {
     const Instruction& sum = code[problem.join->results[i].re];
     const auto has = [&](Op side) {
-      const Instruction wanted{side, type, {i}};
+      const Instruction wanted{side, type, {static_cast<Register>(i)}};
       return code[sum.arguments[0]] == wanted || code[sum.arguments[1]] == wanted;
     };
     if (problem.folds[i].accumulator != type || sum.op != Op::add || !has(Op::left) ||

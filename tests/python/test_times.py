@@ -91,7 +91,7 @@ def test_a_mask_in_dask_chunks_is_not_dropped():
     [
         (lambda: af.mean(DATES), TypeError, r"mean: .*datetime64\[D\], which has only min, max"),
         (lambda: af.stats(DATES, ("min", "std")), TypeError, "stats: .* has only min, max"),
-        (lambda: af.cumulative_sum(DATES - DATES), TypeError, "sum: .* has only min, max"),
+        (lambda: af.cumulative_sum(DATES - DATES), TypeError, "cumulative_sum: .* only min, max"),
         (lambda: af.min(np.ma.array(DATES)), TypeError, "min: .* an unmasked array"),
         (lambda: af.min(DATES, dtype="int64"), TypeError, "min: .* takes no dtype"),
         (lambda: af.min(DATES, out=DATES[0, ...]), TypeError, "min: .* takes no out"),
