@@ -76,11 +76,22 @@ TEST(Threads, FollowAffinity) {
 TEST(Threads, LeaveAProcessorAndGetItBack) {
   std::thread([] {
     const int usable = usable_processors();
-    const std::optional<int> forbidden = forbid_this_processor(pthread_self());
-    EXPECT_TRUE(forbidden || usable == 1);
-    EXPECT_NE(sched_getcpu(), forbidden);
+    const auto forbidden = forbid_this_processor(pthread_self());
+    EXPECT_TRUE(forbidden ? sched_getcpu() != forbidden->number : usable == 1);
     allow_processor(forbidden);
     EXPECT_EQ(usable_processors(), usable);
+  }).join();
+}
+
+TEST(Threads, KeepAnAffinityThatWasSetMeanwhile) {
+  std::thread([] {
+    const int processor = sched_getcpu();
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(processor, &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+    allow_processor(ForbiddenProcessor{.number = processor ^ 1, .others = 3});
+    EXPECT_EQ(usable_processors(), 1);
   }).join();
 }
 

@@ -20,7 +20,7 @@ inline constexpr int64 kAwakeAdvantage = 4;
 class TiledBackend : public Backend {
  public:
   void run(const Call& call) const final {
-    const int worthwhile = call.executor != nullptr ? threads_ : threads_if_asleep_;
+    const int worthwhile = call.executor != nullptr ? threads_if_awake_ : threads_if_asleep_;
     const int threads = worthwhile == 1 ? 1 : std::min(worthwhile, allowed_threads());
     const int64 tasks = threads == 1 ? 1 : std::min(units_, threads * kTasksPerThread);
     const auto first_unit = [&](int64 task) {
@@ -60,7 +60,7 @@ class TiledBackend : public Backend {
           choose_threads(problem_.rows * problem_.length, problem_.max_threads, work), units));
     };
     threads_if_asleep_ = threads_for(work_per_element);
-    threads_ = threads_for(kAwakeAdvantage * work_per_element);
+    threads_if_awake_ = threads_for(kAwakeAdvantage * work_per_element);
   }
 
   // The tile from there on.
@@ -75,10 +75,10 @@ class TiledBackend : public Backend {
  private:
   virtual void work(const Call& call, std::byte* scratch, int64 first, int64 end) const = 0;
 
-  [[nodiscard]] int64 scratch_bytes() const { return threads_ * tiling_.worker_bytes; }
+  [[nodiscard]] int64 scratch_bytes() const { return threads_if_awake_ * tiling_.worker_bytes; }
 
   int64 units_ = 0;
-  int threads_ = 1;
+  int threads_if_awake_ = 1;
   int threads_if_asleep_ = 1;
 };
 

@@ -73,7 +73,7 @@ class Chain {
         case Link::subtract: return each([](V x, V y) AXFOLD_INLINE_LAMBDA { return x - y; });
         case Link::multiply: return each([](V x, V y) AXFOLD_INLINE_LAMBDA { return x * y; });
         case Link::abs: return each([](V x, V) AXFOLD_INLINE_LAMBDA { return abs(x); });
-        default: return each([](V x, V y) AXFOLD_INLINE_LAMBDA { return y - x; });
+        case Link::subtract_from: return each([](V x, V y) AXFOLD_INLINE_LAMBDA { return y - x; });
       }
     };
     const auto with_stored = [&]<class Stored>() AXFOLD_INLINE_LAMBDA {

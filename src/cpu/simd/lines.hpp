@@ -15,7 +15,8 @@ class LineFolder {
   template <bool kIgnoresOrder>
   static void fold(const Parameters& parameters, const Block& given, int64 done, int64 length,
                    int64 subtree, Stack stack) {
-    // Carrying a cheap state up the stack takes as long as folding several vectors.
+    // Carrying a cheap state up the stack takes as long as folding several vectors. Blocks start
+    // at a multiple of their length, so a long batch is a subtree.
     if constexpr (kLanes<float> == 16 && sizeof(State) == sizeof(Pack<Lane>)) {
       if (lesser(given.positions, subtree) % (kLongBatch * kWidth) == 0)
         return in_batches<kIgnoresOrder, kLongBatch>(parameters, given, done, length, subtree,

@@ -63,7 +63,7 @@ class Sleeper {
  private:
   pthread_t thread_ = pthread_self();
   sem_t woken_{};
-  std::optional<int> forbidden_;
+  std::optional<ForbiddenProcessor> forbidden_;
 };
 
 class Pool;

@@ -204,20 +204,21 @@ void undo_openmp_binding(pthread_t started) {
   if (allowed != Processors::of(pthread_self())) allowed.bind(started);
 }
 
-std::optional<int> forbid_this_processor(pthread_t thread) {
+std::optional<ForbiddenProcessor> forbid_this_processor(pthread_t thread) {
   const int processor = sched_getcpu();
   Processors others = Processors::of(thread);
   const int count = others.count();
   others.remove(processor);
   if (count == 1 || others.count() == count) return std::nullopt;
   others.bind(thread);
-  return processor;
+  return ForbiddenProcessor{processor, count - 1};
 }
 
-void allow_processor(std::optional<int> forbidden) {
+void allow_processor(std::optional<ForbiddenProcessor> forbidden) {
   if (!forbidden) return;
   Processors own = Processors::of(pthread_self());
-  own.add(*forbidden);
+  if (own.count() != forbidden->others) return;
+  own.add(forbidden->number);
   own.bind(pthread_self());
 }
 

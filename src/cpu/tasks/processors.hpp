@@ -24,8 +24,12 @@ void undo_openmp_binding(pthread_t started);
 // Linux often wakes a thread on its waker's processor, above all in a virtual machine, and leaves
 // both there for milliseconds. The first takes this processor from a thread's affinity, if that has
 // others, and returns it. The thread then gives it to the second.
-std::optional<int> forbid_this_processor(pthread_t thread);
-void allow_processor(std::optional<int> forbidden);
+struct ForbiddenProcessor {
+  int number;
+  int others;  // if the thread then has another count, the program has set its affinity since
+};
+std::optional<ForbiddenProcessor> forbid_this_processor(pthread_t thread);
+void allow_processor(std::optional<ForbiddenProcessor> forbidden);
 
 // The tightest CPU quota of this process's control groups (version 1 or 2) and their ancestors, in
 // processors, rounded up. `root` stands for "/".
