@@ -27,5 +27,11 @@ def framework_of(cls: type) -> str | None:
     return None
 
 
+@traced_as(lambda value: False)
+def is_jit_traced(value: object) -> bool:
+    """Its trace would drop Python's checks of such a tensor, and freeze numbers read from it."""
+    return derives_from(type(value), "torch", "Tensor") and sys.modules["torch"].jit.is_tracing()
+
+
 def is_masked_array(value: object) -> bool:
     return derives_from(type(value), "numpy.ma", "MaskedArray")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from axfold._classes import framework_of, is_masked_array
+from axfold._classes import framework_of, is_jit_traced, is_masked_array
 from axfold._errors import class_name, unsupported_dtype, watched
 from axfold._numpy import element_name
 
@@ -21,8 +21,8 @@ _SEQUENCES = frozenset((list, tuple))
 # By package: arrays that NumPy would load, or strip of their labels, without a word.
 _REMEDIES = {
     "axfold": "call .compute() first",
-    "dask": "call .compute() first; Dask arrays stay lazy only as a statistic's input, and as its "
-    "where and weights",
+    "dask": "call .compute() first; Dask arrays stay lazy only as a statistic's input, or as where "
+    "and weights beside such an input, which dask.array.from_array makes",
     "h5py": "read it with [...] first",
     "pandas": "pass pyarrow.array(column) or pyarrow.Table.from_pandas(frame, "
     "preserve_index=False), which keep nulls, or .to_numpy() if there are none",
@@ -180,6 +180,10 @@ def to_plain_array(value: Any, role: str, remedy: str) -> NDArray[Any]:
 def to_integer(value: Any, operation: str, role: str) -> int:
     if isinstance(value, bool) or not hasattr(type(value), "__index__"):
         raise TypeError(f"{operation}: {role} is {value!r}; expected an integer")
+    if is_jit_traced(value):
+        raise RuntimeError(
+            f"{operation}: {role} is traced; expected a fixed number: pass its int()"
+        )
     return operator.index(value)
 
 

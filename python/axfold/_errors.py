@@ -1,6 +1,5 @@
 """Errors that several modules raise. The extension names the operation in those it sees."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -32,10 +31,11 @@ def naming(stats: Names) -> Iterator[None]:
         raise ValueError(f"{operation}: {error}") from None
 
 
-def rename(error: Exception, operation: str) -> None:
+def rename(error: Exception, inner: str, operation: str) -> None:
     """Puts the name that the user called in place of that of the call it is made of."""
-    if type(error) in (TypeError, ValueError, AxisError):
-        type(error).__init__(error, re.sub(r"^\w+: ", f"{operation}: ", str(error)))
+    if type(error) in (TypeError, ValueError, AxisError) and str(error).startswith(f"{inner}: "):
+        error.args = (operation + str(error).removeprefix(inner),)
+        type(error).__init__(error, *error.args)  # an AxisError keeps its text apart
 
 
 def class_name(cls: type) -> str:

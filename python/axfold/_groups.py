@@ -5,12 +5,17 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from axfold import _reductions
-from axfold._classes import framework_of
+from axfold._classes import framework_of, is_jit_traced
 from axfold._conversion import to_integer, to_plain_array
-from axfold._dynamo import traced_as
+from axfold._dynamo import is_compiling, traced_as
 from axfold._errors import naming
 from axfold._slices import reduce_slices
 from axfold._types import Array, DType, Groups, Operation
+
+_NO_LARGEST_LABEL = (
+    "group_reduce: the largest label cannot be read; expected integer labels, and `groups` where "
+    "they are traced"
+)
 
 
 @traced_as(lambda labels: np.asarray(labels))
@@ -31,15 +36,14 @@ def groups_of(labels: Array, groups: SupportsIndex | None) -> Groups:
     labels = labels if framework_of(type(labels)) else _on_host(labels)
     if groups is not None:
         count = to_integer(groups, "group_reduce", "groups")
+    elif is_compiling(labels) or is_jit_traced(labels):
+        raise TypeError(_NO_LARGEST_LABEL)
     else:
         largest = -1 if 0 in labels.shape else _reductions.max(labels)
         try:
             count = max(int(largest) + 1, 0)
         except (TypeError, ValueError, RuntimeError) as error:
-            raise TypeError(
-                "group_reduce: the largest label cannot be read; expected integer labels, and "
-                "`groups` where they are traced"
-            ) from error
+            raise TypeError(_NO_LARGEST_LABEL) from error
     if not 0 <= count < 2**31:
         raise ValueError(
             f"group_reduce: there are {count} groups; expected 0 to 2**31 - 1: number sparse "

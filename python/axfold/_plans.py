@@ -51,8 +51,12 @@ def _with_slices(options: dict[str, Any]) -> dict[str, Any]:
 
 def _plan(stat: Operation, x: Array, axis: Axis | EllipsisType, options: dict[str, Any]) -> _Plan:
     if isinstance(stat, str) and stat in ("matmul", "vecdot"):
-        _check(stat, options, frozenset(("dtype", *_OF_COMPUTE)))
+        if not (isinstance(x, tuple | list) and len(x) == 2):
+            raise TypeError(f"{stat}: the input is no pair; expected the factors as (a, b)")
         (a, b), along = x, {} if axis is ... else {"axis": axis}
+        _check(
+            stat, options | (along if stat == "matmul" else {}), frozenset(("dtype", *_OF_COMPUTE))
+        )
         terms_of = matmul_terms if stat == "matmul" else vecdot_terms
         x, axis, dtype = terms_of(a, b, options.get("dtype"), **along)
         stat, options = "sum", options | {"dtype": dtype}

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from numpy.exceptions import AxisError
 
+from axfold._classes import is_jit_traced
 from axfold._conversion import to_integer
 from axfold._core import Library
 from axfold._dynamo import is_compiling
@@ -26,7 +27,7 @@ class Terms(NamedTuple):
         try:
             return sum(self.products, self.axis, dtype=self.dtype, **options)
         except (TypeError, ValueError) as error:
-            rename(error, operation)
+            rename(error, "sum", operation)
             raise
 
 
@@ -56,8 +57,13 @@ def _terms(operation: str, a: Expr, b: Expr, axis: int, dtype: DType) -> Terms:
     return Terms(factor(a) * factor(b), axis, result)
 
 
-def vecdot_terms(a: Array, b: Array, dtype: DType, axis: Any = -1) -> Terms:
-    a, b, given = as_expr(a), as_expr(b), to_integer(axis, "vecdot", "axis")
+def _as_long(x: Array, axis: int, length: Any) -> Array:
+    """Puts a check of the length into a trace, where a length of 1 would otherwise broadcast."""
+    return x.unflatten(axis, (length,)) if is_jit_traced(x) else x
+
+
+def vecdot_terms(left: Array, right: Array, dtype: DType, axis: Any = -1) -> Terms:
+    a, b, given = as_expr(left), as_expr(right), to_integer(axis, "vecdot", "axis")
     axis = given - a.ndim if given >= 0 and a.ndim == b.ndim else given
     if not -min(a.ndim, b.ndim) <= axis < 0:
         raise AxisError(
@@ -68,6 +74,11 @@ def vecdot_terms(a: Array, b: Array, dtype: DType, axis: Any = -1) -> Terms:
         raise ValueError(
             f"vecdot: the factors have shapes {a.shape} and {b.shape}; expected the same length "
             f"along axis {given}"
+        )
+    if is_jit_traced(left) or is_jit_traced(right):
+        a, b = (
+            as_expr(_as_long(left, axis, b.shape[axis])),
+            as_expr(_as_long(right, axis, a.shape[axis])),
         )
     return _terms("vecdot", a.conj() if "complex" in a._dtype else a, b, axis, dtype)
 
@@ -84,6 +95,7 @@ def matmul_terms(a: Array, b: Array, dtype: DType) -> Terms:
             f"matmul: the factors have shapes {tuple(a.shape)} and {tuple(b.shape)}; expected as "
             "many columns in the first as rows in the second, and batches that broadcast"
         )
+    a = _as_long(a, -1, b.shape[axis])
     if a.ndim > 1 and b.ndim > 2:
         b = b[..., None, :, :]
     return _terms("matmul", as_expr(a if b.ndim == 1 else a[..., None]), as_expr(b), axis, dtype)

@@ -28,5 +28,6 @@ def reduce_slices(
         names = to_names(stat)
         return make_result(names, route_of(x).reduce(names, x, **options))
     except (TypeError, ValueError) as error:
-        rename(error, operation)
+        inner = "reduce" if callable(stat) else stat if isinstance(stat, str) else "stats"
+        rename(error, inner, operation)
         raise

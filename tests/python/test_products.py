@@ -90,6 +90,10 @@ def test_plans_can_be_asked_about():
     out = af.matmul(a, b, out=np.empty((64, 64), "float32").T, threads=1, workspace=workspace)
     assert_same_bits([out], [by_definition(a, b)])
     assert "64 sequences of 500" in af.explain("vecdot", (a, a))
+    with pytest.raises(TypeError, match="matmul: the input is no pair"):
+        af.explain("matmul", a[:2])
+    with pytest.raises(TypeError, match="matmul: 'axis' is not an option"):
+        af.explain("matmul", (a, b), 0)
 
 
 def test_the_workspace_is_for_the_layout_of_out():

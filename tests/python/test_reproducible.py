@@ -110,6 +110,7 @@ CASES = {
     ),
     "products and sums": lambda x, y: (
         nn.linear(x, y, y[:, 0]), x[0, :4].addmm(x, y.T, beta=2, alpha=0.5), y[:, 0].addmv(x, y[0]),
+        torch.addmv(x.new_ones((), dtype=torch.float64), x, y[0]),
         x.new_full((), math.nan).baddbmm(x[None], y.T[None], beta=0),
     ),
     "layer_norm": lambda x, y: (nn.layer_norm(x, [6], y[0], y[1]), nn.layer_norm(x, [4, 6])),
@@ -283,6 +284,8 @@ def test_selections_and_remainders_are_exact(library, dtype):
             assert bits(values[0]) == bits(ties[0])
         assert ties[0].median(0).indices == ties[0].long().kthvalue(600).indices == 599
         assert ties[1].median().isnan()
+        assert (-ties[1]).median().isnan()
+        assert (-ties[1]).sort().indices.tolist() == [*range(0, 1200, 2), *range(1, 1200, 2)]
     wide = a.astype(np.float64), b.astype(np.float64)
     assert_same_bits_or_nan(library.get(found[0]), np.fmod(*wide).astype(a.dtype))
     for ours, function in zip(found[1:], (np.fmax, np.fmin), strict=True):

@@ -169,3 +169,15 @@ def test_refusals():
         with pytest.raises(error, match=message):
             call()
     assert_array_equal(x, 1)
+
+
+def test_only_the_librarys_errors_are_renamed():
+    def join(left, right):
+        raise ValueError("config: no key", 7)
+
+    with pytest.raises(ValueError, match="config") as raised:
+        af.scan(join, [1, 2])
+    assert raised.value.args == ("config: no key", 7)
+    with pytest.raises(np.exceptions.AxisError) as raised:
+        af.cumulative_sum([1, 2], 4)
+    assert raised.value.args[0].startswith("cumulative_sum: ")

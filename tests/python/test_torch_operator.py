@@ -173,6 +173,26 @@ def test_tracers(library, name, tracer):
     assert_as_plain(library, name, traced)
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_a_trace_freezes_no_count_and_drops_no_check(library):
+    x, labels = library.put(np.ones((2, 5), "float32")), library.put(np.arange(2))
+
+    def grouped(x, labels):
+        return af.group_reduce("sum", x, labels)
+
+    with pytest.raises(TypeError, match="`groups` where they are traced"):
+        torch.jit.trace(grouped, (x, labels))
+    assert torch.compile(grouped, backend="eager")(x, labels + 1)[:, 0].tolist() == [0, 1, 1]
+    with pytest.raises(RuntimeError, match="rolling: width is traced"):
+        torch.jit.trace(lambda x: af.rolling("sum", x, x.shape[0], 1), x)
+    for product in af.matmul, af.vecdot, lambda a, b: af.vecdot(af.lazy(a) * 1, b):
+        traced = torch.jit.trace(product, (x, x[0]))
+        assert traced(x[:, :3], x[0, :3]).tolist() == [3, 3]
+        for factors in (x[:, :1], x[0]), (x, x[0, :1]):
+            with pytest.raises(RuntimeError, match="unflatten"):
+                traced(*factors)
+
+
 @pytest.mark.libraries("torch-cpu")
 def test_an_exported_program_runs_in_another_process(library):
     rows = {0: torch.export.Dim("rows")}

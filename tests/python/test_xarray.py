@@ -173,6 +173,8 @@ def test_weights(stat):
 def test_weights_that_cancel():
     x, weights = xr.DataArray([[1, 2, np.nan], [1, 2, 4]]), xr.DataArray([-1.0, 1, 2], dims="dim_1")
     assert_like(x.axfold.mean("dim_1", weights=weights), x.weighted(weights).mean("dim_1"))
+    narrow = weights.copy(data=np.float32([1e8, 1, -1e8]))  # they cancel only in float32
+    assert x[1].axfold.mean("dim_1", weights=narrow) == -299999998
 
 
 def test_dim_sets_the_sequence():

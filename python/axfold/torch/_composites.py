@@ -27,9 +27,13 @@ def _multi_dot(tensors: Any, *, out: Any = None) -> Any:
     return torch.matmul(functools.reduce(torch.matmul, tensors[:-1]), tensors[-1], out=out)
 
 
+def _chain_matmul(*tensors: Any, out: Any = None) -> Any:
+    return _multi_dot(tensors, out=out) if tensors[1:] else torch.chain_matmul(*tensors, out=out)
+
+
 _REPLACED: dict[Any, Callable[..., Any]] = {
     torch.linalg.multi_dot: _multi_dot,
-    torch.chain_matmul: lambda *tensors, out=None: _multi_dot(tensors, out=out),
+    torch.chain_matmul: _chain_matmul,
     torch._weight_norm: lambda v, g, dim=0: v * (g / torch.norm_except_dim(v, 2, dim)),
 }
 if torch.__version__ >= "2.9":

@@ -205,7 +205,7 @@ class _Operators(TorchDispatchMode):  # type: ignore[misc]
                 out = options.pop("out")
                 return _store(operator.overloadpacket(*arguments, **options), out, True)
         kind = max(map(_beyond_the_rules, given), default="")
-        if route.decomposition and "nested" not in kind:
+        if route.decomposition and not any(getattr(each, "is_nested", False) for each in given):
             if route.is_in_place and isinstance(arguments[0], list):
                 torch.autograd.graph.increment_version(arguments[0])  # a foreach kernel's own job
             with self:

@@ -67,7 +67,10 @@ def _scan(name: str, x: Array, dim: int, *, dtype: torch.dtype | None = None) ->
 
 def _sort(x: Array, dim: int = -1, descending: bool = False, *, stable: Any = None) -> Any:
     """Equal elements keep their order, which each device would otherwise choose."""
-    return tuple(torch.sort(x, stable=True, dim=dim, descending=descending))
+    # A GPU sorts long rows by their bits, and so by the signs of NaNs and zeros.
+    keys = torch.where(x.isnan(), math.nan, x + 0.0) if x.is_floating_point() else x
+    positions = torch.sort(keys, stable=True, dim=dim, descending=descending).indices
+    return x.gather(dim, positions), positions
 
 
 def _topk(x: Array, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
@@ -158,6 +161,8 @@ def _add_product(
     ranks: tuple[int, int], x: Array, a: Array, b: Array, *, beta: float = 1, alpha: float = 1
 ) -> Array:
     """The product is rounded first, since `linear` is this or `matmul` and `add`, by strides."""
+    if ranks[1] == 1 and x.ndim == 0:  # only addmv converts a number
+        x = x.to(a.dtype)
     if x.dtype is not a.dtype:
         raise RuntimeError(f"matmul: the bias has type {x.dtype}; expected {a.dtype}")
     product = _product(ranks, a, b)

@@ -9,7 +9,8 @@ import axfold as af
 from axfold._types import Array
 from axfold.torch._elementwise import evaluate
 
-_REDUCTIONS = ("sum", "prod", "mean", "amax", "amin", "max", "min")
+_REDUCTIONS = {name: name for name in ("sum", "prod", "mean", "max", "min")}
+_REDUCTIONS |= {"amax": "max", "amin": "min"}
 
 
 def _places(x: Array) -> Array:
@@ -33,15 +34,21 @@ def _scatter_reduce(
     include_self: bool = True,
 ) -> Array:  # fmt: skip
     if reduce not in _REDUCTIONS:
-        raise RuntimeError(f"scatter_reduce: reduce is {reduce!r}; expected one of {_REDUCTIONS}")
+        raise RuntimeError(
+            f"scatter_reduce: reduce is {reduce!r}; expected one of {[*_REDUCTIONS]}"
+        )
     labels = _places(x).gather(dim, index).flatten()
     values = source[tuple(map(slice, index.shape))].flatten()
-    return _fold_into(x.flatten(), 0, labels, values, reduce.lstrip("a"), include_self).view_as(x)
+    return _fold_into(x.flatten(), 0, labels, values, _REDUCTIONS[reduce], include_self).view_as(x)
 
 
 def _index_add(x: Array, dim: int, index: Array, source: Array, *, alpha: float = 1) -> Array:
     rows, source = torch.atleast_1d(x, source)
     labels = torch.arange(rows.shape[dim], device=x.device).index_select(0, index)
+    if source.shape[dim] != len(labels):
+        raise RuntimeError(
+            f"index_add: the source has {source.shape}; expected {len(labels)} slices"
+        )
     values = source if alpha == 1 else evaluate(lambda each: each * alpha, source)
     return _fold_into(rows, dim, labels, values).view_as(x)
 

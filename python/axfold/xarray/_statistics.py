@@ -4,6 +4,7 @@ import abc
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 import axfold as af
@@ -41,6 +42,7 @@ def evaluate(
     skipna = skips(variable, skipna)
     result = call(stat, variable.data, skipna=skipna, **options)
     if stat == "mean" and weights is not None and (weights.chunks or (weights < 0).any()):
+        options["dtype"] = np.promote_types(result.dtype, np.float32)  # as the mean adds them
         return result.where(call("sum", variable.notnull().data, **options) != 0)  # they may cancel
     if min_count is None or not skipna:
         return result
