@@ -104,9 +104,9 @@ void StatisticTile::join(TileExtent extent, TileLines to, TileLines left, TileLi
   }
 }
 
-// In the reducer's own type.
+// In the reducer's own type. They are in `results`, unless the states serve as they are.
 Lines StatisticTile::results_of(std::size_t fold, TileExtent extent, TileLines from,
-                                const StateLengths& lengths) const {
+                                const StateLengths& lengths, std::byte* results) const {
   const Statistic& statistic = tiling_.statistics[fold];
   const Parameters& parameters = call_.outputs[fold].parameters;
   const ScalarLeaves& scalar = statistic.kernels.scalar;
@@ -117,7 +117,6 @@ Lines StatisticTile::results_of(std::size_t fold, TileExtent extent, TileLines f
     return lines_of(statistic.first_field, from);
   }
   const int64 pitch = round_up(extent.count, kStepElements) * scalar.result_bytes;
-  std::byte* const results = scratch_ + tiling_.results;
   if (tiling_.step > 1) {
     watch_.note(statistic.kernels.vector.elementwise.finish(
         parameters, planes_of(statistic, extent), states_of(statistic, from), lengths, results,
@@ -130,18 +129,17 @@ Lines StatisticTile::results_of(std::size_t fold, TileExtent extent, TileLines f
       watch_.check(scalar, state);
     });
   }
-  if (statistic.min_count > 0) blank_if_too_few(statistic, extent, from, pitch);
+  if (statistic.min_count > 0) blank_if_too_few(statistic, extent, from, results, pitch);
   return {results, pitch, kStepElements * scalar.result_bytes, 0};
 }
 
 // With every bit set, a float is NaN and a position is -1.
 void StatisticTile::blank_if_too_few(const Statistic& statistic, TileExtent extent, TileLines from,
-                                     int64 pitch) const {
+                                     std::byte* results, int64 pitch) const {
   const Lines counts = lines_of(statistic.count_field, from);
   const int64 stride = counts.step / kStepElements;
   const int64 bytes = statistic.kernels.scalar.result_bytes;
   const int64 min_count = statistic.min_count;
-  std::byte* const results = scratch_ + tiling_.results;
   const std::byte* const first = counts.data + statistic.count_offset;
   for_each_state(extent, [=](int64 line, int64 index) {
     const std::byte* const count = first + line * counts.pitch + index * stride;
@@ -162,8 +160,16 @@ void StatisticTile::finish_piece(const Patch& piece, TileLines from, const State
         scalar.store(results.data + line * results.pitch, to.count, to.to + line * to.pitch,
                      to.stride);
     };
-    store(piece, output, output.data, results_of(fold, extent, from, lengths), scalar.result_bytes,
-          store_lines);
+    // A line that goes straight to the output is stored while the next quotients are computed.
+    const bool goes_straight = statistic.kernels.finishes_in_place && tiling_.has_rows() &&
+                               piece.lanes == 1 && piece.positions % kStepElements == 0 &&
+                               output.slice_stride == scalar.result_bytes;
+    std::byte* const place =
+        output.data + output.walk.offset(piece.output) + piece.position * output.slice_stride;
+    const Lines results =
+        results_of(fold, extent, from, lengths, goes_straight ? place : scratch_ + tiling_.results);
+    if (results.data != place)
+      store(piece, output, output.data, results, scalar.result_bytes, store_lines);
   }
 }
 

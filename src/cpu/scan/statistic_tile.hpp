@@ -21,9 +21,9 @@ class StatisticTile final : public StateTile {
 
   [[nodiscard]] Block load(const Patch& piece, const FoldKernels& kernels) const;
   [[nodiscard]] Lines results_of(std::size_t fold, TileExtent extent, TileLines from,
-                                 const StateLengths& lengths) const;
+                                 const StateLengths& lengths, std::byte* results) const;
   void blank_if_too_few(const Statistic& statistic, TileExtent extent, TileLines from,
-                        int64 pitch) const;
+                        std::byte* results, int64 pitch) const;
 
   [[nodiscard]] StateLines states_of(const Statistic& statistic, TileLines lines) const;
   [[nodiscard]] StateExtent planes_of(const Statistic& statistic, TileExtent extent) const;
