@@ -26,6 +26,7 @@ inline constexpr int kRowBatch = 16;
 inline constexpr int kLineBatch = 64;
 
 inline constexpr int64 kCacheLine = 64;
+inline constexpr int64 kPageBytes = 4096;
 
 // A transposition moves this many bytes of each lane at a time.
 inline constexpr int64 kTransposedBytes = 16;

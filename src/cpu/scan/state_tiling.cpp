@@ -122,8 +122,10 @@ void StateTiling::lay_out(int64 lanes, int64 positions, int64 states) {
     join->initial = take(std::ssize(fields) * kMaxStepBytes);
     repeated_states = take(std::ssize(fields) * join->elements * int64{sizeof(int64)});
   }
-  // An odd number of steps keeps the fields of a state in different sets of the cache.
-  room = ((ceil_div(states, kStepElements) + 1) | 1) * kStepElements;
+  // A load waits for recent stores at its place in another page. With fields whole pages apart,
+  // those are all behind it.
+  const int64 page = kPageBytes / fields[0].bytes;
+  room = round_up(states + kStepElements, states > page && step > 1 ? page : kStepElements);
   for (Field& field : fields) field.offset = take(room * field.bytes);
   is_cleared = take(1);
 }

@@ -49,6 +49,10 @@ class WindowBackend final : public StateTileBackend {
     const TileExtent extent = tiling_.extent_of(lanes, loaded(positions_));
     pitch_ = round_up(extent.count, tiling_.step);
     table_states_ = extent.lines * pitch_ + kStepElements;
+    // Half a page keeps the loads of one table from waiting for the stores to the other.
+    const int64 page = kPageBytes / tiling_.fields[0].bytes;
+    if (table_states_ > page && tiling_.step > 1)
+      table_states_ = round_up(table_states_ - page / 2, page) + page / 2;
     tiling_.lay_out(lanes, loaded(positions_), 2 * table_states_);
     tiles_along_ = ceil_div(windows_, positions_);
     share_out(tiling_.strips.count * tiles_along_);
