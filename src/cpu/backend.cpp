@@ -156,10 +156,13 @@ bool is_faster_apart(const Problem& problem) {
   const Operand& input = problem.inputs[0];
   const bool has_small_tables = problem.pattern == Pattern::columns && input.kept.rank() > 1 &&
                                 input.kept.inner().size * problem.length <= kLargestTableApart;
+  const bool shares_a_tile = std::ranges::any_of(problem.folds, [&](const Fold& fold) {
+    return std::ranges::count(problem.folds, fold.accumulator, &Fold::accumulator) > 1;
+  });
   return problem.folds.size() > 1 && !problem.values && !problem.segments &&
          problem.wrapping == Wrapping::plain &&
-         size_of(input.dtype) <= (has_small_tables ? 4 : 2) && elements >= kMinElementsApart &&
-         elements <= kMaxElementsApart;
+         size_of(input.dtype) <= (has_small_tables || !shares_a_tile ? 4 : 2) &&
+         elements >= kMinElementsApart && elements <= kMaxElementsApart;
 }
 
 // Whether a join only adds each of its operands, all of one floating type.
