@@ -14,6 +14,8 @@ namespace {
 
 // Lanes that may settle are first looked at after this many positions, then at each doubling.
 constexpr int64 kFirstLook = 64;
+// Results are a large share of the traffic of sequences up to this long.
+constexpr int64 kShortSequence = 32;
 
 // As many of `count` positions as the largest subtree that starts at `position` has.
 int64 up_to_subtree(int64 position, int64 count) {
@@ -55,6 +57,7 @@ void Worker::fold_unit(int64 strip, int64 split) const {
 }
 
 bool Worker::fold_across(int64 strip, int64 split, const Patch& patch) const {
+  prefetch_results({patch.output, patch.lanes});
   bool settled = false;
   int64 taken = schedule_.tiles.in_lines ? lanes_.fold_rows_as_lines(patch) : 0;
   for (int64 done = taken; done < patch.positions && !settled;) {
@@ -81,6 +84,19 @@ bool Worker::fold_across(int64 strip, int64 split, const Patch& patch) const {
     }
   }
   return settled;
+}
+
+// Those of short sequences are stored in a burst, which would otherwise wait for memory.
+void Worker::prefetch_results(Strip strip) const {
+  const Problem& problem = schedule_.problem;
+  if (!schedule_.tiles.prefetches || problem.length > kShortSequence || problem.gives_states) {
+    return;
+  }
+  for (const Destination& output : call_.outputs) {
+    const std::byte* const first = output.data + output.walk.offset(strip.first);
+    const int64 bytes = std::min(strip.count * output.walk.inner().stride, kPageBytes);
+    for (int64 at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(displaced(first, at), 0, 2);
+  }
 }
 
 // Each of `rows` goes in the first lane of a vector, and rows far from it in the others.

@@ -30,6 +30,7 @@ class Worker {
   [[nodiscard]] bool fold_across(int64 strip, int64 split, const Patch& patch) const;
   [[nodiscard]] bool fold_along(int64 strip, int64 split, const Patch& patch) const;
 
+  void prefetch_results(Strip strip) const;
   void fold_spread(Strip rows) const;
   void fold_tables(Strip strip) const;
   int64 fold_piece(Patch rest, int64 depth) const;
