@@ -4,7 +4,7 @@ from typing import Any, NoReturn
 
 from axfold._core import Term
 
-_ELEMENTWISE = {
+_ADVICE = {
     "absolute": "axfold.abs",
     "clip": "axfold.minimum and axfold.maximum",
     "fmax": "axfold.maximum",
@@ -13,6 +13,7 @@ _ELEMENTWISE = {
     "logical_not": "~a on a comparison",
     "logical_or": "a | b on comparisons",
     "logical_xor": "a ^ b on comparisons",
+    "matmul": "axfold.matmul(x.compute(), y)",
     "square": "x ** 2",
 }
 
@@ -23,7 +24,7 @@ def numpy_refusal(function: str) -> TypeError:
     own = f"axfold.{function}" if function in axfold.__all__ else "operators and axfold's functions"
     return TypeError(
         f"numpy.{function} cannot take an axfold expression; "
-        f"write {_ELEMENTWISE.get(function, own)}"
+        f"write {_ADVICE.get(function, own)}"
     )
 
 

@@ -31,7 +31,8 @@ constexpr int64 kMaxExpressionBytes = 384 << 10;
 // Shorter rows are not worth joining the lanes of a vector for, nor smaller tables a call each.
 constexpr int64 kShortestCondensedRow = 16;
 constexpr int64 kShortestCondensedRowBesideALeaf = 64;
-constexpr int64 kSmallestCondensedTable = 2048;
+constexpr int64 kSmallestCondensedTable = 640;
+constexpr int64 kSmallestCondensedTableBesideALeaf = 2048;
 
 }  // namespace
 
@@ -135,8 +136,11 @@ bool Schedule::choose_condenser() {
     const bool has_leaf = kernels.folds[0].vector.fused_rows != nullptr;
     if (problem.length >= (has_leaf ? kShortestCondensedRowBesideALeaf : kShortestCondensedRow))
       condensing.kernel = found.rows;
-  } else if (run >= kColumnBatch && run * leader.kept.inner().size >= kSmallestCondensedTable) {
-    condensing.kernel = found.columns;
+  } else if (run >= kColumnBatch) {
+    const bool has_leaf = kernels.folds[0].in_place_columns() != nullptr;
+    const int64 table = run * leader.kept.inner().size;
+    if (table >= (has_leaf ? kSmallestCondensedTableBesideALeaf : kSmallestCondensedTable))
+      condensing.kernel = found.columns;
   }
   if (condensing.kernel.condense == nullptr) return false;
   condensing.conversion = LaneConversion(tiles.target, condensing.kernel.yields, fold.accumulator);
