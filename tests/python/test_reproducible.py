@@ -306,6 +306,7 @@ def test_selections_and_remainders_are_exact(library, dtype):
         lambda x: torch.linspace(1, 2**30, 3, out=torch.empty(0, dtype=torch.float64)),
         lambda x: torch.softmax(x, 0, out=torch.empty(0)),
         lambda x: torch.linalg.multi_dot([x[1:], x[1:].diag()], out=torch.empty(0)),
+        lambda x: torch.tensor([3, 1], dtype=torch.uint16).sort().values.long(),
         lambda x: x.scatter_reduce(0, torch.tensor([1, 2]), x, "max"),
         lambda x: (torch.allclose(x, x + 1e-4), torch.allclose(x, x + 1), x.isclose(x + 0.5)),
         lambda x: torch.nested.as_nested_tensor(x[None], layout=torch.jagged).relu().values(),

@@ -67,8 +67,10 @@ def _scan(name: str, x: Array, dim: int, *, dtype: torch.dtype | None = None) ->
 
 def _sort(x: Array, dim: int = -1, descending: bool = False, *, stable: Any = None) -> Any:
     """Equal elements keep their order, which each device would otherwise choose."""
+    if not x.is_floating_point():
+        return tuple(torch.sort(x, stable=True, dim=dim, descending=descending))
     # A GPU sorts long rows by their bits, and so by the signs of NaNs and zeros.
-    keys = torch.where(x.isnan(), math.nan, x + 0.0) if x.is_floating_point() else x
+    keys = torch.where(x.isnan(), math.nan, x + 0.0)
     positions = torch.sort(keys, stable=True, dim=dim, descending=descending).indices
     return x.gather(dim, positions), positions
 
