@@ -23,8 +23,7 @@ def numpy_refusal(function: str) -> TypeError:
 
     own = f"axfold.{function}" if function in axfold.__all__ else "operators and axfold's functions"
     return TypeError(
-        f"numpy.{function} cannot take an axfold expression; "
-        f"write {_ADVICE.get(function, own)}"
+        f"numpy.{function} cannot take an axfold expression; write {_ADVICE.get(function, own)}"
     )
 
 
