@@ -161,8 +161,10 @@ void StatisticTile::finish_piece(const Patch& piece, TileLines from, const State
                      to.stride);
     };
     // A line that goes straight to the output is stored while the next quotients are computed.
-    const bool goes_straight = statistic.kernels.finishes_in_place && tiling_.has_rows() &&
-                               piece.lanes == 1 && piece.positions % kStepElements == 0 &&
+    // Blanks cannot, since only storing gives them the bits of other NaNs.
+    const bool goes_straight = statistic.kernels.finishes_in_place && statistic.min_count == 0 &&
+                               tiling_.has_rows() && piece.lanes == 1 &&
+                               piece.positions % kStepElements == 0 &&
                                output.slice_stride == scalar.result_bytes;
     std::byte* const place =
         output.data + output.walk.offset(piece.output) + piece.position * output.slice_stride;
