@@ -14,8 +14,10 @@ list(FILTER sources EXCLUDE REGEX /cpu/simd/[^/]*$)
 # Static, so that tests can reach what the shared library hides.
 add_library(axfold_core STATIC ${sources})
 target_link_libraries(axfold_core PUBLIC axfold_internal)
-# Views and options are long enough for g++ to copy and clear them with `rep`, which is slow to start.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # g++ would load neighbouring fields as one vector, which waits for their stores to retire.
+  target_compile_options(axfold_core PRIVATE -fno-tree-slp-vectorize)
+  # Views and options are long enough for it to copy and clear them with `rep`, which starts slowly.
   target_compile_options(axfold_core PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-mstringop-strategy=libcall>)
 endif()
 add_subdirectory(cpu)

@@ -167,7 +167,14 @@ class Plan::Implementation : public Reduction {
     if (options.dtype) share_dtype(*options.dtype, requests);
     const std::int64_t length = slicing().longest(problem_.length);
     for (const Request& request : requests) {
-      problem_.folds.push_back(choose_fold(request, input, length, options));
+      Fold& fold = problem_.folds.emplace_back(choose_fold(request, input, length, options));
+      // To sum comparisons is to count them, which the CPU does in lanes half as wide.
+      const bool is_plain_sum = request.stat == Stat::sum && fold.result == DType::int64 &&
+                                !request.initial && !options.initial && !options.weights;
+      if (is_plain_sum && input == DType::boolean && problem_.values &&
+          problem_.device == Device::cpu()) {
+        fold = choose_fold(Stat::count_nonzero, input, length, options);
+      }
       own_initials_.push_back(request.initial);
     }
     check_options_are_used(problem_.folds, options);

@@ -109,8 +109,9 @@ TEST_P(Paths, ReducedAxesSplitIntoRuns) {
   check_path("long rows, gathered, split", {Stat::var}, float32, {{20'001, 2, 7}, {0, 2}});
   check_path("rows, gathered", {Stat::var}, float32, {{50, 70, 3}, {0, 2}});
   for (const DType dtype : {DType::bfloat16, float64, complex128}) {
-    check_path("long rows, fused", {Stat::sum}, dtype, {{3, 7, 515}, {0, 1, 2}, {5000, 520, 1}});
+    check_path("long rows, fused", {Stat::sum}, dtype, {{2, 3, 2051}, {0, 1, 2}, {9000, 2056, 1}});
   }
+  check_path("long rows, gathered", {Stat::sum}, float32, {{19, 2, 301}, {0, 2}});
 }
 
 TEST_P(Paths, SpreadRows) {
@@ -125,17 +126,31 @@ TEST_P(Paths, CrossingLines) {
     return Shape{{lines, length}, {0, 1}, {1, lines}};
   };
   const auto path = "crossing lines";
-  for (const int length : {128, 131, 521})
+  for (const int length : {128, 1027, 1545})
     check_path(path, {Stat::sum}, float32, transposed(17, length));
-  check_path(path, {Stat::argmax}, float32, transposed(520, 515));
+  check_path(path, {Stat::argmax}, float32, transposed(520, 1027));
   check_path(path, {Stat::var}, DType::float16, transposed(19, 1031));
-  check_path(path, {Stat::var}, float64, transposed(18, 523), {.skipna = true});
+  check_path(path, {Stat::var}, float64, transposed(18, 1035), {.skipna = true});
   check_path(path, {Stat::sum}, complex64, transposed(21, 133));
   check_path(path, {Stat::sum, Stat::argmin, Stat::logsumexp}, DType::int32, transposed(17, 2051));
   nan_share_ = 0;
   check_path(path, {Stat::logsumexp}, float32, transposed(17, 301));
   check_path(path, {Stat::sum}, float32, {{2, 20, 11, 13}, {1, 2, 3}, {3000, 1, 20, -220}});
   check_path("crossing lines, staged, split", {Stat::sum}, float32, transposed(67, 4099));
+}
+
+TEST_P(Paths, ShortLinesAreTransposedWhole) {
+  nan_share_ = 1e-5;
+  const auto path = "long rows in lines";
+  for (const auto& [lines, length] : {std::pair(1003, 9), {301, 70}, {131, 515}}) {
+    const Shape shape{{lines, length}, {0, 1}, {1, lines}};
+    check_path(path, {Stat::sum}, float32, shape);
+    check_path(path, {Stat::var, Stat::argmax}, DType::bfloat16, shape, {.skipna = true});
+    check_path(path, {Stat::mean}, DType::uint8, shape,
+               {.where = make(boolean, {lines, length}), .weights = make(float32, {1, length})});
+    check_at_both_ends({Stat::var}, DType::int16, shape);
+  }
+  check_path(path, {Stat::var}, float64, {{401, 5, 33}, {0, 2}, {1, 401, 2005}});
 }
 
 TEST_P(Paths, AFewCrossingLines) {
@@ -179,7 +194,7 @@ TEST_P(Paths, SmallIntegers) {
     for (const Stat stat : {Stat::var, Stat::argmin, Stat::argmax}) {
       for (const int length : {1, 15, 16, 49, 1000, 3001})
         check_path("rows, fused", {stat}, dtype, {{32, length + 1}, {1}});
-      check_path("long rows, fused", {stat}, dtype, {{3, 7, 1515}, {0, 1, 2}, {15'000, 1520, 1}});
+      check_path("long rows, fused", {stat}, dtype, {{3, 5, 2115}, {0, 1, 2}, {15'000, 2120, 1}});
     }
     for (const int width : {2, 3, 8, 16, 17, 70})
       check_path("columns, fused", {Stat::std}, dtype, {{2, 3333, width}, {1}});
@@ -222,7 +237,7 @@ TEST_P(Paths, StatisticsThatIgnoreOrderFollowMemory) {
   check_path("long rows, condensed", {Stat::any}, boolean, transposed);
   check_path("long rows in lines, staged", {Stat::min, Stat::count_nonzero}, float64, transposed,
              {.skipna = true});
-  check_path("crossing lines", {Stat::max, Stat::sum}, float32, {{17, 521}, {0, 1}, {1, 17}});
+  check_path("crossing lines", {Stat::max, Stat::sum}, float32, {{17, 1033}, {0, 1}, {1, 17}});
   check({Stat::min}, float32, {{5, 7, 3, 9}, {0, 1, 3}, {1, 0, 60, -6}});
 }
 

@@ -399,3 +399,14 @@ def test_views_of_long_rows_have_the_bits_of_their_copies():
         a = np.broadcast_to(a, shape)
         for call in calls:
             assert call(a, b, axis).tobytes() == call(a.copy(), b.copy(), axis).tobytes()
+
+
+def test_a_sum_of_comparisons_is_that_of_their_array():
+    x = np.random.default_rng(0).normal(size=(37, 301)).astype("float32")
+    lazy, array = af.lazy(x) > 0, x > 0
+    for options in ({}, {"where": x < 1}, {"initial": -5}, {"dtype": "int8"}, {"weights": array}):
+        for axis in (None, 0, 1):
+            found, expected = (af.sum(each, axis, **options) for each in (lazy, array))
+            assert_array_equal(found, expected, strict=True)
+    assert_array_equal(af.sum(lazy, 1), array.sum(1), strict=True)
+    assert_array_equal(af.cumulative_sum(lazy, axis=1), array.cumsum(1), strict=True)

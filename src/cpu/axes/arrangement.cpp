@@ -13,6 +13,8 @@ constexpr int64 kMaxTilePositions = 128;
 constexpr int64 kMaxExpressionPositions = 256;
 // Shorter runs are gathered, and that much at a time. Longer ones are read in place.
 constexpr int64 kLongRunBytes = 1024;
+// Fewer positions are not worth a call of the leaf.
+constexpr int64 kShortestStretch = 64;
 
 // A strip reads this much in one place, so that hardware prefetch pays and its own cost does not
 // show, if its stack then fits in L2.
@@ -32,6 +34,10 @@ constexpr int64 kMaxSpreadRows = 64;
 // Enough to cover the time that memory takes to answer, and as much as L2 has room for.
 constexpr int64 kShortestLead = 4096;
 constexpr int64 kLongestLead = 64 << 10;
+
+// A tile's ends cut two runs, which go number by number. So it has many, as far as L2 has room.
+constexpr int64 kTransposedVectors = 16;
+constexpr int64 kMaxTransposedBytes = 512 << 10;
 
 // From this length, a sequence outweighs joining its lanes and folding its tail in scalars.
 constexpr int64 kLongRow = 2048;
@@ -57,6 +63,19 @@ bool has_channels(const Problem& problem) {
          step <= kLongestVectorStep * size;
 }
 
+int64 Schedule::transposed_elements() const {
+  const Walk& walk = leader.reduced;
+  if (!kernels.takes_lines || walk.rank() < 2 || walk[walk.rank() - 2].stride != element_bytes)
+    return 0;
+  const auto& values = kernels.values;
+  const int64 buffers = std::ssize(problem.inputs) + (values ? values->program.buffers : 0);
+  const int64 bytes = std::max(kernels.lane_bytes, values ? values->program.widest_bytes : 0);
+  const int64 vector = vector_lanes * walk.inner().size;
+  const int64 elements = bit_floor(std::min(
+      {kTransposedVectors * vector, kMaxTransposedBytes / (buffers * bytes), problem.length}));
+  return elements >= 2 * vector ? elements : 0;
+}
+
 void Schedule::arrange_rows() {
   const auto [neighbours, stride] = leader.kept.inner();
   const int64 run = leader.reduced.inner().size;
@@ -67,7 +86,15 @@ void Schedule::arrange_rows() {
   const bool interleaved = has_gaps && run_bytes < kStripBytes && stride == run_bytes;
   const bool fills_vectors = neighbours % vector_lanes == 0 || neighbours >= 8 * vector_lanes;
   if (tiles.in_lines && has_channels(problem)) return go_along(neighbours);
+  if (tiles.in_lines && transposed_elements() > tiles.max_elements) {
+    tiles.max_elements = transposed_elements();
+    return go_along(1);
+  }
   if (problem.outputs <= ceil_div<int64>(vector_lanes, 2)) {
+    // Going along in place, all lanes stop where any one's run ends, and again to copy its seam.
+    const int64 stops = (run % kRowBatch == 0 ? 1 : 2) * vector_lanes;
+    short_runs |=
+        gathers && has_gaps && reading == Reading::fused && run < stops * kShortestStretch;
     if (!interleaved || !short_runs) return go_along(1);
     if (reading == Reading::fused) return go_along(problem.outputs);
   } else if (problem.length >= kLongRow &&
@@ -221,6 +248,7 @@ void Schedule::shape_tile() {
 }
 
 int64 Schedule::max_positions() const {
+  if (tiles.in_lines && along() && transposed_elements() > 0) return tiles.max_elements;
   if (gathers) return kLongRunBytes / element_bytes;
   return kernels.values ? kMaxExpressionPositions : kMaxTilePositions;
 }

@@ -16,6 +16,9 @@ namespace {
 
 constexpr int64 kMinLines = 16;
 constexpr int64 kFewLines = 64;
+// Shorter lines are better transposed whole, unless their copies would share sets of the cache.
+constexpr int64 kLongLine = 1024;
+constexpr int64 kAliasingLine = 128;
 constexpr int64 kNarrowestBand = 64;
 // A batch of rows this long stays in the L1 cache.
 constexpr int64 kBandBytes = 2 << 10;
@@ -246,6 +249,10 @@ std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_task
   }
   if (walk[0].size < kMinLines || std::abs(walk.inner().stride) < kMinLines * size)
     return std::nullopt;
+  if (const int64 run = walk.inner().size;
+      run < kLongLine && run % kAliasingLine != 0 && schedule.transposed_elements() > 0) {
+    return std::nullopt;
+  }
   Crossing crossing{};
   crossing.lines = walk[0].size - 1;
   const int64 length = crossing.line_length = problem.length / walk[0].size;

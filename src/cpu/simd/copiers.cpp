@@ -6,13 +6,13 @@ namespace axfold::detail::cpu::AXFOLD_TARGET {
 namespace {
 
 // For rows that lie side by side: a vector of each of a few columns is transposed in its blocks.
-// The last columns go first, since they may write into the next row. Returns how many rows it took.
+// The last columns go first, since they may write into the next row. The last rows overlap.
 template <class T, class Stored>
-[[gnu::noinline]] int64 convert_across(const RowsToConvert& given) {
+[[gnu::noinline]] void convert_across(const RowsToConvert& given) {
   constexpr int kWords = Transposed<T>::kWords;
   const RowsToConvert job = given;
-  const int64 rows = job.rows & -kLanes<T>;
-  for (int64 row = 0; row < rows; row += kLanes<T>) {
+  for (int64 next = 0; next < job.rows; next += kLanes<T>) {
+    const int64 row = lesser(next, job.rows - kLanes<T>);
     for (int64 first = (job.count - 1) & -kWords; first >= 0; first -= kWords) {
       const Transposed<T> words([&](int i) AXFOLD_INLINE_LAMBDA {
         const std::byte* from =
@@ -30,15 +30,14 @@ template <class T, class Stored>
       }
     }
   }
-  return rows;
 }
 
 // convert_vectors(from, to, rows) does what it can of some rows, and returns how many numbers of
 // each that was. The rest go one by one.
 template <class T, class Stored, class ConvertVectors>
-AXFOLD_INLINE void convert_each_row(const RowsToConvert& job, int64 first, int64 together,
+AXFOLD_INLINE void convert_each_row(const RowsToConvert& job, int64 together,
                                     const ConvertVectors& convert_vectors) {
-  for (int64 row = first; row < job.rows; row += together) {
+  for (int64 row = 0; row < job.rows; row += together) {
     const std::byte* from = job.from + row * job.row_stride;
     std::byte* to = job.to + row * job.pitch;
     const int64 rows = lesser(together, job.rows - row);
@@ -77,8 +76,7 @@ AXFOLD_INLINE void convert_spaced(const RowsToConvert& job) {
     }
     return vectors * kLanes<T>;
   };
-  convert_each_row<T, Stored>(job, 0, job.row_stride == sizeof(Stored) ? kStep : 1,
-                              convert_vectors);
+  convert_each_row<T, Stored>(job, job.row_stride == sizeof(Stored) ? kStep : 1, convert_vectors);
 }
 
 template <class T, class Stored>
@@ -86,12 +84,12 @@ void convert_rows(const RowsToConvert& given) {
   constexpr int64 kSize = sizeof(Stored);
   const RowsToConvert job = given;
   if (job.step == kSize) return convert_spaced<1, T, Stored>(job);
-  int64 first = 0;
   if constexpr (kConvertsInVectors<T, Stored>) {
     if (job.step == 2 * kSize) return convert_spaced<2, T, Stored>(job);
     if (job.step == 3 * kSize) return convert_spaced<3, T, Stored>(job);
     if (job.step == 4 * kSize) return convert_spaced<4, T, Stored>(job);
-    if (job.row_stride == kSize && job.step != 0) first = convert_across<T, Stored>(job);
+    if (job.row_stride == kSize && job.step != 0 && job.rows >= kLanes<T>)
+      return convert_across<T, Stored>(job);
   }
   const auto broadcast = [&](const std::byte* from, std::byte* to,
                              int64 /*rows*/) AXFOLD_INLINE_LAMBDA {
@@ -100,7 +98,7 @@ void convert_rows(const RowsToConvert& given) {
       store(to + at * int64{sizeof(T)}, Pack<T>(convert<T>(read<Stored>(from))));
     return count;
   };
-  convert_each_row<T, Stored>(job, first, 1, broadcast);
+  convert_each_row<T, Stored>(job, 1, broadcast);
 }
 
 // Block i of vector j becomes block j of vector i.
