@@ -205,6 +205,17 @@ class Expressions : public OnEachTarget {
 };
 AXFOLD_TEST_ON_EACH_TARGET(Expressions);
 
+TEST_P(Expressions, TransposedInputs) {
+  for (const Dims& sizes : {Dims{3, 2311}, Dims{301, 70}, Dims{19, 4099}}) {
+    const View a = make(float32, sizes, {1, sizes[0]});
+    const View b = make(float32, {1, sizes[1]});
+    check({Stat::sum}, (lazy(a) - b) * a, {}, [&](int64 i) {
+      const float x = at<float>(a, sizes, i);
+      return (x - at<float>(b, sizes, i)) * x;
+    });
+  }
+}
+
 TEST_P(Expressions, InputsOfUnlikeLayouts) {
   for_each_shape([&](const Extents& shape) {
     const Dims& sizes = shape.sizes;

@@ -146,11 +146,40 @@ TEST_P(Paths, ShortLinesAreTransposedWhole) {
     const Shape shape{{lines, length}, {0, 1}, {1, lines}};
     check_path(path, {Stat::sum}, float32, shape);
     check_path(path, {Stat::var, Stat::argmax}, DType::bfloat16, shape, {.skipna = true});
-    check_path(path, {Stat::mean}, DType::uint8, shape,
-               {.where = make(boolean, {lines, length}), .weights = make(float32, {1, length})});
+    expect_path(path, check({Stat::mean}, DType::uint8, shape,
+                            {.where = make(boolean, {lines, length}),
+                             .weights = make(float32, {1, length})}));
     check_at_both_ends({Stat::var}, DType::int16, shape);
   }
   check_path(path, {Stat::var}, float64, {{401, 5, 33}, {0, 2}, {1, 401, 2005}});
+}
+
+TEST_P(Paths, CrossingLinesWithOptions) {
+  nan_share_ = 1e-5;
+  const auto path = "crossing lines";
+  for (const auto& [lines, length] : {std::pair(3, 4311), {7, 4096}, {19, 4099}}) {
+    const Dims sizes{lines, length};
+    const Shape shape{sizes, {0, 1}, {1, lines}};
+    expect_path(path,
+                check({Stat::sum, Stat::argmax}, float32, shape, {.where = make(boolean, sizes)}));
+    expect_path(path, check({Stat::mean}, DType::bfloat16, shape,
+                            {.weights = make(float32, {lines, 1}), .skipna = true}));
+    expect_path(path, check({Stat::var}, float64, shape, {.weights = make(float64, {1, length})}));
+  }
+  for (const int run : {5, 67}) {
+    const Shape shape{{2, 5, 70, run}, {1, 2, 3}, {400 * run, 1, 5, 350}};
+    check_at_both_ends({Stat::sum}, float32, shape);
+    check_at_both_ends({Stat::argmin}, DType::int16, shape);
+  }
+}
+
+TEST_P(Paths, ReversedRuns) {
+  for (const int length : {7, 16, 53, 1031}) {
+    for (const DType dtype : {DType::uint8, DType::int32, DType::bfloat16, float32, float64}) {
+      for (const int axis : {0, 1})
+        check_at_both_ends({Stat::argmax}, dtype, {{19, length}, {axis}, {length, -1}});
+    }
+  }
 }
 
 TEST_P(Paths, AFewCrossingLines) {

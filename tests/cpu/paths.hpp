@@ -71,11 +71,15 @@ class Paths : public OnEachTarget {
     check(requests, dtype, shape);
   }
 
-  // At both ends; with vectors, the plan must also take that path.
+  // At both ends, so no option may come from `make`, whose arrays last for one check.
   void check_path(const std::string& path, const std::vector<Request>& requests, DType dtype,
                   const Shape& shape, const Options& options = {}) {
     check(requests, dtype, shape, options);
-    const std::string description = check(requests, dtype, shape, options);
+    expect_path(path, check(requests, dtype, shape, options));
+  }
+
+  // Only with vectors.
+  void expect_path(const std::string& path, const std::string& description) {
     if (target().lanes_of_32_bits == 1) return;
     EXPECT_NE(description.find("path: " + path), std::string::npos) << path << " is not\n"
                                                                     << description;

@@ -35,7 +35,7 @@ constexpr int64 kMaxSpreadRows = 64;
 constexpr int64 kShortestLead = 4096;
 constexpr int64 kLongestLead = 64 << 10;
 
-// A tile's ends cut two runs, which go number by number. So it has many, as far as L2 has room.
+// A tile's ends cut two lines, which go number by number. So it has many, as far as L2 has room.
 constexpr int64 kTransposedVectors = 16;
 constexpr int64 kMaxTransposedBytes = 512 << 10;
 
@@ -63,16 +63,20 @@ bool has_channels(const Problem& problem) {
          step <= kLongestVectorStep * size;
 }
 
+int64 Schedule::largest_transposed_tile() const {
+  const auto& values = kernels.values;
+  const int64 buffers = std::ssize(problem.inputs) + (values ? values->program.buffers : 0);
+  const int64 bytes = std::max(kernels.lane_bytes, values ? values->program.widest_bytes : 0);
+  return kMaxTransposedBytes / (buffers * bytes);
+}
+
 int64 Schedule::transposed_elements() const {
   const Walk& walk = leader.reduced;
   if (!kernels.takes_lines || walk.rank() < 2 || walk[walk.rank() - 2].stride != element_bytes)
     return 0;
-  const auto& values = kernels.values;
-  const int64 buffers = std::ssize(problem.inputs) + (values ? values->program.buffers : 0);
-  const int64 bytes = std::max(kernels.lane_bytes, values ? values->program.widest_bytes : 0);
   const int64 vector = vector_lanes * walk.inner().size;
-  const int64 elements = bit_floor(std::min(
-      {kTransposedVectors * vector, kMaxTransposedBytes / (buffers * bytes), problem.length}));
+  const int64 elements =
+      bit_floor(std::min({kTransposedVectors * vector, largest_transposed_tile(), problem.length}));
   return elements >= 2 * vector ? elements : 0;
 }
 

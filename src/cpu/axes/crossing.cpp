@@ -15,22 +15,18 @@ namespace axfold::detail::cpu {
 namespace {
 
 constexpr int64 kMinLines = 16;
-constexpr int64 kFewLines = 64;
 // Shorter lines are better transposed whole, unless their copies would share sets of the cache.
 constexpr int64 kLongLine = 1024;
 constexpr int64 kAliasingLine = 128;
+// Lanes in step do much for each row, which shows where it is narrower.
+constexpr int64 kWideRowBytes = 256;
 constexpr int64 kNarrowestBand = 64;
 // A batch of rows this long stays in the L1 cache.
 constexpr int64 kBandBytes = 2 << 10;
 
-// A node reads at least this many times the bytes of its state.
-constexpr int64 kReadPerNodeByte = 32;
 // Each piece reads up to two nodes past its end, so it should have this many.
 constexpr int64 kNodesPerPiece = 16;
 constexpr int kMaxLevels = 12;
-constexpr int64 kMaxBlockBytes = 384 << 10;
-constexpr int64 kAheadOfRows = 4096;
-constexpr int64 kMaxPrefetched = 32 << 10;
 
 constexpr int64 kSkewedRows = 2 * kColumnBatch - 1;
 
@@ -137,122 +133,12 @@ struct Band {
   }
 };
 
-int64 shortest_node(const Schedule& schedule) {
-  return bit_ceil(
-      ceil_div(kReadPerNodeByte * schedule.kernels.scalar_state_bytes, schedule.element_bytes));
-}
-
-// A block has a node of each line for each lane, and one more, since lines start anywhere in a
-// node.
-std::optional<Crossing> of_few_lines(const Schedule& schedule, int64 wanted_tasks) {
-  const Walk& walk = schedule.leader.reduced;
-  Crossing crossing{};
-  crossing.lines = walk[0].size;
-  crossing.line_length = walk[1].size;
-  const int64 node = crossing.node_length = std::max<int64>(shortest_node(schedule), kLineBatch);
-  const int64 block = node * schedule.vector_lanes;
-  // Whole vectors are read, so the last block must end well before the lines do.
-  const int64 blocks = (crossing.line_length - 2 * node) / block;
-  if (blocks < 2) return std::nullopt;
-  crossing.copied = blocks * block;
-  crossing.covered = round_up(schedule.problem.length, node);
-  crossing.bands = 1;
-  crossing.piece_length =
-      ceil_div(blocks, ceil_div(wanted_tasks, schedule.problem.outputs)) * block;
-  crossing.pieces = ceil_div(crossing.copied, crossing.piece_length);
-  crossing.tasks = schedule.problem.outputs * crossing.pieces;
-  crossing.pitch = (block + node) * schedule.kernels.lane_bytes + kCacheLine;
-  crossing.tile_bytes = round_up<int64>(crossing.lines, 4) * crossing.pitch;
-  const bool converts = std::ranges::any_of(
-      schedule.kernels.folds, [](const FoldKernels& fold) { return !fold.values.stored_as_lanes; });
-  crossing.worker_bytes = (converts ? 2 : 1) * crossing.tile_bytes;
-  return crossing.worker_bytes <= kMaxBlockBytes ? std::optional(crossing) : std::nullopt;
-}
-
-void write_nodes_of_few_lines(const Schedule& schedule, const Call& call, std::byte* shared,
-                              std::byte* own, int64 task) {
-  const Crossing& crossing = *schedule.crossing;  // NOLINT(bugprone-unchecked-optional-access)
-  const Operand& input = schedule.leader;
-  const int64 node = crossing.node_length;
-  const int64 block = node * schedule.vector_lanes;
-  const int64 stride = input.reduced.inner().stride;
-  const int64 output = task / crossing.pieces;
-  const int64 first = task % crossing.pieces * crossing.piece_length;
-  std::byte* tile = own + crossing.scratch;
-  for (int64 row = first; row < std::min(first + crossing.piece_length, crossing.copied);
-       row += block) {
-    checkpoint(block * crossing.lines);
-    const std::byte* rows = call.inputs[0] + input.kept.offset(output) + row * stride;
-    for (std::size_t fold = 0; fold < schedule.kernels.folds.size(); ++fold) {
-      const FoldKernels& kernels = schedule.kernels.folds[fold];
-      const int64 size = kernels.values.lane_bytes;
-      const Copiers& copiers = kernels.values.copiers;
-      const std::byte* limit = call.inputs[0] + input.extent.end;
-      if (stride <= kLongestVectorStep * schedule.element_bytes) {
-        copiers.convert({rows, crossing.lines, schedule.element_bytes, block + node, stride, limit,
-                         kAheadOfRows, tile, crossing.pitch});
-      } else if (kernels.values.stored_as_lanes) {
-        copiers.transpose({rows, size, stride}, block + node, crossing.lines, kAheadOfRows, tile,
-                          crossing.pitch);
-      } else {
-        const int64 together = stride == crossing.lines * schedule.element_bytes ? block + node : 1;
-        std::byte* converted = tile + crossing.tile_bytes;
-        copiers.convert({rows, (block + node) / together, stride, together * crossing.lines,
-                         schedule.element_bytes, limit, kAheadOfRows, converted,
-                         crossing.lines * size});
-        copiers.transpose({converted, size, crossing.lines * size}, block + node, crossing.lines, 0,
-                          tile, crossing.pitch);
-      }
-      const Stack stack{own + kernels.stack, schedule.stack_lanes * kernels.vector.state_bytes};
-      for (int64 line = 0; line < crossing.lines; ++line) {
-        const int64 start = line * crossing.line_length + row;
-        const int64 skipped = -start & (node - 1);
-        Plane copy{tile + line * crossing.pitch + skipped * size, size, 0};
-        // Together the lines' folds prefetch the start of the next block.
-        const int64 share =
-            std::min(block * stride / 2, kMaxPrefetched) * (line + 1) / crossing.lines;
-        copy.ahead = ahead_of_copy(displaced(rows, (block + node) * stride + kAheadOfRows + share),
-                                   0, copy.data + block * size);
-        kernels.vector.fold_lines(call.outputs[fold].parameters, block_of({copy}, 1, block), 0,
-                                  block, node, stack);
-        kernels.vector.unpack(stack.data + (levels_for(node) - 1) * stack.level_stride,
-                              schedule.vector_lanes,
-                              node_at(schedule, kernels, shared, output, start + skipped));
-      }
-    }
-  }
-}
-
-}  // namespace
-
-int64 Crossing::nodes_from(int64 position) const {
-  if (copied == 0) return position < covered ? covered - position : -kMaxLaneLength;
-  const int64 line = position / line_length;
-  const int64 first = round_up(line * line_length, node_length);
-  if (position < first) return position - first;
-  if (position < first + copied) return first + copied - position;
-  return line + 1 == lines ? -kMaxLaneLength
-                           : position - round_up((line + 1) * line_length, node_length);
-}
-
-std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_tasks) {
+std::optional<Crossing> in_step(const Schedule& schedule, int64 wanted_tasks) {
   const Problem& problem = schedule.problem;
-  const Walk& walk = problem.inputs[0].reduced;
-  const int64 size = schedule.element_bytes;
-  if (problem.values || problem.inputs.size() > 1 || schedule.kernels.stops_early ||
-      problem.inputs[0].is_windowed || schedule.vector_lanes == 1 || walk[0].stride != size) {
+  const Walk& walk = schedule.leader.reduced;
+  if (walk[0].size < kMinLines ||
+      std::abs(walk.inner().stride) < kMinLines * schedule.element_bytes)
     return std::nullopt;
-  }
-  if (walk.rank() == 2 && walk[0].size <= kFewLines && walk[1].stride >= walk[0].size * size &&
-      schedule.kernels.takes_lines) {
-    if (const auto few = of_few_lines(schedule, wanted_tasks)) return few;
-  }
-  if (walk[0].size < kMinLines || std::abs(walk.inner().stride) < kMinLines * size)
-    return std::nullopt;
-  if (const int64 run = walk.inner().size;
-      run < kLongLine && run % kAliasingLine != 0 && schedule.transposed_elements() > 0) {
-    return std::nullopt;
-  }
   Crossing crossing{};
   crossing.lines = walk[0].size - 1;
   const int64 length = crossing.line_length = problem.length / walk[0].size;
@@ -293,12 +179,52 @@ std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_task
   return crossing;
 }
 
+}  // namespace
+
+int64 Crossing::nodes_from(int64 position) const {
+  if (copied == 0) return position < covered ? covered - position : -kMaxLaneLength;
+  const int64 line = position / line_length;
+  const int64 first = round_up(line * line_length, node_length);
+  if (position < first) return position - first;
+  if (position < first + copied) return first + copied - position;
+  return line + 1 == lines ? -kMaxLaneLength
+                           : position - round_up((line + 1) * line_length, node_length);
+}
+
+std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_tasks) {
+  const Problem& problem = schedule.problem;
+  const Walk& walk = schedule.leader.reduced;
+  if (problem.join || schedule.kernels.stops_early || schedule.leader.is_windowed ||
+      schedule.vector_lanes == 1 || walk.rank() == 1 || walk[0].stride != schedule.element_bytes) {
+    return std::nullopt;
+  }
+  const bool is_plain = !problem.values && problem.inputs.size() == 1;
+  if (is_plain) {
+    if (const auto dense = in_dense_blocks(schedule, wanted_tasks)) return dense;
+  }
+  const int64 length = problem.length / walk[0].size;
+  const bool fits_tiles = schedule.transposed_elements() > 0;
+  const auto stepping = is_plain ? in_step(schedule, wanted_tasks) : std::nullopt;
+  if (fits_tiles)
+    return length < kLongLine && length % kAliasingLine != 0 ? std::nullopt : stepping;
+  if (stepping && walk[0].size * schedule.element_bytes >= kWideRowBytes) return stepping;
+  const auto loaded = in_loaded_blocks(schedule, wanted_tasks);
+  return loaded ? loaded : stepping;
+}
+
+int64 shortest_node(const Schedule& schedule) {
+  // A node reads at least this many times the bytes of its state.
+  constexpr int64 kReadPerNodeByte = 32;
+  return bit_ceil(
+      ceil_div(kReadPerNodeByte * schedule.kernels.scalar_state_bytes, schedule.element_bytes));
+}
+
 void write_nodes(const Schedule& schedule, const Call& call, std::byte* shared, int worker,
                  int64 task) {
   const RangeWatch range(call);
   const Crossing& crossing = *schedule.crossing;  // NOLINT(bugprone-unchecked-optional-access)
   std::byte* own = shared + worker * schedule.scratch.worker_bytes;
-  if (crossing.copied != 0) return write_nodes_of_few_lines(schedule, call, shared, own, task);
+  if (crossing.copied != 0) return write_nodes_of_blocks(schedule, call, shared, own, task);
   const Operand& input = schedule.problem.inputs[0];
   const int64 node = crossing.node_length;
   const int64 output = task / crossing.pieces / crossing.bands;

@@ -2,8 +2,8 @@
 // it is neighbouring lines that lie side by side. Lanes walk neighbouring lines in step, and leave
 // *nodes*, the states of aligned subtrees, which are then folded in the sequence's order.
 //
-// A few lines would not fill the lanes. They are copied apart, a block at a time, and each is
-// folded along its length.
+// A few lines would not fill the lanes, and options and expressions come only as tiles. Such lines
+// are copied apart, a block at a time, and each is folded along its length.
 #pragma once
 
 #include <optional>
@@ -21,11 +21,16 @@ struct Crossing {
   // How many positions from this one on have nodes; or, negated, how many have none.
   [[nodiscard]] int64 nodes_from(int64 position) const;
 
-  int64 lines;  // but for a few, all but the last, past whose end lanes cannot read
+  int64 lines;  // in step, all but the last, past whose end lanes cannot read
   int64 line_length;
   int64 node_length;
   int64 covered;  // no node lies past this position
-  int64 copied;   // how many positions of each of a few lines have nodes; otherwise 0
+
+  // Of lines that are copied apart: how many positions of each have nodes, how many a block has,
+  // and whether it is a TileLoader's. Otherwise 0.
+  int64 copied;
+  int64 block;
+  bool is_loaded;
 
   // A task is a piece of each line of a band.
   int64 band_width;
@@ -42,9 +47,16 @@ struct Crossing {
   int64 scratch;  // its offset
 };
 
+// For Crossing::of. The first takes a few lines of one array that lie close together.
+std::optional<Crossing> in_dense_blocks(const Schedule& schedule, int64 wanted_tasks);
+std::optional<Crossing> in_loaded_blocks(const Schedule& schedule, int64 wanted_tasks);
+int64 shortest_node(const Schedule& schedule);
+
 // Comes before any unit of work. `shared` is the whole call's scratch.
 void write_nodes(const Schedule& schedule, const Call& call, std::byte* shared, int worker,
                  int64 task);
+void write_nodes_of_blocks(const Schedule& schedule, const Call& call, std::byte* shared,
+                           std::byte* own, int64 task);
 
 // The node of a fold that starts at `position`.
 std::byte* node_at(const Schedule& schedule, const FoldKernels& kernels, std::byte* shared,

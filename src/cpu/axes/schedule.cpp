@@ -58,6 +58,10 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   size_tiles();
   if (crossing) {
     go_along(1);
+    if (crossing->is_loaded) {
+      tiles.positions = crossing->block + crossing->node_length;
+      tiles.line_length = crossing->line_length;
+    }
   } else {
     problem.pattern == Pattern::rows ? arrange_rows() : arrange_columns();
   }

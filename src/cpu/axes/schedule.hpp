@@ -69,9 +69,10 @@ struct Schedule {
   // Of spread rows, the outputs of each vector's first lane; a last, plain strip has those left
   // over.
   [[nodiscard]] Strip strip(int64 index) const;
-  // Where runs lie side by side, as in a transposed array, a tile of this many transposes them in
+  // Where lines lie side by side, as in a transposed array, a tile of this many transposes them in
   // vectors. Otherwise, or if they are too long or too few for that, 0.
   [[nodiscard]] int64 transposed_elements() const;
+  [[nodiscard]] int64 largest_transposed_tile() const;
   [[nodiscard]] std::string describe() const;
 
   const Problem& problem;

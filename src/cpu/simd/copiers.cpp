@@ -11,8 +11,9 @@ template <class T, class Stored>
 [[gnu::noinline]] void convert_across(const RowsToConvert& given) {
   constexpr int kWords = Transposed<T>::kWords;
   const RowsToConvert job = given;
+  const int64 rows = lesser(job.rows, kLanes<T>);
   for (int64 next = 0; next < job.rows; next += kLanes<T>) {
-    const int64 row = lesser(next, job.rows - kLanes<T>);
+    const int64 row = lesser(next, job.rows - rows);
     for (int64 first = (job.count - 1) & -kWords; first >= 0; first -= kWords) {
       const Transposed<T> words([&](int i) AXFOLD_INLINE_LAMBDA {
         const std::byte* from =
@@ -23,6 +24,7 @@ template <class T, class Stored>
       std::byte* to = job.to + row * job.pitch + first * int64{sizeof(T)};
       AXFOLD_UNROLL
       for (int i = 0; i < kLanes<T>; ++i, to += job.pitch) {
+        if (i == rows) break;
         const Pack<T> blocks = words.element(i % kWords);
         __builtin_memcpy(
             to, reinterpret_cast<const std::byte*>(&blocks) + i / kWords * kTransposedBytes,
@@ -79,6 +81,20 @@ AXFOLD_INLINE void convert_spaced(const RowsToConvert& job) {
   convert_each_row<T, Stored>(job, job.row_stride == sizeof(Stored) ? kStep : 1, convert_vectors);
 }
 
+// The last vector of a row overlaps the one before it.
+template <class T, class Stored>
+AXFOLD_INLINE void convert_reversed(const RowsToConvert& job) {
+  for (int64 row = 0; row < job.rows; ++row) {
+    for (int64 next = 0; next < job.count; next += kLanes<T>) {
+      const int64 first = lesser(next, job.count - kLanes<T>);
+      const std::byte* from = job.from + row * job.row_stride + (first + kLanes<T> - 1) * job.step;
+      prefetch(from, job.ahead);
+      store(job.to + row * job.pitch + first * int64{sizeof(T)},
+            Pack<T>(Reverse(Tag<T>(), load<T, Stored>(from).raw)));
+    }
+  }
+}
+
 template <class T, class Stored>
 void convert_rows(const RowsToConvert& given) {
   constexpr int64 kSize = sizeof(Stored);
@@ -88,8 +104,11 @@ void convert_rows(const RowsToConvert& given) {
     if (job.step == 2 * kSize) return convert_spaced<2, T, Stored>(job);
     if (job.step == 3 * kSize) return convert_spaced<3, T, Stored>(job);
     if (job.step == 4 * kSize) return convert_spaced<4, T, Stored>(job);
-    if (job.row_stride == kSize && job.step != 0 && job.rows >= kLanes<T>)
-      return convert_across<T, Stored>(job);
+    if (job.row_stride == kSize && job.step != 0 && job.rows > 1) {
+      const int64 reach = greater<int64>((job.count - 1) * job.step, 0) + kLanes<T> * kSize;
+      if (reach <= job.limit - job.from) return convert_across<T, Stored>(job);
+    }
+    if (job.step == -kSize && job.count >= kLanes<T>) return convert_reversed<T, Stored>(job);
   }
   const auto broadcast = [&](const std::byte* from, std::byte* to,
                              int64 /*rows*/) AXFOLD_INLINE_LAMBDA {

@@ -41,7 +41,13 @@ Block block_of(const Parts& values, int64 lanes, int64 positions, const Lookahea
 InputReader::Corner InputReader::corner(const Patch& patch) const {
   const int64 step = operand_.reduced.inner().stride;
   return {operand_.kept.offset(patch.output) + operand_.reduced.offset(patch.position), step,
-          patch.spacing == 0 ? operand_.kept.inner().stride : patch.spacing * step};
+          patch.spacing == 0 ? operand_.kept.inner().stride
+                             : (crosses_lines(patch) ? operand_.reduced.offset(patch.spacing)
+                                                     : patch.spacing * step)};
+}
+
+bool InputReader::crosses_lines(const Patch& patch) const {
+  return patch.spacing != 0 && patch.spacing == spec_.line_length;
 }
 
 Plane InputReader::plane_at(const Corner& corner) const {
@@ -52,7 +58,8 @@ Plane InputReader::plane_at(const Corner& corner) const {
 int64 InputReader::regular_positions(const Patch& patch) const {
   if (patch.spacing == 0 && patch.lanes > run_from(operand_.kept, patch.output)) return 0;
   const int64 run = run_from(operand_.reduced, patch.position);
-  return std::clamp<int64>(run - (patch.lanes - 1) * patch.spacing, 0, patch.positions);
+  const int64 last_lane = crosses_lines(patch) ? 0 : (patch.lanes - 1) * patch.spacing;
+  return std::clamp<int64>(run - last_lane, 0, patch.positions);
 }
 
 // For how many of a regular plane's positions whole vectors of lanes stay within the extent.
@@ -120,6 +127,9 @@ int64 InputReader::ahead_by_lines() const {
 
 // A tile is read in bursts, between which the hardware loses its lead even on long runs.
 int64 InputReader::ahead_by_pattern(const Patch& patch) const {
+  if (crosses_lines(patch) && spec_.prefetches &&
+      std::abs(operand_.reduced.inner().stride) > kAheadOfCopy)
+    return kAheadOfCopy;  // to the next lines
   if (spec_.in_lines) return ahead_by_lines();
   const bool rows = spec_.pattern == Pattern::rows || spec_.lanes_are_subtrees;
   const int64 ahead = rows ? ahead_by_rows(patch) : ahead_by_columns();
@@ -335,15 +345,16 @@ void InputReader::convert(int64 offset, Walk::Axis outer, Walk::Axis inner, int6
                     data_ + operand_.extent.end, ahead, to, pitch});
 }
 
-// Lanes that are sequences, a rectangle at a time. Each line of `to` is a lane, for rows, or a
-// position, for columns.
+// Lanes that are sequences or lines, a rectangle at a time. Each line of `to` is a lane, for rows,
+// or a position, for columns.
 template <Pattern kPattern>
 void InputReader::copy_runs(const Patch& patch, int64 part, std::byte* to, int64 pitch) const {
   const int64 ahead = ahead_by_pattern(patch);
-  Walk::Axis lanes = operand_.kept.inner();
+  Walk::Axis lanes{patch.lanes, corner(patch).lane_stride};
   Walk::Axis positions = operand_.reduced.inner();
   for (int64 lane = 0; lane < patch.lanes; lane += lanes.size) {
-    lanes.size = std::min(patch.lanes - lane, run_from(operand_.kept, patch.output + lane));
+    if (patch.spacing == 0)
+      lanes.size = std::min(patch.lanes - lane, run_from(operand_.kept, patch.output + lane));
     const int64 sequence = part * part_bytes_ + operand_.kept.offset(patch.output + lane);
     for (int64 done = 0; done < patch.positions; done += positions.size) {
       const int64 position = patch.position + done;
@@ -364,7 +375,9 @@ void InputReader::copy_rows(const Patch& patch, bool regular, int64 part, std::b
     const Corner plane = corner(patch);
     convert(plane.offset + part * part_bytes_, {patch.lanes, plane.lane_stride},
             {patch.positions, plane.position_stride}, ahead_by_rows(patch), to, pitch);
-  } else if (patch.spacing == 0 && patch.lanes * operand_.reduced.inner().size > patch.positions) {
+  } else if (crosses_lines(patch) ||
+             (patch.spacing == 0 &&
+              patch.lanes * operand_.reduced.inner().size > patch.positions)) {
     copy_runs<Pattern::rows>(patch, part, to, pitch);
   } else {
     for (int64 lane = 0; lane < patch.lanes; ++lane) {

@@ -74,6 +74,7 @@ class InputReader {
   };
 
   [[nodiscard]] Corner corner(const Patch& patch) const;
+  [[nodiscard]] bool crosses_lines(const Patch& patch) const;
   [[nodiscard]] Plane plane_at(const Corner& corner) const;
   [[nodiscard]] Parts parts_of(const Plane& re, int64 gap) const;
   [[nodiscard]] int64 regular_positions(const Patch& patch) const;
