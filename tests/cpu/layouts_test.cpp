@@ -47,6 +47,17 @@ TEST_P(Paths, LongNarrowColumns) {
   check_path("long columns, gathered, split", {Stat::logsumexp}, float32, {{140'001, 2}, {0}});
 }
 
+TEST_P(Paths, NarrowColumnsAreMergedWithTheirGaps) {
+  for (const auto& [width, pitch] : {std::pair(3, 4), {2, 7}, {8, 9}, {13, 16}, {30, 61}}) {
+    const Shape shape{{1103, width}, {0}, {pitch, 1}};
+    for (const DType dtype : {DType::uint8, DType::int16}) {
+      for (const Stat stat : {Stat::sum, Stat::min, Stat::var})
+        check_at_both_ends({stat}, dtype, shape);
+    }
+    check_at_both_ends({Stat::max}, DType::float16, shape);
+  }
+}
+
 TEST_P(Paths, ChannelsAreTakenApartIntoLines) {
   nan_share_ = 1e-4;
   const auto path = "long rows in lines";
@@ -221,7 +232,7 @@ TEST_P(Paths, RowsInLines) {
 TEST_P(Paths, SmallIntegers) {
   for (const DType dtype : {DType::int8, DType::uint8, DType::int16, DType::uint16}) {
     for (const Stat stat : {Stat::var, Stat::argmin, Stat::argmax}) {
-      for (const int length : {1, 15, 16, 49, 1000, 3001})
+      for (const int length : {1, 6, 14, 15, 16, 49, 1000, 3001})
         check_path("rows, fused", {stat}, dtype, {{32, length + 1}, {1}});
       check_path("long rows, fused", {stat}, dtype, {{3, 5, 2115}, {0, 1, 2}, {15'000, 2120, 1}});
     }

@@ -28,6 +28,7 @@ constexpr int64 kNarrowestSharedStrip = 64;
 
 // From this length, the hardware prefetches a run nearly as well as an endless one.
 constexpr int64 kStreamBytes = 32 << 10;
+constexpr int64 kLongestSubtreeBytes = 4 * kStreamBytes;
 // Shorter rows are not spread, since transposing their results would show.
 constexpr int64 kShortestSpreadBytes = 64;
 constexpr int64 kMaxSpreadRows = 64;
@@ -37,7 +38,7 @@ constexpr int64 kLongestLead = 64 << 10;
 
 // A tile's ends cut two lines, which go number by number. So it has many, as far as L2 has room.
 constexpr int64 kTransposedVectors = 16;
-constexpr int64 kMaxTransposedBytes = 512 << 10;
+constexpr int64 kMaxTransposedBytes = 384 << 10;
 
 // From this length, a sequence outweighs joining its lanes and folding its tail in scalars.
 constexpr int64 kLongRow = 2048;
@@ -74,10 +75,10 @@ int64 Schedule::transposed_elements() const {
   const Walk& walk = leader.reduced;
   if (!kernels.takes_lines || walk.rank() < 2 || walk[walk.rank() - 2].stride != element_bytes)
     return 0;
-  const int64 vector = vector_lanes * walk.inner().size;
-  const int64 elements =
-      bit_floor(std::min({kTransposedVectors * vector, largest_transposed_tile(), problem.length}));
-  return elements >= 2 * vector ? elements : 0;
+  const int64 run = walk.inner().size;
+  const int64 elements = bit_floor(std::min(
+      {kTransposedVectors * vector_lanes * run, largest_transposed_tile(), problem.length}));
+  return elements >= kColumnBatch * run ? elements : 0;
 }
 
 void Schedule::arrange_rows() {
@@ -95,10 +96,7 @@ void Schedule::arrange_rows() {
     return go_along(1);
   }
   if (problem.outputs <= ceil_div<int64>(vector_lanes, 2)) {
-    // Going along in place, all lanes stop where any one's run ends, and again to copy its seam.
-    const int64 stops = (run % kRowBatch == 0 ? 1 : 2) * vector_lanes;
-    short_runs |=
-        gathers && has_gaps && reading == Reading::fused && run < stops * kShortestStretch;
+    short_runs |= gathers && has_gaps && run < shortest_run_in_place();
     if (!interleaved || !short_runs) return go_along(1);
     if (reading == Reading::fused) return go_along(problem.outputs);
   } else if (problem.length >= kLongRow &&
@@ -132,6 +130,13 @@ void Schedule::arrange_rows() {
   }
 }
 
+// When going along. A fused leaf's lanes all stop where any one's run ends, and again to copy its
+// seam. A condenser's must all lie in one run.
+int64 Schedule::shortest_run_in_place() const {
+  if (reading == Reading::condensed) return 4 * vector_lanes * kLongestSubtreeBytes / element_bytes;
+  return (leader.reduced.inner().size % kRowBatch == 0 ? 1 : 2) * vector_lanes * kShortestStretch;
+}
+
 // Where joins take longer than reading does, it is better to prefetch into the nearest cache.
 bool Schedule::should_spread() const {
   const int64 stride = leader.kept.inner().stride;
@@ -151,10 +156,11 @@ void Schedule::arrange_columns() {
   const bool has_gaps = leader.reduced.rank() > 1;
   short_runs = has_gaps && run < kColumnBatch;
   const bool narrow = 2 * neighbours <= vector_lanes;
-  // A leaf that merges dense rows fills its vectors itself.
+  // A leaf that merges rows fills its vectors itself.
   const bool merges = kernels.folds.size() == 1 && kernels.folds[0].vector.merges_rows &&
                       run >= kShortestMergedRun &&
-                      leader.reduced.inner().stride == neighbours * stride;
+                      leader.reduced.inner().stride >= neighbours * stride &&
+                      leader.reduced.inner().stride <= round_up(neighbours, vector_lanes) * stride;
   // A copy to fill the vectors costs more than idle lanes do, unless it moves single words.
   const bool packs = gathers && narrow && !merges &&
                      4 * neighbours * element_bytes <= vector_lanes * kernels.lane_bytes;
@@ -207,7 +213,7 @@ void Schedule::go_along(int64 outputs) {
                         gathers ? kRowBatch : 1, max_positions());
   if (!short_runs || !gathers) {
     // Subtrees are streams, but bound a read past a witness.
-    longest_subtree = (kernels.stops_early ? 1 : 4) * kStreamBytes / element_bytes;
+    longest_subtree = (kernels.stops_early ? kStreamBytes : kLongestSubtreeBytes) / element_bytes;
   } else if (problem.pattern == Pattern::columns) {
     longest_subtree = std::max(tiles.positions, bit_floor(kStreamBytes / outputs / element_bytes));
   } else {

@@ -22,7 +22,11 @@ constexpr int64 kShortestChannelBesideALeaf = 16384;
 
 const Target& target_for(const Problem& problem) {
   if (problem.pattern != Pattern::columns || problem.join) return chosen_target();
-  return target_for_columns(problem.inputs[problem.leader].kept.inner().size,
+  const Operand& leader = problem.inputs[problem.leader];
+  if (has_channels(problem) &&
+      chosen_target().leaves(problem.folds[0], problem.wrapping, leader.dtype).merges_rows)
+    return chosen_target();
+  return target_for_columns(leader.kept.inner().size,
                             static_cast<int64>(size_of(problem.folds[0].accumulator)));
 }
 

@@ -203,7 +203,7 @@ std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_task
     if (const auto dense = in_dense_blocks(schedule, wanted_tasks)) return dense;
   }
   const int64 length = problem.length / walk[0].size;
-  const bool fits_tiles = schedule.transposed_elements() > 0;
+  const bool fits_tiles = schedule.transposed_elements() >= 2 * schedule.vector_lanes * length;
   const auto stepping = is_plain ? in_step(schedule, wanted_tasks) : std::nullopt;
   if (fits_tiles)
     return length < kLongLine && length % kAliasingLine != 0 ? std::nullopt : stepping;

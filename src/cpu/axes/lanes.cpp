@@ -7,6 +7,11 @@
 #include "cpu/kernels/value.hpp"
 
 namespace axfold::detail::cpu {
+namespace {
+
+constexpr int64 kSmallTableBytes = 32 << 10;
+
+}  // namespace
 
 int64 Lanes::fold(const Patch& patch, int64 done, int64 end, int64 taken, int64 first_lane) const {
   for (Patch rest = patch; done < end; done += rest.positions) {
@@ -115,16 +120,23 @@ int64 Lanes::take(Block& block, int64 taken, int64 first_lane) const {
 
 // Returns how many positions the block became.
 int64 Lanes::condense(Block& block, int64 taken, int64 first_lane) const {
-  // Several dense rows of narrow columns pass for one, and so leave several positions.
+  // Several rows of narrow columns pass for one, gaps and all, and so leave several positions.
   const int64 lanes = block.lanes;
-  const int64 row_bytes = lanes * schedule_.element_bytes;
+  const int64 row_bytes = block.re.position_stride;
+  const int64 pitch = row_bytes / schedule_.element_bytes;
   int64 merged = 1;
-  if (schedule_.problem.pattern == Pattern::columns && block.re.position_stride == row_bytes) {
+  if (schedule_.problem.pattern == Pattern::columns && pitch >= lanes &&
+      pitch * schedule_.element_bytes == row_bytes &&
+      row_bytes <= lanes * schedule_.element_bytes + kCacheLine) {
     merged = std::min(kCondensedRowBytes / row_bytes, block.positions / kColumnBatch);
     merged = bit_floor(std::max<int64>(merged, 1));
+    // The hardware cannot prefetch the quarters of a small table.
+    const int64 bytes = block.positions * row_bytes;
+    if (schedule_.tiles.prefetches && bytes <= kSmallTableBytes)
+      block.re.ahead = std::max(bytes, kPageBytes);
   }
   Block wide = block;
-  wide.lanes *= merged;
+  wide.lanes += (merged - 1) * pitch;
   wide.re.position_stride *= merged;
   wide.positions = std::min(block.positions / merged, schedule_.condensing.kernel.max_positions);
   block.positions = wide.positions * merged;
@@ -135,7 +147,7 @@ int64 Lanes::condense(Block& block, int64 taken, int64 first_lane) const {
   schedule_.condensing.kernel.condense(wide, numbers);
   conversion.copiers.convert(
       {numbers, 1, 0, wide.lanes, conversion.element_bytes, converted, 0, converted, 0});
-  const Plane plane{converted, lanes * conversion.lane_bytes, conversion.lane_bytes};
+  const Plane plane{converted, pitch * conversion.lane_bytes, conversion.lane_bytes};
   folds_[0].vector.fold(parameters(0), block_of({plane}, lanes, merged), taken,
                         stack(0, first_lane));
   return merged;

@@ -112,6 +112,7 @@ struct Schedule {
   void size_tiles();
   void fit_scratch_inline();
   void arrange_rows();
+  [[nodiscard]] int64 shortest_run_in_place() const;
   [[nodiscard]] bool should_spread() const;
   void arrange_columns();
   void go_along(int64 outputs);

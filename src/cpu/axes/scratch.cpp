@@ -17,7 +17,10 @@ void Schedule::lay_out_scratch() {
 
   // Conversions write whole vectors, so each line of a tile has one to spare.
   const int64 line = along() && !join ? kMaxScalarLength + vector_lanes : 0;
-  const int64 lines = std::max(tiles.positions, tiles.in_lines ? tiles.lanes : 0);
+  // Of a tile with adjacent lanes. Going along in lines, only what is left of those makes one.
+  const int64 positions =
+      along() && tiles.in_lines ? std::min<int64>(tiles.positions, kLineBatch) : tiles.positions;
+  const int64 lines = std::max(positions, tiles.in_lines ? tiles.lanes : 0);
   const int64 plane =
       gathers ? line : std::max(tiles.lanes * tiles.positions + lines * vector_lanes, line);
   tiles.plane_bytes = round_up(plane * kernels.lane_bytes, kCacheLine);
@@ -34,8 +37,8 @@ void Schedule::lay_out_scratch() {
     const int64 spare = values ? kStepElements : vector_lanes;
     const int64 lanes = round_up(tiles.lanes, spare);
     tiles.row_buffer =
-        take(std::max(lanes * (tiles.positions + spare) * widest_bytes,
-                      tiles.positions * (lanes * kernels.lane_bytes + kRunSlack) + kCacheLine));
+        take(std::max(lanes * (positions + spare) * widest_bytes,
+                      positions * (lanes * kernels.lane_bytes + kRunSlack) + kCacheLine));
   }
   if (reading == Reading::condensed) {
     const int64 narrow = problem.pattern == Pattern::rows ? 0 : kCondensedRowBytes / element_bytes;

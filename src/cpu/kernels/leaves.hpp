@@ -36,7 +36,7 @@ struct Plane {
   const std::byte* data;
   int64 position_stride;
   int64 lane_stride;
-  int64 ahead = 0;  // how far beyond each read fold_lines prefetches
+  int64 ahead = 0;  // how far beyond each read fold_lines and condensers of columns prefetch
 };
 
 // What a leaf prefetches as it works, so that memory is not idle meanwhile. A row is a position of
@@ -122,7 +122,7 @@ struct VectorLeaves {
   // As fused_rows, of `re` less `im`, which have the same strides and the accumulator's type.
   FoldLeaf fused_differences;
   bool takes_tables;  // whether the leaves for columns heed Block::more_tables
-  bool merges_rows;   // whether fused_columns fills its vectors from dense rows of a few columns
+  bool merges_rows;   // whether fused_columns fills its vectors from rows of a few columns
   // Takes lines of whole batches, in planes of the accumulator's type with adjacent positions or a
   // position stride of 0. They are parts of lines of `length`, counted end to end, and the first is
   // `done` positions on. Each `subtree` of those, a batch or more, is one lane's, whose state ends

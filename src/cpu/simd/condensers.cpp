@@ -202,14 +202,19 @@ void condense_columns(const Block& given, std::byte* to) {
   update([&](auto, int64) AXFOLD_INLINE_LAMBDA { return hn::Set(d, Rule::kNeutral); });
   const int64 stride = block.re.position_stride;
   const int64 quarter = block.positions / kStreams;
-  for (int64 first = 0; first < quarter; ++first) {
-    update([&](auto partials, int64 offset) AXFOLD_INLINE_LAMBDA {
-      const auto in = [&](int i) AXFOLD_INLINE_LAMBDA {
-        return Rule::in_column(block.re.data + (first + i * quarter) * stride + offset);
-      };
-      return Rule::join(partials, Rule::join(Rule::join(in(0), in(1)), Rule::join(in(2), in(3))));
-    });
-  }
+  const auto take_quarters = [&](bool prefetches) AXFOLD_INLINE_LAMBDA {
+    for (int64 first = 0; first < quarter; ++first) {
+      update([&](auto partials, int64 offset) AXFOLD_INLINE_LAMBDA {
+        const auto in = [&](int i) AXFOLD_INLINE_LAMBDA {
+          const std::byte* from = block.re.data + (first + i * quarter) * stride + offset;
+          if (prefetches) prefetch(from, block.re.ahead);
+          return Rule::in_column(from);
+        };
+        return Rule::join(partials, Rule::join(Rule::join(in(0), in(1)), Rule::join(in(2), in(3))));
+      });
+    }
+  };
+  block.re.ahead != 0 ? take_quarters(true) : take_quarters(false);
   for (int64 position = quarter * kStreams; position < block.positions; ++position) {
     update([&](auto partials, int64 offset) AXFOLD_INLINE_LAMBDA {
       return Rule::join(partials, Rule::in_column(block.re.data + position * stride + offset));

@@ -8,19 +8,18 @@
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 
 // Pushes rows as subtrees of up to `most` positions, whose states come from
-// subtree(rows, first, size, prefetcher). After the last batch, each has one position.
+// subtree(rows, first, size, prefetcher).
 template <class Plain, class Word, class Subtree>
 AXFOLD_INLINE void push_rows(const Parameters& parameters, const Block& given, int64 done,
                              Stack stack, int64 most, const Subtree& subtree) {
   const auto reducer = make_reducer<typename Plain::Reducer>(parameters);
   const Block block = given;
-  const int64 whole = block.positions & -kRowBatch;
   for (int64 lane = 0, offset = 0; lane < block.lanes; lane += Plain::kWidth) {
     const Rows<Word> rows(block.re.data + offset, block.re.lane_stride, block.rows);
     offset += Plain::kWidth * block.re.lane_stride + block.vector_gap;
     Prefetcher prefetcher(block.ahead, lane);
     for (int64 first = 0, size = 0; first < block.positions; first += size) {
-      size = first < whole ? largest_subtree(done + first, lesser(whole - first, most)) : 1;
+      size = largest_subtree(done + first, lesser(block.positions - first, most));
       Plain::push(reducer, subtree(rows, first, size, prefetcher), size, done + first, stack, lane);
     }
   }
@@ -66,12 +65,14 @@ class IntegerPositions {
     constexpr int kPerWord = 4 / kSize;
     Keys least = key(Words(rows, first * kSize).element(0), 0, 0);
     for (int64 position = 0; position + 1 < size; position += kTransposedBytes / kSize) {
-      prefetcher.step<Words::kWords, sizeof(Keys), Plain::kWidth>();
+      prefetcher.step<kTransposedBytes / kSize, Plain::kWidth * kSize, Plain::kWidth>();
       const Words words(rows, (first + position) * kSize);
       Keys near = key(words.element(0), 0, 0);
       AXFOLD_UNROLL
-      for (int i = 1; i < Words::kWords * kPerWord; ++i)
+      for (int i = 1; i < Words::kWords * kPerWord; ++i) {
+        if ((i & (i - 1)) == 0 && i == size) break;
         near = minimum(near, key(words.element(i / kPerWord), i % kPerWord, i));
+      }
       least = minimum(least, near + Keys(position));
     }
     const Keys number = shift_right<kShift>(least ^ Keys(kFlipped));
@@ -139,12 +140,12 @@ class IntegerMoments {
                                 AXFOLD_INLINE_LAMBDA { return subtree_of_rows(arguments...); });
   }
 
-  // Dense rows of a few columns would leave lanes idle, so several pass for one.
+  // Rows of a few columns would leave lanes idle, so several pass for one, with any short gaps.
   static void fold_columns(const Parameters& parameters, const Block& given, int64 done,
                            Stack stack) {
-    const int64 row_bytes = given.lanes * kSize;
-    if (given.lanes > kMaxColumns || given.re.position_stride != row_bytes ||
-        given.more_tables != 0) {
+    const int64 row_bytes = given.re.position_stride;
+    if (given.lanes > kMaxColumns || row_bytes % kSize != 0 || row_bytes < given.lanes * kSize ||
+        row_bytes > round_up(given.lanes, kWidth) * kSize || given.more_tables != 0) {
       return Plain::template fold_columns<Stored>(parameters, given, done, stack);
     }
     Block rest = given;
@@ -215,12 +216,17 @@ class IntegerMoments {
     Pack<int32> sums(0);
     Pack<int32> small_squares(0);
     Pack<int64> squares(0);
+    // A short subtree ends within the first word, or with it.
+    const int64 bytes = size * kSize;
+    const auto kept =
+        hn::BitCast(Tag<int16>(), Pack<int64>(bytes < 8 ? (int64{1} << 8 * bytes) - 1 : -1).raw);
     for (int64 at = first * kSize; at < (first + size) * kSize; at += kTransposedBytes) {
-      prefetcher.step<2, sizeof(Real), kWidth>();
+      prefetcher.step<kTransposedBytes / kSize, kWidth * kSize, kWidth>();
       const Words words(rows, at);
       AXFOLD_UNROLL
       for (int i = 0; i < Words::kWords; ++i) {
-        const auto halves = unbiased(words.element(i));
+        if (i > 0 && bytes <= 8) break;
+        const auto halves = hn::And(unbiased(words.element(i)), kept);
         if constexpr (kSize == 1) {
           const auto low = hn::And(halves, hn::Set(Tag<int16>(), 0xFF));
           const auto high =
@@ -242,9 +248,10 @@ class IntegerMoments {
   AXFOLD_INLINE static void push_merged_rows(const Reducer& reducer, const Block& block, int64 done,
                                              Stack stack) {
     const int64 merged_bytes = kWidth * block.re.position_stride;
+    const int64 columns = block.re.position_stride / kSize;
     double sums[kMaxColumns]{};
     double squares[kMaxColumns]{};
-    for (int64 vector = 0, column = 0; vector < block.lanes; ++vector) {
+    for (int64 vector = 0, column = 0; vector < columns; ++vector) {
       Real sum[2]{Real(0), Real(0)};  // two chains hide the latency
       Real square[2]{Real(0), Real(0)};
       const std::byte* from = block.re.data + vector * kWidth * kSize;
@@ -260,7 +267,7 @@ class IntegerMoments {
       for (int64 lane = 0; lane < kWidth; ++lane) {
         sums[column] += lane_of(sum[0] + sum[1], lane);
         squares[column] += lane_of(square[0] + square[1], lane);
-        if (++column == block.lanes) column = 0;
+        if (++column == columns) column = 0;
       }
     }
     for (int64 lane = 0; lane < block.lanes; lane += kWidth) {

@@ -125,6 +125,17 @@ int64 InputReader::ahead_by_lines() const {
   return ceil_div(kAheadOverLines, stride) * operand_.kept.inner().stride;
 }
 
+// Further on in a long run, or else at the same place of a later one.
+int64 InputReader::ahead_in_line() const {
+  const Walk& walk = operand_.reduced;
+  const int64 step = std::abs(walk.inner().stride);
+  const int64 next_run = walk.rank() == 1 ? 0 : walk[walk.rank() - 2].stride;
+  if (!spec_.prefetches || step == 0 || std::abs(next_run) <= step) return kAheadOfCopy;
+  const int64 run_bytes = walk.inner().size * step;
+  return run_bytes >= 2 * kAheadOverRuns ? kAheadOverRuns
+                                         : ceil_div(kAheadOverRuns, run_bytes) * next_run;
+}
+
 // A tile is read in bursts, between which the hardware loses its lead even on long runs.
 int64 InputReader::ahead_by_pattern(const Patch& patch) const {
   if (crosses_lines(patch) && spec_.prefetches &&
@@ -389,7 +400,7 @@ void InputReader::copy_rows(const Patch& patch, bool regular, int64 part, std::b
 
 void InputReader::copy_transposed(const Patch& patch, bool regular, int64 part, std::byte* buffer,
                                   std::byte* to, int64 pitch) const {
-  Plane rows{buffer, lane_bytes_, (spec_.positions + vector_lanes_) * lane_bytes_};
+  Plane rows{buffer, lane_bytes_, (patch.positions + vector_lanes_) * lane_bytes_};
   const Corner plane = corner(patch);
   if (regular && plane.lane_stride == patch.positions * plane.position_stride) {
     // Short rows without gaps are converted as one.
@@ -408,11 +419,11 @@ void InputReader::copy_line(int64 output, int64 position, int64 count, int64 par
                             std::byte* to) const {
   const Walk& walk = operand_.reduced;
   const int64 sequence = part * part_bytes_ + operand_.kept.offset(output);
+  const int64 ahead = ahead_in_line();
   for (const int64 end = position + count; position < end;) {
     const Walk::Axis inner{std::min(end - position, run_from(walk, position)), walk.inner().stride};
     const Walk::Axis outer = runs_from(walk, position, end - position);
-    convert(sequence + walk.offset(position), outer, inner, kAheadOfCopy, to,
-            inner.size * lane_bytes_);
+    convert(sequence + walk.offset(position), outer, inner, ahead, to, inner.size * lane_bytes_);
     position += outer.size * inner.size;
     to += outer.size * inner.size * lane_bytes_;
   }

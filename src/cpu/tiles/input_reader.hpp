@@ -87,6 +87,7 @@ class InputReader {
   [[nodiscard]] int64 ahead_by_rows(const Patch& patch) const;
   [[nodiscard]] int64 ahead_by_columns() const;
   [[nodiscard]] int64 ahead_by_lines() const;
+  [[nodiscard]] int64 ahead_in_line() const;
   [[nodiscard]] int64 ahead_by_pattern(const Patch& patch) const;
 
   [[nodiscard]] Parts copied(const Patch& patch, const Corner& plane, bool regular, std::byte* tile,
