@@ -34,7 +34,7 @@ constexpr int64 kShortestSpreadBytes = 64;
 constexpr int64 kMaxSpreadRows = 64;
 // Enough to cover the time that memory takes to answer, and as much as L2 has room for.
 constexpr int64 kShortestLead = 4096;
-constexpr int64 kLongestLead = 64 << 10;
+constexpr int64 kLongestLead = 256 << 10;
 
 // A tile's ends cut two lines, which go number by number. So it has many, as far as L2 has room.
 constexpr int64 kTransposedVectors = 16;
@@ -297,7 +297,7 @@ int64 Schedule::reach_of_reads() const {
   }
   // The strip goes through its positions, and all of its outputs at each.
   const int64 slab_bytes = rows ? neighbours * run * step : step;
-  if (strips.width < neighbours || slab_bytes > kShortestLead) return 0;
+  if (strips.width < neighbours || slab_bytes > (rows ? kShortestLead : kStreamBytes)) return 0;
   if (reading == Reading::fused && !short_runs) return kColumnBatch * slab_bytes;
   return std::max(tile_bytes, tiles.positions * neighbours * element_bytes) + slab_bytes;
 }
