@@ -223,7 +223,11 @@ Parts InputReader::tile(const Patch& patch, std::byte* tile, std::byte* buffer,
       (parts_ == 1 || vector_lanes_ == 1) &&
       readable_positions(plane, patch.lanes, patch.positions) == patch.positions) {
     if (ahead.data == nullptr) {
-      ahead = mirror(plane_at(plane), ahead_by_columns(), plane.position_stride);
+      // These leaves work too long on each vector for the hardware to keep its lead.
+      const int64 distance = operand_.reduced.inner().size > 4 * kColumnBatch
+                                 ? prefetch_distance(0, kColumnBatch, plane.position_stride)
+                                 : ahead_by_columns();
+      ahead = mirror(plane_at(plane), distance, plane.position_stride);
     }
     return parts_of(plane_at(plane), part_bytes_);
   }
