@@ -1,5 +1,6 @@
 """Tells other libraries' classes apart. It imports none: whoever holds an instance already has."""
 
+import functools
 import sys
 
 from axfold._dynamo import traced_as
@@ -18,13 +19,18 @@ def _framework_when_compiling(cls: type) -> str | None:
     return "torch" if issubclass(cls, torch.Tensor) else None
 
 
-@traced_as(_framework_when_compiling)
-def framework_of(cls: type) -> str | None:
-    """The package, if this is an array of PyTorch, CuPy or JAX."""
+@functools.lru_cache(maxsize=256)
+def _find_framework(cls: type) -> str | None:
     for module, name in _ARRAYS:
         if derives_from(cls, module, name):
             return module.partition(".")[0]
     return None
+
+
+@traced_as(_framework_when_compiling)
+def framework_of(cls: type) -> str | None:
+    """The package, if this is an array of PyTorch, CuPy or JAX."""
+    return _find_framework(cls)
 
 
 @traced_as(lambda value: False)

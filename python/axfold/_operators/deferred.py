@@ -73,7 +73,7 @@ class DeferredExpr(_MembersOfExpr):
 
     @property
     def _shape(self) -> tuple[int, ...]:  # type: ignore[override]
-        return shape_of([self])
+        return tuple(self._like.shape) if self._form is None else shape_of([self])
 
     def _apply(self, form: Any, *values: Any) -> "DeferredExpr":
         return apply(form, *values)
@@ -159,7 +159,7 @@ def ordered(roots: Iterable[Any], leaf: Any = None) -> list[Any]:
     pending = [(root, False) for root in roots][::-1]
     while pending:
         x, is_ready = pending.pop()
-        if is_ready or x is leaf:
+        if is_ready or x is leaf or not x._operands:
             found[id(x)] = x
         elif id(x) not in found:
             pending += [(x, True), *[(operand, False) for operand in x._operands[::-1]]]

@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from axfold import _core
-from axfold._operators.call import Encoded, decode, operator_for, result_dtypes
+from axfold._operators.call import Encoded, decode, result_dtypes
 from axfold._operators.derivatives import Derivative
 from axfold._types import Array
+
+Run = Callable[[Encoded], Sequence[Array]]
 
 
 class _Recorded:
@@ -33,16 +35,16 @@ class _Recorded:
 
 
 class _Recording:
-    def __init__(self, library: _core.Library) -> None:
-        self._library = library
+    def __init__(self, library: _core.Library, run: Run) -> None:
+        self._library, self._run = library, run
         self.places = 0
         self.steps: list[tuple[Callable[[list[Array]], Sequence[Array]], list[int]]] = []
 
     def run(self, encoded: Encoded) -> list[_Recorded]:
-        text, _, integers, reals = encoded
+        text = encoded.with_numbers()
 
         def step(arrays: list[Array]) -> Any:
-            return operator_for(arrays[0]).run(Encoded(text, arrays, integers, reals))
+            return self._run(Encoded(text, arrays))
 
         dtypes = result_dtypes(self._library, encoded)  # first, since it may refuse the call
         self.steps.append((step, [array.place for array in encoded.arrays]))
@@ -52,9 +54,9 @@ class _Recording:
 
 @functools.lru_cache(maxsize=512)
 def _record(
-    library: _core.Library, text: str, types: tuple[Any, ...], is_wanted: tuple[bool, ...]
+    library: _core.Library, run: Run, text: str, types: tuple[Any, ...], is_wanted: tuple[bool, ...]
 ) -> tuple[_Recording, list[int | None]]:
-    recording = _Recording(library)
+    recording = _Recording(library, run)
     given = [None if each is None else _Recorded(recording, *each) for each in types]
     found = _pull_back(Encoded(text, ()), given, is_wanted)
     return recording, [None if gradient is None else gradient.place for gradient in found]
@@ -67,7 +69,11 @@ def _pull_back(encoded: Encoded, given: Sequence[Array], is_wanted: Sequence[boo
 
 
 def pull_back(
-    library: _core.Library, encoded: Encoded, given: Sequence[Array], is_wanted: tuple[bool, ...]
+    library: _core.Library,
+    run: Run,
+    encoded: Encoded,
+    given: Sequence[Array],
+    is_wanted: tuple[bool, ...],
 ) -> list[Array]:
     """As `Derivative.pull_back`. `given` has the arrays, the results and their cotangents."""
     values = [each for each in given if each is not None]
@@ -76,7 +82,7 @@ def pull_back(
     ):
         return _pull_back(encoded, given, is_wanted)
     types = tuple(None if each is None else (each.shape, each.dtype) for each in given)
-    recording, places = _record(library, encoded.with_numbers(), types, is_wanted)
+    recording, places = _record(library, run, encoded.with_numbers(), types, is_wanted)
     for step, operands in recording.steps:
         values += step([values[place] for place in operands])
     return [None if place is None else values[place] for place in places]

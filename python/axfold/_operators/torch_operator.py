@@ -36,13 +36,13 @@ _namespace.define(
     tags=(torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout),
 )
 _call = torch.ops.axfold.call.default
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_PLAIN = {torch.Tensor, torch.nn.Parameter}
 
 
 def run(encoded: Encoded) -> Sequence[Array]:
     # A backward pass is mostly of plain tensors, and the dispatcher would triple its time.
     may_be_plain = not (is_compiling(*encoded.arrays) or torch.is_grad_enabled())
-    if may_be_plain and all(type(array) in _PLAIN for array in encoded.arrays):
+    if may_be_plain and _PLAIN.issuperset(map(type, encoded.arrays)):
         with contextlib.suppress(WatchedError):
             return _in_memory(encoded)
     results: Sequence[Array] = _call(*encoded)
@@ -144,7 +144,8 @@ class Call(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
     def backward(ctx: Any, *cotangents: Array) -> tuple[Array, ...]:
         pairs = itertools.zip_longest(ctx.saved_tensors, ctx.encoded.arrays)
         given = [*(unread if saved is None else saved for saved, unread in pairs), *cotangents]
-        return None, None, *replay.pull_back(library, ctx.encoded, given, ctx.needs_input_grad[2:])
+        is_wanted = ctx.needs_input_grad[2:]
+        return None, None, *replay.pull_back(library, run, ctx.encoded, given, is_wanted)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Array) -> tuple[Array, ...]:
