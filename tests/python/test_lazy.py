@@ -410,3 +410,15 @@ def test_a_sum_of_comparisons_is_that_of_their_array():
             assert_array_equal(found, expected, strict=True)
     assert_array_equal(af.sum(lazy, 1), array.sum(1), strict=True)
     assert_array_equal(af.cumulative_sum(lazy, axis=1), array.cumsum(1), strict=True)
+
+
+def test_the_workspace_does_not_grow_with_what_is_broadcast():
+    a, square = np.ones(100_000, "float32"), np.ones((2000, 2000), "float32")
+    windows = np.lib.stride_tricks.sliding_window_view(a, 50_000)
+    for x, axis in (
+        (abs(af.lazy(a[:, None]) - a), None),
+        (windows, None),
+        (abs(af.lazy(square.T) - a[:4096, None, None]), (1, 2)),
+        (np.broadcast_to(square.T, (4096, 2000, 2000)), (1, 2)),
+    ):
+        assert af.workspace_bytes("sum", x, axis=axis, threads=1) < 1 << 20

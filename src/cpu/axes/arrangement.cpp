@@ -75,7 +75,7 @@ int64 Schedule::transposed_elements() const {
   const Walk& walk = leader.reduced;
   if (!kernels.takes_lines || walk.rank() < 2 || walk[walk.rank() - 2].stride != element_bytes)
     return 0;
-  const int64 run = walk.inner().size;
+  const int64 run = std::min(walk.inner().size, kMaxTransposedBytes);  // so that nothing overflows
   const int64 elements = bit_floor(std::min(
       {kTransposedVectors * vector_lanes * run, largest_transposed_tile(), problem.length}));
   return elements >= kColumnBatch * run ? elements : 0;

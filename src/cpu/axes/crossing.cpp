@@ -20,6 +20,7 @@ constexpr int64 kLongLine = 1024;
 constexpr int64 kAliasingLine = 128;
 // Lanes in step do much for each row, which shows where it is narrower.
 constexpr int64 kWideRowBytes = 256;
+constexpr int64 kMaxBroadcastElements = 1 << 24;
 constexpr int64 kNarrowestBand = 64;
 // A batch of rows this long stays in the L1 cache.
 constexpr int64 kBandBytes = 2 << 10;
@@ -198,6 +199,10 @@ std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_task
       schedule.vector_lanes == 1 || walk.rank() == 1 || walk[0].stride != schedule.element_bytes) {
     return std::nullopt;
   }
+  // Nodes are a share of the elements, of which broadcasting may make far more than memory holds.
+  const int64 in_memory = bytes_spanned(schedule.leader) / schedule.element_bytes;
+  if (problem.outputs * problem.length > std::max(in_memory, kMaxBroadcastElements))
+    return std::nullopt;
   const bool is_plain = !problem.values && problem.inputs.size() == 1;
   if (is_plain) {
     if (const auto dense = in_dense_blocks(schedule, wanted_tasks)) return dense;

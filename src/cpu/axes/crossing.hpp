@@ -26,11 +26,9 @@ struct Crossing {
   int64 node_length;
   int64 covered;  // no node lies past this position
 
-  // Of lines that are copied apart: how many positions of each have nodes, how many a block has,
-  // and whether it is a TileLoader's. Otherwise 0.
-  int64 copied;
-  int64 block;
-  bool is_loaded;
+  int64 copied;    // how many positions of each line have nodes; 0 unless lines are copied apart
+  int64 block;     // how many of those are copied at a time
+  bool is_loaded;  // whether a TileLoader copies them
 
   // A task is a piece of each line of a band.
   int64 band_width;

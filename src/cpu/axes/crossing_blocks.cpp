@@ -157,7 +157,7 @@ std::optional<Crossing> in_dense_blocks(const Schedule& schedule, int64 wanted_t
   }
   std::optional<Crossing> crossing = in_blocks(schedule, wanted_tasks, schedule.vector_lanes);
   if (!crossing || crossing->copied < 2 * crossing->block) return std::nullopt;
-  // Whole vectors are read, so the last block must end well before the lines do.
+  // Whole vectors are read, so one node more is left at the end of each line.
   crossing->copied -= crossing->node_length;
   crossing->pitch =
       (crossing->block + crossing->node_length) * schedule.kernels.lane_bytes + kCacheLine;
@@ -176,7 +176,10 @@ std::optional<Crossing> in_loaded_blocks(const Schedule& schedule, int64 wanted_
   };
   const int64 nodes = schedule.largest_transposed_tile() / schedule.vector_lanes /
                       std::max<int64>(shortest_node(schedule), kLineBatch);
-  if (problem.pattern != Pattern::rows || nodes < 3 ||
+  // Otherwise a line is read as well by itself.
+  const bool lines_interleave =
+      std::abs(schedule.leader.reduced.inner().stride) >= lines * schedule.element_bytes;
+  if (problem.pattern != Pattern::rows || !lines_interleave || nodes < 3 ||
       !std::ranges::all_of(problem.inputs, has_even_lines)) {
     return std::nullopt;
   }

@@ -72,7 +72,7 @@ struct Schedule {
   // Where lines lie side by side, as in a transposed array, a tile of this many transposes them in
   // vectors. Otherwise, or if they are too long or too few for that, 0.
   [[nodiscard]] int64 transposed_elements() const;
-  [[nodiscard]] int64 largest_transposed_tile() const;
+  [[nodiscard]] int64 largest_transposed_tile() const;  // in elements
   [[nodiscard]] std::string describe() const;
 
   const Problem& problem;

@@ -28,8 +28,8 @@ struct TileSpec {
   int64 positions = 1;
   int64 strip_width = 1;  // neighbouring outputs that are read together
   bool lanes_are_subtrees = false;
-  int64 line_length =
-      0;  // lanes with this spacing are evenly spaced in each input, across its runs
+  // Lanes with this spacing are evenly spaced in each input, though in different runs; 0 for none.
+  int64 line_length = 0;
   bool in_lines = false;  // whether most is read a line at a time, in order
   int64 granule = 1;      // what reads in place takes this many adjacent elements at a time
 
