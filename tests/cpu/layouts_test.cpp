@@ -240,6 +240,7 @@ TEST_P(Paths, SmallIntegers) {
       check_path("columns, fused", {Stat::std}, dtype, {{2, 3333, width}, {1}});
     check_path("rows, condensed", {Stat::mean}, dtype, {{13, 71}, {1}});
     check_path("columns, condensed", {Stat::mean}, dtype, {{1101, 3}, {0}});
+    check_path("columns, condensed", {Stat::max}, dtype, {{2, 3, 701}, {1}});
     check_path("long rows, condensed", {Stat::mean}, dtype, {{67, 131}, {0, 1}, {1, 67}});
   }
   check({Stat::argmax}, DType::uint16, {{16, 70'001}, {1}}, {.threads = 1});

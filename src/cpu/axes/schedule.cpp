@@ -140,10 +140,14 @@ bool Schedule::choose_condenser() {
     const bool has_leaf = kernels.folds[0].vector.fused_rows != nullptr;
     if (problem.length >= (has_leaf ? kShortestCondensedRowBesideALeaf : kShortestCondensedRow))
       condensing.kernel = found.rows;
-  } else if (run >= kColumnBatch) {
+  } else {
     const bool has_leaf = kernels.folds[0].in_place_columns() != nullptr;
+    // Narrow numbers are worth it even for a few positions, since fewer are then widened.
+    const bool is_deep_enough =
+        run >= kColumnBatch || (!has_leaf && element_bytes <= 2 && run == problem.length);
     const int64 table = run * leader.kept.inner().size;
-    if (table >= (has_leaf ? kSmallestCondensedTableBesideALeaf : kSmallestCondensedTable))
+    if (is_deep_enough &&
+        table >= (has_leaf ? kSmallestCondensedTableBesideALeaf : kSmallestCondensedTable))
       condensing.kernel = found.columns;
   }
   if (condensing.kernel.condense == nullptr) return false;
