@@ -73,6 +73,7 @@ Block TileLoader::tile(const Patch& patch, const FoldKernels& kernels) const {
                         ? evaluator_->ahead()
                         : Lookahead{};
   const auto stage = [&](const InputReader& reader, std::byte* tile) {
+    if (const std::optional<Parts> same = reader.broadcast(patch, tile)) return *same;
     return reader.tile(patch, tile, scratch_ + schedule_.tiles.row_buffer, ahead);
   };
   Block block = load(patch.lanes, patch.positions, kernels, stage,

@@ -30,14 +30,15 @@ struct LaneFolder {
 
   static constexpr int64 kWidth = kLanes<Lane>;
   static constexpr int64 kStateBytes = sizeof(State) / kWidth;
+  static constexpr int64 kFields = kStateBytes / sizeof(Lane);
 
-  // Large states would spill from registers, and single lanes need not be fast.
+  // Large states would spill from registers, of which AVX-512 has more. Single lanes need not be
+  // fast.
   static constexpr int kBatch =
-      kColumnBatch / (kStateBytes > 3 * sizeof(Lane) ? 2 : 1) / (kWidth == 1 ? 2 : 1);
+      kColumnBatch / (kFields > (kLanes<float> == 16 ? 4 : 3) ? 2 : 1) / (kWidth == 1 ? 2 : 1);
 
   // Short sequences are all tail. Where joins are cheap, a tail too is folded in registers.
-  static constexpr bool kFoldsTails = kWidth > 1 &&
-                                      kStateBytes <= 3 * sizeof(Lane) && kSame<Value, Pack<Lane>>;
+  static constexpr bool kFoldsTails = kWidth > 1 && kFields <= 3 && kSame<Value, Pack<Lane>>;
 
   template <class Stored>
   static void fold_columns(const Parameters& parameters, const Block& block, int64 done,
@@ -310,8 +311,8 @@ struct LaneFolder {
                                           int64 done, Stack stack) {
     if constexpr (kCount > 1) {
       if (((done + first) & (kCount - 1)) != 0 || first + kCount > block.positions) {
-        return push_largest<kFoldsTails ? kCount / 2 : 1, Stored>(reducer, block, first, done,
-                                                                  stack);
+        constexpr bool kHalves = kFoldsTails || (kFields > 3 && kCount == kColumnBatch);
+        return push_largest<kHalves ? kCount / 2 : 1, Stored>(reducer, block, first, done, stack);
       }
     }
     // Each table's lanes follow the last one's on the stack, so one loop takes them all.

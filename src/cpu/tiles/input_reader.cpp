@@ -234,6 +234,18 @@ Parts InputReader::tile(const Patch& patch, std::byte* tile, std::byte* buffer,
   return copied(patch, plane, regular, tile, buffer);
 }
 
+std::optional<Parts> InputReader::broadcast(const Patch& patch, std::byte* tile) const {
+  if (operand_.kept.inner().stride != 0 || patch.spacing != 0 || parts_ != 1 ||
+      regular_positions(patch) != patch.positions) {
+    return std::nullopt;
+  }
+  const Corner plane = corner(patch);
+  const int64 pitch = vector_lanes_ * lane_bytes_;
+  convert(plane.offset, {patch.positions, plane.position_stride}, {vector_lanes_, 0}, 0, tile,
+          pitch);
+  return parts_of({tile, pitch, 0}, 0);
+}
+
 Parts InputReader::copied(const Patch& patch, std::byte* tile, std::byte* buffer) const {
   return copied(patch, corner(patch), regular_positions(patch) == patch.positions, tile, buffer);
 }

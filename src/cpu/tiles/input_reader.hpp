@@ -1,6 +1,8 @@
 // One input on its way to lanes: in place where it can be, else copied into a tile.
 #pragma once
 
+#include <optional>
+
 #include "cpu/tiles/tile_spec.hpp"
 
 namespace axfold::detail::cpu {
@@ -57,6 +59,9 @@ class InputReader {
 
   // The same, but always in `tile`.
   [[nodiscard]] Parts copied(const Patch& patch, std::byte* tile, std::byte* buffer) const;
+
+  // With a lane stride of 0, if all lanes have the same numbers.
+  [[nodiscard]] std::optional<Parts> broadcast(const Patch& patch, std::byte* tile) const;
 
   // One lane.
   [[nodiscard]] Parts line(const Patch& patch, std::byte* tile) const;
