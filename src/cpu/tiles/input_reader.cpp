@@ -224,7 +224,7 @@ Parts InputReader::tile(const Patch& patch, std::byte* tile, std::byte* buffer,
       readable_positions(plane, patch.lanes, patch.positions) == patch.positions) {
     if (ahead.data == nullptr) {
       // These leaves work too long on each vector for the hardware to keep its lead.
-      const int64 distance = operand_.reduced.inner().size > 4 * kColumnBatch
+      const int64 distance = operand_.reduced.inner().size > int64{4} * kColumnBatch
                                  ? prefetch_distance(0, kColumnBatch, plane.position_stride)
                                  : ahead_by_columns();
       ahead = mirror(plane_at(plane), distance, plane.position_stride);
