@@ -4,9 +4,8 @@
 
 #include "base/interruption.hpp"
 #include "cpu/axes/crossing.hpp"
+#include "cpu/axes/lanes.hpp"
 #include "cpu/axes/schedule.hpp"
-#include "cpu/axes/tile_loader.hpp"
-#include "cpu/kernels/subtree_stack.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
@@ -20,12 +19,16 @@ constexpr int64 kNarrowestLoadedBand = 256;
 // Up to two nodes of each line go number by number.
 constexpr int64 kMinNodesInLine = 6;
 
+int64 node_length_of(const Schedule& schedule) {
+  return std::max<int64>(shortest_node(schedule), kLineBatch);
+}
+
 std::optional<Crossing> in_blocks(const Schedule& schedule, int64 wanted_tasks, int64 most_nodes) {
   const Problem& problem = schedule.problem;
   Crossing crossing{};
   crossing.band_width = crossing.lines = schedule.leader.reduced[0].size;
   crossing.line_length = problem.length / crossing.lines;
-  const int64 node = crossing.node_length = std::max<int64>(shortest_node(schedule), kLineBatch);
+  const int64 node = crossing.node_length = node_length_of(schedule);
   if (!schedule.kernels.takes_lines || crossing.line_length < kMinNodesInLine * node)
     return std::nullopt;
   crossing.block = node * std::min(schedule.vector_lanes, most_nodes);
@@ -51,7 +54,7 @@ class BlockFolder {
         shared_(shared),
         own_(own),
         output_(output),
-        loader_(schedule, call, own) {}
+        lanes_(schedule, call, own) {}
 
   // These take `count` positions of each line, from `row` on.
   void fold_dense(int64 row, int64 count) const {
@@ -83,11 +86,11 @@ class BlockFolder {
       const int64 first = std::min(line, crossing_.lines - lanes);
       const Patch patch{output_, first * length + row, lanes, count + crossing_.node_length,
                         length};
-      loader_.evaluate(patch);
+      lanes_.loader().evaluate(patch);
       Block tile;
       for (const std::size_t fold : schedule_.kernels.staging_order) {
         const FoldKernels& kernels = schedule_.kernels.folds[fold];
-        if (!kernels.shares_tile) tile = loader_.lines(patch, kernels);
+        if (!kernels.shares_tile) tile = lanes_.loader().lines(patch, kernels);
         for (int64 lane = line - first; lane < lanes; ++lane)
           fold_line(fold, tile, lane, patch.position + lane * length, count);
       }
@@ -131,10 +134,10 @@ class BlockFolder {
     tile.lanes = 1;
     tile.positions = count;
     checkpoint(count);
-    const Stack stack{own_ + kernels.stack, schedule_.stack_lanes * kernels.vector.state_bytes};
+    const Stack stack = lanes_.stack(fold);
     kernels.vector.fold_lines(parameters, tile, 0, count, node, stack);
     kernels.vector.pad_lines(parameters, count, node, stack);
-    kernels.vector.unpack(stack.data + (levels_for(node) - 1) * stack.level_stride, count / node,
+    kernels.vector.unpack(lanes_.close(fold, count / node, node), count / node,
                           node_at(schedule_, kernels, shared_, output_, start + skipped));
   }
 
@@ -144,7 +147,7 @@ class BlockFolder {
   std::byte* shared_;
   std::byte* own_;
   int64 output_;
-  TileLoader loader_;
+  Lanes lanes_;
 };
 
 }  // namespace
@@ -174,8 +177,8 @@ std::optional<Crossing> in_loaded_blocks(const Schedule& schedule, int64 wanted_
   const auto has_even_lines = [&](const Operand& input) {
     return input.reduced[0].size % lines == 0;
   };
-  const int64 nodes = schedule.largest_transposed_tile() / schedule.vector_lanes /
-                      std::max<int64>(shortest_node(schedule), kLineBatch);
+  const int64 nodes =
+      schedule.largest_transposed_tile() / schedule.vector_lanes / node_length_of(schedule);
   // Otherwise a line is read as well by itself.
   const bool lines_interleave =
       std::abs(schedule.leader.reduced.inner().stride) >= lines * schedule.element_bytes;

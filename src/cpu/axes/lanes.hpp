@@ -38,13 +38,13 @@ class Lanes {
   // For reading `part` of the patch `whole`, as if the strip's memory were read in order.
   [[nodiscard]] Lookahead lookahead(const Patch& whole, const Patch& part) const;
 
+  [[nodiscard]] Stack stack(std::size_t fold, int64 first_lane = 0) const;
   [[nodiscard]] const TileLoader& loader() const { return loader_; }
 
  private:
   [[nodiscard]] int64 fold_tile(const Patch& patch, const Lookahead& ahead, int64 taken,
                                 int64 first_lane) const;
   int64 condense(Block& block, int64 taken, int64 first_lane) const;
-  [[nodiscard]] Stack stack(std::size_t fold, int64 first_lane = 0) const;
   [[nodiscard]] const Parameters& parameters(std::size_t fold) const {
     return call_.outputs[fold].parameters;
   }

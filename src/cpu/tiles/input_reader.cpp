@@ -39,11 +39,14 @@ Block block_of(const Parts& values, int64 lanes, int64 positions, const Lookahea
 
 // The patch's first element and the strides from there.
 InputReader::Corner InputReader::corner(const Patch& patch) const {
-  const int64 step = operand_.reduced.inner().stride;
-  return {operand_.kept.offset(patch.output) + operand_.reduced.offset(patch.position), step,
-          patch.spacing == 0 ? operand_.kept.inner().stride
-                             : (crosses_lines(patch) ? operand_.reduced.offset(patch.spacing)
-                                                     : patch.spacing * step)};
+  return {operand_.kept.offset(patch.output) + operand_.reduced.offset(patch.position),
+          operand_.reduced.inner().stride, lane_stride(patch)};
+}
+
+int64 InputReader::lane_stride(const Patch& patch) const {
+  if (patch.spacing == 0) return operand_.kept.inner().stride;
+  if (crosses_lines(patch)) return operand_.reduced.offset(patch.spacing);
+  return patch.spacing * operand_.reduced.inner().stride;
 }
 
 bool InputReader::crosses_lines(const Patch& patch) const {
@@ -377,7 +380,7 @@ void InputReader::convert(int64 offset, Walk::Axis outer, Walk::Axis inner, int6
 template <Pattern kPattern>
 void InputReader::copy_runs(const Patch& patch, int64 part, std::byte* to, int64 pitch) const {
   const int64 ahead = ahead_by_pattern(patch);
-  Walk::Axis lanes{patch.lanes, corner(patch).lane_stride};
+  Walk::Axis lanes{patch.lanes, lane_stride(patch)};
   Walk::Axis positions = operand_.reduced.inner();
   for (int64 lane = 0; lane < patch.lanes; lane += lanes.size) {
     if (patch.spacing == 0)

@@ -79,6 +79,7 @@ class InputReader {
   };
 
   [[nodiscard]] Corner corner(const Patch& patch) const;
+  [[nodiscard]] int64 lane_stride(const Patch& patch) const;
   [[nodiscard]] bool crosses_lines(const Patch& patch) const;
   [[nodiscard]] Plane plane_at(const Corner& corner) const;
   [[nodiscard]] Parts parts_of(const Plane& re, int64 gap) const;
