@@ -115,12 +115,13 @@ struct RowCase {
   DType dtype;
   Dims shape;
   Dims axes;
-  bool is_plain = true;  // with row-major layouts, rough data and all of its operands
+  bool is_plain = true;  // with row-major layouts, these values and all of its operands
+  Values values = Values::rough;
 };
 
 // Returns the plan's explanation.
 std::string check_rows(const RowCase& given, Random& random, Hash* hash = nullptr) {
-  const auto& [operation, dtype, shape, axes, is_plain] = given;
+  const auto& [operation, dtype, shape, axes, is_plain, values] = given;
   std::int64_t length = 1;
   Dims of_row;
   for (int axis = 0; axis < shape.size(); ++axis) {
@@ -132,7 +133,7 @@ std::string check_rows(const RowCase& given, Random& random, Hash* hash = nullpt
   };
   const auto wants = [&] { return is_plain || random.one_in(2); };
   const Layout layout = layout_of(shape, dtype);
-  const Data data = is_plain ? Data{}
+  const Data data = is_plain ? Data{values}
                              : Data{random.pick({Values::rough, Values::near_one, Values::ties,
                                                  Values::zeros, Values::tiny, Values::any_scale}),
                                     random.one_in(4)};
@@ -225,7 +226,9 @@ TEST_P(RowOperations, ReachEachWayToHoldARow) {
                               {{600'000}, 0, {true, true}},
                               {{5, 3000}, 0, {true, false}},
                               {{300, 200}, 0, {true, false}},
+                              {{300, 201}, 0, {true, false}},
                               {{9000, 24}, 0, {true, false}},
+                              {{11'000, 40}, 0, {true, false}},
                               {{90'000, 16}, 0, {true, true}}};
   for (const std::size_t number : share_of_indices(ways.size() * 8, {24, kEvery, 12})) {
     const auto& [shape, axis, is_in_steps] = ways[number / 8];
@@ -237,6 +240,39 @@ TEST_P(RowOperations, ReachEachWayToHoldARow) {
                                         random);
     if (device().kind == Device::Kind::hip) continue;
     EXPECT_EQ(plan.find(" steps") != std::string::npos, is_in_steps[on_cpu() ? 0 : 1]) << plan;
+  }
+}
+
+// All the warps of a block or cluster must agree to sum again, though only some rows need it.
+TEST_P(RowOperations, ScaleSomeOfTheRowsThatWarpsShare) {
+  const std::vector<std::pair<Dims, int>> layouts{
+      {{12, 4096}, 1}, {{6, 50257}, 1}, {{300, 200}, 0}, {{11'000, 40}, 0}};
+  constexpr std::array kTypes{DType::float32, DType::bfloat16, DType::float64};
+  for (const std::size_t number : share_of_indices(layouts.size() * 6, {12, kEvery, 6})) {
+    const auto& [shape, axis] = layouts[number / 6];
+    Random random(number);
+    check_rows({number % 2 == 0 ? RowOperation::layer_norm : RowOperation::rms_norm,
+                kTypes[number % 3],
+                shape,
+                {axis},
+                true,
+                Values::any_scale},
+               random);
+  }
+}
+
+TEST(SharedRows, KeepANaNBesideAnInfinityToItsOwnRow) {
+  constexpr std::int64_t kLength = 9000;
+  constexpr std::int64_t kRows = 24;
+  for (const std::int64_t position : {1, 64, 256, 4096}) {
+    std::vector<double> values(kLength * kRows, 2);
+    values[0] = std::nan("");
+    values[static_cast<std::size_t>(position * kRows)] = HUGE_VAL;
+    const Array x = to_device(values, {kLength, kRows});
+    const auto results = rms_norm(x, {.axes = {0}, .eps = 0}).to_vector<double>();
+    for (std::size_t i = 0; i < results.size(); ++i)
+      ASSERT_TRUE(i % kRows == 0 ? std::isnan(results[i]) : results[i] == 1)
+          << position << ' ' << i;
   }
 }
 

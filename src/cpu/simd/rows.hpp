@@ -31,17 +31,14 @@ class TileRows {
     }
   }
 
-  template <bool kOfMagnitudes>
-  AXFOLD_INLINE Value start(const Value& padding) const {
-    if (tile_.arrays == nullptr) pad(padding);
-    const Value largest =
-        with_arrays([&]<class Stored>(const RowArrays& arrays, int64 length) AXFOLD_INLINE_LAMBDA {
-          return read_rows<Stored>(arrays, length,
-                                   from_bits(BitsOf<Value>(kOfMagnitudes ? kAllButSign : -1)));
-        });
-    if (tile_.arrays != nullptr) pad(padding);
-    return largest;
+  AXFOLD_INLINE Value start_softmax() const { return start<false>(-infinity<Value>()); }
+
+  template <class Function>
+  AXFOLD_INLINE RowPair<Value> start_norm(const Function& function) {
+    return {start<true>(Value(-0.0)), sum(Value(0), function)};
   }
+
+  AXFOLD_INLINE static bool all(const auto& condition) { return all_lanes(condition); }
 
   template <class Function>
   AXFOLD_INLINE auto sum(const Value& of_rows, const Function& function) {
@@ -126,6 +123,18 @@ class TileRows {
       if (arrays.dtype == DType::float16) return visit.template operator()<float16>(arrays, length);
     }
     return visit.template operator()<T>(arrays, length);
+  }
+
+  template <bool kOfMagnitudes>
+  AXFOLD_INLINE Value start(const Value& padding) const {
+    if (tile_.arrays == nullptr) pad(padding);
+    const Value largest =
+        with_arrays([&]<class Stored>(const RowArrays& arrays, int64 length) AXFOLD_INLINE_LAMBDA {
+          return read_rows<Stored>(arrays, length,
+                                   from_bits(BitsOf<Value>(kOfMagnitudes ? kAllButSign : -1)));
+        });
+    if (tile_.arrays != nullptr) pad(padding);
+    return largest;
   }
 
   // Copies them to the tile, and gives the largest of their bits within `mask`. Here and in

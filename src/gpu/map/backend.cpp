@@ -15,16 +15,18 @@ namespace {
 // What all of a call's addresses allow. Each has a kernel of its own.
 enum class Alignment : std::uint8_t { vectors, elements, bytes };
 
-Placement placement_of(const Operand& operand, int vector, Alignment alignment) {
+Placement placement_of(const Operand& operand, const MapShape& shape, Alignment alignment) {
   const auto element = static_cast<int>(operand.is_index ? 1 : size_of(operand.dtype));
+  const Walk& walk = shape.is_across ? operand.kept : operand.reduced;  // of a vector
+  const Walk& other = shape.is_across ? operand.reduced : operand.kept;
   const auto strides_allow = [&](int axes, int wanted) {
-    return alignment_of(operand.kept, operand.kept.rank(),
-                        alignment_of(operand.reduced, axes, wanted));
+    return alignment_of(other, other.rank(), alignment_of(walk, axes, wanted));
   };
-  const int rank = operand.reduced.rank();
-  const auto [run, stride] = operand.reduced.inner();
+  const int vector = shape.vector;
+  const int rank = walk.rank();
+  const auto [run, stride] = walk.inner();
   const auto part = static_cast<int>(size_of(real_part_of(operand.dtype)));
-  Placement placement{operand.kept.rank(), rank, Access::strided,
+  Placement placement{operand.kept.rank(), operand.reduced.rank(), Access::strided,
                       alignment == Alignment::bytes ? 1 : strides_allow(rank, part)};
   if (rank > 1 && run % vector != 0) return placement;
   if (stride == 0) placement.access = Access::repeated;
@@ -37,8 +39,8 @@ Placement placement_of(const Operand& operand, int vector, Alignment alignment) 
 
 std::string shape_source(const MapShape& shape) {
   return text('{', shape.warp_size, ", ", shape.team, ", ", shape.vector, ", ", shape.vectors, ", ",
-              std::boolalpha, shape.is_blocked, ", ", shape.has_tail, ", ", shape.realigns, ", ",
-              shape.nodes, ", ", shape.is_clustered, '}');
+              std::boolalpha, shape.is_across, ", ", shape.has_tail, ", ", shape.realigns, ", ",
+              shape.nodes, ", ", shape.local_nodes, ", ", shape.is_clustered, '}');
 }
 
 class MapBackend final : public Backend {
@@ -49,10 +51,9 @@ class MapBackend final : public Backend {
       : problem_(problem), rows_(rows), launches_(launches) {
     for (const MapLaunch& each : launches)
       require_a_grid(problem.device, each.blocks, problem.rows, " rows of ", problem.length);
-    const int vector = launches[0].shape.vector;
     const auto note = [&](const Operand& operand) {
-      needs_.push_back({placement_of(operand, vector, Alignment::vectors).alignment,
-                        placement_of(operand, 1, Alignment::elements).alignment});
+      needs_.push_back({placement_of(operand, launches[0].shape, Alignment::vectors).alignment,
+                        placement_of(operand, launches[1].shape, Alignment::elements).alignment});
     };
     std::ranges::for_each(problem.inputs, note);
     note(problem.out);
@@ -114,7 +115,7 @@ class MapBackend final : public Backend {
   [[nodiscard]] std::string source_for(Alignment alignment) const {
     const MapLaunch& chosen = launch_for(alignment);
     const auto array = [&](std::string_view kind, const Operand& operand) {
-      return array_source(kind, operand, placement_of(operand, chosen.shape.vector, alignment));
+      return array_source(kind, operand, placement_of(operand, chosen.shape, alignment));
     };
     std::vector<std::string> loaders;
     std::vector<DType> types;

@@ -16,7 +16,7 @@ constexpr int kMaxRowBytes = 256;
 // Bytes of a row for each lane of a warp, above which a team is the whole warp, as realigning
 // needs.
 constexpr int kShortestRealigned = 64;
-// Of a multiprocessor, and the most that a thread gets. They come in steps of 32.
+// Of a multiprocessor, and the most that a thread gets. They come in steps of 16.
 constexpr int kRegisters = 65536;
 constexpr int kMaxRegisters = 128;
 // Beside a realigned row, weights take a load and a register for each element.
@@ -83,13 +83,19 @@ std::optional<MapLaunch> of_shared_rows(const RowProblem& problem, MapShape shap
                                         int most_warps) {
   const int64 nodes = ceil_div<int64>(problem.map.length, shape.node());
   if (nodes > int64{most_blocks} * most_warps) return std::nullopt;
-  const int64 warps = ceil_div<int64>(nodes, most_blocks);
+  int64 warps = ceil_div<int64>(nodes, most_blocks);
+  // A warp with many rows has too many numbers to send them all.
+  if (most_blocks > 1 && shape.teams() > 1)
+    warps = std::min<int64>(round_up<int64>(warps, warps > 4 ? 4 : 2), most_warps);
   const int64 blocks = ceil_div(nodes, warps);
   shape.nodes = static_cast<int>(std::bit_ceil(static_cast<uint64>(blocks * warps)));
   shape.is_clustered = blocks > 1;
+  if (shape.teams() > 1) shape.local_nodes = static_cast<int>(warps & -warps);
+  if (blocks == 1) shape.local_nodes = shape.nodes;
   MapLaunch launch = launch_of(problem.map, shape, blocks * warps, static_cast<int>(warps));
   launch.cluster = static_cast<int>(blocks);
-  launch.shared_bytes = kMailboxBytes + shape.nodes * shape.teams() * kNumbersPerNode *
+  const int slots = 2 * (launch.warps + shape.nodes / shape.local_nodes);
+  launch.shared_bytes = kMailboxBytes + slots * shape.teams() * kNumbersPerSlot *
                                             static_cast<int>(size_of(problem.accumulator()));
   if (launch.shared_bytes > kSharedBytes) return std::nullopt;
   return launch;
@@ -97,7 +103,7 @@ std::optional<MapLaunch> of_shared_rows(const RowProblem& problem, MapShape shap
 
 // In order of preference, with `elements` to `most` for each lane. A warp's teams share sectors.
 std::vector<MapShape> shapes_across(const MapProblem& problem, const Card& card,
-                                    const MapTuning& tuning, int elements, int most) {
+                                    const MapTuning& tuning, int vector, int elements, int most) {
   const int widest = power_of_two_within(problem.rows, 1, card.warp_size);
   const int narrowest =
       std::min(widest, std::max(tuning.column_bytes / bytes_of(problem.inputs[problem.leader]), 1));
@@ -107,8 +113,10 @@ std::vector<MapShape> shapes_across(const MapProblem& problem, const Card& card,
   }
   for (int each = std::min(std::max(elements, 8), power_of_two_within(problem.length, 1, most));
        each <= most; each *= 2) {
-    for (int teams = widest; teams >= narrowest; teams /= 2)
-      shapes.push_back({card.warp_size, card.warp_size / teams, 1, each, true});
+    for (int teams = widest; teams >= narrowest; teams /= 2) {
+      const int rows = std::min({vector, teams, each});
+      shapes.push_back({card.warp_size, card.warp_size / teams, rows, each / rows, true});
+    }
   }
   return shapes;
 }
@@ -126,15 +134,17 @@ std::vector<MapShape> shapes_along(const MapProblem& problem, const Card& card,
   return shapes;
 }
 
-// A row goes to the fewest of lanes, a block and a cluster that hold it without strain.
-std::optional<MapLaunch> launch_for_rows(const RowProblem& problem, int vector, const Card& card,
+// A row goes to the fewest of lanes, a block and a cluster that hold it without strain. Realigning
+// beside other inputs leaves room for few threads, so those of a cluster take all that they can.
+std::optional<MapLaunch> launch_for_rows(const RowProblem& problem, int vector,
+                                         bool realigns_beside_others, const Card& card,
                                          const MapTuning& tuning) {
   const MapProblem& map = problem.map;
   const int most = kMaxRowBytes / static_cast<int>(size_of(problem.accumulator()));
   const int usual = std::min(tuning.bytes / bytes_of(map.inputs[map.leader]), most / 2);
   const int elements = std::max(elements_that_fill(map, card, usual), vector);
   const std::vector<MapShape> shapes =
-      map.pattern == Pattern::columns ? shapes_across(map, card, tuning, elements, most)
+      map.pattern == Pattern::columns ? shapes_across(map, card, tuning, vector, elements, most)
                                       : shapes_along(map, card, tuning, vector, elements, most);
   if (shapes[0].node() >= map.length) return of_independent_warps(map, shapes[0], card, tuning);
 
@@ -145,7 +155,9 @@ std::optional<MapLaunch> launch_for_rows(const RowProblem& problem, int vector, 
     int most_elements;
   };
   const int all_warps = kMaxRowThreads / card.warp_size;
-  const int of_cluster = elements < usual ? 1 : std::min(tuning.cluster_elements, most);
+  const int of_full_cluster =
+      realigns_beside_others ? most : std::min(tuning.cluster_elements, most);
+  const int of_cluster = elements < usual ? 1 : of_full_cluster;
   for (const Limits limits : {Limits{1, all_warps / 2, 1, most / 2},
                               Limits{card.cluster_blocks, all_warps / 2, of_cluster, most},
                               Limits{card.cluster_blocks, all_warps, 1, most}}) {
@@ -184,16 +196,20 @@ Lookahead lookahead_of(const MapProblem& problem, int64 blocks, const MapTuning&
 }
 
 // The most elements that each of its stores can have, at an aligned address.
-int widest_vector(const MapProblem& problem) {
+int widest_vector(const MapProblem& problem, bool is_across = false) {
   const Operand& out = problem.out;
   const Operand& leader = problem.inputs[problem.leader];
   const int vector = kLoadBytes / std::max(bytes_of(out), leader.is_index ? 1 : bytes_of(leader));
-  const auto [run, stride] = out.reduced.inner();
+  const Walk& walk = is_across ? out.kept : out.reduced;
+  const Walk& other = is_across ? out.reduced : out.kept;
+  const auto [run, stride] = walk.inner();
   const int bytes = vector * bytes_of(out);
+  const auto divides = [&](const Operand& each) { return each.kept.inner().size % vector == 0; };
+  const bool fits = is_across ? divides(out) && std::ranges::all_of(problem.inputs, divides)
+                              : run >= vector && (walk.rank() == 1 || run % vector == 0);
   const bool suits =
-      stride == bytes_of(out) && run >= vector && (out.reduced.rank() == 1 || run % vector == 0) &&
-      alignment_of(out.kept, out.kept.rank(),
-                   alignment_of(out.reduced, out.reduced.rank() - 1, bytes)) == bytes;
+      stride == bytes_of(out) && fits &&
+      alignment_of(other, other.rank(), alignment_of(walk, walk.rank() - 1, bytes)) == bytes;
   return suits ? vector : 1;
 }
 
@@ -233,22 +249,24 @@ std::optional<MapLaunch> choose_launch(const RowProblem& problem, bool is_elemen
                         bytes_of(map.inputs[map.leader]) <= size &&
                         map.length * size > int64{kShortestRealigned} * card.warp_size &&
                         map.pattern == Pattern::rows;
-  int vector = realigns ? kLoadBytes / size : widest_vector(map);
-  if (is_elementwise || map.pattern == Pattern::columns || (!realigns && map.length % vector != 0))
-    vector = 1;
-  std::optional<MapLaunch> launch = launch_for_rows(problem, vector, card, tuning);
+  const bool is_across = map.pattern == Pattern::columns;
+  int vector = realigns ? kLoadBytes / size : widest_vector(map, is_across);
+  if (is_elementwise || (!is_across && !realigns && map.length % vector != 0)) vector = 1;
+  const bool has_others = map.inputs.size() > 1;
+  std::optional<MapLaunch> launch =
+      launch_for_rows(problem, vector, realigns && has_others, card, tuning);
   if (!launch) return launch;
   launch->shape.realigns = realigns;
-  launch->shape.has_tail = map.length % vector != 0;
+  launch->shape.has_tail = map.length % launch->shape.positions() != 0;
   launch->geometry.eps = problem.eps;
   if (launch->cluster > 1) launch->geometry.ahead = lookahead_of(map, launch->blocks, tuning);
-  const auto row_bytes =
-      static_cast<std::size_t>(launch->shape.vectors * vector) * size_of(problem.accumulator());
-  if (realigns && map.inputs.size() > 1) launch->registers = kRealigningRegisters;
+  const auto row_bytes = static_cast<std::size_t>(launch->shape.vectors * launch->shape.vector) *
+                         size_of(problem.accumulator());
+  if (realigns && has_others) launch->registers = kRealigningRegisters;
   // Two blocks on a multiprocessor let one compute while the other waits for memory.
   if (2 * row_bytes > kMaxRowBytes) {
-    const int for_two = kRegisters / (2 * launch->warps * card.warp_size) / 32 * 32;
-    const bool holds_the_row = 4 * static_cast<std::size_t>(for_two) > row_bytes;
+    const int for_two = kRegisters / (2 * launch->warps * card.warp_size) / 16 * 16;
+    const bool holds_the_row = for_two >= static_cast<int>(row_bytes / 4) + (has_others ? 32 : 16);
     launch->registers = holds_the_row ? std::min(for_two, kMaxRegisters) : kMaxRegisters;
   }
   return launch;

@@ -3,9 +3,11 @@
 //
 // `Rows` holds the elements of one row, or of several with a lane of its `Value` for each, and has
 //
-// - start<kOfMagnitudes>(padding): the largest element or magnitude, perhaps without a NaN
-// - pad(value): changes what the places past a row's end hold, from `padding`
+// - start_softmax(): pads with -inf, and gives the largest element, perhaps without a NaN
+// - start_norm(f): pads with -0, and gives the largest magnitude, likewise, and sum(0, f)
+// - pad(value): changes what the places past a row's end hold
 // - sum(row, f): the sum of f(x, row) in the tree's order, padding too; f may change x
+// - all(condition): whether it holds for all the rows that are summed together
 // - multiply(factor): scales the elements
 // - finish(offset, factor): each element's result is (x - offset) * factor
 //
@@ -33,7 +35,7 @@ struct RowPair {
 template <class Rows, class V = typename Rows::Value>
 AXFOLD_INLINE void softmax(Rows& rows) {
   const V total = rows.sum(
-      rows.template start<false>(-infinity<V>()),
+      rows.start_softmax(),
       AXFOLD_OF(V & x, V largest) { return x = exp_of_nonpositive(x - largest); });
   rows.finish(V(0), V(1) / total);
 }
@@ -42,7 +44,7 @@ AXFOLD_INLINE void softmax(Rows& rows) {
 template <class Rows, class V = typename Rows::Value>
 AXFOLD_INLINE void log_softmax(Rows& rows) {
   const auto [others, ties] = rows.sum(
-      rows.template start<false>(-infinity<V>()), AXFOLD_OF(V & x, V largest) {
+      rows.start_softmax(), AXFOLD_OF(V & x, V largest) {
         x = x - largest;
         const V tie = select(is_zero(x), V(1), V(0));
         return RowPair<V>{exp_of_nonpositive(x) - tie, tie};
@@ -54,27 +56,29 @@ AXFOLD_INLINE void log_softmax(Rows& rows) {
 inline constexpr double kLeastUnscaled = 0x1p-20;
 inline constexpr double kGreatestUnscaled = 0x1p40;
 
-// Starts a norm. Any other row is brought there by a power of two, and eps is returned in its
-// units.
-template <class Rows, class V>
-AXFOLD_INLINE V start_in_range(Rows& rows, const V& eps) {
-  const V largest = rows.template start<true>(V(-0.0));
+// Gives a norm's first sum, and eps. A row outside that range is scaled into it by a power of two
+// and summed again, and its eps is in the new units.
+template <class Rows, class V, class Function>
+AXFOLD_INLINE RowPair<V> sum_in_range(Rows& rows, const V& eps, const Function& function) {
+  const auto [largest, total] = rows.start_norm(function);
   const auto is_scaled =
       largest > V(kGreatestUnscaled) || (largest < V(kLeastUnscaled) && largest > V(0));
-  if (all_lanes(!is_scaled)) return eps;
+  if (rows.all(!is_scaled)) return {total, eps};
   const V least(+FloatFormat<LaneOf<V>>::kMinNormal);
   const V size = maximum(largest, maximum(sqrt(eps) / V(kGreatestUnscaled), least));
   const V scale = select(is_scaled, V(1) / binade(minimum(size, V(1) / least)), V(1));
   rows.multiply(scale);
   // A constant row still needs some of it.
-  return select(!(scale == V(1)) && eps > V(0), maximum(eps * scale * scale, least), eps);
+  return {rows.sum(V(0), function),
+          select(!(scale == V(1)) && eps > V(0), maximum(eps * scale * scale, least), eps)};
 }
 
 // The deviations' own mean is what rounding took from the row's.
 template <class Rows, class V = typename Rows::Value>
 AXFOLD_INLINE void layer_norm(Rows& rows, const V& length, const V& given_eps) {
-  const V eps = detail::start_in_range(rows, given_eps);
-  const V mean = rows.sum(V(0), AXFOLD_OF(V x, V /*none*/) { return x; }) / length;
+  const auto [total, eps] =
+      detail::sum_in_range(rows, given_eps, AXFOLD_OF(V x, V /*none*/) { return x; });
+  const V mean = total / length;
   rows.pad(mean);
   const auto [deviations, squares] = rows.sum(
       mean, AXFOLD_OF(V & x, V from) {
@@ -88,8 +92,8 @@ AXFOLD_INLINE void layer_norm(Rows& rows, const V& length, const V& given_eps) {
 
 template <class Rows, class V = typename Rows::Value>
 AXFOLD_INLINE void rms_norm(Rows& rows, const V& length, const V& given_eps) {
-  const V eps = detail::start_in_range(rows, given_eps);
-  const V squares = rows.sum(V(0), AXFOLD_OF(V x, V /*none*/) { return x * x; });
+  const auto [squares, eps] =
+      detail::sum_in_range(rows, given_eps, AXFOLD_OF(V x, V /*none*/) { return x * x; });
   rows.finish(V(0), V(1) / sqrt(squares / length + eps));
 }
 

@@ -23,6 +23,15 @@ AXFOLD_DEVICE auto vector_of(const Make& make) {
   return vector;
 }
 
+// What is computed from the result is neither regrouped with how it was made, nor kept from
+// earlier.
+template <class T>
+AXFOLD_DEVICE T recomputed(const T& value) {
+  const auto words = detail::bit_cast<Vector<uint32, sizeof(T) / 4>>(value);
+  return detail::bit_cast<T>(
+      vector_of<sizeof(T) / 4>([&](int i) { return opaque_word(words[i]); }));
+}
+
 // The widest word that a T divides into, at an address aligned to kAlignment.
 template <class T, int kAlignment>
 inline constexpr int kWordBytes = lesser<int>(sizeof(T) & (~sizeof(T) + 1), lesser(kAlignment, 16));

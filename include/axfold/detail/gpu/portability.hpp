@@ -114,13 +114,18 @@ AXFOLD_DEVICE void admit_next_kernel() {
 #endif
 }
 
-// From global memory. Not a read-only load, which a compiler may move ahead of a wait.
-template <int kBytes>
-AXFOLD_DEVICE Word<kBytes> load_input_word(const char* address) {
+template <class T>
+AXFOLD_DEVICE T* in_global_memory(T* address) {
 #if defined(__CUDA_ARCH__)
   __builtin_assume(__isGlobal(address));
 #endif
-  return *reinterpret_cast<const Word<kBytes>*>(address);
+  return address;
+}
+
+// Not a read-only load, which a compiler may move ahead of a wait.
+template <int kBytes>
+AXFOLD_DEVICE Word<kBytes> load_input_word(const char* address) {
+  return *reinterpret_cast<const Word<kBytes>*>(in_global_memory(address));
 }
 
 // Starts to fetch what will be read soon. The address need not be valid.
@@ -132,6 +137,14 @@ AXFOLD_DEVICE void expect_load([[maybe_unused]] const char* address) {
 
 // Keeps the compiler from putting off earlier loads until their values are used.
 AXFOLD_DEVICE void issue_loads() { asm volatile("" ::: "memory"); }
+
+// The same word, of which the compiler then knows nothing.
+AXFOLD_DEVICE uint32 opaque_word(uint32 word) {
+#if defined(__CUDA_ARCH__)
+  asm volatile("" : "+r"(word));
+#endif
+  return word;
+}
 
 // If `is_wanted`, starts to copy 16 aligned bytes of input to a byte offset in shared memory, past
 // the registers where the GPU can.

@@ -39,34 +39,43 @@ AXFOLD_DEVICE T sum_through_lane(T value, int lane) {
   return value;
 }
 
-// A team of kTeam neighbouring lanes folds kTeam * kCount subtrees, of which a lane's states[i] is
-// number i * kTeam + lane, as coalesced loads leave them. The team's lane 0 gets the result.
-// join(left, right, first, count) joins the `count` subtrees from `first` with the next ones.
-//
-// Folding each of the kCount rows alone would take kCount * log2(kTeam) exchanges. Instead, while a
-// lane has several states, it trades half of them with its partner and both join: 8 rows of 32
-// lanes take 12 exchanges, not 40.
-template <int kTeam, int kCount, class State, class Join>
-AXFOLD_DEVICE State fold_team(Vector<State, kCount> states, int lane, const Join& join) {
-  static_assert(kCount <= kTeam);
+// kCount lanes, kSpacing apart, each have a part of kCount rows. Lane number i gets all of row i.
+// While a lane has several states, it trades half of them with its partner and both join, by
+// join(left, right, row, bit).
+template <int kSpacing, int kCount, class State, class Join>
+AXFOLD_DEVICE State fold_to_own_lanes(Vector<State, kCount> states, int number, const Join& join) {
   AXFOLD_UNROLL
   for (int bit = 1; bit < kCount; bit *= 2) {
-    const bool upper = (lane & bit) != 0;
+    const bool upper = (number & bit) != 0;
     AXFOLD_UNROLL
     for (int i = 0; i < kCount / 2; ++i) {
       if (2 * bit * i >= kCount) break;
       const State even = states[2 * i];
       const State odd = states[2 * i + 1];
-      const State received = gpu::exchange(select_by_words(upper, even, odd), bit);
-      const int row = 2 * bit * i + (lane & (2 * bit - 1));
+      const State received = gpu::exchange(select_by_words(upper, even, odd), bit * kSpacing);
       states[i] =
           join(select_by_words(upper, received, even), select_by_words(upper, odd, received),
-               row * kTeam + (lane & -(2 * bit)), bit);
+               2 * bit * i + (number & (2 * bit - 1)), bit);
     }
   }
+  return states[0];
+}
+
+// A team of kTeam neighbouring lanes folds kTeam * kCount subtrees, of which a lane's states[i] is
+// number i * kTeam + lane, as coalesced loads leave them. Lane 0 gets the result, or all do if
+// the join commutes.
+// join(left, right, first, count) joins the `count` subtrees from `first` with the next ones.
+//
+// 8 rows of 32 lanes take 12 exchanges, where folding each row alone would take 40.
+template <int kTeam, int kCount, class State, class Join>
+AXFOLD_DEVICE State fold_team(const Vector<State, kCount>& states, int lane, const Join& join) {
+  static_assert(kCount <= kTeam);
+  State state = gpu::fold_to_own_lanes<1>(
+      states, lane, [&](const State& left, const State& right, int row, int bit) {
+        return join(left, right, row * kTeam + (lane & -(2 * bit)), bit);
+      });
 
   // A lane now has part of one row. From here on, only the lower lane of a pair matters.
-  State state = states[0];
   const int row = lane & (kCount - 1);
   AXFOLD_UNROLL
   for (int bit = kCount; bit < kTeam; bit *= 2) {

@@ -7,7 +7,7 @@
 namespace axfold::detail::gpu {
 
 // A *mailbox* is 8 bytes at an offset in shared memory, which count what its block has received.
-// Each is used once. Unlike a barrier of the cluster, waiting for one takes no fence of the GPU.
+// Unlike a barrier of the cluster, waiting for one takes no fence of the GPU.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
 
 AXFOLD_DEVICE uint32 shared_address(int offset) {
@@ -37,8 +37,8 @@ AXFOLD_DEVICE void send_word(uint32 word, int block, int offset, int mailbox) {
       : "memory");
 }
 
-// The whole block calls it.
-AXFOLD_DEVICE void receive(int mailbox, int bytes) {
+// The whole block calls it. `parity` is that of the mailbox's earlier uses.
+AXFOLD_DEVICE void receive(int mailbox, int parity, int bytes) {
   if (thread_index() == 0) {
     asm volatile(
         "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(mailbox)),
@@ -47,11 +47,10 @@ AXFOLD_DEVICE void receive(int mailbox, int bytes) {
   }
   for (uint32 has_all = 0; has_all == 0;) {
     asm volatile(
-        "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], 0;"
-        "  selp.b32 %0, 1, 0, "
-        "p; }"
+        "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], %2;"
+        "  selp.b32 %0, 1, 0, p; }"
         : "=r"(has_all)
-        : "r"(shared_address(mailbox))
+        : "r"(shared_address(mailbox)), "r"(parity)
         : "memory");
   }
   sync_warp();
@@ -73,7 +72,7 @@ AXFOLD_DEVICE void send_word([[maybe_unused]] uint32 word, [[maybe_unused]] int 
   *static_cast<uint32*>(__cluster_map_shared_rank(shared_memory<char>(offset), block)) = word;
 #endif
 }
-AXFOLD_DEVICE void receive(int /*mailbox*/, int /*bytes*/) { sync_block(); }
+AXFOLD_DEVICE void receive(int /*mailbox*/, int /*parity*/, int /*bytes*/) { sync_block(); }
 AXFOLD_DEVICE void prefetch(const char* /*address*/, int /*bytes*/) {}
 
 #endif

@@ -1,6 +1,6 @@
 // How the elements of a map or a row operation are dealt to threads.
 //
-// A *team* of neighbouring lanes takes one node of a row, and a warp's teams take the same node of
+// A *team* of lanes takes one node of a row, and a warp's teams take the same node of
 // neighbouring rows. Consecutive warps take those rows' nodes in order.
 #pragma once
 
@@ -14,18 +14,23 @@ struct MapShape {
   int team = 1;
   int vector = 1;   // elements of one load or store
   int vectors = 1;  // for each lane; a power of two if a row operation has several nodes
-  // Whether a lane's vectors follow each other. Otherwise the team's lanes take them in turn.
-  bool is_blocked = false;
+  // Whether a vector is one position of neighbouring rows. Their teams then share the loads, and a
+  // lane's positions follow each other. Otherwise a team's lanes take a row's vectors in turn.
+  bool is_across = false;
   bool has_tail = false;  // whether a row may end within a vector
   // Whether rows of results may start anywhere. Then a team is a warp, and a vector has 16 bytes.
   bool realigns = false;
-  // Row operations: a row's nodes, rounded up to a power of two, and whether several blocks share
-  // them.
+  // Row operations: a row's nodes, rounded up to a power of two, those of a subtree that a block
+  // folds alone, and whether several blocks share the row.
   int nodes = 1;
+  int local_nodes = 1;
   bool is_clustered = false;
 
   [[nodiscard]] AXFOLD_INLINE constexpr int node() const { return team * vectors * vector; }
   [[nodiscard]] AXFOLD_INLINE constexpr int teams() const { return warp_size / team; }
+  // Of a vector.
+  [[nodiscard]] AXFOLD_INLINE constexpr int rows() const { return is_across ? vector : 1; }
+  [[nodiscard]] AXFOLD_INLINE constexpr int positions() const { return is_across ? 1 : vector; }
 };
 
 // Pieces of the leading input that later blocks will read, in the order in which they will.
@@ -48,9 +53,9 @@ struct MapGeometry {
   Lookahead ahead{};  // for clusters, too few of which fit the GPU to keep its memory busy
 };
 
-// The numbers that a row operation's blocks exchange for each node, in all its sums together.
-inline constexpr int kNumbersPerNode = 4;
-// Shared memory starts with a mailbox of cluster.hpp for each.
-inline constexpr int kMailboxBytes = 8 * kNumbersPerNode;
+// A row operation's shared memory has two mailboxes of cluster.hpp, and then two sets of slots for
+// each team. A slot holds up to two numbers.
+inline constexpr int kMailboxBytes = 16;
+inline constexpr int kNumbersPerSlot = 2;
 
 }  // namespace axfold::detail::gpu

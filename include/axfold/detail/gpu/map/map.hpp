@@ -44,11 +44,12 @@ struct ArrayWriter {
 
   [[nodiscard]] AXFOLD_DEVICE char* sequence(int64 row) const { return data + kept.offset(row); }
 
-  template <class Index, class From, int kCount>
+  template <bool kIsAcross = false, class Index, class From, int kCount>
   AXFOLD_DEVICE void put(char* row, Index position, const Vector<From, kCount>& values) const {
-    constexpr bool kIsDense = kPlacement.access == Access::adjacent && kPlacement.reduced_rank == 1;
+    constexpr bool kIsDense =
+        !kIsAcross && kPlacement.access == Access::adjacent && kPlacement.reduced_rank == 1;
     store<kPlacement.alignment>(
-        row + (kIsDense ? position * int64{sizeof(T)} : reduced.offset(position)),
+        in_global_memory(row + (kIsDense ? position * int64{sizeof(T)} : reduced.offset(position))),
         to_results<T>(values));
   }
 };
@@ -78,21 +79,36 @@ class RealigningStorer {
         words[i] = (skipped & 4 * step) != 0 ? words[i + step] : words[i];
     }
     if (follows_one) {
-      store<16>(address + skipped - 16,
+      store<16>(in_global_memory(address + skipped - 16),
                 shifted_out<Results>(vector_of<5>([&](int i) { return words[i]; }), skipped & 3));
     }
-    if (is_at_an_end) store<sizeof(T)>(address, results);
+    if (is_at_an_end) store<sizeof(T)>(in_global_memory(address), results);
   }
 
  private:
   Vector<uint32, 4> last_{};
 };
 
+// A lane's number in its team, and its team's in the warp. Across rows the teams alternate, so that
+// neighbouring lanes have neighbouring vectors.
+template <MapShape kShape>
+AXFOLD_DEVICE int lane_in_team() {
+  return thread_index() / (kShape.is_across ? kShape.teams() : 1) % kShape.team;
+}
+
+template <MapShape kShape>
+AXFOLD_DEVICE int team_in_warp() {
+  return thread_index() / (kShape.is_across ? 1 : kShape.team) % kShape.teams();
+}
+
 // One lane's elements.
 template <MapShape kShape, class Index>
 class Share {
  public:
-  AXFOLD_DEVICE explicit Share(const MapGeometry& geometry) : lane(thread_index() % kShape.team) {
+  // The teams that have different elements at one position.
+  static constexpr int kVectorsAcross = kShape.teams() / kShape.rows();
+
+  AXFOLD_DEVICE explicit Share(const MapGeometry& geometry) : lane(lane_in_team<kShape>()) {
     const Index warp = Index{block_index()} * (block_threads() / kShape.warp_size) +
                        thread_index() / kShape.warp_size;
     const auto [group, of_row] = geometry.nodes.divide(warp);
@@ -100,26 +116,26 @@ class Share {
     const auto length = static_cast<Index>(geometry.length);
     const Index start = of_row * kShape.node();
     node = static_cast<int>(of_row);
-    row = group * kShape.teams() + team_in_warp();
-    first = start + lane * kShape.vector * (kShape.is_blocked ? kShape.vectors : 1);
-    last_vector_ = (length & -kShape.vector) - kShape.vector;
+    row = group * kShape.teams() + team_in_warp<kShape>() % kVectorsAcross * kShape.rows();
+    first = start + (kShape.is_across
+                         ? thread_index() % kShape.warp_size / kVectorsAcross * kShape.vectors
+                         : lane * kShape.vector);
+    last_vector_ = (length & -kShape.positions()) - kShape.positions();
     is_node_empty = start >= length;
     is_whole_ = start + kShape.node() <= length && row < rows;
     if (row < rows)
       left = static_cast<int>(greater<Index>(lesser<Index>(length - first, kShape.node()), 0));
-    row = lesser(row, rows - 1);
-  }
-
-  AXFOLD_DEVICE static int team_in_warp() {
-    return thread_index() % kShape.warp_size / kShape.team;
+    row = lesser(row, rows - kShape.rows());
   }
 
   // Of its i-th vector, from the first.
   AXFOLD_DEVICE static constexpr int offset(int i) {
-    return i * kShape.vector * (kShape.is_blocked ? 1 : kShape.team);
+    return kShape.is_across ? i : i * kShape.vector * kShape.team;
   }
 
-  [[nodiscard]] AXFOLD_DEVICE bool has(int i) const { return offset(i) + kShape.vector <= left; }
+  [[nodiscard]] AXFOLD_DEVICE bool has(int i) const {
+    return offset(i) + kShape.positions() <= left;
+  }
 
   // Calls take(element, number) for each place, whether the row has it or not.
   template <class Loader, class Take>
@@ -134,7 +150,7 @@ class Share {
   // Writes result(element, number) for each of its elements.
   template <int kBatch, class Loader, class Writer, class Result>
   AXFOLD_DEVICE void write(const Loader& loader, const Writer& writer, const Result& result) const {
-    char* const out = writer.sequence(row);
+    char* const out = recomputed(writer.sequence(row));
     const auto results = [&](const auto& elements, int i) {
       return vector_of<kShape.vector>(
           [&](int j) { return result(elements[j], i * kShape.vector + j); });
@@ -153,7 +169,7 @@ class Share {
       });
     } else {
       in_batches<kBatch>(loader, [&](const auto& elements, int i, auto position, bool exists) {
-        if (exists) writer.put(out, position, results(elements, i));
+        if (exists) writer.template put<kShape.is_across>(out, position, results(elements, i));
       });
     }
   }
@@ -181,7 +197,7 @@ class Share {
 
   int lane;  // in its team
   int node;
-  Index row;
+  Index row;  // the first of its vectors
   Index first;
   int left = 0;  // positions from there to the row's end, up to a node's
   bool is_node_empty;
@@ -191,13 +207,18 @@ class Share {
   // since the compiler could move no load past a store. It drops the inputs that go unused.
   template <int kBatch, class Loader, class Visit>
   AXFOLD_DEVICE void in_batches(const Loader& loader, const Visit& visit) const {
-    const auto cursor = loader.sequence(row);
+    const auto cursor = recomputed(loader.sequence(row));
+    const Index from_first = recomputed(first);
     const auto run = [&](const auto& position_of, bool is_whole) {
       AXFOLD_UNROLL
       for (int from = 0; from < kShape.vectors; from += kBatch) {
         const auto vectors = vector_of<kBatch>([&](int i) {
-          return loader.template along<kShape.vector>(
-              cursor, position_of(lesser(from + i, kShape.vectors - 1)));
+          const Index position = position_of(lesser(from + i, kShape.vectors - 1));
+          if constexpr (kShape.is_across) {
+            return loader.template across<kShape.vector>(cursor, position, 0);
+          } else {
+            return loader.template along<kShape.vector>(cursor, position);
+          }
         });
         issue_loads();
         AXFOLD_UNROLL
@@ -206,14 +227,11 @@ class Share {
         }
       }
     };
-    // For single elements, addresses are much of the work. In 64 bits, each is the last plus a
-    // step.
-    if (kShape.vector == 1 && is_whole_) {
-      return run([&](int i) { return If<kShape.is_blocked, int64, Index>{first} + offset(i); },
-                 true);
-    }
+    // Addresses are much of the work for single elements, and take registers beside a long row.
+    if ((kShape.vector == 1 || kShape.nodes > 1) && is_whole_)
+      return run([&](int i) { return from_first + offset(i); }, true);
     // Lanes past the end repeat the last vector, so that no load is in a branch.
-    run([&](int i) { return lesser<Index>(first + offset(i), last_vector_); }, false);
+    run([&](int i) { return lesser<Index>(from_first + offset(i), last_vector_); }, false);
   }
 
   Index last_vector_;

@@ -3,25 +3,26 @@
 #pragma once
 
 #include "axfold/detail/core/row_formulas.hpp"
-#include "axfold/detail/gpu/map/cluster.hpp"
-#include "axfold/detail/gpu/map/map.hpp"
+#include "axfold/detail/gpu/map/exchange.hpp"
 #include "axfold/detail/gpu/tiler.hpp"
-#include "axfold/detail/gpu/warp.hpp"
 
 namespace axfold::detail::gpu {
 
+// Neighbouring pieces go to different warps, since the lanes of one take turns.
+template <int kWarpSize>
 AXFOLD_DEVICE void fetch_ahead(const Lookahead& ahead) {
+  const int own =
+      thread_index() % kWarpSize * (block_threads() / kWarpSize) + thread_index() / kWarpSize;
   const int64 first = ahead.lead + int64{block_index()} * ahead.for_each_block;
   AXFOLD_KEEP_LOOP
-  for (int i = thread_index(); i < ahead.for_each_block && first + i < ahead.pieces;
-       i += block_threads()) {
+  for (int i = own; i < ahead.for_each_block && first + i < ahead.pieces; i += block_threads()) {
     const char* piece = ahead.data + ahead.offsets.offset(static_cast<int32>(first + i));
     prefetch(piece - reinterpret_cast<uint64>(piece) % 16, Lookahead::kPieceBytes);
   }
 }
 
-// The `Rows` of core/row_formulas.hpp. Its joins commute, so each exchange leaves both lanes with
-// the result.
+// The `Rows` of core/row_formulas.hpp. A lane's `Value` is for its team's row, which is one of
+// those that its vectors have.
 template <MapShape kShape, class Index, class T>
 class RegisterRow {
  public:
@@ -30,79 +31,77 @@ class RegisterRow {
   template <class Loader, class Elements>
   AXFOLD_DEVICE RegisterRow(const MapGeometry& geometry, const Loader& loader,
                             const Elements& elements)
-      : share_(geometry), nodes_(static_cast<int>(geometry.nodes.value())) {
-    if constexpr (kShape.is_clustered) open_mailboxes(kNumbersPerNode);
-    share_.read(loader, [&](const auto& x, int i) { x_[i] = elements(x); });
-    if (const int tail = share_.tail(); tail >= 0) {
+      : share_(geometry), exchange_(geometry) {
+    // The whole row waits for its tail, which is therefore asked for first.
+    const int tail = share_.tail();
+    Vector<typename Loader::Element, kVector> rest{};
+    if (tail >= 0) {
       const Index last = share_.first + share_.left - 1;
-      const auto rest = vector_of<kVector>([&](int j) {
-        return elements(
-            loader.one(loader.sequence(share_.row), lesser(last / kVector * kVector + j, last)));
+      rest = vector_of<kVector>([&](int j) {
+        return loader.one(loader.sequence(share_.row), lesser(last / kVector * kVector + j, last));
       });
+    }
+    share_.read(loader, [&](const auto& x, int i) { x_[i] = elements(x); });
+    if (tail >= 0) {
+      issue_loads();  // keeps this a branch
+      const auto values = vector_of<kVector>([&](int j) { return elements(rest[j]); });
       AXFOLD_UNROLL
-      for (int i = 0; i < kCount; ++i) x_[i] = i / kVector == tail ? rest[i % kVector] : x_[i];
+      for (int i = 0; i < kCount; ++i) x_[i] = i / kVector == tail ? values[i % kVector] : x_[i];
     }
     if constexpr (kShape.is_clustered) {
-      fetch_ahead(geometry.ahead);
+      fetch_ahead<kShape.warp_size>(geometry.ahead);
       wait_for_mailboxes();
     }
   }
 
   AXFOLD_DEVICE void pad(T value) {
+    const auto values = of_rows(value);
     if (share_.has(kShape.vectors - 1)) return;
     issue_loads();  // keeps this a branch, which most warps skip
     AXFOLD_UNROLL
     for (int i = 0; i < kCount; ++i) {
       const int place = share_.offset(i / kVector) + (kShape.has_tail ? i % kVector : 0);
-      x_[i] = place < share_.left ? x_[i] : value;
+      x_[i] = place < share_.left ? x_[i] : values[i % kRows];
     }
   }
 
-  template <bool kOfMagnitudes>
-  AXFOLD_DEVICE T start(T padding) {
-    pad(padding);
-    const Larger larger;
-    return across_nodes(
-        larger,
-        across_team(larger, fold_few<kCount>(
-                                larger, [&](int i) { return kOfMagnitudes ? abs(x_[i]) : x_[i]; },
-                                kCount)));
+  AXFOLD_DEVICE T start_softmax() {
+    pad(-infinity<T>());
+    return across_nodes(Larger{}, fold_by_lanes(Larger{}, [&](int i) { return x_[i]; }));
+  }
+
+  // Nodes exchange both numbers at once, since a row is seldom scaled.
+  template <class Function>
+  AXFOLD_DEVICE RowPair<T> start_norm(const Function& function) {
+    pad(-T{0});
+    return across_nodes(LargerAndAdder{},
+                        RowPair<T>{fold_by_lanes(Larger{}, [&](int i) { return abs(x_[i]); }),
+                                   sum_of_node(0, function)});
   }
 
   template <class Function>
   AXFOLD_DEVICE auto sum(T context, const Function& function) {
-    const Adder<decltype(function(x_[0], context))> adder;
-    const auto vector = [&](int i) {
-      return i < kShape.vectors
-                 ? fold_subtree<kVector>(
-                       adder, [&](int j) { return function(x_[j], context); }, i * kVector, 1)
-                 : adder.neutral();
-    };
-    auto total = adder.neutral();
-    if constexpr (kShape.is_blocked) {
-      total = across_team(adder, fold_few<kShape.vectors>(adder, vector, kShape.vectors));
-    } else if (!kShape.is_clustered || !share_.is_node_empty) {
-      constexpr int kGroups = ceil_div(kShape.vectors, kGroup);
-      const auto group = [&](int number) {
-        return across_team(adder,
-                           vector_of<kGroup>([&](int i) { return vector(number * kGroup + i); }));
-      };
-      total = fold_few<kGroups>(adder, group, kGroups);
-    }
-    return across_nodes(adder, total);
+    const auto total = sum_of_node(context, function);
+    return across_nodes(Adder<decltype(function(x_[0], context))>{}, total);
   }
+
+  // The warps that share a row have the same rows, and so agree.
+  AXFOLD_DEVICE static bool all(bool condition) { return vote<kShape.warp_size>(!condition) == 0; }
 
   AXFOLD_DEVICE void multiply(T factor) { finish(0, factor); }
 
   AXFOLD_DEVICE void finish(T offset, T factor) {
+    const auto offsets = of_rows(offset);
+    const auto factors = of_rows(factor);
     AXFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) x_[i] = (x_[i] - offset) * factor;
+    for (int i = 0; i < kCount; ++i) x_[i] = (x_[i] - offsets[i % kRows]) * factors[i % kRows];
   }
 
   template <class Loader, class Writer, class Values>
   AXFOLD_DEVICE void write(const Loader& loader, const Writer& writer, const Values& values) const {
-    share_.template write<lesser((kCount > 32 || kShape.realigns ? 8 : 16) / kVector,
-                                 kShape.vectors)>(
+    // So many positions of the other inputs have room beside the row.
+    constexpr int kPositions = kCount > 32 || kShape.realigns ? 8 : 16;
+    share_.template write<lesser(kPositions / kShape.positions(), kShape.vectors)>(
         loader, writer, [&](const auto& x, int i) { return values(x, x_[i]); });
     if (const int tail = share_.tail(); tail >= 0) {
       // By whole vectors, or the compiler would index the row, and so move it out of the registers.
@@ -118,13 +117,13 @@ class RegisterRow {
  private:
   static constexpr int kVector = kShape.vector;
   static constexpr int kCount = kShape.vectors * kVector;
-  static constexpr int kTeam = kShape.team;
-  // The vectors that a team folds at once. More would take fewer exchanges, and more registers.
-  static constexpr int kGroup = fit(2 * kShape.vectors - 1, 1, lesser(kTeam, 16));
+  static constexpr int kRows = kShape.rows();
+  static constexpr int kVectorsAcross = Share<kShape, Index>::kVectorsAcross;
 
   struct Larger {
     using State = T;
-    AXFOLD_DEVICE static T join(T a, T b) { return at_least(a, b); }
+    // at_least would leave a NaN with only some lanes, which would then disagree in `all`.
+    AXFOLD_DEVICE static T join(T a, T b) { return maximum(a, b); }
     AXFOLD_DEVICE static T neutral() { return -infinity<T>(); }
   };
 
@@ -137,53 +136,71 @@ class RegisterRow {
     }
   };
 
-  template <class Joiner, int kStates>
-  [[nodiscard]] AXFOLD_DEVICE auto across_team(
-      const Joiner& joiner, const Vector<typename Joiner::State, kStates>& states) const {
-    return fold_team<kTeam>(states, share_.lane, [&](const auto& a, const auto& b, int, int) {
-      return joiner.join(a, b);
+  struct LargerAndAdder {
+    using State = RowPair<T>;
+    AXFOLD_DEVICE static State join(const State& a, const State& b) {
+      return {Larger::join(a.first, b.first), a.second + b.second};
+    }
+    AXFOLD_DEVICE static State neutral() { return {Larger::neutral(), -T{0}}; }
+  };
+
+  // The values for a vector's rows, from their teams.
+  AXFOLD_DEVICE static Vector<T, kRows> of_rows(T value) {
+    if constexpr (kRows == 1) return {{value}};
+    const auto words = bit_cast<Vector<uint32, sizeof(T) / 4>>(value);
+    return vector_of<kRows>([&](int row) {
+      const int source = row * kVectorsAcross + thread_index() % kVectorsAcross;
+      return bit_cast<T>(vector_of<sizeof(T) / 4>(
+          [&](int i) { return word_of_lane<kShape.warp_size>(words[i], source, ~0U); }));
     });
   }
 
-  template <class Joiner>
-  [[nodiscard]] AXFOLD_DEVICE auto across_team(const Joiner& joiner,
-                                               const typename Joiner::State& state) const {
-    return across_team(joiner, Vector<typename Joiner::State, 1>{{state}});
+  // Of term(i) for each x_[i]. A lane's positions must follow each other, or the order not matter.
+  template <class Joiner, class Term>
+  AXFOLD_DEVICE static auto fold_by_lanes(const Joiner& joiner, const Term& term) {
+    const auto states = vector_of<kRows>([&](int row) {
+      return fold_few<kCount / kRows>(
+          joiner, [&](int i) { return term(i * kRows + row); }, kCount / kRows);
+    });
+    const auto join = [&](const auto& a, const auto& b, int, int) { return joiner.join(a, b); };
+    return across_team<kShape>(joiner, fold_to_own_lanes<kVectorsAcross>(
+                                           states, team_in_warp<kShape>() / kVectorsAcross, join));
   }
 
-  // Each team gives its node's state to every block of the row, and then folds all nodes itself.
-  // No slot is used twice, so one barrier is enough.
-  template <class Joiner, class State>
-  AXFOLD_DEVICE State across_nodes(const Joiner& joiner, const State& own) {
-    if constexpr (kShape.nodes == 1) {
-      return own;
+  template <class Function>
+  AXFOLD_DEVICE auto sum_of_node(T context, const Function& function) {
+    using Total = decltype(function(x_[0], context));
+    const Adder<Total> adder;
+    const auto contexts = of_rows(context);
+    const auto term = [&](int i) { return function(x_[i], contexts[i % kRows]); };
+    if constexpr (kShape.is_across) {
+      return fold_by_lanes(adder, term);
     } else {
-      constexpr int kTeams = kShape.teams();
-      constexpr int kNodeBytes = kTeams * sizeof(State);
-      const int first = used_bytes_ + share_.team_in_warp() * static_cast<int>(sizeof(State));
-      State* const slots = shared_memory<State>(first);
-      used_bytes_ += kShape.nodes * kNodeBytes;
-      if constexpr (kShape.is_clustered) {
-        const int warps = block_threads() / kShape.warp_size;
-        AXFOLD_KEEP_LOOP
-        for (int block = share_.lane; block * warps < nodes_; block += kTeam)
-          send(own, block, first + share_.node * kNodeBytes, mailbox_);
-        receive(mailbox_, nodes_ * kNodeBytes);
-        mailbox_ += 8;
-      } else {
-        if (share_.lane == 0) slots[share_.node * kTeams] = own;
-        sync_block();
-      }
-      constexpr int kEach = ceil_div(kShape.nodes, kTeam);
-      const auto node = [&](int i) { return i < nodes_ ? slots[i * kTeams] : joiner.neutral(); };
-      return across_team(joiner, fold_subtree<kEach>(joiner, node, share_.lane * kEach, 1));
+      if (kShape.is_clustered && share_.is_node_empty) return adder.neutral();
+      // The vectors that a team folds at once. More would take fewer exchanges, and more registers.
+      constexpr int kGroup =
+          fit(2 * kShape.vectors - 1, 1, lesser<int>(kShape.team, 8 * sizeof(T) / sizeof(Total)));
+      constexpr int kGroups = ceil_div(kShape.vectors, kGroup);
+      const auto group = [&](int number) {
+        const auto states = vector_of<kGroup>([&](int i) {
+          const int vector = number * kGroup + i;
+          return vector < kShape.vectors ? fold_subtree<kVector>(adder, term, vector * kVector, 1)
+                                         : adder.neutral();
+        });
+        return fold_team<kShape.team>(
+            states, share_.lane, [](const Total& a, const Total& b, int, int) { return a + b; });
+      };
+      return fold_few<kGroups>(adder, group, kGroups);
     }
   }
 
+  template <class Joiner, class State>
+  AXFOLD_DEVICE State across_nodes(const Joiner& joiner, const State& state) {
+    return exchange_.fold(joiner, state, share_.node);
+  }
+
   Share<kShape, Index> share_;
-  int nodes_;
-  int mailbox_ = 0;
-  int used_bytes_ = kMailboxBytes;
+  NodeExchange<kShape, T> exchange_;
   T x_[kCount];
 };
 
