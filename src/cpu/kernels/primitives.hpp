@@ -125,7 +125,9 @@ struct ScanTile {
 
 // A scan's joins, several levels at a time in registers.
 struct ScanLoops {
-  void (*scan)(const ScanTile&);
+  // Reads the states `from` the tile itself or from an input. Sequences have the tile's pitch
+  // there.
+  void (*scan)(const ScanTile&, const Lines& from);
   // Joins earlier totals on the left, the first of them first. Each has one for every sequence.
   void (*prepend)(const ScanTile&, const std::byte* const* totals, int count);
 };

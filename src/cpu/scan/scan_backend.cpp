@@ -20,6 +20,8 @@ constexpr int64 kSharedTileBytes = 128 << 10;
 constexpr int64 kStripsPerThread = 4;
 // Of columns, so that a tile has few totals for its size.
 constexpr int64 kLeastPositions = 8;
+// How far ahead rows are prefetched, where the loops read them. Columns are a tile ahead.
+constexpr int64 kAheadAlongRows = 8192;
 
 // A strip's part of the shared memory starts with this. The stack's levels follow, field by field.
 struct alignas(kCacheLine) Turn {
@@ -86,25 +88,29 @@ class ScanBackend final : public StateTileBackend {
     for (int64 at = 0; at < shared_bytes_; at += strip_bytes_) new (shared + at) Turn;
   }
 
-  void work(StateTile& tile, const Call& /*call*/, std::byte* shared, int64 unit) const override {
+  void work(StateTile& tile, const Call& call, std::byte* shared, int64 unit) const override {
     const int64 strips = tiling_.strips.count;
     if (shared_bytes_ > 0) {
-      return scan(tile, tiling_.strips[unit % strips], unit / strips,
+      return scan(tile, call, tiling_.strips[unit % strips], unit / strips,
                   shared + unit % strips * strip_bytes_);
     }
     for (int64 number = 0; number < tiles_along_; ++number)
-      scan(tile, tiling_.strips[unit], number, nullptr);
+      scan(tile, call, tiling_.strips[unit], number, nullptr);
   }
 
-  void scan(StateTile& tile, Strip strip, int64 number, std::byte* shared) const {
+  void scan(StateTile& tile, const Call& call, Strip strip, int64 number, std::byte* shared) const {
     const int64 done = number * positions_;
     const int64 positions = std::min(positions_, length_ - done);
     const Patch patch{strip.first, reverse_ ? length_ - done - positions : done, strip.count,
                       positions, 0};
     const TileExtent extent = tiling_.extent_of(strip.count, positions);
-    tile.lift(patch, {0, pitch_});
-    if (reverse_) flip(tile, extent);
-    scan_within(tile, extent);
+    if (const std::optional<Lines> input = in_input(call, patch, extent)) {
+      loops_.scan(numbers_of(tile, extent), *input);
+    } else {
+      tile.lift(patch, {0, pitch_});
+      if (reverse_) flip(tile, extent);
+      scan_within(tile, extent);
+    }
     shared == nullptr ? push_total(tile, strip.count, number)
                       : take_turn(tile, strip.count, number, shared);
     checkpoint(strip.count * positions);  // no earlier, since others may wait for that turn
@@ -113,12 +119,37 @@ class ScanBackend final : public StateTileBackend {
     tile.finish(patch, {0, pitch_}, reverse_ ? done + positions : done + 1, reverse_ ? -1 : 1);
   }
 
+  // The patch, if the loops can read it where it lies. They then compute while memory is busy.
+  [[nodiscard]] std::optional<Lines> in_input(const Call& call, const Patch& patch,
+                                              TileExtent extent) const {
+    const Problem& problem = tiling_.problem;
+    const Operand& input = problem.inputs[0];
+    if (loops_.scan == nullptr || reverse_ || problem.values || problem.options() > 0 ||
+        input.dtype != problem.folds[0].accumulator || patch.positions != positions_ ||
+        run_from(input.kept, patch.output) < patch.lanes)
+      return std::nullopt;
+    const int64 bytes = tiling_.state_bytes;
+    const std::byte* const first =
+        call.inputs[0] + input.kept.offset(patch.output) + input.reduced.offset(patch.position);
+    const int64 across = input.kept.inner().stride;
+    const int64 along = input.reduced.inner().stride;
+    if (!tiling_.has_rows()) {
+      if (across != bytes || extent.count % kStepElements != 0) return std::nullopt;
+      return Lines{first, along, 0, along * positions_};
+    }
+    if (along != bytes || (extent.lines > 1 && across != pitch_ * bytes) ||
+        extent.lines * extent.count % (kScanBatch * kStepElements) != 0)
+      return std::nullopt;
+    return Lines{first, across, 0, kAheadAlongRows};
+  }
+
   [[nodiscard]] ScanTile numbers_of(const StateTile& tile, TileExtent extent) const {
     return {tile.address(0, 0), extent.lines, extent.count, pitch_ * tiling_.state_bytes};
   }
 
   void scan_within(StateTile& tile, TileExtent extent) const {
-    if (loops_.scan != nullptr) return loops_.scan(numbers_of(tile, extent));
+    const ScanTile numbers = numbers_of(tile, extent);
+    if (loops_.scan != nullptr) return loops_.scan(numbers, {numbers.data, numbers.pitch, 0, 0});
     tiling_.has_rows() ? scan_rows(tile, extent) : scan_columns(tile, extent, {0, pitch_});
   }
 
@@ -238,6 +269,7 @@ class ScanBackend final : public StateTileBackend {
       }
     };
     std::atomic<uint32>& turn = std::launder(reinterpret_cast<Turn*>(shared))->tile;
+    spin_until([&] { return turn == static_cast<uint32>(number); });
     for (uint32 seen = turn; seen != static_cast<uint32>(number); seen = turn) turn.wait(seen);
     for (int64 rest = number; rest != 0; rest &= rest - 1) copy_level(level_for(rest), true);
     if (number + 1 == tiles_along_) return;

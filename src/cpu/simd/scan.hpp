@@ -12,14 +12,16 @@ template <class Reducer, bool kAlong>
 class NumberScan {
  public:
   // Rows are scanned as one, without the levels from their pitch up.
-  static void scan(const ScanTile& given) {
+  static void scan(const ScanTile& given, const Lines& from) {
     const auto [data, lines, count, pitch] = given;
     if constexpr (kAlong) {
       const int64 span = pitch / kVectorBytes;
-      scan_vectors(data, kVectorBytes, (lines - 1) * span + ceil_div<int64>(count, kWidth), span);
+      scan_vectors({from.data, kVectorBytes, 0, from.ahead}, data, kVectorBytes,
+                   (lines - 1) * span + ceil_div<int64>(count, kWidth), span);
     } else {
       for (int64 lane = 0; lane < count; lane += kWidth)
-        scan_vectors(data + lane * kLaneBytes, pitch, lines, int64{1} << 62);
+        scan_vectors({from.data + lane * kLaneBytes, from.pitch, 0, from.ahead},
+                     data + lane * kLaneBytes, pitch, lines, int64{1} << 62);
     }
   }
 
@@ -27,13 +29,14 @@ class NumberScan {
     const ScanTile tile = given;
     for (int64 line = 0; line < tile.lines; line += kAlong ? 1 : kScanBatch) {
       for (int64 i = 0; i < tile.count; i += kAlong ? kScanBatch * kWidth : kWidth) {
-        Batch batch(tile.data + line * tile.pitch + i * kLaneBytes,
-                    kAlong ? kVectorBytes : tile.pitch);
+        std::byte* const first = tile.data + line * tile.pitch + i * kLaneBytes;
+        const int64 stride = kAlong ? kVectorBytes : tile.pitch;
+        Batch batch(first, stride);
         for (int k = 0; k < count; ++k) {
           batch.prepend(kAlong ? V(read<Lane>(totals[k] + line * kLaneBytes))
                                : load<Lane>(totals[k] + i * kLaneBytes));
         }
-        batch.put_back();
+        batch.put(first, stride);
       }
     }
   }
@@ -46,7 +49,7 @@ class NumberScan {
   static constexpr int64 kVectorBytes = sizeof(V);
 
   struct Batch {
-    AXFOLD_INLINE Batch(std::byte* first, int64 step) : data(first), stride(step) {
+    AXFOLD_INLINE Batch(const std::byte* data, int64 stride) {
       AXFOLD_UNROLL
       for (int i = 0; i < kScanBatch; ++i) vectors[i] = load<Lane>(data + i * stride);
     }
@@ -56,13 +59,11 @@ class NumberScan {
       for (V& vector : vectors) vector = Reducer::join(left, vector);
     }
 
-    AXFOLD_INLINE void put_back() const {
+    AXFOLD_INLINE void put(std::byte* data, int64 stride) const {
       AXFOLD_UNROLL
       for (int i = 0; i < kScanBatch; ++i) store(data + i * stride, vectors[i]);
     }
 
-    std::byte* data;
-    int64 stride;
     V vectors[kScanBatch];
   };
 
@@ -94,11 +95,15 @@ class NumberScan {
     return kAlong ? shuffled<[](int) { return kWidth - 1; }>(x, x) : x;
   }
 
-  // Each `span` of the vectors is a sequence.
-  AXFOLD_INLINE static void scan_vectors(std::byte* data, int64 stride, int64 vectors, int64 span) {
+  // Each `span` of the vectors is a sequence. Each is a line of `from`.
+  AXFOLD_INLINE static void scan_vectors(const Lines from, std::byte* data, int64 stride,
+                                         int64 vectors, int64 span) {
     V totals[32];  // a binary counter of batches
     for (int64 first = 0; first < vectors; first += kScanBatch) {
-      Batch batch(data + first * stride, stride);
+      Batch batch(from.data + first * from.pitch, from.pitch);
+      AXFOLD_UNROLL
+      for (int i = 0; i < kScanBatch; ++i)
+        __builtin_prefetch(displaced(from.data, (first + i) * from.pitch + from.ahead), 0, 2);
       auto& x = batch.vectors;
       AXFOLD_UNROLL
       for (V& vector : x) vector = scan_lanes(vector);
@@ -116,7 +121,7 @@ class NumberScan {
       totals[level] = total_of(x[kScanBatch - 1]);
       for (earlier &= earlier + 1; earlier != 0; earlier &= earlier - 1)
         batch.prepend(totals[__builtin_ctzl(earlier)]);
-      batch.put_back();
+      batch.put(data + first * stride, stride);
     }
   }
 };
