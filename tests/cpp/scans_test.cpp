@@ -113,7 +113,7 @@ TEST(Scans, OfAPlanTakeADirtyWorkspace) {
 }
 
 TEST(HostScans, AreTheSameWhenThreadsTakeTurns) {
-  for (const Dims& shape : {Dims{300'001}, Dims{90'000, 3}, Dims{7000, 40}}) {
+  for (const Dims& shape : {Dims{300'001}, Dims{90'000, 3}, Dims{7000, 40}, Dims{7000, 48}}) {
     for (const Stat stat : {Stat::sum, Stat::var}) {
       const std::string plan = check({.requests = {stat},
                                       .dtype = DType::float32,

@@ -36,6 +36,15 @@ def test_every_prefix_has_the_order(library, shape):
     assert_same_bits([expected[-1]], [af.sum(x, axis=0)])
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("columns", [slice(None), slice(32), slice(None, None, 2)])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+def test_whole_tiles_are_scanned_with_and_without_gaps(dtype, columns, axis):
+    x = (rough(128, 64) * 1000).astype(dtype)[:, columns]
+    expected = np.moveaxis(prefix_sums(np.moveaxis(x, axis, 0)), 0, axis)
+    assert_same_bits([af.cumulative_sum(x, axis)], [expected])
+
+
 @pytest.mark.parametrize("width", [1, 2, 7, 64, 365, 3000])
 def test_every_window_has_the_bits_of_its_own_call(library, width):
     x, names = rough(3000, 2), ("mean", "std", "argmax")

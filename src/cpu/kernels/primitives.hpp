@@ -123,11 +123,16 @@ struct ScanTile {
   int64 pitch;  // a power of two, if the lines are sequences
 };
 
+// Where a tile's states are read: in the tile itself, or in an input.
+struct ScanSource {
+  const std::byte* data;
+  int64 stride;  // between lines that are positions; sequences have the tile's pitch
+  int64 ahead;   // bytes from each load to what it prefetches
+};
+
 // A scan's joins, several levels at a time in registers.
 struct ScanLoops {
-  // Reads the states `from` the tile itself or from an input. Sequences have the tile's pitch
-  // there.
-  void (*scan)(const ScanTile&, const Lines& from);
+  void (*scan)(const ScanTile&, const ScanSource&);
   // Joins earlier totals on the left, the first of them first. Each has one for every sequence.
   void (*prepend)(const ScanTile&, const std::byte* const* totals, int count);
 };

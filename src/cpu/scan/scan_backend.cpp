@@ -104,7 +104,7 @@ class ScanBackend final : public StateTileBackend {
     const Patch patch{strip.first, reverse_ ? length_ - done - positions : done, strip.count,
                       positions, 0};
     const TileExtent extent = tiling_.extent_of(strip.count, positions);
-    if (const std::optional<Lines> input = in_input(call, patch, extent)) {
+    if (const auto input = source_in_input(call, patch, extent)) {
       loops_.scan(numbers_of(tile, extent), *input);
     } else {
       tile.lift(patch, {0, pitch_});
@@ -119,13 +119,15 @@ class ScanBackend final : public StateTileBackend {
     tile.finish(patch, {0, pitch_}, reverse_ ? done + positions : done + 1, reverse_ ? -1 : 1);
   }
 
-  // The patch, if the loops can read it where it lies. They then compute while memory is busy.
-  [[nodiscard]] std::optional<Lines> in_input(const Call& call, const Patch& patch,
-                                              TileExtent extent) const {
+  // The patch, if the loops can read it where it lies, in whole batches. They then compute while
+  // memory is busy.
+  [[nodiscard]] std::optional<ScanSource> source_in_input(const Call& call, const Patch& patch,
+                                                          TileExtent extent) const {
     const Problem& problem = tiling_.problem;
     const Operand& input = problem.inputs[0];
+    const DType bits = input.dtype == DType::int64 ? DType::uint64 : input.dtype;
     if (loops_.scan == nullptr || reverse_ || problem.values || problem.options() > 0 ||
-        input.dtype != problem.folds[0].accumulator || patch.positions != positions_ ||
+        input.is_index || bits != problem.folds[0].accumulator || patch.positions != positions_ ||
         run_from(input.kept, patch.output) < patch.lanes)
       return std::nullopt;
     const int64 bytes = tiling_.state_bytes;
@@ -135,12 +137,12 @@ class ScanBackend final : public StateTileBackend {
     const int64 along = input.reduced.inner().stride;
     if (!tiling_.has_rows()) {
       if (across != bytes || extent.count % kStepElements != 0) return std::nullopt;
-      return Lines{first, along, 0, along * positions_};
+      return ScanSource{first, along, along * positions_};
     }
     if (along != bytes || (extent.lines > 1 && across != pitch_ * bytes) ||
         extent.lines * extent.count % (kScanBatch * kStepElements) != 0)
       return std::nullopt;
-    return Lines{first, across, 0, kAheadAlongRows};
+    return ScanSource{first, across, kAheadAlongRows};
   }
 
   [[nodiscard]] ScanTile numbers_of(const StateTile& tile, TileExtent extent) const {
@@ -149,7 +151,7 @@ class ScanBackend final : public StateTileBackend {
 
   void scan_within(StateTile& tile, TileExtent extent) const {
     const ScanTile numbers = numbers_of(tile, extent);
-    if (loops_.scan != nullptr) return loops_.scan(numbers, {numbers.data, numbers.pitch, 0, 0});
+    if (loops_.scan != nullptr) return loops_.scan(numbers, {numbers.data, numbers.pitch, 0});
     tiling_.has_rows() ? scan_rows(tile, extent) : scan_columns(tile, extent, {0, pitch_});
   }
 

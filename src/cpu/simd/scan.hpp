@@ -12,15 +12,15 @@ template <class Reducer, bool kAlong>
 class NumberScan {
  public:
   // Rows are scanned as one, without the levels from their pitch up.
-  static void scan(const ScanTile& given, const Lines& from) {
+  static void scan(const ScanTile& given, const ScanSource& from) {
     const auto [data, lines, count, pitch] = given;
     if constexpr (kAlong) {
       const int64 span = pitch / kVectorBytes;
-      scan_vectors({from.data, kVectorBytes, 0, from.ahead}, data, kVectorBytes,
+      scan_vectors({from.data, kVectorBytes, from.ahead}, data, kVectorBytes,
                    (lines - 1) * span + ceil_div<int64>(count, kWidth), span);
     } else {
       for (int64 lane = 0; lane < count; lane += kWidth)
-        scan_vectors({from.data + lane * kLaneBytes, from.pitch, 0, from.ahead},
+        scan_vectors({from.data + lane * kLaneBytes, from.stride, from.ahead},
                      data + lane * kLaneBytes, pitch, lines, int64{1} << 62);
     }
   }
@@ -95,15 +95,15 @@ class NumberScan {
     return kAlong ? shuffled<[](int) { return kWidth - 1; }>(x, x) : x;
   }
 
-  // Each `span` of the vectors is a sequence. Each is a line of `from`.
-  AXFOLD_INLINE static void scan_vectors(const Lines from, std::byte* data, int64 stride,
+  // Each `span` of the vectors is a sequence.
+  AXFOLD_INLINE static void scan_vectors(const ScanSource from, std::byte* data, int64 stride,
                                          int64 vectors, int64 span) {
     V totals[32];  // a binary counter of batches
     for (int64 first = 0; first < vectors; first += kScanBatch) {
-      Batch batch(from.data + first * from.pitch, from.pitch);
+      Batch batch(from.data + first * from.stride, from.stride);
       AXFOLD_UNROLL
       for (int i = 0; i < kScanBatch; ++i)
-        __builtin_prefetch(displaced(from.data, (first + i) * from.pitch + from.ahead), 0, 2);
+        __builtin_prefetch(displaced(from.data, (first + i) * from.stride + from.ahead), 0, 2);
       auto& x = batch.vectors;
       AXFOLD_UNROLL
       for (V& vector : x) vector = scan_lanes(vector);
