@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -503,6 +504,29 @@ def test_three_factors_go_from_the_left_in_any_batch(chain):
     with reproducible():
         found = chain(a, b, c)
     assert bits(found) == bits(af.matmul(af.matmul(a, b), c))
+
+
+class Activation(torch.nn.Module):
+    def forward(self, x):
+        return torch.tanh(x * 0.3).exp() * x
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.")
+@pytest.mark.parametrize("plain", [Activation(), lambda x: Activation()(x)])
+def test_torchscript_is_refused_unless_allowed(plain):
+    x = values(1000).requires_grad_()
+    traced, expected = torch.jit.trace(plain, x), bits(plain(x))
+    recomputing = checkpoint(traced, x, use_reentrant=True).sum()
+    with reproducible(), ThreadPoolExecutor() as outside:
+        for call in (lambda: traced(x), recomputing.backward):
+            with pytest.raises(
+                RuntimeError, match="is TorchScript, which has no reproducible form"
+            ):
+                call()
+        assert bits(outside.submit(traced, x).result()) == expected
+        with reproducible(allow=["torchscript"]):
+            assert bits(traced(x)) == expected != bits(plain(x))
+    assert bits(traced(x)) == expected
 
 
 def test_torchscript_fuses_nothing():

@@ -10,6 +10,8 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
+from axfold.torch._torchscript import guarding_scripts
+
 
 def _rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Any:
     """As the CPU has it. CUDA's is one operator, whose gradient adds up in another order."""
@@ -69,6 +71,7 @@ class _ProcessSettings:
     def __enter__(self) -> None:
         with self._lock:
             if self._blocks == 0:
+                self._undo.enter_context(guarding_scripts())
                 # Compiled code would do its arithmetic unseen.
                 self._undo.enter_context(torch.compiler.set_stance("force_eager"))
                 # It would order three factors by their shapes.

@@ -9,10 +9,10 @@ import torch
 from torch._C import DispatchKey
 from torch._subclasses import FakeTensor
 from torch.autograd import forward_ad
-from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 from torch.utils._pytree import tree_map
 
 from axfold.torch import _elementwise, _lists, _reductions, _scatters
+from axfold.torch._block import BlockMode, current_mode
 from axfold.torch._composites import same_on_every_device
 from axfold.torch._decompositions import decomposition_of
 
@@ -172,9 +172,7 @@ def _apply_rule(route: _Route, arguments: Arguments, options: Options) -> Any:
     return _store(result, targets[0], True) if targets else result
 
 
-class _Operators(TorchDispatchMode):  # type: ignore[misc]
-    allowed: frozenset[str] = frozenset()
-
+class _Operators(BlockMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         """Nothing is compiled inside a block, so no operator need pay for turning that off."""
@@ -233,10 +231,10 @@ def reproducible(allow: Iterable[str] = ()) -> Iterator[None]:
     if isinstance(allow, str) or not all(isinstance(name, str) for name in names):
         raise TypeError(f"reproducible: allow is {allow!r}; expected a list of operators' names")
     with contextlib.ExitStack() as stack:
-        modes = [each for each in _get_current_dispatch_mode_stack() if type(each) is _Operators]
-        if not modes:
+        mode = current_mode()
+        if mode is None:
             stack.enter_context(same_on_every_device())
-        mode = modes[0] if modes else stack.enter_context(_Operators())
+            mode = stack.enter_context(_Operators())
         stack.callback(setattr, mode, "allowed", mode.allowed)
         mode.allowed |= names
         yield
