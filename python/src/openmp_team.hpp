@@ -2,14 +2,9 @@
 // spin for milliseconds, and would take the processors from axfold's own.
 #pragma once
 
-#include <unistd.h>
-
 #include <atomic>
-#include <condition_variable>
+#include <forward_list>
 #include <functional>
-#include <memory>
-#include <mutex>
-#include <vector>
 
 #include "axfold/executor.hpp"
 
@@ -34,16 +29,19 @@ class OpenMpTeam final : public Executor {
   void submit(std::function<void()> task) override;
 
  private:
+  struct Task {
+    std::function<void()> run;
+    Task* earlier = nullptr;
+  };
+
   void serve();
 
   const OpenMp& runtime_;
-  pid_t started_in_ = 0;
-  std::mutex mutex_;
-  std::vector<std::function<void()>> tasks_;
-  std::unique_ptr<std::condition_variable> changed_;
-  // Written under the mutex.
-  std::atomic<bool> has_tasks_ = false;
-  std::atomic<bool> is_ending_ = false;
+  unsigned forks_ = 0;
+  // Tasks wait on a stack without a lock. None is freed meanwhile, so no address comes twice.
+  std::forward_list<Task> submitted_;
+  std::atomic<Task*> next_ = nullptr;
+  Task end_;  // ends the threads' work
 };
 
 }  // namespace axfold::python

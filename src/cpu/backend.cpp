@@ -230,7 +230,7 @@ std::unique_ptr<Backend> make_backend(const WindowProblem& problem) {
 }
 
 std::string describe_processor() {
-  const int threads = allowed_threads();
+  const int threads = usable_threads(std::numeric_limits<int>::max());
   return text(chosen_target().name, ", ", threads, threads == 1 ? " thread" : " threads");
 }
 

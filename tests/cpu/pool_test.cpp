@@ -50,6 +50,33 @@ TEST(Pool, RunsEachTaskOnce) {
   }
 }
 
+// The first task of each worker, while all are held in theirs.
+std::vector<int64> first_tasks(int threads, int64 tasks, TaskOrder order) {
+  std::vector<int64> firsts(static_cast<std::size_t>(threads), -1);
+  std::latch all(threads);
+  const auto note_first = [&](int worker, int64 task) {
+    int64& first = firsts.at(static_cast<std::size_t>(worker));
+    if (first >= 0) return;
+    first = task;
+    all.arrive_and_wait();
+  };
+  parallel_for(threads, tasks, note_first, order);
+  return firsts;
+}
+
+TEST(Pool, StartsEachWorkerOnItsOwnShareUnlessTasksMustAscend) {
+  EXPECT_EQ(first_tasks(3, 11, TaskOrder::any), (std::vector<int64>{0, 4, 8}));
+  std::vector<int64> ascending = first_tasks(3, 11, TaskOrder::ascending);
+  std::ranges::sort(ascending);
+  EXPECT_EQ(ascending, (std::vector<int64>{0, 1, 2}));
+}
+
+TEST(Pool, TakesOverTheShareOfAWorkerThatIsHeldUp) {
+  std::latch others(99);
+  parallel_for(2, 100, [&](int, int64 task) { task == 50 ? others.wait() : others.count_down(); });
+  EXPECT_TRUE(others.try_wait());
+}
+
 TEST(Pool, RethrowsATasksExceptionAndStartsNoMore) {
   const auto fail_once = [](int, int64 task) {
     if (task == 100) throw std::range_error("task");

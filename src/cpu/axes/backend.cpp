@@ -93,10 +93,8 @@ class AxesBackend final : public Backend {
   [[nodiscard]] std::string describe() const override { return schedule_.describe(); }
 
  private:
-  // The process may have lost processors since the plan was made, as the child of a fork often has.
   [[nodiscard]] int threads_for(int64 tasks) const {
-    return schedule_.threads == 1 || tasks <= 1 ? 1
-                                                : std::min(schedule_.threads, allowed_threads());
+    return tasks <= 1 ? 1 : usable_threads(schedule_.threads);
   }
 
   // Lanes past a tile's last are folded too, and junk there could raise the flags that ask for a
@@ -137,12 +135,10 @@ class AxesBackend final : public Backend {
     }
     const StripOrder order(call.outputs[0].walk, schedule_.strips.count);
     const int64 units = schedule_.strips.count * splits;
-    const auto first_unit = [&](int64 task) {
-      return units / schedule_.tasks * task + std::min(task, units % schedule_.tasks);
-    };
     const auto fold_task = [&](int number, int64 task) {
       Worker worker(schedule_, call, scratch, number);  // NOLINT(misc-const-correctness)
-      for (int64 unit = first_unit(task), end = first_unit(task + 1); unit < end; ++unit) {
+      const int64 end = start_of_part(task + 1, schedule_.tasks, units);
+      for (int64 unit = start_of_part(task, schedule_.tasks, units); unit < end; ++unit) {
         worker.fold_unit(order[unit / splits], unit % splits);
       }
     };
@@ -156,8 +152,10 @@ class AxesBackend final : public Backend {
       }
     }
     const int64 rest = schedule_.tasks - done;
-    parallel_for(call.executor, threads_for(rest), rest,
-                 [&](int number, int64 task) { fold_task(number, done + task); });
+    parallel_for(
+        call.executor, threads_for(rest), rest,
+        [&](int number, int64 task) { fold_task(number, done + task); },
+        witnesses.empty() ? TaskOrder::any : TaskOrder::ascending);
   }
 
   void merge_splits(const Call& call, std::byte* scratch) const {

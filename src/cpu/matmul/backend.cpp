@@ -70,7 +70,7 @@ class MatmulBackend final : public Backend {
     const Operand out{fold_.result, rows, columns, {}};
     const Strips down(problem_.batches * problem_.rows, problem_.rows, block_rows_);
     const Strips across(problem_.columns, problem_.columns, block_columns_);
-    const int threads = threads_ == 1 ? 1 : std::min(threads_, allowed_threads());
+    const int threads = usable_threads(threads_);
     with_scratch<kCacheLine>(call.workspace, threads_ * worker_bytes_, "", [&](std::byte* scratch) {
       parallel_for(call.executor, threads, down.count * across.count, [&](int worker, int64 task) {
         const DefaultFloatEnvironment environment;

@@ -39,11 +39,13 @@ class MatvecBackend final : public Backend {
         storer_(primitives_of(target).storer(fold_.result)),
         sum_bytes_(static_cast<int64>(size_of(fold_.accumulator))),
         pitch_((is_across ? matrix_.reduced : matrix_.kept).inner().stride),
-        threads_(choose_threads(problem_.factors.outputs * length(), problem_.factors.max_threads,
-                                kWorkPerProduct)),
+        threads_(choose_thread_counts(problem_.factors.outputs * length(),
+                                      problem_.factors.max_threads, kWorkPerProduct,
+                                      problem_.factors.outputs * length())),
         split_(bit_ceil(length())) {
     const int64 columns = problem_.columns;
-    const int64 tasks = threads_ == 1 ? 1 : threads_ * kSplitsPerThread;
+    const int64 tasks = std::max<int64>(
+        threads_.of_executor, threads_.of_pool == 1 ? 1 : threads_.of_pool * kSplitsPerThread);
     int64 strips = ceil_div(columns * sum_bytes_, kStripSumBytes);
     if (is_across) {
       // Splitting the length keeps the runs long.
@@ -65,9 +67,9 @@ class MatvecBackend final : public Backend {
     const auto [rows, columns] = problem_.rows_and_columns(call.outputs[0].walk);
     const Operand out{fold_.result, rows, columns, {}};
     const Strips strips(problem_.factors.outputs, problem_.columns, width_);
-    const int threads = threads_ == 1 ? 1 : std::min(threads_, allowed_threads());
+    const int threads = threads_.usable_on(call.executor);
     with_scratch<kCacheLine>(call.workspace, scratch_bytes(), "", [&](std::byte* scratch) {
-      std::byte* const of_splits = scratch + threads_ * worker_bytes_;
+      std::byte* const of_splits = scratch + threads_.of_executor * worker_bytes_;
       parallel_for(call.executor, threads, strips.count * splits(), [&](int worker, int64 task) {
         const DefaultFloatEnvironment environment;
         const Strip strip = widened(strips[task / splits()]);
@@ -90,12 +92,14 @@ class MatvecBackend final : public Backend {
 
   [[nodiscard]] std::string describe() const override {
     return text("kernel: matvec, ", target_.name, ", ", problem_.batches, " of ", problem_.columns,
-                " columns in strips of ", width_, " by ", splits(), " splits, ", threads_,
-                threads_ == 1 ? " thread" : " threads", "\nmemory: ", workspace_bytes(),
+                " columns in strips of ", width_, " by ", splits(), " splits, ", threads_.of_pool,
+                threads_.of_pool == 1 ? " thread" : " threads", "\nmemory: ", workspace_bytes(),
                 " bytes of workspace\n");
   }
 
-  [[nodiscard]] bool has_work_for_all() const { return strip_count() * splits() >= threads_; }
+  [[nodiscard]] bool has_work_for_all() const {
+    return strip_count() * splits() >= threads_.of_pool;
+  }
 
  private:
   [[nodiscard]] int64 length() const { return problem_.factors.length; }
@@ -104,7 +108,8 @@ class MatvecBackend final : public Backend {
     return problem_.batches * ceil_div(problem_.columns, width_);
   }
   [[nodiscard]] int64 scratch_bytes() const {
-    return threads_ * worker_bytes_ + (splits() == 1 ? 0 : strip_count() * splits() * level_bytes_);
+    return threads_.of_executor * worker_bytes_ +
+           (splits() == 1 ? 0 : strip_count() * splits() * level_bytes_);
   }
 
   // A batch's last strip may overlap the one before.
@@ -154,7 +159,7 @@ class MatvecBackend final : public Backend {
   Storer storer_;
   int64 sum_bytes_;
   int64 pitch_;
-  int threads_;
+  ThreadCounts threads_;
   int64 split_;
   int64 width_ = 0;
   int64 ahead_ = 0;

@@ -14,29 +14,29 @@ namespace axfold::detail::cpu {
 class StateTileBackend : public Backend {
  public:
   void run(const Call& call) const final {
-    const int threads = threads_ == 1 ? 1 : std::min(threads_, allowed_threads());
+    const int threads = usable_threads(threads_);
     // Units that share memory wait for earlier ones. So no task may hold any back, and none may
     // throw before it has had its turn.
     const int64 most = shared_bytes_ > 0 ? units_ : threads * kTasksPerThread;
     const int64 tasks = threads == 1 ? 1 : std::min(units_, most);
-    const auto first_unit = [&](int64 task) {
-      return units_ / tasks * task + std::min(task, units_ % tasks);
-    };
     with_scratch<kCacheLine>(call.workspace, scratch_bytes(), "", [&](std::byte* shared) {
       const auto own = [&](int worker) {
         return shared + shared_bytes_ + worker * tiling_.worker_bytes;
       };
       for (int worker = 0; worker < threads; ++worker) own(worker)[tiling_.is_cleared] = {};
       start(shared);
-      parallel_for(call.executor, threads, tasks, [&](int worker, int64 task) {
+      const auto task_of = [&](int worker, int64 task) {
         const auto work_in = [&](StateTile&& tile) {
-          for (int64 unit = first_unit(task), end = first_unit(task + 1); unit < end; ++unit)
+          const int64 end = start_of_part(task + 1, tasks, units_);
+          for (int64 unit = start_of_part(task, tasks, units_); unit < end; ++unit)
             work(tile, call, shared, unit);
         };
         tiling_.join ? work_in(TracedTile(tiling_, call, own(worker)))
                      : work_in(StatisticTile(tiling_, call, own(worker)));
         if (tiling_.bypasses_caches) primitives_of(tiling_.spec.target).fence();
-      });
+      };
+      parallel_for(call.executor, threads, tasks, task_of,
+                   shared_bytes_ > 0 ? TaskOrder::ascending : TaskOrder::any);
     });
   }
 

@@ -37,8 +37,7 @@ class SegmentedBackend final : public Backend {
     const Portions portions(division, call.offsets, memory.data());
     std::byte* const scratch = memory.data() + Portions::scratch_bytes(division);
 
-    // The process may have lost processors since the plan was made.
-    const int threads = division.threads == 1 ? 1 : std::min(division.threads, allowed_threads());
+    const int threads = usable_threads(division.threads);
     parallel_for(call.executor, threads, division.tasks, [&](int number, int64 task) {
       SegmentWorker<Folder>(schedule_, call, portions, scratch, number).fold_task(task);
     });

@@ -33,7 +33,7 @@ class CountingSort final : public Backend {
     auto* const counters = static_cast<int32*>(call.workspace.data);
     auto* const codes = reinterpret_cast<Code*>(counters + parts_ * pitch_);
     const auto for_each_stretch = [&](const auto& visit) {
-      const int threads = static_cast<int>(std::min<int64>(parts_, allowed_threads()));
+      const int threads = usable_threads(static_cast<int>(parts_));
       parallel_for(call.executor, threads, parts_, [&](int /*worker*/, int64 part) {
         const int64 end = sort_.length * (part + 1) / parts_;
         for (int64 first = sort_.length * part / parts_; first < end;

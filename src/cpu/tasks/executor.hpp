@@ -8,14 +8,14 @@
 
 namespace axfold::detail::cpu {
 
-void run_tasks(Executor& executor, int threads, std::int64_t tasks, Tasks::Function function,
-               const void* context);
+void run_tasks(Executor& executor, int threads, const Loop& loop);
 
 // As parallel_for in pool.hpp, which it is if `executor` is null.
 template <class Body>
-void parallel_for(Executor* executor, int threads, std::int64_t tasks, const Body& body) {
-  if (executor == nullptr) return parallel_for(threads, tasks, body);
-  run_tasks(*executor, threads, tasks, Tasks::call<Body>, &body);
+void parallel_for(Executor* executor, int threads, std::int64_t tasks, const Body& body,
+                  TaskOrder order = TaskOrder::any) {
+  if (executor == nullptr) return parallel_for(threads, tasks, body, order);
+  run_tasks(*executor, threads, {tasks, body, order});
 }
 
 // Calls body(worker, task, failed), so that a long task can stop once another has thrown.

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -70,6 +71,7 @@ class Pool;
 
 // Not a function's static, whose guard a fork could catch locked.
 constinit std::atomic<Pool*> current_pool{nullptr};
+constinit std::atomic<unsigned> fork_count{0};
 
 // Never destroyed, so that a reduction may run while the process exits.
 class Pool {
@@ -83,7 +85,7 @@ class Pool {
     unlock_and_recruit(lock);
 
     job.tasks.work(0);
-    refuse_in_child();
+    refuse_if_forked(forks_);
 
     const auto helpers_have_left = [&] { return job.helping == 0; };
     spin_until(helpers_have_left);
@@ -93,17 +95,12 @@ class Pool {
     while (!job.helpers_left.wait_for(lock, Interruption::kPeriod / 2, helpers_have_left)) {
       lock.unlock();
       if (Interruption* interruption = Interruption::current()) interruption->poll_if_due();
-      refuse_in_child();
+      refuse_if_forked(forks_);
       lock.lock();
     }
   }
 
  private:
-  // A poll runs the program's signal handlers, which may fork.
-  void refuse_in_child() const {
-    if (current_pool.load() != this) refuse_after_fork();
-  }
-
   [[nodiscard]] Job* job_in_need() const {
     Job* job = jobs_;
     while (job != nullptr && !job->wants_help()) job = job->later;
@@ -182,6 +179,7 @@ class Pool {
     --spinning_;
   }
 
+  unsigned forks_ = forks();
   std::mutex mutex_;
   Sleeper* sleepers_ = nullptr;
   Job* jobs_ = nullptr;
@@ -199,33 +197,56 @@ Pool& pool() {
 
 // A child has none of the threads, and the mutex may be held by one of them: it abandons the pool.
 [[gnu::constructor]] void handle_forks() {
-  pthread_atfork(nullptr, nullptr, [] { current_pool.store(nullptr); });
+  pthread_atfork(nullptr, nullptr, [] {
+    current_pool.store(nullptr);
+    ++fork_count;
+  });
 }
 
 }  // namespace
 
-void refuse_after_fork() {
+unsigned forks() { return fork_count; }
+
+void refuse_if_forked(unsigned forks_before) {
+  if (forks() == forks_before) return;
   throw Error(Error::Kind::device, "the process forked during the call, and lost its threads");
+}
+
+Tasks::Tasks(const Loop& loop, int threads)
+    : loop_(loop), share_count_(loop.order == TaskOrder::any ? std::min(threads, kMaxShares) : 1) {
+  for (int i = 0; i < share_count_; ++i) {
+    shares_[i].next.store(start_of_part(i, share_count_, loop.tasks), std::memory_order_relaxed);
+    shares_[i].end = start_of_part(i + 1, share_count_, loop.tasks);
+  }
+}
+
+bool Tasks::are_left() const {
+  return !has_failed_ &&
+         std::any_of(shares_, shares_ + share_count_, std::mem_fn(&Share::has_tasks));
 }
 
 void Tasks::work(int worker) noexcept {
   const Interruption::Scope shared(interruption_);
   try {
-    for (std::int64_t task = 0; (task = next_.fetch_add(1, std::memory_order_relaxed)) < count_;) {
-      function_(context_, worker, task);
+    for (int i = 0; i < share_count_; ++i) {
+      Share& share = shares_[(worker + i) % share_count_];
+      while (!has_failed_ && share.has_tasks()) {
+        const std::int64_t task = share.next++;
+        if (task < share.end) loop_.function(loop_.context, worker, task);
+      }
     }
   } catch (...) {
-    next_ = count_;
     if (!has_failed_.exchange(true)) failure_ = std::current_exception();
   }
 }
 
-void run_tasks(int threads, std::int64_t tasks, Tasks::Function function, const void* context) {
-  if (threads <= 1 || tasks <= 1) {
-    for (std::int64_t task = 0; task < tasks; ++task) function(context, 0, task);
+void run_tasks(int threads, const Loop& loop) {
+  threads = static_cast<int>(std::min<std::int64_t>(threads, loop.tasks));
+  if (threads <= 1) {
+    for (std::int64_t task = 0; task < loop.tasks; ++task) loop.function(loop.context, 0, task);
     return;
   }
-  Job job{{tasks, function, context}, static_cast<int>(std::min<std::int64_t>(threads, tasks))};
+  Job job{{loop, threads}, threads};
   pool().run(job);
   job.tasks.rethrow_failure();
 }

@@ -59,8 +59,10 @@ void SubtreeTasks::add_buffers(int64 buffer_bytes) {
 }
 
 void SubtreeTasks::run(Executor* executor, const FoldPiece& fold, const JoinPieces& join) const {
-  parallel_for(executor, threads_, std::ssize(pieces_),
-               [&](int /*worker*/, int64 task) { fold(pieces_[static_cast<std::size_t>(task)]); });
+  const auto fold_piece = [&](int /*worker*/, int64 task) {
+    fold(pieces_[static_cast<std::size_t>(task)]);
+  };
+  parallel_for(executor, threads_, std::ssize(pieces_), fold_piece, TaskOrder::ascending);
   auto next = pieces_.begin();
   for (const Subtree& subtree : subtrees_) {
     SubtreeStack waiting;

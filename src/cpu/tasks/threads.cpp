@@ -54,9 +54,10 @@ int threads_for(int64 elements, int64 elements_per_thread, int64 folds, int max_
 
 }  // namespace
 
-int allowed_threads() {
+int usable_threads(int planned) {
+  if (planned == 1) return 1;
   const std::optional<int> requested = requested_threads();
-  return requested ? *requested : usable_processors();
+  return std::min(planned, requested ? *requested : usable_processors());
 }
 
 int choose_threads(const Problem& problem) {
@@ -68,6 +69,15 @@ int choose_threads(const Problem& problem) {
 
 int choose_threads(int64 elements, int max_threads, int64 work_per_element) {
   return threads_for(elements, kRowsPerThread / work_per_element, 1, max_threads);
+}
+
+ThreadCounts choose_thread_counts(int64 elements, int max_threads, int64 work_per_element,
+                                  int64 parts) {
+  constexpr int64 kAdvantageOfAwake = 4;
+  const auto count = [&](int64 work) {
+    return static_cast<int>(std::min<int64>(choose_threads(elements, max_threads, work), parts));
+  };
+  return {count(work_per_element), count(kAdvantageOfAwake * work_per_element)};
 }
 
 int64 outputs_per_merge(int64 splits, int64 state_bytes) {
