@@ -20,8 +20,7 @@ struct CpuRules {
   std::optional<Stat> folds_as{};
   Fusing fusing = Fusing::none;
   Condensed condensed = Condensed::never;
-  double work_per_byte = 0;     // of the accumulator, where that is more than a sum's 1 an element
-  bool has_long_joins = false;  // so long that only many at once keep the processor busy
+  double work_per_byte = 0;  // of the accumulator, where that is more than a sum's 1 an element
   bool reads_differences = false;
 
   [[nodiscard]] constexpr bool is_a_sum() const { return folds_as.value_or(stat) == Stat::sum; }
@@ -43,7 +42,7 @@ inline constexpr auto kCpuRules = [] {
       {.stat = Stat::var, .fusing = reals, .work_per_byte = 1.5},
       {.stat = Stat::std, .folds_as = Stat::var, .work_per_byte = 1.5},
       {.stat = Stat::vector_norm, .ord = 2, .fusing = reals, .reads_differences = true},
-      {.stat = Stat::logsumexp, .fusing = reals, .work_per_byte = 6, .has_long_joins = true},
+      {.stat = Stat::logsumexp, .fusing = reals, .work_per_byte = 6},
   };
   std::array<CpuRules, kReducerRules.size()> rules;
   for (std::size_t i = 0; i < rules.size(); ++i) {

@@ -23,6 +23,11 @@ class Prefetcher {
   AXFOLD_INLINE Prefetcher(const Lookahead& ahead, int64 row)
       : ahead_(ahead), offset_(row * ahead.row_stride) {}
 
+  // Past some positions of rows.
+  AXFOLD_INLINE void skip(int64 positions, int64 element_bytes) {
+    offset_ += positions * (ahead_.vector_bytes != 0 ? ahead_.vector_bytes : element_bytes);
+  }
+
   // For reading kVectors vectors of kVectorBytes, from kRows rows.
   template <int kVectors, int64 kVectorBytes, int kRows>
   AXFOLD_INLINE void step() {

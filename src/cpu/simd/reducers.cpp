@@ -1,8 +1,8 @@
 // Instantiates the leaves of the built-in reducers that belong to part AXFOLD_PART.
 #include "cpu/kernels/statistics.hpp"
-#include "cpu/simd/breadth_first.hpp"
 #include "cpu/simd/elementwise.hpp"
 #include "cpu/simd/lines.hpp"
+#include "cpu/simd/logsumexp.hpp"
 #include "cpu/simd/parts.hpp"
 #include "cpu/simd/small_integers.hpp"
 
@@ -24,13 +24,13 @@ consteval bool serves(Fusing fusing) {
   return fusing == Fusing::reals_and_complex && Floating<RealOf<Accumulator>>;
 }
 
-template <class Folder, bool kLongJoins>
+template <class Folder>
 void add_fused(DType stored, VectorLeaves& leaves) {
   using Lane = typename Folder::Lane;
   const auto add = [&]<class Stored>(DType dtype) {
     if (stored != dtype) return;
     leaves.fused_rows = Folder::template fold_rows<Stored>;
-    if constexpr (!kLongJoins) leaves.fused_columns = Folder::template fold_columns<Stored>;
+    leaves.fused_columns = Folder::template fold_columns<Stored>;
   };
   if constexpr (kIsComplex<typename Folder::Value>) {
     if (stored == (kSame<Lane, float> ? DType::complex64 : DType::complex128)) {
@@ -76,10 +76,10 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
     static_assert(Finisher::kStateBytes == Folder::kStateBytes);
     leaves.state_bytes = Folder::kStateBytes;
     constexpr bool kPlainVectors = kWrapping == Wrapping::plain && !kRangeSafe && kLanes<Lane> > 1;
-    constexpr bool kLongJoins = kPlainVectors && kCpuRules[kRow].has_long_joins;
-    using Reader = If<kLongJoins, BreadthFirst<Own>, Folder>;
+    constexpr bool kIsLogsumexp = kCpuRules[kRow].stat == Stat::logsumexp;
+    using Reader = If<kPlainVectors && kIsLogsumexp, LogsumexpFolder<Own>, Folder>;
     leaves.fold = Reader::template fold_columns<Lane>;
-    leaves.takes_tables = Folder::kFoldsTails && !kLongJoins;
+    leaves.takes_tables = Folder::kFoldsTails && kSame<Reader, Folder>;
     leaves.join = Folder::join;
     leaves.finish = Finisher::finish;
     leaves.unpack = Folder::unpack;
@@ -89,8 +89,7 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
       leaves.settled = Folder::settled;
     }
     if constexpr (Own::kCanLeaveRange) leaves.in_range = Finisher::in_range;
-    if constexpr (!kRangeSafe && kLanes<Lane> > 1 && !kCpuRules[kRow].has_long_joins &&
-                  !kIsComplex<Accumulator>) {
+    if constexpr (!kRangeSafe && kLanes<Lane> > 1 && !kIsLogsumexp && !kIsComplex<Accumulator>) {
       leaves.fold_lines =
           LineFolder<Folding>::template fold<ignores_order(Folding::kRules, Integer<Lane>)>;
       leaves.pad_lines = LineFolder<Folding>::pad;
@@ -98,7 +97,7 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
     if constexpr (kPlainVectors)
       add_small_integers<Folding, int8, uint8, int16, uint16>(stored, leaves);
     if constexpr (kPlainVectors && serves<Accumulator>(kCpuRules[kFolding].fusing)) {
-      add_fused<Reader, kLongJoins>(stored, leaves);
+      add_fused<Reader>(stored, leaves);
       if constexpr (kCpuRules[kRow].reads_differences) {
         leaves.fused_differences = Folder::template fold_rows<Difference<Lane>>;
       }
