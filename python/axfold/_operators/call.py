@@ -88,8 +88,7 @@ class Call(NamedTuple):
         return of_array(Call(("compute",), {"input": values}, threads=self.threads).run()[0])
 
     def input_shape(self) -> tuple[int, ...]:
-        inputs = [x for role, x in self.operands.items() if role.startswith("input")]
-        return inputs[0]._shape if len(inputs) == 1 else shape_of(inputs)
+        return shape_of([x for role, x in self.operands.items() if role.startswith("input")])
 
     def result_shape(self) -> tuple[int, ...]:
         shape = list(self.input_shape())

@@ -73,7 +73,7 @@ class DeferredExpr(_MembersOfExpr):
 
     @property
     def _shape(self) -> tuple[int, ...]:  # type: ignore[override]
-        return tuple(self._like.shape) if self._form is None else shape_of([self])
+        return shape_of([self])
 
     def _apply(self, form: Any, *values: Any) -> "DeferredExpr":
         return apply(form, *values)
@@ -166,8 +166,10 @@ def ordered(roots: Iterable[Any], leaf: Any = None) -> list[Any]:
     return list(found.values())
 
 
-def shape_of(roots: Iterable[DeferredExpr]) -> tuple[int, ...]:
+def shape_of(roots: Sequence[DeferredExpr]) -> tuple[int, ...]:
     """What they broadcast to."""
+    if len(roots) == 1 and roots[0]._form is None:
+        return tuple(roots[0]._like.shape)
     whole: list[int] = []
     for x in ordered(roots):
         if x._form is None:
