@@ -17,7 +17,7 @@ struct OpenMp {
   void (*end)() = nullptr;
 };
 
-// The calling thread's team, from the first task until this is destroyed.
+// The calling thread's team, from the first task until this is destroyed. Only that thread submits.
 class OpenMpTeam final : public Executor {
  public:
   explicit OpenMpTeam(const OpenMp& runtime) : runtime_(runtime) {}
@@ -38,7 +38,7 @@ class OpenMpTeam final : public Executor {
 
   const OpenMp& runtime_;
   unsigned forks_ = 0;
-  // Tasks wait on a stack without a lock. None is freed meanwhile, so no address comes twice.
+  // Tasks wait on a stack without a lock. None is freed or pushed twice, so a pop meets no ABA.
   std::forward_list<Task> submitted_;
   std::atomic<Task*> next_ = nullptr;
   Task end_;  // ends the threads' work

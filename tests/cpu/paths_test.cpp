@@ -153,6 +153,19 @@ TEST_P(Paths, EdgesOfVectorsBatchesAndTiles) {
   }
 }
 
+// Large states go into vectors from four positions a lane on, and others from sixteen.
+TEST_P(Paths, ShortSequencesOfLargeStates) {
+  const int64 lanes = target().lanes_of_32_bits;
+  for (const int64 length : {2 * lanes, 4 * lanes - 1, 4 * lanes, 7 * lanes + 3, 16 * lanes - 1}) {
+    for (const Shape& shape : {Shape{{length}, {0}, {3}}, Shape{{length, 2}, {0}}}) {
+      for (const DType dtype : {DType::bfloat16, float32, float64}) {
+        check({Stat::var}, dtype, shape, {.where = make(boolean, shape.sizes)});
+        check({Stat::var, Stat::mean}, dtype, shape, {.weights = make(DType::uint8, shape.sizes)});
+      }
+    }
+  }
+}
+
 TEST_P(Paths, RowsThatAreWholeSubtrees) {
   for (const DType dtype : {DType::float16, float32, float64, complex64}) {
     for (const Shape& shape : {Shape{{19, 512}, {1}}, Shape{{1 << 14}, {0}}}) {

@@ -262,3 +262,20 @@ def test_tensors_use_pytorchs_threads_which_a_fork_survives():
     program = "import os; os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])\n"
     found = run_python(program + ON_PYTORCHS_THREADS, AXFOLD_NUM_THREADS="2").split()
     assert found == [total := str(2.0**22), "0", total, total, total, "1"]
+
+
+# logsumexp has the largest frames.
+ON_A_SMALL_STACK = """
+import threading, numpy as np, axfold as af
+def call():
+    x = np.zeros((600, 30))
+    for axis in (0, 1):
+        lse = af.logsumexp(x, axis=axis, threads=1)
+        print(np.allclose(lse, np.log(x.shape[axis])), af.matmul(x, x.T, threads=1).max())
+threading.stack_size(128 << 10)
+threading.Thread(target=call).start()
+"""
+
+
+def test_calls_fit_the_documented_stack():
+    assert run_python(ON_A_SMALL_STACK) == "True 0.0\n" * 2

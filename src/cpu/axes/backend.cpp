@@ -152,6 +152,7 @@ class AxesBackend final : public Backend {
       }
     }
     const int64 rest = schedule_.tasks - done;
+    // An early witness spares the tasks after it.
     parallel_for(
         call.executor, threads_for(rest), rest,
         [&](int number, int64 task) { fold_task(number, done + task); },

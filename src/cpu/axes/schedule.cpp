@@ -194,6 +194,13 @@ void Schedule::size_tiles() {
                  tiles.in_lines ? kMinElementsInLines : kMinElements, tiles.max_elements);
 }
 
+// Large states are slow to join, so a few for each lane repay a tile. A fused leaf needs a batch.
+int64 Schedule::shortest_vector_piece() const {
+  const bool has_large_states = kernels.lane_state_bytes >= 3 * kernels.lane_bytes;
+  const bool is_staged = reading == Reading::staged && vector_lanes > 1;
+  return vector_lanes * (has_large_states && is_staged ? kRowBatch / 4 : kRowBatch);
+}
+
 Strip Schedule::strip(int64 index) const {
   if (arrangement == Arrangement::spread) {
     const int64 rows = strips.width / vector_lanes;
@@ -205,7 +212,7 @@ Strip Schedule::strip(int64 index) const {
 
 std::string Schedule::describe() const {
   if (problem.length == 0) return text("path: empty, 1 thread\ntarget: ", tiles.target.name, '\n');
-  const bool scalar = along() && !kernels.join && problem.length < vector_lanes * kRowBatch;
+  const bool scalar = along() && !kernels.join && problem.length < shortest_vector_piece();
   const bool rows = problem.pattern == Pattern::rows || (along() && strips.width == 1);
   std::string lanes = text(along() ? "long " : "", rows ? "rows" : "columns");
   if (arrangement == Arrangement::spread) lanes = "spread rows";

@@ -73,6 +73,8 @@ struct Schedule {
   // vectors. Otherwise, or if they are too long or too few for that, 0.
   [[nodiscard]] int64 transposed_elements() const;
   [[nodiscard]] int64 largest_transposed_tile() const;  // in elements
+  // When going along, fewer positions are folded as scalars.
+  [[nodiscard]] int64 shortest_vector_piece() const;
   [[nodiscard]] std::string describe() const;
 
   const Problem& problem;

@@ -1,9 +1,9 @@
 // Where everything lies in a call's scratch memory. No two workers share a cache line of it.
 #include <algorithm>
-#include <utility>
 
 #include "cpu/axes/schedule.hpp"
 #include "cpu/kernels/subtree_stack.hpp"
+#include "cpu/tasks/aligned_scratch.hpp"
 
 namespace axfold::detail::cpu {
 
@@ -11,9 +11,6 @@ void Schedule::lay_out_scratch() {
   auto& values = kernels.values;
   auto& join = kernels.join;
   int64 end = 0;
-  const auto take = [&](int64 bytes) {
-    return std::exchange(end, end + round_up(bytes, kCacheLine));
-  };
 
   // Conversions write whole vectors, so each line of a tile has one to spare.
   const int64 line = along() && !join ? kMaxScalarLength + vector_lanes : 0;
@@ -24,39 +21,40 @@ void Schedule::lay_out_scratch() {
   const int64 plane =
       gathers ? line : std::max(tiles.lanes * tiles.positions + lines * vector_lanes, line);
   tiles.plane_bytes = round_up(plane * kernels.lane_bytes, kCacheLine);
-  take(tiles.plane_bytes * (tiles.parts + static_cast<int64>(problem.options())));
+  reserve(end, tiles.plane_bytes * (tiles.parts + static_cast<int64>(problem.options())));
   if (gathers) {
     const bool rows = problem.pattern == Pattern::rows;
     const int64 lanes = round_up(tiles.lanes, vector_lanes);
     tiles.gathered_pitch =
         round_up((rows ? tiles.positions : lanes) * element_bytes + kRunSlack, kCacheLine / 2);
-    tiles.row_buffer = take((rows ? lanes : tiles.positions) * tiles.gathered_pitch + kCacheLine);
+    tiles.row_buffer =
+        reserve(end, (rows ? lanes : tiles.positions) * tiles.gathered_pitch + kCacheLine);
   } else {
     const int64 widest_bytes =
         std::max(kernels.lane_bytes, values ? values->program.widest_bytes : 0);
     const int64 spare = values ? kStepElements : vector_lanes;
     const int64 lanes = round_up(tiles.lanes, spare);
     tiles.row_buffer =
-        take(std::max(lanes * (positions + spare) * widest_bytes,
-                      positions * (lanes * kernels.lane_bytes + kRunSlack) + kCacheLine));
+        reserve(end, std::max(lanes * (positions + spare) * widest_bytes,
+                              positions * (lanes * kernels.lane_bytes + kRunSlack) + kCacheLine));
   }
   if (reading == Reading::condensed) {
     const int64 narrow = problem.pattern == Pattern::rows ? 0 : kCondensedRowBytes / element_bytes;
     const int64 numbers = std::max(stack_lanes, narrow) + std::max(tiles.granule, vector_lanes);
-    condensing.numbers = take(numbers * condensing.conversion.element_bytes);
-    condensing.lanes = take(numbers * kernels.lane_bytes);
+    condensing.numbers = reserve(end, numbers * condensing.conversion.element_bytes);
+    condensing.lanes = reserve(end, numbers * kernels.lane_bytes);
   }
-  if (crossing) crossing->scratch = take(crossing->worker_bytes);
+  if (crossing) crossing->scratch = reserve(end, crossing->worker_bytes);
 
   if (values) {
     values->elements = std::max(tiles.lanes * tiles.positions, line);
-    values->interpreter = take(values->program.scratch_bytes(values->elements));
+    values->interpreter = reserve(end, values->program.scratch_bytes(values->elements));
     const int64 padded =
         values->lines_are == Pattern::rows
             ? tiles.lanes * (tiles.positions + kStepElements)
             : tiles.positions * (round_up(tiles.lanes, kStepElements) + kStepElements);
     for (auto& [conversion, buffer] : values->inputs) {
-      buffer = take((std::max(padded, line) + kStepElements) * conversion.lane_bytes);
+      buffer = reserve(end, (std::max(padded, line) + kStepElements) * conversion.lane_bytes);
     }
   }
 
@@ -64,16 +62,18 @@ void Schedule::lay_out_scratch() {
   const int64 levels = levels_for(along() ? std::min(length, longest_subtree) : length);
   if (join) {
     join->elements = tiles.lanes * tiles.positions / 2;
-    join->interpreter = take(join->program.scratch_bytes(join->elements));
-    join->initial = take(std::ssize(join->parts) * kMaxStepBytes);
-    join->stack = take(std::max(levels, levels_for(splits)) * stack_lanes * join->state_bytes);
-    join->row_stack = take((along() ? levels_for(length) * join->state_bytes : 0) + kMaxStepBytes);
+    join->interpreter = reserve(end, join->program.scratch_bytes(join->elements));
+    join->initial = reserve(end, std::ssize(join->parts) * kMaxStepBytes);
+    join->stack =
+        reserve(end, std::max(levels, levels_for(splits)) * stack_lanes * join->state_bytes);
+    join->row_stack =
+        reserve(end, (along() ? levels_for(length) * join->state_bytes : 0) + kMaxStepBytes);
   }
   int64 result_bytes = 0;
   for (FoldKernels& fold : kernels.folds) {
-    fold.stack = take(levels * stack_lanes * fold.vector.state_bytes);
+    fold.stack = reserve(end, levels * stack_lanes * fold.vector.state_bytes);
     const int64 states = along() ? (levels_for(length) + vector_lanes) * strips.width : 0;
-    fold.states = take(states * fold.scalar.state_bytes);
+    fold.states = reserve(end, states * fold.scalar.state_bytes);
     result_bytes = std::max(result_bytes, fold.scalar.result_bytes);
   }
   const bool reorders = arrangement == Arrangement::spread || arrangement == Arrangement::tables;
@@ -81,23 +81,23 @@ void Schedule::lay_out_scratch() {
   const int64 result_lanes =
       spread == 0 ? stack_lanes
                   : round_up(stack_lanes, vector_lanes * tiles.target.lanes_of_32_bits);
-  scratch.results = take(result_lanes * result_bytes);
-  scratch.ordered_results = take(reorders ? result_lanes * result_bytes + kRunSlack : 0);
+  scratch.results = reserve(end, result_lanes * result_bytes);
+  scratch.ordered_results = reserve(end, reorders ? result_lanes * result_bytes + kRunSlack : 0);
   scratch.worker_bytes = end;
 
   end = scratch.worker_bytes * threads;
   for (FoldKernels& fold : kernels.folds) {
     const int64 nodes = crossing ? problem.outputs * crossing->covered / crossing->node_length : 0;
-    fold.nodes = take(nodes * fold.scalar.state_bytes);
+    fold.nodes = reserve(end, nodes * fold.scalar.state_bytes);
   }
   scratch.bytes = scratch.partials = end;
   if (splits == 1) return;
 
   end = 0;
   for (FoldKernels& fold : kernels.folds) {
-    fold.partials = take(problem.outputs * fold.scalar.state_bytes);
+    fold.partials = reserve(end, problem.outputs * fold.scalar.state_bytes);
   }
-  if (join) take(problem.outputs * join->state_bytes + kMaxStepBytes);
+  if (join) reserve(end, problem.outputs * join->state_bytes + kMaxStepBytes);
   scratch.split_bytes = end;
   scratch.witnesses = scratch.partials + splits * scratch.split_bytes;
   scratch.bytes =

@@ -221,7 +221,7 @@ int64 Worker::fold_piece(Patch rest, int64 depth) const {
   const int64 subtrees = schedule_.vector_lanes;
   const int64 outputs = rest.lanes;
   const int64 most = up_to_subtree(rest.position - call_.first_position, rest.positions);
-  if (most < subtrees * kRowBatch) {
+  if (most < schedule_.shortest_vector_piece()) {
     for (int64 i = 0; i < outputs; ++i) {
       const Patch line{rest.output + i, rest.position, 1, most, 0};
       lanes_.loader().evaluate(line);

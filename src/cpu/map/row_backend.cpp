@@ -35,7 +35,7 @@ class RowBackend final : public TiledBackend {
         eps_(problem.eps),
         lane_bytes_(static_cast<int64>(size_of(problem.accumulator()))),
         pitch_(pitch),
-        tile_(tiling_.take(rows * pitch)),
+        tile_(reserve(tiling_.worker_bytes, rows * pitch)),
         kernel_(primitives_of(tiling_.spec.target)
                     .row_kernel(problem.operation, problem.accumulator())) {
     if (!has_plain_arrays(problem)) {

@@ -14,7 +14,7 @@ namespace axfold::detail::cpu {
 // Several tiles of this size stay in the L1 cache.
 inline constexpr int64 kMapTileElements = 2048;
 
-// Deals out `units` of work in order. Each task calls work(call, scratch, first, end).
+// Deals out `units` of work as tasks. Each task calls work(call, scratch, first, end).
 class TiledBackend : public Backend {
  public:
   void run(const Call& call) const final {

@@ -1,8 +1,7 @@
 #include "cpu/map/tiling.hpp"
 
-#include <utility>
-
 #include "cpu/kernels/target.hpp"
+#include "cpu/tasks/aligned_scratch.hpp"
 #include "cpu/tiles/store.hpp"
 
 namespace axfold::detail::cpu {
@@ -20,16 +19,13 @@ MapTiling::MapTiling(const MapProblem& problem, int64 rows, int64 positions)
       problem_(problem),
       storer_(primitives_of(spec.target).storer(real_part_of(problem.out.dtype))) {}
 
-int64 MapTiling::take(int64 bytes) {
-  return std::exchange(worker_bytes, worker_bytes + round_up(bytes, kCacheLine));
-}
-
 ValueKernels MapTiling::kernels_for(const Program& program) {
   ValueKernels kernels(problem_.inputs, program, spec.target, Pattern::rows, true);
   const int64 padded = spec.lanes * (spec.positions + kStepElements) + kStepElements;
   kernels.elements = spec.lanes * spec.positions;
-  kernels.interpreter = take(kernels.program.scratch_bytes(kernels.elements));
-  for (auto& [conversion, buffer] : kernels.inputs) buffer = take(padded * conversion.lane_bytes);
+  kernels.interpreter = reserve(worker_bytes, kernels.program.scratch_bytes(kernels.elements));
+  for (auto& [conversion, buffer] : kernels.inputs)
+    buffer = reserve(worker_bytes, padded * conversion.lane_bytes);
   return kernels;
 }
 

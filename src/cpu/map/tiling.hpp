@@ -13,8 +13,6 @@ class MapTiling {
 
   // Makes room for running the program, in a worker's scratch.
   [[nodiscard]] ValueKernels kernels_for(const Program& program);
-  // The offset of so many bytes there.
-  int64 take(int64 bytes);
 
   // Writes the evaluator's result for the patch.
   void store(const Evaluator& evaluator, const Patch& patch, const Call& call) const;

@@ -54,15 +54,12 @@ class MatmulBackend final : public Backend {
     const auto tile_bytes = [&](int64 lanes) {
       return (lanes + kTilePadding) * (spec_.positions + kTilePadding) * right_.lane_bytes;
     };
-    const auto take = [&](int64 bytes) {
-      return std::exchange(worker_bytes_, worker_bytes_ + round_up(bytes, kCacheLine));
-    };
     level_bytes_ = block_rows_ * block_columns_ * right_.lane_bytes;
-    take(level_bytes_ * (levels_for(problem_.factors.length) + 1));
-    low_levels_ = take(kLowLevelBytes * levels_for(spec_.positions));
-    left_tile_ = take(tile_bytes(block_rows_));
-    right_tile_ = take(tile_bytes(tile_columns_));
-    buffer_ = take(tile_bytes(std::max(block_rows_, tile_columns_)));
+    reserve(worker_bytes_, level_bytes_ * (levels_for(problem_.factors.length) + 1));
+    low_levels_ = reserve(worker_bytes_, kLowLevelBytes * levels_for(spec_.positions));
+    left_tile_ = reserve(worker_bytes_, tile_bytes(block_rows_));
+    right_tile_ = reserve(worker_bytes_, tile_bytes(tile_columns_));
+    buffer_ = reserve(worker_bytes_, tile_bytes(std::max(block_rows_, tile_columns_)));
   }
 
   void run(const Call& call) const override {

@@ -40,8 +40,7 @@ class MatvecBackend final : public Backend {
         sum_bytes_(static_cast<int64>(size_of(fold_.accumulator))),
         pitch_((is_across ? matrix_.reduced : matrix_.kept).inner().stride),
         threads_(choose_thread_counts(problem_.factors.outputs * length(),
-                                      problem_.factors.max_threads, kWorkPerProduct,
-                                      problem_.factors.outputs * length())),
+                                      problem_.factors.max_threads, kWorkPerProduct)),
         split_(bit_ceil(length())) {
     const int64 columns = problem_.columns;
     const int64 tasks = std::max<int64>(

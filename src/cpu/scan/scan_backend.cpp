@@ -33,6 +33,12 @@ bool has_number_states(const Problem& problem) {
          !problem.folds[0].is_range_safe;
 }
 
+bool is_stored_as_states(const Problem& problem) {
+  const Operand& input = problem.inputs[0];
+  const DType bits = input.dtype == DType::int64 ? DType::uint64 : input.dtype;
+  return !problem.values && !input.is_index && bits == problem.folds[0].accumulator;
+}
+
 class ScanBackend final : public StateTileBackend {
  public:
   explicit ScanBackend(const ScanProblem& problem)
@@ -77,6 +83,7 @@ class ScanBackend final : public StateTileBackend {
       loops_ =
           primitives_of(tiling_.spec.target)
               .scan_loops(kReducerRules[fold.reducer].stat, fold.accumulator, tiling_.has_rows());
+      reads_input_ = loops_.scan != nullptr && !reverse_ && is_stored_as_states(problem.reduction);
     }
     share_out(tiling_.strips.count * (takes_turns ? tiles_along_ : 1));
   }
@@ -123,11 +130,8 @@ class ScanBackend final : public StateTileBackend {
   // memory is busy.
   [[nodiscard]] std::optional<ScanSource> source_in_input(const Call& call, const Patch& patch,
                                                           TileExtent extent) const {
-    const Problem& problem = tiling_.problem;
-    const Operand& input = problem.inputs[0];
-    const DType bits = input.dtype == DType::int64 ? DType::uint64 : input.dtype;
-    if (loops_.scan == nullptr || reverse_ || problem.values || problem.options() > 0 ||
-        input.is_index || bits != problem.folds[0].accumulator || patch.positions != positions_ ||
+    const Operand& input = tiling_.problem.inputs[0];
+    if (!reads_input_ || patch.positions != positions_ ||
         run_from(input.kept, patch.output) < patch.lanes)
       return std::nullopt;
     const int64 bytes = tiling_.state_bytes;
@@ -259,7 +263,7 @@ class ScanBackend final : public StateTileBackend {
     }
   }
 
-  // Tasks start in order, so the tile that is waited for is being scanned.
+  // Tasks start in TaskOrder::ascending, so the tile that is waited for is being scanned.
   void take_turn(StateTile& tile, int64 lanes, int64 number, std::byte* shared) const {
     const auto copy_level = [&](int64 level, bool is_fetched) {
       std::byte* kept = shared + sizeof(Turn) + (level - stack_) * tiling_.state_bytes;
@@ -283,7 +287,8 @@ class ScanBackend final : public StateTileBackend {
 
   int64 length_;
   bool reverse_;
-  ScanLoops loops_{};  // null where the statistic has none
+  ScanLoops loops_{};         // null where the statistic has none
+  bool reads_input_ = false;  // whether the loops may read the input in place
   int64 tiles_along_ = 0;
   int64 pitch_ = 0;
   // Indices of states.

@@ -1,8 +1,7 @@
 #include "cpu/scan/state_tiling.hpp"
 
-#include <utility>
-
 #include "cpu/kernels/target.hpp"
+#include "cpu/tasks/aligned_scratch.hpp"
 #include "plan/reducer_table.hpp"
 #include "plan/states.hpp"
 
@@ -92,9 +91,6 @@ void StateTiling::lay_out(int64 lanes, int64 positions, int64 states) {
   spec.lanes = spec.strip_width = lanes;
   spec.positions = std::min(
       positions, round_up(ceil_div(kPieceElements, lanes), has_rows() ? kStepElements : 1));
-  const auto take = [&](int64 bytes) {
-    return std::exchange(worker_bytes, worker_bytes + round_up(bytes, kCacheLine));
-  };
 
   // A piece is read and written in whole steps, and transposed in whole blocks.
   const int64 lines = has_rows() ? lanes : round_up(spec.positions, kTransposedBytes / 4);
@@ -107,27 +103,31 @@ void StateTiling::lay_out(int64 lanes, int64 positions, int64 states) {
     result_bytes = std::max(result_bytes, statistic.kernels.scalar.result_bytes);
   }
   spec.plane_bytes = round_up(padded * widest, kCacheLine);
-  if (!join) take(spec.plane_bytes * (spec.parts + static_cast<int64>(problem.options())));
-  if (!has_rows()) spec.row_buffer = take(count * (lines + kStepElements) * widest);
-  results = take(padded * result_bytes);
-  interleaved_results = take(padded * std::max(widest, result_bytes));
+  if (!join)
+    reserve(worker_bytes, spec.plane_bytes * (spec.parts + static_cast<int64>(problem.options())));
+  if (!has_rows())
+    spec.row_buffer = reserve(worker_bytes, count * (lines + kStepElements) * widest);
+  results = reserve(worker_bytes, padded * result_bytes);
+  interleaved_results = reserve(worker_bytes, padded * std::max(widest, result_bytes));
   if (values) {
     values->elements = lines * count;
-    values->interpreter = take(values->program.scratch_bytes(values->elements));
-    for (auto& [conversion, buffer] : values->inputs) buffer = take(padded * conversion.lane_bytes);
+    values->interpreter = reserve(worker_bytes, values->program.scratch_bytes(values->elements));
+    for (auto& [conversion, buffer] : values->inputs)
+      buffer = reserve(worker_bytes, padded * conversion.lane_bytes);
   }
   if (join) {
     join->elements = std::min(round_up(states, kStepElements), kPieceElements / 4);
-    join->interpreter = take(join->program.scratch_bytes(join->elements));
-    join->initial = take(std::ssize(fields) * kMaxStepBytes);
-    repeated_states = take(std::ssize(fields) * join->elements * int64{sizeof(int64)});
+    join->interpreter = reserve(worker_bytes, join->program.scratch_bytes(join->elements));
+    join->initial = reserve(worker_bytes, std::ssize(fields) * kMaxStepBytes);
+    repeated_states =
+        reserve(worker_bytes, std::ssize(fields) * join->elements * int64{sizeof(int64)});
   }
   // A load waits for recent stores at its place in another page. With fields whole pages apart,
   // those are all behind it.
   const int64 page = kPageBytes / fields[0].bytes;
   room = round_up(states + kStepElements, states > page && step > 1 ? page : kStepElements);
-  for (Field& field : fields) field.offset = take(room * field.bytes);
-  is_cleared = take(1);
+  for (Field& field : fields) field.offset = reserve(worker_bytes, room * field.bytes);
+  is_cleared = reserve(worker_bytes, 1);
 }
 
 }  // namespace axfold::detail::cpu

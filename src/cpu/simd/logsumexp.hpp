@@ -27,11 +27,11 @@ class LogsumexpFolder {
       size = largest_subtree(done + first, lesser(block.positions - first, longest));
       Prefetcher prefetcher(block.ahead, first);
       forest.fold(
-          block.lanes, size, done + first, stack, [&](int64 lane, int64 pair) AXFOLD_INLINE_LAMBDA {
+          block.lanes, size, done + first, stack, [&](int64 lane, int64 node) AXFOLD_INLINE_LAMBDA {
             const std::byte* from = block.re.data + lane * block.re.lane_stride + first * stride;
             for (int64 i = 0; i < size; i += kBatch, from += kBatch * stride) {
               prefetcher.step<kBatch, kWidth * sizeof(Stored), kBatch>();
-              forest.template start<kBatch>(pair + i / 2, size, [&](int j) AXFOLD_INLINE_LAMBDA {
+              forest.template start<kBatch>(node + i / 2, size, [&](int j) AXFOLD_INLINE_LAMBDA {
                 return load<Lane, Stored>(from + j * stride);
               });
             }
@@ -50,7 +50,7 @@ class LogsumexpFolder {
     for (int64 first = 0, size = 0; first < block.positions; first += size) {
       size = largest_subtree(done + first, lesser(block.positions - first, 2 * kMaxPairs));
       forest.fold(
-          block.lanes, size, done + first, stack, [&](int64 lane, int64 pair) AXFOLD_INLINE_LAMBDA {
+          block.lanes, size, done + first, stack, [&](int64 lane, int64 node) AXFOLD_INLINE_LAMBDA {
             const Rows<Lane> rows(block.re.data + lane * stride + lane / kWidth * block.vector_gap,
                                   stride, block.rows);
             Prefetcher prefetcher(block.ahead, lane);
@@ -59,7 +59,7 @@ class LogsumexpFolder {
               if (i % kBatch == 0) prefetcher.step<kBatch, kWidth * kSize, kWidth>();
               const Words words(rows, (first + i) * kSize);
               forest.template start<Words::kElements>(
-                  pair + i / 2, size, [&](int j) AXFOLD_INLINE_LAMBDA { return words.element(j); });
+                  node + i / 2, size, [&](int j) AXFOLD_INLINE_LAMBDA { return words.element(j); });
             }
           });
     }
@@ -106,7 +106,7 @@ class LogsumexpFolder {
     }
 
    private:
-    static constexpr int64 kLag = 4;
+    static constexpr int64 kLag = 4;  // pairs between a comparison and its exponential
 
     // Leaves the gap from the higher side to the lower in place of the others' sum.
     AXFOLD_INLINE void compare(int64 node, Value a, Value b) {

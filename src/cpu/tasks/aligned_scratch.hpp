@@ -5,9 +5,11 @@
 #include <memory>
 #include <new>
 #include <string_view>
+#include <utility>
 
 #include "axfold/device.hpp"
 #include "base/fail.hpp"
+#include "cpu/kernels/leaves.hpp"
 
 namespace axfold::detail::cpu {
 
@@ -32,6 +34,11 @@ class AlignedScratch {
   std::unique_ptr<std::byte[]> allocated_;
   std::byte* data_;
 };
+
+// Lays out a part of so many bytes after those that end at `end`, and returns its offset.
+inline int64 reserve(int64& end, int64 bytes) {
+  return std::exchange(end, end + round_up(bytes, kCacheLine));
+}
 
 // Scratch memory up to this size is on the caller's stack.
 inline constexpr std::int64_t kInlineScratchBytes = 40 << 10;

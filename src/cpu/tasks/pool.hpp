@@ -38,7 +38,8 @@ inline std::int64_t start_of_part(std::int64_t part, std::int64_t parts, std::in
 }
 
 // With `any`, each thread starts on a share of its own, and then helps with the others'. So it
-// finds in its cache what it read or wrote in the call before.
+// finds in its cache what it read or wrote in the call before. With `ascending`, tasks start in
+// order, so one may wait for an earlier one.
 enum class TaskOrder { any, ascending };
 
 // What to do in parallel: function(context, worker, task) for each task.

@@ -62,6 +62,7 @@ void SubtreeTasks::run(Executor* executor, const FoldPiece& fold, const JoinPiec
   const auto fold_piece = [&](int /*worker*/, int64 task) {
     fold(pieces_[static_cast<std::size_t>(task)]);
   };
+  // The largest pieces come first, so the threads end together.
   parallel_for(executor, threads_, std::ssize(pieces_), fold_piece, TaskOrder::ascending);
   auto next = pieces_.begin();
   for (const Subtree& subtree : subtrees_) {

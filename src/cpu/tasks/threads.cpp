@@ -77,7 +77,8 @@ ThreadCounts choose_thread_counts(int64 elements, int max_threads, int64 work_pe
   const auto count = [&](int64 work) {
     return static_cast<int>(std::min<int64>(choose_threads(elements, max_threads, work), parts));
   };
-  return {count(work_per_element), count(kAdvantageOfAwake * work_per_element)};
+  const int of_pool = count(work_per_element);
+  return {of_pool, std::max(of_pool, count(kAdvantageOfAwake * work_per_element))};
 }
 
 int64 outputs_per_merge(int64 splits, int64 state_bytes) {

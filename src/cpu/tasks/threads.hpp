@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "axfold/executor.hpp"
 #include "plan/problem.hpp"
@@ -26,12 +27,12 @@ struct ThreadCounts {
   }
 
   int of_pool = 1;
-  int of_executor = 1;
+  int of_executor = 1;  // never fewer, so scratch for these serves both
 };
 
 // For work that has at most `parts`.
 ThreadCounts choose_thread_counts(int64 elements, int max_threads, int64 work_per_element,
-                                  int64 parts);
+                                  int64 parts = std::numeric_limits<int64>::max());
 
 // How many outputs a task of the second pass takes: enough to repay it, in whole cache lines.
 int64 outputs_per_merge(int64 splits, int64 state_bytes);
