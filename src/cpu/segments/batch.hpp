@@ -10,11 +10,11 @@
 #pragma once
 
 #include <span>
-#include <utility>
 
 #include "cpu/kernels/kernels.hpp"
 #include "cpu/kernels/value.hpp"
 #include "cpu/segments/division.hpp"
+#include "cpu/tasks/aligned_scratch.hpp"
 
 namespace axfold::detail::cpu {
 
@@ -71,9 +71,7 @@ struct StateSlots {
 
 // Lays out scratch memory. Whole vectors may be read and written past the end of each piece.
 struct ScratchArena {
-  int64 take(int64 size) {
-    return std::exchange(bytes, bytes + round_up(size, kCacheLine) + 4 * kCacheLine);
-  }
+  int64 take(int64 size) { return reserve(bytes, size + 4 * kCacheLine); }
 
   int64 bytes = 0;
 };
