@@ -37,6 +37,19 @@ FactorShape factor_shape(const Operand& factor, int64 lines, bool may_read_acros
   return {false, across.size % kFactorVector == 0 && lines % kFactorVector == 0};
 }
 
+// Lower tiles may share the work more evenly among the multiprocessors. But on an H100 a tile takes
+// about as long as if its threads had half a row more.
+MatmulShape with_best_height(const MatmulProblem& problem, const Card& gpu, MatmulShape shape) {
+  const auto time_of = [&](const MatmulShape& tried) {
+    return ceil_div<int64>(tiles_of(problem, tried), gpu.multiprocessors) *
+           (2 * tried.thread_rows + 1);
+  };
+  for (MatmulShape lower = shape; --lower.thread_rows >= 2;) {
+    if (time_of(lower) < time_of(shape)) shape = lower;
+  }
+  return shape;
+}
+
 MatmulShape choose_shape(const MatmulProblem& problem, const Card& gpu, int sum_bytes) {
   const Problem& factors = problem.factors;
   MatmulShape shape{.left = {},
@@ -58,6 +71,8 @@ MatmulShape choose_shape(const MatmulProblem& problem, const Card& gpu, int sum_
       shape.across = kFewestAcross;
     shape.slices = fit(panels, 2, kMaxBlockThreads / shape.threads());
     while (shape.threads() < gpu.warp_size) shape.across *= 2;
+  } else if (factor_shape(factors.inputs[problem.left], problem.rows, true).is_read_along) {
+    shape = with_best_height(problem, gpu, shape);
   }
   shape.left =
       factor_shape(factors.inputs[problem.left], problem.rows, shape.thread_rows == kFactorVector);
@@ -178,7 +193,7 @@ std::unique_ptr<Backend> make_backend(const MatmulProblem& problem, const Call& 
       .blocks = blocks,
       .threads = shape.threads(),
       .shared_bytes = shape.slices == 1
-                          ? 4 * shape.tile_rows() * (kPanelBytes + kPanelPaddingBytes)
+                          ? 4 * shape.tile_columns() * (kPanelBytes + kPanelPaddingBytes)
                           : shape.slices * shape.tile_rows() * shape.tile_columns() * sum_bytes};
   const MatmulJob job{problem.rows,
                       problem.columns,

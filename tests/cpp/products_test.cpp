@@ -1,6 +1,7 @@
 // Dot and matrix products.
 #include <bit>
 #include <complex>
+#include <tuple>
 
 #include "axfold/axfold.hpp"
 #include "support/check.hpp"
@@ -126,6 +127,17 @@ TEST_P(MatrixProducts, OfOneRowHaveThemToo) {
         random);
     EXPECT_PRED_FORMAT2(testing::IsSubstring, device() == Device::cpu() ? "matvec" : "by slices",
                         plan);
+  }
+}
+
+// A GPU's threads take two rows each of the first, and three of the second.
+TEST(Products, OfFewRowsHaveThemInLowerTiles) {
+  Random random(base_seed());
+  for (const auto& [dtype, rows, shape] : {std::tuple{DType::float64, 31, "}, 2, 16, 16, 1,"},
+                                           std::tuple{DType::float32, 45, "}, 3, 16, 16, 1,"}}) {
+    const std::string plan = check_product(
+        {dtype, {{1, rows, 37}}, {{1, 37, 8191}}, {{1, rows, 8191}}, {Values::rough}}, random);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, on_cpu() ? "matmul" : shape, plan);
   }
 }
 

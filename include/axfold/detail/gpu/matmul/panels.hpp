@@ -6,11 +6,12 @@
 
 namespace axfold::detail::gpu {
 
-// Two panels of a factor, which lie in shared memory as its vectors do in the array.
-template <class T, MatmulShape kShape, class AnyFactor>
+// Two panels of a factor, which lie in shared memory as its vectors do in the array. They have
+// room for a square tile's lines, and a lower tile uses the first.
+template <class T, MatmulShape kShape, class AnyFactor, int kUsedLines>
 class SharedPanels {
  public:
-  static constexpr int kLines = kShape.tile_rows();
+  static constexpr int kLines = kShape.tile_columns();
   static constexpr int kPaddedLine = kShape.panel + kPanelPaddingBytes / sizeof(T);
   static constexpr int kSize = kLines * kPaddedLine;
 
@@ -41,7 +42,8 @@ class SharedPanels {
 
  private:
   static constexpr bool kIsAlong = AnyFactor::kIsReadAlong;
-  static constexpr int kLoads = kLines * kShape.panel / kFactorVector / kShape.threads();
+  static constexpr int kLoads =
+      ceil_div(kUsedLines * kShape.panel / kFactorVector, kShape.threads());
   // Vectors that follow each other in the array.
   static constexpr unsigned kRun = (kIsAlong ? kShape.panel : kLines) / kFactorVector;
 
@@ -67,12 +69,13 @@ class SharedPanels {
 template <MatmulShape kShape, class Index, class Left, class Right, class Reducer, class Storer>
 AXFOLD_DEVICE void multiply_by_panels(const MatmulJob& job, const Left& left, const Right& right,
                                       const Reducer& reducer, const Storer& storer) {
-  static_assert(kShape.down == 16 && kShape.across == 16 && kShape.thread_rows == kFactorVector);
+  static_assert(kShape.down == 16 && kShape.across == 16);
   using T = typename Reducer::State;
   const auto tile = Tile<T, kShape, Index, Left, Right>::of_block(job, left, right);
-  const SharedPanels<T, kShape, decltype(tile.left)> a(tile.left, shared_memory<T>(0));
-  const SharedPanels<T, kShape, decltype(tile.right)> b(tile.right,
-                                                        shared_memory<T>(0) + 2 * a.kSize);
+  const SharedPanels<T, kShape, decltype(tile.left), kShape.tile_rows()> a(tile.left,
+                                                                           shared_memory<T>(0));
+  const SharedPanels<T, kShape, decltype(tile.right), kShape.tile_columns()> b(
+      tile.right, shared_memory<T>(0) + 2 * a.kSize);
   // Four neighbouring lanes make a square, since a load of 16 bytes takes half the time where lanes
   // read the same ones in pairs.
   const int thread = thread_index();
