@@ -101,17 +101,15 @@ class SegmentedBackend final : public Backend {
         SegmentsOfArray{launch_.in(memory.counters),
                         {reinterpret_cast<const char*>(given.offsets), segments_.stride,
                          segments_.count, plan.problem.length, segments_.dtype == DType::int64}});
-    launch(kernel,
-           {static_cast<int>(launch_.blocks), kMaxBlockThreads, SegmentLaunch::kSharedBytes, true},
+    launch(kernel, {static_cast<int>(launch_.blocks), launch_.threads, launch_.shared_bytes, true},
            arguments.bytes(), given.stream);
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return launch_.workspace_bytes(); }
 
   [[nodiscard]] std::string describe() const override {
-    return text("kernel: ", kernels_.likely_label(), "\nlaunch: ", launch_.tiling.listing_blocks,
-                " blocks, then ", launch_.blocks - launch_.tiling.listing_blocks,
-                " for segments over ", launch_.tiling.longest_unlisted,
+    return text("kernel: ", kernels_.likely_label(), "\nlaunch: ", launch_.blocks,
+                " blocks, which share segments over ", launch_.tiling.longest_unlisted,
                 " positions\nmemory: ", workspace_bytes(), " bytes of workspace\n");
   }
 
@@ -124,7 +122,7 @@ class SegmentedBackend final : public Backend {
                 problem.length, 4 * state_words(traits.safe_state_bytes)),
         kernels_(kernel_plan_of(problem, {.shape = shape_for(traits, gpu.warp_size),
                                           .tiling = {},
-                                          .resident_blocks = launch_.resident_blocks}),
+                                          .threads = launch_.resident_threads}),
                  kReduceSegments, CallBySegment(problem, likely).get()) {}
 
   Segments segments_;

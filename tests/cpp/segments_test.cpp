@@ -65,6 +65,24 @@ TEST(Segments, OfEveryShortLengthAndAroundPowersOfTwo) {
   }
 }
 
+// On a GPU their number decides how many warps each has, and the longest may be listed.
+TEST(Segments, ThatAreFewOrManyHaveTheSameBits) {
+  const Positions lengths{65'536, 257, 0, 1025, 33'333, 256, 16'385, 7, 65'537, 4099};
+  for (const std::size_t count : {1U, 3U, 8U, 10U, 40U, 90U, 250U, 1000U, 4000U, 9000U}) {
+    Offsets offsets{{0}};
+    for (std::size_t i = 0; i < count; ++i) {
+      const auto length = i < lengths.size() ? lengths[i] : std::int64_t(i % 7 == 0 ? i % 400 : 1);
+      offsets.values.push_back(offsets.values.back() + length);
+    }
+    const std::int64_t length = offsets.values.back();
+    check({.requests = {Stat::mean},
+           .dtype = DType::float32,
+           .geometry = count == 3 ? Geometry{{{2, length}}, {1}} : Geometry{{{length}}, {0}},
+           .data = {{Values::rough}, {Values::any_scale}},
+           .offsets = offsets});
+  }
+}
+
 // On a GPU its 257 pieces merge in fours, and the last skips four levels. Who is first varies.
 TEST(Segments, OfManyPiecesMergeOverFiveLevels) {
   check({.requests = {Stat::var},

@@ -49,9 +49,11 @@ struct Arguments {
 };
 
 extern "C" __global__ void axfold_kernel(AXFOLD_GRID_CONSTANT Arguments all) {
-  const KeyTiling tiling{all.length, all.words, {all.words + 1, grid_blocks()},
-                         {all.open, reinterpret_cast<OpenRun*>(all.open + 1)}};
+  const KeyTiling tiling{all.length, all.words, {all.words + 2, grid_blocks()},
+                         {all.open, reinterpret_cast<OpenRun*>(all.open + 1)},
+                         reinterpret_cast<uint32*>(all.words + 1)};
   reduce_tile_by_key<kWarpSize, kRows>(tiling, all, all, Mix{}, all);
+  restore_zeros<kWarpSize>(tiling);
 }
 )";
 
@@ -114,7 +116,8 @@ void check_runs(int rows, int state_words, std::size_t length, unsigned bits) {
 
   const OnGpu keys_in(keys);
   const OnGpu values_in(values);
-  const OnGpu words{std::vector<int64_t>(2 * tiles + 4)};
+  const std::vector<int64_t> zeros(2 * tiles + 5);
+  OnGpu words{zeros};
   OnGpu open{std::vector<int64_t>(expected_open.size())};
   OnGpu out{std::vector<uint32_t>(expected.size())};
   const struct {
@@ -128,6 +131,7 @@ void check_runs(int rows, int state_words, std::size_t length, unsigned bits) {
               nullptr);
   EXPECT_EQ(out.read(), expected);
   EXPECT_EQ(open.read(), expected_open);
+  EXPECT_EQ(words.read(), zeros);
 }
 
 TEST(ByKey, FoldsTheRunsWithinTilesAndListsTheOthers) {

@@ -27,7 +27,7 @@ struct Arguments {
   int32* out;
 
   AXFOLD_DEVICE static int64 count() { return 3; }
-  AXFOLD_DEVICE static Segment<int64> at(int64 segment) { return {0, 20000 + segment}; }
+  AXFOLD_DEVICE static Segment<int64> at(int64 segment) { return {0, 200000 + segment}; }
   AXFOLD_DEVICE static int sequence(int64) { return 0; }
   AXFOLD_DEVICE static int32 one(int, int64) { return 1; }
   template <int kCount>
@@ -35,7 +35,8 @@ struct Arguments {
   AXFOLD_DEVICE void put(int64 segment, int32 result) const { out[segment] = result; }
 };
 
-extern "C" __global__ void axfold_kernel(AXFOLD_GRID_CONSTANT Arguments all) {
+extern "C" __global__ void __launch_bounds__(1024)
+axfold_kernel(AXFOLD_GRID_CONSTANT Arguments all) {
   reduce_segments<segment_shape(kWarpSize, 1, 1, 4, 4), int64>(all.tiling, all, all, Counting{}, all);
 }
 )";
@@ -43,7 +44,7 @@ extern "C" __global__ void axfold_kernel(AXFOLD_GRID_CONSTANT Arguments all) {
 TEST(Segments, HaveTheirResultsThoughTheirNodesOverflowTheTally) {
   const gpu::Card& card = gpu::card(tested_gpu());
   const gpu::SegmentLaunch launch(gpu::segment_shape(card.warp_size, 1, 1, 4, 4),
-                                  {card.warp_size, card.multiprocessors}, 4, 1, 3, 60'003);
+                                  {card.warp_size, card.multiprocessors}, 4, 1, 3, 600'003);
   const gpu::Buffer scratch(tested_gpu(), static_cast<std::size_t>(launch.bytes()), nullptr);
   gpu::fill_with_zeros(tested_gpu(), scratch.data(), static_cast<std::size_t>(launch.bytes()),
                        nullptr);
@@ -58,12 +59,15 @@ TEST(Segments, HaveTheirResultsThoughTheirNodesOverflowTheTally) {
   } arguments{launch.in(static_cast<char*>(scratch.data())), out.data()};
   const gpu::Kernel& kernel = gpu::load_kernel(
       tested_gpu(), text("constexpr int kWarpSize = ", card.warp_size, ';', kOverlapping), "tally");
-  gpu::launch(
-      kernel,
-      {static_cast<int>(launch.blocks), gpu::kMaxBlockThreads, gpu::SegmentLaunch::kSharedBytes},
-      std::as_bytes(std::span(&arguments, 1)), nullptr);
+  gpu::launch(kernel, {static_cast<int>(launch.blocks), launch.threads, launch.shared_bytes},
+              std::as_bytes(std::span(&arguments, 1)), nullptr);
   gpu::copy_and_wait(tested_gpu(), lengths.data(), out.data(), sizeof(lengths), nullptr);
-  EXPECT_EQ(lengths, (std::array{20'000, 20'001, 20'002}));
+  EXPECT_EQ(lengths, (std::array{200'000, 200'001, 200'002}));
+
+  gpu::Tally left = nearly_full;
+  gpu::copy_and_wait(tested_gpu(), &left, scratch.data(), sizeof(left), nullptr);
+  EXPECT_EQ(left.counts + left.ended_blocks + left.taken_shares + left.finished_shares, 0U);
+  EXPECT_FALSE(left.has_overflowed);
 }
 
 }  // namespace

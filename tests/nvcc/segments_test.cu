@@ -9,6 +9,7 @@
 #include <thrust/iterator/transform_iterator.h>
 
 #include <cub/device/device_segmented_reduce.cuh>
+#include <deque>
 #include <limits>
 
 #include "axfold/device_reduce.cuh"
@@ -128,6 +129,22 @@ TEST(Segmented, TooLittleStorageAndANegativeCountWriteNothing) {
   EXPECT_EQ(out[0], unwritten);
 }
 
+// To clear any would take a second launch.
+TEST(Segmented, ShortOnesLeaveTheStorageAlone) {
+  const Buffer<int> offsets(std::vector{0, 1});
+  const Buffer<int> out(1);
+  std::size_t bytes = 0;
+  const auto call = [&](void* storage) {
+    check(DeviceSegmentedReduce::Sum(storage, bytes, offsets.data() + 1, out.data(), 1,
+                                     offsets.data(), offsets.data() + 1));
+  };
+  call(nullptr);
+  const Buffer<unsigned char> storage(bytes);
+  call(storage.data());
+  EXPECT_EQ(out[0], 1);
+  EXPECT_EQ(std::ranges::count(storage.first(bytes), kUnwritten), static_cast<long>(bytes));
+}
+
 TEST(ByKey, RunsHaveThePlainFoldsBitsAndNansStandAlone) {
   const std::vector<uint32_t> items = random_items();
   const std::vector<int> cuts = random_offsets(kItems);
@@ -168,6 +185,54 @@ struct Over {
   long divisor;
   __host__ __device__ long operator()(long x) const { return x / divisor; }
 };
+
+// The first streams keep counters from call to call, and each kernel reads what the last one wrote.
+TEST(Streams, RunCallsBackToBackAndSideBySide) {
+  constexpr int kStreams = 150;
+  constexpr int kLength = 300'000;
+  constexpr int kCalls = 6;
+  const auto keys =
+      thrust::make_transform_iterator(thrust::make_counting_iterator(0L), Over{kLength});
+  const Buffer<int> offsets(std::vector{0, kLength});
+  const Buffer<int> runs(kStreams);
+  std::vector<uint32_t> items = random_values(kLength + kCalls, [](unsigned bits) { return bits; });
+  std::deque<Buffer<uint32_t>> chains;
+  for (int i = 0; i < kStreams; ++i) chains.emplace_back(items);
+
+  // Each call appends the fold of the latest items.
+  const auto call = [&](void* storage, std::size_t& bytes, int chain, int step,
+                        cudaStream_t stream) {
+    uint32_t* const in = chains[chain].data() + step;
+    return step % 3 == 0
+               ? DeviceSegmentedReduce::Reduce(storage, bytes, in, in + kLength, 1, offsets.data(),
+                                               offsets.data() + 1, Mix{}, 9U, stream)
+               : DeviceReduce::ReduceByKey(storage, bytes, keys, thrust::make_discard_iterator(),
+                                           in, in + kLength, runs.data() + chain, Mix{}, kLength,
+                                           stream);
+  };
+  std::size_t room = 0;
+  for (int step = 0; step < kCalls; ++step) {
+    std::size_t bytes = 0;
+    check(call(nullptr, bytes, 0, step, nullptr));
+    room = std::max(room, bytes);
+    const uint32_t folded = plain_fold(&items[step], kLength, Mix{});
+    items[step + kLength] = step % 3 == 0 ? Mix{}(9, folded) : folded;
+  }
+  const Buffer<char> storage(kStreams * room);
+  std::vector<cudaStream_t> streams(kStreams);
+  for (cudaStream_t& stream : streams) check(cudaStreamCreate(&stream));
+  for (int first = 0; first < kCalls; first += 3) {
+    for (int i = 0; i < kStreams; ++i) {
+      for (int step = first; step < first + 3; ++step)
+        check(call(storage.data() + i * room, room, i, step, streams[i]));
+    }
+  }
+  for (int i = 0; i < kStreams; ++i) {
+    check(cudaStreamSynchronize(streams[i]));
+    check(cudaStreamDestroy(streams[i]));
+    ASSERT_EQ(chains[i].first(items.size()), items) << i;
+  }
+}
 
 // The first two overflow a __half, and a bfloat16 drops the 1 beside them.
 template <class Half>

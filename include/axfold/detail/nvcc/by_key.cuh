@@ -87,11 +87,16 @@ struct KeyArguments {
 template <class Shape, class Arguments>
 __global__ void __launch_bounds__(kMaxBlockThreads, Shape::kResidentBlocks)
     by_key_kernel(AXFOLD_GRID_CONSTANT Arguments arguments) {
+  wait_for_earlier_kernels();
   const auto& operation = arguments.operation;
   gpu::reduce_tile_by_key<kWarpSize, Shape::kRows>(
       arguments.tiling, arguments.keys, operation.loader,
       Boxing<decltype(operation.reducer)>{operation.reducer}, operation.storer);
+  restore_zeros<kWarpSize>(arguments.tiling);
 }
+
+// Enough for two million small items.
+inline constexpr int kKeptKeyBytes = 4096;
 
 template <class Keys, class UniqueOutput, class Input, class Output, class CountOutput,
           class Reducer>
@@ -108,35 +113,38 @@ AXFOLD_LAUNCHER GpuStatus reduce_by_key(void* storage, std::size_t& bytes, Keys 
   GpuStatus status = find_hardware(hardware);
   if (status != kSuccess) return status;
 
-  // The storage has two counts and the prefix counts, the segments' scratch, and the open runs.
-  // So all that must be zero lies together.
+  // The storage has the zeros, the segments' scratch, and the open runs after their number. The
+  // zeros are a tally, two counts of blocks, and the prefix counts.
   const SegmentLaunch launch = OpenShape::launch(hardware, 1, tiles, length);
-  const auto word_bytes = round_up<int64>(8 * (2 + RunPrefixCounts::words_for(tiles)), kLoadBytes);
-  const int64 list_offset = word_bytes + round_up<int64>(launch.bytes(), kLoadBytes);
-  const int64 needed = kLoadBytes + list_offset + tiles * int64{sizeof(OpenRun)};
+  const auto zero_bytes =
+      round_up<int64>(sizeof(Tally) + 8 * (2 + RunPrefixCounts::words_for(tiles)), kLoadBytes);
+  const int64 open_offset = zero_bytes + round_up<int64>(launch.bytes(), kLoadBytes);
+  const int64 needed = kLoadBytes + open_offset + 8 + tiles * int64{sizeof(OpenRun)};
   if (!claim_storage(storage, bytes, static_cast<std::size_t>(needed), status)) return status;
   char* const scratch = aligned_scratch(storage);
-  auto* const words = reinterpret_cast<uint64*>(scratch);
-  const OpenRuns open{reinterpret_cast<int64*>(words + 1),
-                      reinterpret_cast<OpenRun*>(scratch + list_offset)};
+  char* zeros = scratch;
+  status = gpu::provide_zeros<kKeptKeyBytes>(zeros, zero_bytes, stream);
+  if (status != kSuccess) return status;
+  auto* const words = reinterpret_cast<uint64*>(zeros + sizeof(Tally));
+  auto* const listed = reinterpret_cast<int64*>(scratch + open_offset);
+  const OpenRuns open{listed, reinterpret_cast<OpenRun*>(listed + 1)};
+  auto* const ended_blocks = zeros == scratch ? nullptr : reinterpret_cast<uint32*>(words + 1);
 
   using Writer = RunsWriter<UniqueOutput, Output, CountOutput>;
   KeyArguments<Keys, Operation<LoaderOf<Input>, Reducer, Writer>> arguments{
-      {length, words, {words + 2, tiles}, open},
+      {length, words, {words + 2, tiles}, open, ended_blocks},
       {{keys}},
       {{input}, reducer, {unique_out, {out}, runs_out}}};
-  status = AXFOLD_VENDOR(MemsetAsync)(
-      words, 0, static_cast<std::size_t>(word_bytes + launch.zero_bytes()), stream);
-  if (status != kSuccess) return status;
-  status = gpu::start_kernel(by_key_kernel<Shape, decltype(arguments)>, tiles, kMaxBlockThreads,
-                             sizeof(typename Shape::Tile), arguments, stream);
+  status =
+      gpu::start_kernel_early(by_key_kernel<Shape, decltype(arguments)>, tiles, kMaxBlockThreads,
+                              sizeof(typename Shape::Tile), arguments, stream);
   if (status != kSuccess) return status;
 
   const OpenSegments<Output> segments{open, {out}};
   return gpu::start_segments<OpenShape>(
       launch, segments,
       Operation<LoaderOf<Input>, Reducer, OpenSegments<Output>>{{input}, reducer, segments},
-      scratch + word_bytes, stream);
+      scratch + zero_bytes, zeros, stream);
 }
 
 }  // namespace axfold::detail::gpu

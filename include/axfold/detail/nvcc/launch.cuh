@@ -163,6 +163,41 @@ AXFOLD_LAUNCHER GpuStatus start_kernel(void (*kernel)(Arguments), int64 blocks, 
 #endif
 }
 
+// The same for a kernel that calls wait_for_earlier_kernels(), which saves a microsecond. Code that
+// was compiled for a GPU before Hopper does not wait, wherever it runs.
+template <class Arguments>
+AXFOLD_LAUNCHER GpuStatus start_kernel_early(void (*kernel)(Arguments), int64 blocks, int threads,
+                                             int shared_bytes, Arguments& arguments,
+                                             GpuStream stream) {
+#if !defined(__HIP__) && !defined(__CUDA_ARCH__)
+  // To ask each time would cost as much.
+  thread_local struct {
+    decltype(kernel) asked;
+    int device;
+    cudaFuncAttributes compiled;
+  } latest;
+  int device = 0;
+  GpuStatus status = cudaGetDevice(&device);
+  if (status == kSuccess && (latest.asked != kernel || latest.device != device))
+    status = cudaFuncGetAttributes(&latest.compiled, kernel);
+  if (status != kSuccess) return status;
+  latest.asked = kernel;
+  latest.device = device;
+  if (latest.compiled.ptxVersion >= 90) {
+    cudaLaunchAttribute early{};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const dim3 grid(static_cast<unsigned>(blocks));
+    const dim3 block(static_cast<unsigned>(threads));
+    const auto shared = static_cast<std::size_t>(shared_bytes);
+    const cudaLaunchConfig_t launch{grid, block, shared, stream, &early, 1};
+    void* addresses[] = {&arguments};
+    return cudaLaunchKernelExC(&launch, reinterpret_cast<const void*>(kernel), addresses);
+  }
+#endif
+  return gpu::start_kernel(kernel, blocks, threads, shared_bytes, arguments, stream);
+}
+
 template <class AnyOperation>
 AXFOLD_LAUNCHER GpuStatus enqueue(void (*kernel)(KernelArguments<AnyOperation>),
                                   const Launch& launch, const AnyOperation& operation,

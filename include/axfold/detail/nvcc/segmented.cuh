@@ -3,6 +3,7 @@
 
 #include "axfold/detail/gpu/segments/kernel.hpp"
 #include "axfold/detail/nvcc/launch.cuh"
+#include "axfold/detail/nvcc/zeros.cuh"
 
 namespace axfold::detail::gpu {
 
@@ -12,7 +13,7 @@ struct SegmentShape {
   // The driver reserves a stack of states for every thread that the GPU can hold.
   static_assert(kSlot <= 256, "axfold: the state of a segment's fold is at most 256 bytes");
 
-  static constexpr int kResidentBlocks = SegmentLaunch::resident_blocks_for(kSlot);
+  static constexpr int kResidentThreads = SegmentLaunch::resident_threads_for(kSlot);
 
   AXFOLD_INLINE static constexpr KernelShape shape() {
     return segment_shape(kWarpSize, kGroup, kVector, kElementBytes, kSlot);
@@ -32,35 +33,36 @@ struct SegmentArguments {
 };
 
 template <class Shape, class Arguments>
-__global__ void __launch_bounds__(kMaxBlockThreads, Shape::kResidentBlocks)
+__global__ void __launch_bounds__(Shape::kResidentThreads, 1)
     segments_kernel(AXFOLD_GRID_CONSTANT Arguments arguments) {
+  wait_for_earlier_kernels();
   const auto& operation = arguments.operation;
   gpu::reduce_segments<Shape::shape(), int64>(
       arguments.tiling, arguments.cuts, operation.loader,
       Boxing<decltype(operation.reducer)>{operation.reducer}, operation.storer);
 }
 
-// `scratch` is aligned to 16 bytes, and has its zeros.
+// `scratch` is aligned to 16 bytes.
 template <class Shape, class Cuts, class AnyOperation>
 AXFOLD_LAUNCHER GpuStatus start_segments(const SegmentLaunch& launch, const Cuts& cuts,
-                                         const AnyOperation& operation, char* scratch,
+                                         const AnyOperation& operation, char* scratch, char* zeros,
                                          GpuStream stream) {
   SegmentArguments<Cuts, AnyOperation> arguments{launch.in(scratch), cuts, operation};
-  return gpu::start_kernel(segments_kernel<Shape, decltype(arguments)>, launch.blocks,
-                           kMaxBlockThreads, SegmentLaunch::kSharedBytes, arguments, stream);
+  arguments.tiling.tally = reinterpret_cast<Tally*>(zeros);
+  return gpu::start_kernel_early(segments_kernel<Shape, decltype(arguments)>, launch.blocks,
+                                 launch.threads, launch.shared_bytes, arguments, stream);
 }
 
-// The same, but it writes those first.
+// The same, but it provides the zeros.
 template <class Shape, class Cuts, class AnyOperation>
 AXFOLD_LAUNCHER GpuStatus enqueue_segments(const SegmentLaunch& launch, const Cuts& cuts,
                                            const AnyOperation& operation, char* scratch,
                                            GpuStream stream) {
   if (launch.blocks == 0) return kSuccess;
-  if (const auto zeros = static_cast<std::size_t>(launch.zero_bytes()); zeros > 0) {
-    const GpuStatus status = AXFOLD_VENDOR(MemsetAsync)(scratch, 0, zeros, stream);
-    if (status != kSuccess) return status;
-  }
-  return gpu::start_segments<Shape>(launch, cuts, operation, scratch, stream);
+  char* zeros = scratch;
+  const GpuStatus status = gpu::provide_zeros<sizeof(Tally)>(zeros, launch.zero_bytes(), stream);
+  if (status != kSuccess) return status;
+  return gpu::start_segments<Shape>(launch, cuts, operation, scratch, zeros, stream);
 }
 
 }  // namespace axfold::detail::gpu

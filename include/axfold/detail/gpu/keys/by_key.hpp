@@ -29,6 +29,8 @@ struct KeyTiling {
   uint64* started_blocks;
   RunPrefixCounts prefix_counts;
   OpenRuns open;
+  // Null, unless those two must be left zero. It starts at zero too.
+  uint32* ended_blocks = nullptr;
 };
 
 // A block's shared memory.
@@ -80,7 +82,7 @@ AXFOLD_DEVICE void reduce_tile_by_key(const KeyTiling& tiling, const Keys& keys,
   const auto marks = Rows::mark(keys, tile_start, tiling.length);
   const auto [before_row, count] = sum_over_block<kWarpSize>(count_bits(marks), shared.warp_sums);
   tiling.prefix_counts.enter(tile, count);
-  if (count == 0 && !is_last_tile) return;
+  if (count == 0 && !is_last_tile) return sync_block();  // for restore_zeros
   gpu::list_runs<kWarpSize, kRows>(marks, before_row, shared.runs);
   sync_block();
 
@@ -140,6 +142,16 @@ AXFOLD_DEVICE void reduce_tile_by_key(const KeyTiling& tiling, const Keys& keys,
     *tiling.open.listed = listed;
     sink.count(earlier.runs + count);
   }
+}
+
+// After that, in every block. Its last warp has the fewest runs, and need not wait for the others.
+template <int kWarpSize>
+AXFOLD_DEVICE void restore_zeros(const KeyTiling& tiling) {
+  const int lane = thread_index() - (kMaxBlockThreads - kWarpSize);
+  if (tiling.ended_blocks == nullptr || lane < 0) return;
+  if (!is_last_warp_to_arrive<kWarpSize>(tiling.ended_blocks, grid_blocks())) return;
+  tiling.prefix_counts.clear(lane, kWarpSize);
+  if (lane == 0) *tiling.started_blocks = 0;
 }
 
 }  // namespace axfold::detail::gpu

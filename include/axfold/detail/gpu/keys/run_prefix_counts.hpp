@@ -60,6 +60,12 @@ class RunPrefixCounts {
     if (member == kFamily - 1) parts[level] = count;
   }
 
+  // Once no block needs them.
+  AXFOLD_DEVICE void clear(int lane, int lanes) const {
+    AXFOLD_KEEP_LOOP
+    for (int64 i = lane; i < words_for(tiles_); i += lanes) words_[i] = 0;
+  }
+
  private:
   static constexpr int kFamilyBits = 5;
   static constexpr int kFamily = 1 << kFamilyBits;

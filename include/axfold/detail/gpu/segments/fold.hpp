@@ -35,8 +35,9 @@ struct SegmentJob {
   const Reducer& reducer;
   const Storer& storer;
 
-  AXFOLD_DEVICE static int lane() { return thread_index() % kShape.warp_size; }
-  AXFOLD_DEVICE static int place_in_team() { return thread_index() % kTeam; }
+  // Recomputed, or all that follows from them would be kept through the kernel's loops, and spill.
+  AXFOLD_DEVICE static int lane() { return recomputed(thread_index()) % kShape.warp_size; }
+  AXFOLD_DEVICE static int place_in_team() { return recomputed(thread_index()) % kTeam; }
   AXFOLD_DEVICE static uint64 vote(bool is_true) { return gpu::vote<kShape.warp_size>(is_true); }
 
   // This thread's in a group. The last group may have none for it.
@@ -168,6 +169,27 @@ AXFOLD_DEVICE auto fold_long_range_safely(const Job& job, [[maybe_unused]] int64
   }
 }
 
+template <class State>
+using SlotWords = Vector<uint32, sizeof(Slot<State>) / 4>;
+
+// Folds `count` subtrees of `span` positions, `positions` in all. A lane reads up to kEach of them.
+template <int kEach, class Job, class Read>
+AXFOLD_DEVICE typename Job::State fold_slots(const Job& job, const Read& read, int count,
+                                             int64 span, int64 positions) {
+  using State = typename Job::State;
+  const int place = job.place_in_team();
+  const auto states = vector_of<kEach>([&](int i) {
+    return detail::bit_cast<Slot<State>>(read(lesser(place * kEach + i, count - 1))).state;
+  });
+  const auto join = [&](const State& left, const State& right, int first, int lanes) {
+    return combine_up_to(job.reducer, left, right, lanes * kEach * span,
+                         positions - (first + lanes) * kEach * span);
+  };
+  const State own = fold_up_to<kEach>(
+      job.reducer, [&](int i) { return states[i]; }, 0, span, positions - place * kEach * span);
+  return fold_team<Job::kTeam>(Vector<State, 1>{{own}}, place, join);
+}
+
 // A segment that is folded in pieces of `span` positions. Their states take slots from
 // `first_slot`.
 struct Pieces {
@@ -183,13 +205,12 @@ template <class Job>
 AXFOLD_DEVICE bool merge_pieces(const Job& job, const Pieces& pieces, int piece,
                                 typename Job::State& state) {
   using State = typename Job::State;
-  using SlotWords = Vector<uint32, sizeof(Slot<State>) / 4>;
   constexpr int kEach = sizeof(State) <= 16 ? 8 : 4;
   constexpr int kFamily = kEach * Job::kTeam;
   const int place = job.place_in_team();
   const auto slot_of = [&](int number) {
     const int64 slot = (pieces.first_slot + number) * Job::kGroup + job.lane() / Job::kTeam;
-    return reinterpret_cast<SlotWords*>(job.tiling.states) + slot;
+    return reinterpret_cast<SlotWords<State>*>(job.tiling.states) + slot;
   };
 
   AXFOLD_KEEP_LOOP
@@ -199,32 +220,20 @@ AXFOLD_DEVICE bool merge_pieces(const Job& job, const Pieces& pieces, int piece,
     const int published = piece;
     piece = eldest;
     if (members == 1) continue;
-    if (place == 0) *slot_of(published) = detail::bit_cast<SlotWords>(Slot<State>{state});
+    if (place == 0) *slot_of(published) = detail::bit_cast<SlotWords<State>>(Slot<State>{state});
     // A family counts in its second member's slot, which is second in no other.
     if (!is_last_warp_to_arrive<Job::kShape.warp_size>(
             job.tiling.counters + pieces.first_slot + eldest + step, members)) {
       return false;
     }
 
-    Vector<State, kEach> states;
-    AXFOLD_UNROLL
-    for (int i = 0; i < kEach; ++i) {
-      const SlotWords* slot = slot_of(eldest + lesser(place * kEach + i, members - 1) * step);
-      SlotWords words;
-      AXFOLD_UNROLL
-      for (int j = 0; j < static_cast<int>(sizeof(SlotWords) / 4); ++j)
-        words[j] = load_published<4>(&(*slot)[j]);
-      states[i] = detail::bit_cast<Slot<State>>(words).state;
-    }
-    const int64 span = pieces.span * step;
-    const int64 positions = lesser<int64>(pieces.length - eldest * pieces.span, kFamily * span);
-    const auto join = [&](const State& left, const State& right, int first, int count) {
-      return combine_up_to(job.reducer, left, right, count * kEach * span,
-                           positions - (first + count) * kEach * span);
+    const auto read = [&](int member) {
+      const SlotWords<State>& slot = *slot_of(eldest + member * step);
+      return vector_of<sizeof(slot) / 4>([&](int i) { return load_published<4>(&slot[i]); });
     };
-    const State own = fold_up_to<kEach>(
-        job.reducer, [&](int i) { return states[i]; }, 0, span, positions - place * kEach * span);
-    state = fold_team<Job::kTeam>(Vector<State, 1>{{own}}, place, join);
+    const int64 span = pieces.span * step;
+    state = fold_slots<kEach>(job, read, members, span,
+                              lesser<int64>(pieces.length - eldest * pieces.span, kFamily * span));
   }
   return true;
 }

@@ -1,10 +1,9 @@
-// Sequences cut into segments of any lengths. Warps work alone, and a segment's length decides how
-// many lanes fold it:
+// Sequences cut into segments of any lengths. A segment's length decides how many lanes fold it:
 //
 //   up to a batch       one thread
 //   up to a small node  a quarter of a warp, or less
-//   up to a few nodes   a warp
-//   longer              the first blocks list it, and later ones share all such evenly
+//   up to a few nodes   a warp, or where segments are few a crew of warps
+//   longer              it is listed, and in the end all warps share such segments evenly
 #pragma once
 
 #include "axfold/detail/gpu/segments/fold.hpp"
@@ -30,6 +29,17 @@ struct ClampedOffsets : OffsetArray {
     return is_wide ? read(int64{}) : read(int32{});
   }
 };
+
+// Of a team that is narrower than the warp.
+template <KernelShape kShape>
+inline constexpr KernelShape kSmallShape{
+    .warp_size = kShape.warp_size, .vector = kShape.vector, .loads = kShape.loads, .team = 8};
+
+template <class Job, class Index>
+AXFOLD_DEVICE bool is_for_a_crew(const Job& job, Index length) {
+  return job.tiling.crew != 0 && length > node_of(kSmallShape<Job::kShape>) &&
+         length <= job.tiling.longest_unlisted;
+}
 
 // Teams of a few lanes each take one of the warp's segments that are `wanted`, until none is left.
 template <KernelShape kSmall, class Job, class Index>
@@ -100,11 +110,10 @@ AXFOLD_DEVICE void fold_or_list(const Job& job, int64 first_segment, int64 group
   bool is_left = own.length > kShape.batch && job.lane() < Job::kTeam;
   if (Job::vote(is_left) == 0) return;
   if constexpr (Job::kGroup == 1) {
-    constexpr KernelShape kSmall{
-        .warp_size = kShape.warp_size, .vector = kShape.vector, .loads = kShape.loads, .team = 8};
+    constexpr KernelShape kSmall = kSmallShape<kShape>;
     const bool is_small = is_left && own.length <= node_of(kSmall);
     fold_by_small_teams<kSmall>(job, first_segment, group, own, Job::vote(is_small));
-    is_left = is_left && !is_small;
+    is_left = is_left && !is_small && !is_for_a_crew(job, own.length);
   }
   if (const bool is_long = may_list && is_left && own.length > job.tiling.longest_unlisted;
       Job::vote(is_long) != 0) {
@@ -128,9 +137,7 @@ AXFOLD_DEVICE void fold_unlisted(const Job& job, int64 warp, int64 warps, bool m
   using Index = typename Job::Index;
   const Divisor& groups = job.tiling.groups;
   const int64 segments = job.cuts.count();
-  // Where segments are few they may be long, and then a warp takes fewer at a time.
-  int at_a_time = Job::kTeam;
-  while (at_a_time > 1 && segments * groups.value() < 4 * warps * at_a_time) at_a_time /= 2;
+  const int at_a_time = job.tiling.at_a_time;
 
   const auto segment_for = [&](int64 turn) -> Segment<Index> {
     const int64 segment = groups.divide(turn).quotient * at_a_time + job.place_in_team();
@@ -145,6 +152,82 @@ AXFOLD_DEVICE void fold_unlisted(const Job& job, int64 warp, int64 warps, bool m
     const Segment<Index> own = next;
     next = segment_for(turn + warps);
     fold_or_list(job, batch * at_a_time, group, own, may_list);
+  }
+}
+
+// A crew's warps take turns at the nodes of its segment, and the first then folds their states.
+// The whole block calls it.
+template <class Job>
+AXFOLD_DEVICE void fold_by_crews(const Job& job, int share, int warp) {
+  using Index = typename Job::Index;
+  constexpr int kNode = Job::kNode;
+  const SegmentTiling& tiling = job.tiling;
+  const auto safe = job.range_safe();
+  using State = typename decltype(safe)::State;
+  const int crew = warp >> lowest_bit(static_cast<uint32>(tiling.crew));
+  const int member = warp & (tiling.crew - 1);
+  const auto [segment, group] = tiling.groups.divide(crew * tiling.shares + share);
+  const auto whole = segment < job.cuts.count() ? job.cuts.at(segment) : Segment<Index>{};
+  const int length = is_for_a_crew(job, whole.length) ? static_cast<int>(whole.length) : 0;
+  const int nodes = ceil_div(length, kNode);
+  auto* const slots = shared_memory<SlotWords<State>>(sizeof(int)) +
+                      crew * (static_cast<int>(tiling.longest_unlisted) / kNode);
+
+  AXFOLD_KEEP_LOOP
+  for (int node = member; node < nodes; node += tiling.crew) {
+    const State state =
+        fold_long_range_safely(job, group, job.open(group, whole.begin), whole.begin + node * kNode,
+                               Index{lesser(length - node * kNode, kNode)});
+    if (job.lane() == 0) slots[node] = detail::bit_cast<SlotWords<State>>(Slot<State>{state});
+  }
+  sync_block();
+  if (nodes == 0 || member != 0) return;
+  const State state = fold_slots<kMaxCrewNodes / Job::kTeam>(
+      safe, [&](int node) { return slots[node]; }, nodes, kNode, length);
+  if (job.lane() == 0) safe.finish(segment, group, whole, state);
+}
+
+// The whole block calls it.
+template <class Job>
+AXFOLD_DEVICE void fold_share(const Job& job, int share, bool may_list) {
+  const SegmentTiling& tiling = job.tiling;
+  const int warps = block_threads() / Job::kShape.warp_size;
+  const int warp = thread_index() / Job::kShape.warp_size;
+  int number = share * warps + warp;
+  if constexpr (Job::kGroup == 1) {
+    if (tiling.crew != 0) {
+      fold_by_crews(job, share, warp);
+      // The short segments go to every block's last warps, since its first have crews to lead.
+      number = (warps - 1 - warp) * tiling.shares + share;
+    }
+  }
+  fold_unlisted(job, number, tiling.shares * warps, may_list);
+}
+
+// Where segments are few, each block looks at all of them, which is quicker than asking the others.
+template <class Job>
+AXFOLD_DEVICE bool may_need_list(const Job& job) {
+  constexpr int kLoads = 4;
+  if (job.tiling.capacity == 0) return false;
+  if (job.tiling.crew == 0) return true;
+  const auto segments = static_cast<int>(job.cuts.count());
+  bool is_any_long = false;
+  AXFOLD_KEEP_LOOP
+  for (int first = thread_index(); first < segments; first += kLoads * block_threads()) {
+    AXFOLD_UNROLL
+    for (int i = 0; i < kLoads; ++i) {
+      const int segment = lesser(first + i * block_threads(), segments - 1);
+      is_any_long |= job.cuts.at(segment).length > job.tiling.longest_unlisted;
+    }
+  }
+  return any_in_block(is_any_long);
+}
+
+AXFOLD_DEVICE void clear_counters(const SegmentTiling& tiling, int share) {
+  AXFOLD_KEEP_LOOP
+  for (int i = share * block_threads() + thread_index(); i < tiling.tiles / 2;
+       i += tiling.shares * block_threads()) {
+    store<16>(tiling.counters + 4 * i, Word<16>{});
   }
 }
 
@@ -212,27 +295,39 @@ template <KernelShape kShape, class Index, class Cuts, class Loader, class Reduc
 AXFOLD_DEVICE void reduce_segments(const SegmentTiling& tiling, const Cuts& cuts,
                                    const Loader& loader, const Reducer& reducer,
                                    const Storer& storer) {
-  constexpr int kWarps = kMaxBlockThreads / kShape.warp_size;
   const SegmentJob<kShape, Index, Cuts, Loader, Reducer, Storer> job{tiling, cuts, loader, reducer,
                                                                      storer};
-  const bool has_list = tiling.capacity != 0;
-  const int block =
-      has_list ? number_in_starting_order(&tiling.tally->started_blocks, *shared_memory<int>(0))
-               : block_index();
-  const bool is_early = block < tiling.listing_blocks;
-  const int64 first = is_early ? 0 : tiling.listing_blocks;
-  const int64 warp = (block - first) * kWarps + thread_index() / kShape.warp_size;
-  const int64 warps = (is_early ? tiling.listing_blocks : grid_blocks() - first) * kWarps;
-  if (!is_early) wait_for_finished(&tiling.tally->finished_blocks, tiling.listing_blocks);
+  Tally* const tally = tiling.tally;
+  const bool has_list = may_need_list(job);
 
-  // If the tally has overflowed, the later blocks start over, and list nothing.
-  if (is_early || tiling.tally->has_overflowed) {
-    fold_unlisted(job, warp, warps, is_early && has_list);
-    if (is_early && has_list) count_as_finished(&tiling.tally->finished_blocks);
-  } else {
-    AXFOLD_KEEP_LOOP
-    for (int64 tile = warp; fold_listed(job, tile);) tile += warps;
+  // To list, blocks take shares until none is left. So they wait only for blocks that have started.
+  AXFOLD_KEEP_LOOP
+  for (bool is_listing = has_list;;) {
+    int share = block_index();
+    if (is_listing) {
+      const int next = number_in_starting_order(&tally->taken_shares, *shared_memory<int>(0));
+      is_listing = next < tiling.shares;
+      if (is_listing) {
+        share = next;
+        clear_counters(tiling, share);
+      } else {
+        wait_for_finished(&tally->finished_shares, tiling.shares);
+        // If the tally has overflowed, all start over, and list nothing.
+        if (!tally->has_overflowed) break;
+      }
+    }
+    if (share < tiling.shares) fold_share(job, share, is_listing);
+    if (!is_listing) break;
+    count_as_finished(&tally->finished_shares);
   }
+  if (!has_list) return;
+
+  // Neighbouring tiles go to different blocks, since there may be only a few.
+  const int warps = grid_blocks() * block_threads() / kShape.warp_size;
+  int64 tile = thread_index() / kShape.warp_size * grid_blocks() + block_index();
+  AXFOLD_KEEP_LOOP
+  while (!tally->has_overflowed && fold_listed(job, tile)) tile += warps;
+  if (is_last_to_arrive(&tally->ended_blocks, grid_blocks()) && thread_index() == 0) *tally = {};
 }
 
 }  // namespace axfold::detail::gpu
