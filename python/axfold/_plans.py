@@ -10,10 +10,10 @@ from axfold._operators.deferred import realize
 from axfold._products import matmul_terms, vecdot_terms
 from axfold._reduce import call_joined
 from axfold._routes import routes
-from axfold._rows import OPERATIONS, as_input
+from axfold._rows import as_input
 from axfold._scans import windows_of
 from axfold._stats import to_names
-from axfold._types import Array, Axis, Groups, Operation, Prefixes, Windows
+from axfold._types import ROW_OPERATIONS, Array, Axis, Groups, Operation, Prefixes, Windows
 
 _OF_A_JOIN = frozenset(("keepdims", "out", "initial", "threads", "workspace", "offsets", "slices"))
 _OF_STATISTICS = _OF_A_JOIN | {"dtype", "where", "weights", "correction", "ddof", "ord", "skipna"}
@@ -61,12 +61,10 @@ def _plan(stat: Operation, x: Array, axis: Axis | EllipsisType, options: dict[st
         x, axis, dtype = terms_of(a, b, options.get("dtype"), **along)
         stat, options = "sum", options | {"dtype": dtype}
     x, options = realize(x), {name: realize(value) for name, value in options.items()}
-    if isinstance(stat, str) and stat in OPERATIONS:
+    if isinstance(stat, str) and stat in ROW_OPERATIONS:
         _check(stat, options, frozenset(_OF_ROWS))
         axis = -1 if axis is ... else axis
-        return _core.plan_normalize(
-            OPERATIONS[stat], as_input(stat, x), axis, *map(options.get, _OF_ROWS)
-        )
+        return _core.plan_normalize(stat, as_input(stat, x), axis, *map(options.get, _OF_ROWS))
     if isinstance(stat, str) and stat == "compute":
         _check(stat, options if axis is ... else {"axis": axis}, frozenset(_OF_COMPUTE))
         return _core.plan_compute(realize(lazy(x)), *map(options.get, _OF_COMPUTE))

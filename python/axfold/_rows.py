@@ -1,15 +1,15 @@
 """Softmax and the norms of neural networks. A row is the sequence along `axis`."""
 
+from collections.abc import Callable
 from typing import Any
 
 from axfold import _core, _numpy
 from axfold._conversion import to_plain_array
-from axfold._dynamo import is_compiling
+from axfold._dynamo import is_compiling, traced_as
 from axfold._errors import WatchedError, naming
 from axfold._routes import library_of, routes
 from axfold._types import Array, Axis, DType
 
-OPERATIONS = dict(_core.RowOperation.__members__)
 _DIRECT_ROUTES = (_core.Library, _core.ExprRoute)
 
 # As in _reductions.py, the signatures are easier to compare on a few lines.
@@ -24,16 +24,26 @@ def as_input(name: str, x: Any) -> Any:
         return to_plain_array(x, "the input", ", with where=~mask" if "softmax" in name else "")
 
 
-def _run(name: str, x: Any, *options: Any) -> Array:
-    """The options are those of `_core.normalize`."""
-    if not is_compiling(x):
-        try:
-            return _core.normalize(OPERATIONS[name], as_input(name, x), *options)
-        except WatchedError:
-            pass
+def normalize(name: str, x: Any, *options: Any) -> Array:
+    """For all but a library's own arrays. The options are those of `_core.normalize`."""
+    try:
+        return _core.normalize(name, as_input(name, x), *options)
+    except WatchedError:
+        pass
     from axfold._operators import entry
 
     return entry.normalize(name, x, *options)
+
+
+def _runner_when_compiling(x: Any) -> Callable[..., Array]:
+    from axfold._operators import entry
+
+    return entry.normalize if is_compiling(x) else normalize
+
+
+@traced_as(_runner_when_compiling)
+def _runner(x: Any) -> Callable[..., Array]:
+    return _core.normalize_any
 
 
 def softmax(
@@ -45,7 +55,7 @@ def softmax(
     >>> af.softmax([1000.0, 1000.0, 5.0], where=[True, True, False])
     array([0.5, 0.5, 0. ])
     """
-    return _run("softmax", x, axis, dtype, out, where, None, None, None, threads, workspace)
+    return _runner(x)("softmax", x, axis, dtype, out, where, None, None, None, threads, workspace)
 
 
 def log_softmax(
@@ -57,7 +67,7 @@ def log_softmax(
     >>> af.log_softmax([0.0, -1000.0])
     array([    0., -1000.])
     """
-    return _run("log_softmax", x, axis, dtype, out, where, None, None, None, threads, workspace)
+    return _runner(x)("log_softmax", x, axis, dtype, out, where, None, None, None, threads, workspace)
 
 
 def layer_norm(
@@ -72,7 +82,7 @@ def layer_norm(
     array([[-1., 10.],
            [-1., 10.]])
     """
-    return _run("layer_norm", x, axis, dtype, out, None, weight, bias, eps, threads, workspace)
+    return _runner(x)("layer_norm", x, axis, dtype, out, None, weight, bias, eps, threads, workspace)
 
 
 def rms_norm(
@@ -84,4 +94,4 @@ def rms_norm(
     >>> af.rms_norm([1e300, -7e300]).round(3)
     array([ 0.2, -1.4])
     """
-    return _run("rms_norm", x, axis, dtype, out, None, weight, None, eps, threads, workspace)
+    return _runner(x)("rms_norm", x, axis, dtype, out, None, weight, None, eps, threads, workspace)

@@ -17,6 +17,9 @@ JoinFunction: TypeAlias = Callable[[Any, Any], Any]
 Operation: TypeAlias = str | Iterable[str] | JoinFunction
 
 
+ROW_OPERATIONS = ("softmax", "log_softmax", "layer_norm", "rms_norm")
+
+
 class Prefixes(NamedTuple):
     reverse: bool
     include_initial: bool

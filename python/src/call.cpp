@@ -192,26 +192,29 @@ nb::object matmul(Library& library, nb::handle a, nb::handle b, nb::handle out, 
   rethrow_naming("matmul");
 }
 
+bool needs_gradient(const Library& library, nb::handle x) { return library.needs_gradient(x); }
+bool needs_gradient(const ExprRoute& /*route*/, nb::handle /*x*/) { return false; }
+
 // Python takes over what a library refuses: a watched array, through an operator, and NumPy's
 // times. An operator writes to no argument, so a call with `out` or `workspace` stays refused.
 template <auto kFunction, class Route>
 nb::object or_in_python(Route& route, const Arguments& given) {
   using nb::literals::operator""_a;
+  const bool may_be_watched = given.out.is_none() && given.workspace.is_none();
   nb::object reduce;
   try {
-    return kFunction(route, given);
+    if (!may_be_watched || !needs_gradient(route, given.x)) return kFunction(route, given);
   } catch (const nb::python_error& error) {
     const auto times = nb::module_::import_("axfold._times");
-    if (error.matches(watched_error()) && given.out.is_none() && given.workspace.is_none()) {
-      reduce = nb::module_::import_("axfold._operators.entry").attr("reduce");
-    } else if (error.matches(PyExc_TypeError) && times.attr("holds_times")(given.x).is(Py_True)) {
+    if (error.matches(PyExc_TypeError) && times.attr("holds_times")(given.x).is(Py_True)) {
       reduce = nb::module_::import_("functools")
                    .attr("partial")(times.attr("reduce_times"), nb::find(route),
                                     "out"_a = given.out, "workspace"_a = given.workspace);
-    } else {
+    } else if (!may_be_watched || !error.matches(watched_error())) {
       throw;
     }
   }
+  if (!reduce.is_valid()) reduce = nb::module_::import_("axfold._operators.entry").attr("reduce");
   return reduce(given.stats, given.x, "axis"_a = given.axis, "keepdims"_a = given.keepdims,
                 "dtype"_a = given.dtype, "where"_a = given.where, "weights"_a = given.weights,
                 "initial"_a = given.initial, "skipna"_a = given.skipna,

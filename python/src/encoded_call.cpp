@@ -46,14 +46,6 @@ std::optional<Number> number_of(std::string_view form, std::string_view text) {
   return std::complex(real, parsed<double>(text));
 }
 
-std::optional<RowOperation> row_operation_named(std::string_view name) {
-  using enum RowOperation;
-  for (const RowOperation operation : {softmax, log_softmax, layer_norm, rms_norm}) {
-    if (name_of(operation) == name) return operation;
-  }
-  return std::nullopt;
-}
-
 // XLA's threads have no GIL to guard a library's cache.
 template <class AnyPlan, class... Arguments>
 AnyPlan plan_for(const Arguments&... arguments) {
@@ -64,7 +56,8 @@ AnyPlan plan_for(const Arguments&... arguments) {
 
 }  // namespace
 
-EncodedCall::EncodedCall(std::string_view text, std::span<const View> arrays) {
+EncodedCall::EncodedCall(std::string_view text, std::span<const View> arrays) : text_(text) {
+  text = text_;
   std::string_view header = take(text, ';');
   if (const std::string_view format = take(header, ' '); format != "1" || arrays.empty())
     fail(value, "the call has format ", format, "; expected 1, and an array: upgrade axfold");
@@ -77,14 +70,15 @@ EncodedCall::EncodedCall(std::string_view text, std::span<const View> arrays) {
     while (!words.empty()) node.operands.push_back(parsed<std::size_t>(take(words, ' ')));
     if (form != "array") continue;
     if (arrays_used == arrays.size()) fail(value, "the call has too few arrays");
-    node.array = &arrays[arrays_used++];
+    node.input = std::make_shared<detail::ExprInput>(arrays[arrays_used++]);
   }
   values_.resize(nodes_.size());
   evaluate(values_, {}, {});
 
   std::string_view names = take(header, ' ');
   name_ = names.substr(0, names.find(','));
-  if (name_ != "compute" && name_ != "reduce" && name_ != "sums" && !row_operation_named(name_)) {
+  if (name_ != "compute" && name_ != "reduce" && name_ != "sums" && name_ != "steps" &&
+      !row_operation_named(name_)) {
     while (!names.empty()) requests_.emplace_back(stat_named(take(names, ',')));
   }
   while (!header.empty()) {
@@ -93,6 +87,13 @@ EncodedCall::EncodedCall(std::string_view text, std::span<const View> arrays) {
     read_option(key, setting);
   }
   if (inputs_.empty()) fail(value, "the call has no input");
+}
+
+void EncodedCall::take_arrays(std::span<const View> arrays) {
+  auto next = arrays.begin();
+  for (const Node& node : nodes_) {
+    if (node.input) node.input->array = *next++;
+  }
 }
 
 void EncodedCall::evaluate(Values& values, const Exprs& left, const Exprs& right) const {
@@ -113,7 +114,7 @@ void EncodedCall::evaluate(Values& values, const Exprs& left, const Exprs& right
 }
 
 Expr EncodedCall::value_of(const Node& node, std::span<const Expr* const> operands) const {
-  if (node.array != nullptr) return *node.array;
+  if (node.input) return detail::input_term(node.input, node.input->array.dtype());
   if (const auto number = number_of<Expr>(node.form, node.setting)) return *number;
   if (operands.empty()) fail(value, "'", node.form, "' has no operands");
   const Expr& x = *operands[0];
@@ -121,6 +122,7 @@ Expr EncodedCall::value_of(const Node& node, std::span<const Expr* const> operan
   if (node.form == "integer_power") return pow(x, parsed<std::int64_t>(node.setting));
   if (node.form == "index") return index(x, parsed<int>(node.setting));
   if (node.form == "stop_gradient") return x;
+  if (node.form == "step") return detail::Term::share(detail::scalar_term(x.dtype(), 0, 0));
   if (node.form != "expand") return apply_named(node.form, operands);
   Dims shape;
   for (const std::size_t length : std::span(node.operands).subspan(1))
@@ -149,16 +151,17 @@ void EncodedCall::read_option(std::string_view key, std::string_view setting) {
 void EncodedCall::read_operand(std::string_view role, std::string_view suffix, std::size_t number) {
   const Node& node = nodes_.at(number);
   const auto array = [&] {
-    if (node.array == nullptr) fail(type, role, " is an expression; expected an array");
-    return *node.array;
+    if (!node.input) fail(type, role, " is an expression; expected an array");
+    is_reusable_ = false;
+    return node.input->array;
   };
   const auto operand = [&] {
-    return node.array != nullptr ? ViewOrExpr(*node.array) : ViewOrExpr(values_[number].value());
+    return node.input ? ViewOrExpr(array()) : ViewOrExpr(values_[number].value());
   };
   if (role == "input") {
-    inputs_.push_back(operand().expr());
-  } else if (role == "join") {
-    joined_.push_back(number);
+    inputs_.push_back(values_[number].value());
+  } else if (role == "join" || role == "written") {
+    (role == "join" ? joined_ : written_).push_back(number);
   } else if (role == "where") {
     options_.where = operand();
   } else if (role == "weights") {
@@ -212,6 +215,7 @@ void EncodedCall::take_types(std::span<const View> outs) {
 
 EncodedCall::Planned EncodedCall::plan() const {
   const Expr& x = inputs_[0];
+  if (name_ == "steps") return plan_steps();
   if (name_ == "sums") return plan_sums();
   if (name_ == "reduce") {
     return plan_join({inputs_, [&](const Exprs& left, const Exprs& right) {
@@ -259,6 +263,26 @@ EncodedCall::Planned EncodedCall::plan() const {
             given.executor = executor;
             plan.run(x, outs, given);
           }};
+}
+
+EncodedCall::Planned EncodedCall::plan_steps() const {
+  std::vector<detail::FusedSteps::Step> steps;
+  std::vector<DType> dtypes{inputs_[0].dtype()};
+  for (std::size_t i = 0; i < nodes_.size(); ++i) {
+    const Node& node = nodes_[i];
+    if (node.form != "step") continue;
+    const Expr& values = values_[node.operands[0]].value();
+    steps.push_back({{}, values, values_[i].value(), std::ranges::count(written_, i) > 0});
+    if (node.setting != "compute") steps.back().fold = stat_named(node.setting);
+    if (steps.back().is_written) dtypes.push_back(values.dtype());
+  }
+  const auto fused = std::make_shared<const detail::FusedSteps>(steps, inputs_[0], options_.axes);
+  if (!fused->has_kernel()) return {};
+  return {fused->result().shape(), dtypes,
+          [=](std::span<const View> outs, Stream stream, Executor* /*executor*/) {
+            fused->run(outs, stream);
+          },
+          fused->row_shape()};
 }
 
 // In one pass, as a join. That needs elements, so empty inputs go one by one.
@@ -311,23 +335,50 @@ std::string_view EncodedCall::operation_in(std::string_view text) {
 
 namespace {
 
-nb::list run_encoded(const Library& library, std::string_view text, const nb::list& arrays) try {
+// Reading a derivative's text takes longer than its kernel does.
+struct KeptCall {
+  KeptCall(const Library& library, std::string_view text, std::span<const View> arrays)
+      : call(text, arrays) {
+    call.choose_types(library);
+    if (arrays[0].device() != Device::cpu()) offer_nvrtc_packages();
+    const ReleasedGil unlocked;
+    planned = call.plan();
+  }
+
+  EncodedCall call;
+  EncodedCall::Planned planned;
+};
+
+std::shared_ptr<KeptCall> call_on(Library& library, std::string_view text,
+                                  std::span<const View> arrays) {
+  bool is_new = false;
+  const auto make = [&] {
+    is_new = true;
+    return std::make_shared<KeptCall>(library, text, arrays);
+  };
+  auto kept = std::static_pointer_cast<KeptCall>(library.plans.find_or_make<std::shared_ptr<void>>(
+      detail::PlanKey(text, arrays).bytes(), make));
+  if (is_new) return kept;
+  // Beside the cache, another thread or an interrupted call may have it.
+  if (!kept->call.is_reusable() || kept.use_count() > 2) return make();
+  kept->call.take_arrays(arrays);
+  return kept;
+}
+
+nb::list run_encoded(Library& library, std::string_view text, const nb::list& arrays) try {
   std::vector<nb::object> owners;
   std::vector<View> views;
   for (const nb::handle array : arrays)
     views.push_back(library.borrow(array, "an operand", Access::read).kept_in(owners));
-  EncodedCall call(text, views);
-  call.choose_types(library);
+  const std::shared_ptr<KeptCall> call = call_on(library, text, views);
+  const EncodedCall::Planned& planned = call->planned;
   const Device device = views[0].device();
-  if (device != Device::cpu()) offer_nvrtc_packages();
-  const EncodedCall::Planned planned = [&] {
-    const ReleasedGil unlocked;
-    return call.plan();
-  }();
   std::vector<View> outs;
   nb::list results;
+  if (planned.dtypes.empty()) return results;
   for (const DType dtype : planned.dtypes) {
-    const Borrowed result = library.allocate(arrays[0], device, planned.shape, dtype);
+    const Dims& shape = outs.empty() || !planned.later_shape ? planned.shape : *planned.later_shape;
+    const Borrowed result = library.allocate(arrays[0], device, shape, dtype);
     outs.push_back(result.view);
     results.append(result.owner);
   }

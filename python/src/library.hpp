@@ -36,6 +36,12 @@ class Library {
   // Whether `value` is one of this library's arrays.
   [[nodiscard]] virtual bool owns(nb::handle value) const = 0;
 
+  // Whether it is no more than its memory, and nothing but autograd may be following it.
+  [[nodiscard]] virtual bool is_plain(nb::handle /*array*/) const { return false; }
+
+  // Whether autograd is. `borrow` would refuse it, but takes long to.
+  [[nodiscard]] virtual bool needs_gradient(nb::handle /*array*/) const { return false; }
+
   // `role` names the array in errors.
   [[nodiscard]] virtual Borrowed borrow(nb::handle array, const char* role,
                                         Access access) const = 0;

@@ -1,5 +1,6 @@
 // The calls that give a result for each element: Expr.compute and the row operations.
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 
 #include "arguments.hpp"
 #include "call.hpp"
@@ -83,9 +84,10 @@ nb::object compute(nb::handle x, nb::handle out, nb::handle threads, nb::handle 
 
 // `x` is an Expr, or an array of its library's own class.
 template <bool kRuns>
-nb::object normalize(RowOperation operation, nb::handle x, nb::handle axis, nb::handle dtype,
+nb::object normalize(std::string_view name, nb::handle x, nb::handle axis, nb::handle dtype,
                      nb::handle out, nb::handle where, nb::handle weight, nb::handle bias,
                      nb::handle eps, nb::handle threads, nb::handle workspace) try {
+  const RowOperation operation = row_operation_named(name).value();
   MapCall call(x, is_expr(where));
   const OptionReader reader = call.reader();
   RowOptions options;
@@ -105,7 +107,25 @@ nb::object normalize(RowOperation operation, nb::handle x, nb::handle axis, nb::
   };
   return call.finish<RowPlan, kRuns>(out, threads, workspace, options, run, operation, call.input);
 } catch (...) {
-  rethrow_naming(name_of(operation));
+  rethrow_naming(name);
+}
+
+// For any `x`. Sorting out the usual one in Python would take a tenth of a small call.
+template <class... Options>
+nb::object normalize_any(std::string_view name, nb::handle x, Options... options) {
+  const nb::object route = route_of(x);
+  bool is_watched = false;
+  if (nb::isinstance<Library>(route)) {
+    try {
+      if (!nb::cast<const Library&>(route).needs_gradient(x))
+        return normalize<true>(name, x, options...);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(watched_error())) throw;
+    }
+    is_watched = true;
+  }
+  return nb::module_::import_(is_watched ? "axfold._operators.entry" : "axfold._rows")
+      .attr("normalize")(name, x, options...);
 }
 
 template <class AnyPlan>
@@ -120,15 +140,14 @@ void bind_plan(nb::module_& module, const char* name) {
 void bind_map_calls(nb::module_& module) {
   bind_plan<MapPlan>(module, "MapPlan");
   bind_plan<RowPlan>(module, "RowPlan");
-  nb::enum_<RowOperation>(module, "RowOperation")
-      .value("softmax", RowOperation::softmax)
-      .value("log_softmax", RowOperation::log_softmax)
-      .value("layer_norm", RowOperation::layer_norm)
-      .value("rms_norm", RowOperation::rms_norm);
   const auto any = nb::arg().none();
   module.def("compute", compute<true>, any, any, any, any);
   module.def("plan_compute", compute<false>, any, any, any, any);
   module.def("normalize", normalize<true>, any, any, any, any, any, any, any, any, any, any, any);
+  using nb::handle;
+  module.def("normalize_any",
+             normalize_any<handle, handle, handle, handle, handle, handle, handle, handle, handle>,
+             any, any, any, any, any, any, any, any, any, any, any);
   module.def("plan_normalize", normalize<false>, any, any, any, any, any, any, any, any, any, any,
              any);
 }

@@ -58,6 +58,7 @@ void bind(nb::module_& module) {
   library.def("check", [](const Library& self, nb::handle array, const char* role) {
     std::ignore = self.borrow(array, role, Access::read);
   });
+  library.def("is_plain", &Library::is_plain);
   library.def_prop_ro("plans_kept", [](Library& self) { return self.plans.size(); });
   library.def_prop_ro("plans_missed", [](Library& self) { return self.plans.misses(); });
 

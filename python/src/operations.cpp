@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "base/fail.hpp"
+#include "expr/term.hpp"
 
 namespace axfold::python {
 namespace {
@@ -49,6 +50,7 @@ constexpr std::pair<std::string_view, std::variant<Unary, Binary, Ternary>> kOpe
     {"tanh", axfold::tanh},
     {"sigmoid", axfold::sigmoid},
     {"erf", axfold::erf},
+    {"binade", detail::binade_of},
     {"isnan", axfold::isnan},
     {"isfinite", axfold::isfinite},
     {"real", axfold::real},

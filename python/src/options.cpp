@@ -34,6 +34,14 @@ DType weak_weight_dtype(DType input, double weight) {
   return wide ? DType::float64 : DType::float32;
 }
 
+std::optional<RowOperation> row_operation_named(std::string_view name) {
+  using enum RowOperation;
+  for (const RowOperation operation : {softmax, log_softmax, layer_norm, rms_norm}) {
+    if (name_of(operation) == name) return operation;
+  }
+  return std::nullopt;
+}
+
 Request& request_named(std::span<Request> requests, std::string_view name) {
   const auto request = std::ranges::find(requests, stat_named(name), &Request::stat);
   if (request == requests.end())

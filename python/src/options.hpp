@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "axfold/options.hpp"
+#include "axfold/rows.hpp"
 #include "call.hpp"
 
 namespace axfold::python {
@@ -12,6 +13,8 @@ double read_real(const Library& library, nb::handle given, const char* role);
 
 // The real type in which the mean of `input` accumulates, if the weight is in its range.
 DType weak_weight_dtype(DType input, double weight);
+
+std::optional<RowOperation> row_operation_named(std::string_view name);
 
 // The one that an entry of `initial` is for.
 Request& request_named(std::span<Request> requests, std::string_view name);

@@ -29,11 +29,6 @@ nb::handle expr_class() {
   return helper_once(known, "Expr");
 }
 
-nb::object route_of(nb::handle value) {
-  static nb::handle known;
-  return helper_once(known, "routes")[value.type()];
-}
-
 const Term& term_of(nb::handle expr) { return nb::cast<const Term&>(expr); }
 
 // Calls fill(term) on the term of a new axfold.Expr, which is too large to move there.
@@ -166,6 +161,11 @@ nb::object apply_operation(nb::handle form, const nb::args& values) {
 }
 
 }  // namespace
+
+nb::object route_of(nb::handle value) {
+  static nb::handle known;
+  return helper_once(known, "routes")[value.type()];
+}
 
 bool is_expr(nb::handle value) { return value.type().is(expr_class()); }
 

@@ -44,6 +44,7 @@ bool is_expr(nb::handle value);
 nb::object of_array(const Library& library, nb::handle array);
 
 // As in _routes.py.
+nb::object route_of(nb::handle value);
 nb::object library_of(nb::handle like);
 
 void bind_term(nb::module_& module);

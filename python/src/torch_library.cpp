@@ -95,12 +95,15 @@ class Symbols {
   void* library_;
 };
 
-// DLPack describes a tensor that has no memory, or too little, as if it had.
+// DLPack describes a tensor that has no memory, or too little, as if it had. Nor does it tell of a
+// negation or conjugation that is still to be applied.
 class StorageCheck {
  public:
   explicit StorageCheck(const Symbols& symbols)
       : complete_(symbols.find(offset_, "aoti_torch_get_storage_offset") &&
-                  symbols.find(bytes_, "aoti_torch_get_storage_size")) {}
+                  symbols.find(bytes_, "aoti_torch_get_storage_size") &&
+                  symbols.find(is_negated_, "_ZN2at6native6is_negERKNS_6TensorE") &&
+                  symbols.find(is_conjugated_, "_ZN2at6native7is_conjERKNS_6TensorE")) {}
 
   // False also where this PyTorch cannot tell.
   [[nodiscard]] bool holds(nb::handle array, const View& view) const {
@@ -108,6 +111,7 @@ class StorageCheck {
     // An at::Tensor is this one pointer.
     const void* const tensor = PyLong_AsVoidPtr(nb::getattr(array, implementation_).ptr());
     if (tensor == nullptr) throw nb::python_error();
+    if (is_negated_(&tensor) || is_conjugated_(&tensor)) return false;
     std::int64_t offset = 0;
     std::int64_t bytes = 0;
     if (offset_(&tensor, &offset) != 0 || bytes_(&tensor, &bytes) != 0) return false;
@@ -122,6 +126,8 @@ class StorageCheck {
   nb::object implementation_ = interned("_cdata");
   Query offset_ = nullptr;
   Query bytes_ = nullptr;
+  bool (*is_negated_)(const void* const* tensor) = nullptr;
+  bool (*is_conjugated_)(const void* const* tensor) = nullptr;
   bool complete_;
 };
 
@@ -146,17 +152,20 @@ class WatchCheck {
   bool (*is_included_)(std::uint16_t key) = nullptr;
 };
 
-// PyTorch's stable C interface makes a tensor, and the function that its C++ extensions use gives
-// it to Python. DLPack's allocator would hide the memory's origin, so that `record_stream` on a
-// result did nothing.
+// What torch.empty ends in makes a tensor, a microsecond sooner than through the dispatcher. The
+// function that PyTorch's C++ extensions use gives it to Python. DLPack's allocator would hide the
+// memory's origin, so that `record_stream` on a result did nothing.
 class TensorMaker {
  public:
   explicit TensorMaker(const Symbols& symbols) {
-    const bool complete = symbols.find(empty_, "aoti_torch_empty_strided") &&
-                          symbols.find(release_, "aoti_torch_delete_tensor_object") &&
-                          symbols.find(wrap_, "_Z16THPVariable_WrapRKN2at10TensorBaseE") &&
-                          symbols.find(cpu_, "aoti_torch_device_type_cpu") &&
-                          symbols.find(cuda_, "aoti_torch_device_type_cuda");
+    symbols.find(on_cpu_,
+                 "_ZN2at6detail9empty_cpuEN3c108ArrayRefIlEENS1_10ScalarTypeEbSt8optionalINS1_"
+                 "12MemoryFormatEE");
+    symbols.find(on_gpu_,
+                 "_ZN2at6detail10empty_cudaEN3c108ArrayRefIlEENS1_10ScalarTypeESt8optionalINS1_"
+                 "6DeviceEES5_INS1_12MemoryFormatEE");
+    const bool complete = symbols.find(release_, "aoti_torch_delete_tensor_object") &&
+                          symbols.find(wrap_, "_Z16THPVariable_WrapRKN2at10TensorBaseE");
     for (std::size_t i = 0; complete && i < dtypes_.size(); ++i) {
       symbols.find(dtypes_[i],
                    detail::text("aoti_torch_dtype_", name_of(static_cast<DType>(i))).c_str());
@@ -165,37 +174,45 @@ class TensorMaker {
 
   // Contiguous. Null if PyTorch lacks the type, or fails, which here does not tell why.
   [[nodiscard]] nb::object make(const Dims& shape, DType dtype, Device device) const {
-    const Code code = dtypes_[static_cast<std::size_t>(dtype)];
-    if (code == nullptr) return {};
-    std::array<std::int64_t, kMaxRank> strides;
-    std::int64_t stride = 1;
-    for (int axis = shape.size() - 1; axis >= 0; --axis) {
-      strides[static_cast<std::size_t>(axis)] = stride;
-      stride *= std::max<std::int64_t>(shape[axis], 1);
-    }
-    const bool on_cpu = device == Device::cpu();
-    void* tensor = nullptr;
-    if (empty_(shape.size(), shape.begin(), strides.data(), code(), on_cpu ? cpu_() : cuda_(),
-               on_cpu ? -1 : device.index, &tensor) != 0) {
+    const auto code_of = dtypes_[static_cast<std::size_t>(dtype)];
+    const bool is_on_cpu = device == Device::cpu();
+    if (code_of == nullptr || (is_on_cpu ? on_cpu_ == nullptr : on_gpu_ == nullptr)) return {};
+    const Shape lengths{shape.begin(), shape.size()};
+    const auto code = static_cast<std::int8_t>(code_of());
+    const Gpu gpu{.index = static_cast<std::int8_t>(device.index)};
+    std::unique_ptr<Tensor, decltype(release_)> tensor(nullptr, release_);
+    try {
+      tensor.reset(new Tensor(is_on_cpu ? on_cpu_(lengths, code, false, {})
+                                        : on_gpu_(lengths, code, gpu, {})));
+    } catch (const std::exception&) {
       return {};
     }
-    const std::unique_ptr<void, decltype(release_)> owner(tensor, release_);
-    nb::object wrapped = nb::steal(wrap_(tensor));
+    nb::object wrapped = nb::steal(wrap_(tensor.get()));
     if (!wrapped.is_valid()) throw nb::python_error();
     return wrapped;
   }
 
  private:
-  using Code = std::int32_t (*)();
+  // These are passed as the types in the symbols' names are.
+  struct Shape {
+    const std::int64_t* lengths;
+    std::int64_t rank;
+  };
+  struct Gpu {
+    std::int8_t type = 1;  // CUDA, which for ROCm means AMD's GPUs
+    std::int8_t index;
+  };
+  struct Tensor {
+    ~Tensor() {}  // NOLINT(*-use-equals-default): so that it is returned in memory
+    void* implementation;
+  };
+  using Format = std::optional<std::int8_t>;
 
-  std::int32_t (*empty_)(std::int64_t rank, const std::int64_t* shape, const std::int64_t* strides,
-                         std::int32_t dtype, std::int32_t device_type, std::int32_t device_index,
-                         void** tensor) = nullptr;
-  std::int32_t (*release_)(void* tensor) = nullptr;
-  PyObject* (*wrap_)(const void* tensor) = nullptr;
-  Code cpu_ = nullptr;
-  Code cuda_ = nullptr;  // which for ROCm means AMD's GPUs
-  std::array<Code, detail::kDTypeCount> dtypes_{};
+  Tensor (*on_cpu_)(Shape, std::int8_t dtype, bool is_pinned, Format) = nullptr;
+  Tensor (*on_gpu_)(Shape, std::int8_t dtype, std::optional<Gpu>, Format) = nullptr;
+  std::int32_t (*release_)(Tensor* tensor) = nullptr;
+  PyObject* (*wrap_)(const Tensor* tensor) = nullptr;
+  std::array<std::int32_t (*)(), detail::kDTypeCount> dtypes_{};
 };
 
 const pid_t importing_process = getpid();
@@ -250,22 +267,28 @@ class TorchLibrary final : public AdaptedLibrary {
         parameter_type_(torch.attr("nn").attr("Parameter")),
         is_grad_enabled_(torch.attr("is_grad_enabled")),
         set_eval_frame_(torch.attr("_C").attr("_dynamo").attr("eval_frame").attr("set_eval_frame")),
-        is_conj_(tensor_type_.attr("is_conj")),
-        is_neg_(tensor_type_.attr("is_neg")),
         exchange_(find_exchange_api(tensor_type_)),
         storage_(symbols),
         watch_(symbols, torch, adapter.attr("watching_keys")),
         maker_(symbols),
         openmp_(find_openmp(symbols)) {}
 
+  [[nodiscard]] bool is_plain(nb::handle array) const override {
+    dltensor tensor;
+    return is_unwatched(array) && describe(array, tensor) && tensor.data != nullptr;
+  }
+
+  [[nodiscard]] bool needs_gradient(nb::handle array) const override {
+    return !nb::getattr(array, requires_grad_).is(Py_False) && !is_grad_enabled_().is(Py_False);
+  }
+
   [[nodiscard]] Borrowed borrow(nb::handle array, const char* role, Access access) const override {
-    if (dltensor tensor; is_plain(array) && describe(array, tensor)) {
+    if (dltensor tensor; is_unwatched(array) && describe(array, tensor)) {
       if (const std::optional<DType> dtype = to_dtype(tensor.dtype);
           dtype && tensor.data != nullptr) {
         // The shape and strides are PyTorch's, and last only until it is called again.
         Borrowed plain{view_of(tensor, *dtype), nb::borrow(array)};
-        if (storage_.holds(array, plain.view) && !has_pending_operation(array, *dtype) &&
-            !needs_gradient(array)) {
+        if (storage_.holds(array, plain.view) && !needs_gradient(array)) {
           return plain;
         }
       }
@@ -276,7 +299,7 @@ class TorchLibrary final : public AdaptedLibrary {
 
   [[nodiscard]] Borrowed allocate(nb::handle like, Device device, const Dims& shape,
                                   DType dtype) const override {
-    if (is_plain(like)) {
+    if (is_unwatched(like)) {
       nb::object made = maker_.make(shape, dtype, device);
       if (dltensor tensor; made.is_valid() && describe(made, tensor)) {
         Borrowed result{view_of(tensor, dtype), std::move(made)};
@@ -308,7 +331,7 @@ class TorchLibrary final : public AdaptedLibrary {
 
  private:
   // A subclass may redefine any operation, and so may whatever watches.
-  [[nodiscard]] bool is_plain(nb::handle array) const {
+  [[nodiscard]] bool is_unwatched(nb::handle array) const {
     return exchange_ != nullptr &&
            (array.type().is(tensor_type_) || array.type().is(parameter_type_)) &&
            !watch_.may_be_watched();
@@ -332,21 +355,10 @@ class TorchLibrary final : public AdaptedLibrary {
                             device_of(tensor).value());
   }
 
-  [[nodiscard]] bool has_pending_operation(nb::handle array, DType dtype) const {
-    const bool complex = detail::real_part_of(dtype) != dtype;
-    return !is_neg_(array).is(Py_False) || (complex && !is_conj_(array).is(Py_False));
-  }
-
-  [[nodiscard]] bool needs_gradient(nb::handle array) const {
-    return !nb::getattr(array, requires_grad_).is(Py_False) && !is_grad_enabled_().is(Py_False);
-  }
-
   nb::object tensor_type_;
   nb::object parameter_type_;
   nb::object is_grad_enabled_;
   nb::object set_eval_frame_;
-  nb::object is_conj_;
-  nb::object is_neg_;
   nb::object requires_grad_ = interned("requires_grad");
   const ExchangeApi* exchange_;
   StorageCheck storage_;

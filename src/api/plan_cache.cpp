@@ -165,6 +165,12 @@ PlanKey::PlanKey(const Exprs& operands, const Join& join, const ReduceOptions& o
   for (const Value& result : program.results) add(result.dtype, result.re, result.im);
 }
 
+PlanKey::PlanKey(std::string_view call, std::span<const View> arrays) {
+  add(Kind::text, call.size());
+  std::ranges::copy(call, bytes_.extend(call.size()));
+  for (const View& array : arrays) add_layout(array);
+}
+
 // One pass finds them all, in the time that getenv takes for one.
 void PlanKey::add_environment() {
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {

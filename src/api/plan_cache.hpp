@@ -29,6 +29,8 @@ class PlanKey {
   PlanKey(const Exprs& operands, const Join& join, const ReduceOptions& options);
   PlanKey(const Expr& values, const MapOptions& options);
   PlanKey(RowOperation operation, const ViewOrExpr& input, const RowOptions& options);
+  // Of a call that a framework keeps as text.
+  PlanKey(std::string_view call, std::span<const View> arrays);
 
   // The library's own variables, which planning reads.
   void add_environment();
@@ -36,7 +38,7 @@ class PlanKey {
   [[nodiscard]] std::string_view bytes() const { return {bytes_.begin(), bytes_.size()}; }
 
  private:
-  enum class Kind : std::uint8_t { array, expression, join, map, rows };
+  enum class Kind : std::uint8_t { array, expression, join, map, rows, text };
 
   template <class... Fields>
   void add(Fields... fields);
@@ -82,7 +84,8 @@ class PlanCache {
   [[nodiscard]] std::uint64_t misses() const { return misses_; }
 
  private:
-  using AnyPlan = std::variant<Plan, ReducePlan, MapPlan, RowPlan>;
+  // The last is for what the bindings keep.
+  using AnyPlan = std::variant<Plan, ReducePlan, MapPlan, RowPlan, std::shared_ptr<void>>;
 
   struct Entry {
     std::string key;

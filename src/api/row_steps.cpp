@@ -3,19 +3,13 @@
 #include <limits>
 
 #include "axfold/detail/core/row_formulas.hpp"
-#include "expr/builder.hpp"
+#include "expr/term.hpp"
 #include "plan/layout.hpp"
 
 namespace axfold::detail {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-Expr binade_of(const Expr& x) {
-  Builder builder("binade");
-  const Register power = builder.emit(Op::binade, builder.take(Term::of(x)).re);
-  return builder.finish({x.dtype(), power, power});
-}
 
 // As in row_formulas.hpp, which says why. fold(statistic, values) stores a number for each row, and
 // replace(stored, values) overwrites those.

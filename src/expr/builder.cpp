@@ -212,6 +212,14 @@ void Builder::take_place(const Term& term) {
   if (term.trace != 0) term_->trace = term.trace;
 }
 
+Expr binade_of(const Expr& x) {
+  Builder builder("binade");
+  if (x.dtype() != DType::float32 && x.dtype() != DType::float64)
+    builder.refuse(type, "the operand has type ", x.dtype(), "; expected float32 or float64");
+  const Register power = builder.emit(Op::binade, builder.take(Term::of(x)).re);
+  return builder.finish({x.dtype(), power, power});
+}
+
 Expr expanded(const Expr& x, const Dims& shape, Device device) {
   const auto frame = scalar_term(DType::boolean, {}, {});
   frame->shape = shape;

@@ -60,6 +60,9 @@ Expr input_term(std::shared_ptr<const ExprInput> input, DType dtype);
 // `im` is ignored unless the type is complex.
 std::shared_ptr<Term> scalar_term(DType dtype, ScalarSlot re, ScalarSlot im);
 
+// The largest power of two that does not exceed a positive normal number.
+Expr binade_of(const Expr& x);
+
 // Broadcast with `shape`. If it has no device of its own, it gets this one.
 Expr expanded(const Expr& x, const Dims& shape, Device device);
 

@@ -78,16 +78,17 @@ Arguments::Arguments(const KernelPlan& plan, const Call& call, const Scratch& sc
 
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the same
 Arguments::Arguments(const MapProblem& problem, const MapGeometry& geometry, const Call& call) {
-  const auto append_array = [&](const std::byte* data, const Operand& operand) {
-    append(data);
-    append_map(operand.kept);
-    append_map(operand.reduced);
-  };
   append(geometry);
   for (std::size_t i = 0; i < problem.inputs.size(); ++i)
     append_array(call.inputs[i], problem.inputs[i]);
   append_array(call.outputs[0].data, problem.out);
   for (const ScalarSlot scalar : call.scalars) append(scalar);
+}
+
+void Arguments::append_array(const std::byte* data, const Operand& operand) {
+  append(data);
+  append_map(operand.kept);
+  append_map(operand.reduced);
 }
 
 void Arguments::append_map(const Walk& walk) {

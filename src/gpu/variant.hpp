@@ -56,6 +56,9 @@ class Arguments {
     append(job);
   }
 
+  // A loader's or a writer's.
+  void append_array(const std::byte* data, const Operand& operand);
+
   [[nodiscard]] std::span<const std::byte> bytes() const { return {bytes_.data(), size_}; }
 
  private:

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "axfold/detail/core/row_operation.hpp"
+#include "axfold/stat.hpp"
 #include "plan/problem.hpp"
 
 namespace axfold::detail {
@@ -32,6 +33,21 @@ struct RowProblem {
   bool only_scales = false;
 
   [[nodiscard]] DType accumulator() const { return elements.results[0].dtype; }
+};
+
+// A map that uses numbers of its row. Steps compute those in order, each into one of the scalars
+// that all the programs share. The Call has a further destination for each that is written.
+struct StepsProblem {
+  struct Step {
+    std::optional<Stat> fold;  // sum or max; without one, the values are the same all along a row
+    Program values;
+    std::size_t scalar;
+    bool is_written;
+  };
+
+  MapProblem map;
+  std::vector<Step> steps;
+  Operand numbers;  // of a step that is written; float32 or float64, as all are
 };
 
 }  // namespace axfold::detail

@@ -31,7 +31,7 @@ target_link_libraries(axfold_gpu_probe PRIVATE axfold_core)
 
 add_executable(axfold_gpu_runtime_test
   runtime_test.cpp by_key_test.cpp chunks_test.cpp first_calls_test.cpp process_test.cpp
-  segments_test.cpp)
+  segments_test.cpp steps_test.cpp)
 target_link_libraries(axfold_gpu_runtime_test PRIVATE axfold_core axfold_device_main)
 target_compile_definitions(axfold_gpu_runtime_test PRIVATE
   AXFOLD_PROBE="$<TARGET_FILE:axfold_gpu_probe>")

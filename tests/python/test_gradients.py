@@ -53,10 +53,10 @@ def test_against_finite_differences(library, name):
 
 # If one fails, gradients have changed: mend the code, not the table.
 HASHES = {
-    0: 0xE4F18BA5,
-    1: 0x95DD6CA0,
-    2: 0x8E859C12,
-    3: 0xC500A8AF,
+    0: 0x631EB89F,
+    1: 0x48CD785E,
+    2: 0xDBB96B24,
+    3: 0xDD876A1D,
     "slices": 0x0030953D,
     "groups": 0xA07057F9,
 }
@@ -176,6 +176,12 @@ def test_steps_that_would_leave_the_range(library):
             assert_allclose(
                 gradient(library, call, np.float32([1, -2, 4]) * scale), usual / scale, rtol=1e-5
             )
+
+
+@pytest.mark.parametrize("level", [0, 1e-42, 3, 1e12, 3e38])
+def test_a_constant_row_has_the_gradient_of_eps_alone(library, level):
+    call = functools.partial(af.layer_norm, weight=[1, 2, 6], eps=1e-4)
+    assert_allclose(gradient(library, call, np.full(3, level, "f")), [-200, -100, 300], rtol=1e-6)
 
 
 def test_a_large_mean_costs_no_digits(library):

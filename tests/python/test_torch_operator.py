@@ -5,6 +5,7 @@ import operator
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -319,3 +320,81 @@ def test_the_first_call_may_be_compiled():
     subprocess.run(
         [sys.executable, "-W", "error::UserWarning", "-c", code], check=True, timeout=200
     )
+
+
+def row_gradients(name, x, weight, cotangent, **options):
+    given = [each.clone().requires_grad_() for each in (x, weight, -weight)]
+    given = given[: {"layer_norm": 3, "rms_norm": 2}.get(name, 1)]
+    result = getattr(af, name)(given[0], -1, *given[1:])
+    found = torch.autograd.grad(result, given, cotangent, **options)
+    return [each.detach().double().cpu() for each in found]
+
+
+@pytest.mark.libraries("torch-cuda")
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "layer_norm", "rms_norm"])
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [
+        ("bfloat16", (40, 70, 768)),
+        ("float32", (300, 4096)),
+        ("float16", (3, 20_001)),
+        ("float64", (2, 300_000)),
+    ],
+)
+def test_fused_gradients_have_the_bits_of_the_cpu(library, name, dtype, shape):
+    """The last rows are too long to be fused."""
+    generator = torch.Generator().manual_seed(0)
+    for _ in range(2):  # the second time, a kept call gets other arrays
+        x, t = torch.randn(2, *shape, generator=generator)
+        x[0], x[1] = x[0] * 2.0**100, x[1] * 2.0**-100
+        given = [each.to(getattr(torch, dtype)) for each in (x, t.flatten()[: shape[-1]], t)]
+        found = row_gradients(name, *(each.cuda() for each in given))
+        assert_same_bits(found, row_gradients(name, *given))
+
+
+@pytest.mark.libraries("torch-cpu")
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "layer_norm", "rms_norm"])
+def test_a_fused_call_stands_for_its_steps(library, name, monkeypatch):
+    """Only a GPU has a kernel for one, so this runs it a step at a time."""
+    from axfold._operators import call, torch_operator
+
+    in_memory, fused = torch_operator._in_memory, []
+
+    def by_steps(encoded):
+        if call.names_in(encoded.text) != ["steps"]:
+            return in_memory(encoded)
+        fused.append(encoded)
+        header, *nodes = encoded.text.split(";")
+        arrays, results = list(encoded.arrays), {}
+
+        def run(name, place):
+            text = [f"1 {name} axes=-1 keepdims input={place}", *nodes[: place + 1]]
+            return in_memory(call.Encoded(";".join(text), arrays))[0]
+
+        for place, node in enumerate(nodes):
+            if node.startswith("step:"):
+                step, operand = node.removeprefix("step:").split()
+                results[place] = run(step, int(operand))
+                arrays.insert(nodes[:place].count("array"), results[place])
+                nodes[place] = "array"
+        first, *written = (int(role.partition("=")[2]) for role in header.split()[4:])
+        assert written == sorted(written)  # as the extension gives them
+        return [run("compute", first), *(results[place] for place in written)]
+
+    x, t = tensors(library)
+    expected = row_gradients(name, x, t[0], t, create_graph=True)
+    monkeypatch.setattr(torch_operator, "_in_memory", by_steps)
+    assert_same_bits(row_gradients(name, x, t[0], t), expected)
+    assert len(fused) == 1
+
+
+def test_threads_share_no_kept_call(library):
+    x, t = (each.repeat(300, 100) for each in tensors(library))
+
+    def gradients(scale):
+        return row_gradients("layer_norm", x * scale, t[0], t * scale)
+
+    scales = range(1, 25)
+    with ThreadPoolExecutor(4) as pool:
+        for scale, found in zip(scales, list(pool.map(gradients, scales)), strict=True):
+            assert_same_bits(found, gradients(scale))

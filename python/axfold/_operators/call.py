@@ -24,11 +24,11 @@ from axfold._operators.deferred import (
     shape_of,
 )
 from axfold._operators.shortening import shortened
-from axfold._types import Array
+from axfold._types import ROW_OPERATIONS, Array
 
 # They only move elements.
 BY_THE_FRAMEWORK = ("spread", "pad")
-_KEEP_THE_SHAPE = ("compute", *_core.RowOperation.__members__)
+_KEEP_THE_SHAPE = ("compute", *ROW_OPERATIONS)
 _READ_NUMBER: dict[str, Callable[[str], Any]] = {
     "bool": lambda text: text == "True",
     "int64": int,
@@ -60,7 +60,8 @@ class Encoded(NamedTuple):
 class Call(NamedTuple):
     # Statistics, a row operation, `compute` or `reduce`. Derivatives also use `sums`, once for each
     # of several inputs, `spread`, which gives each element its segment's or group's value, or
-    # else 0, and `pad`, which adds zeros at the ends of an axis, or cuts it short.
+    # else 0, and `pad`, which adds zeros at the ends of an axis, or cuts it short. `steps` is in
+    # fusing.py.
     names: tuple[str, ...]
     # By role, the input first. Where a role has several, each has a suffix after a dot.
     operands: dict[str, DeferredExpr]
@@ -173,8 +174,11 @@ def names_in(text: str) -> list[str]:
 
 
 def decode(encoded: Encoded) -> tuple[Call, list[DeferredExpr]]:
-    """The call, and the expression of each array. An array needs only `shape` and `dtype`."""
-    leaves = [of_array(array) for array in encoded.arrays]
+    """The call, and the expression of each array. An array needs only `shape` and `dtype`.
+
+    An expression may stand in its place.
+    """
+    leaves = [x if type(x) is DeferredExpr else of_array(x) for x in encoded.arrays]
     unused = {
         "array": iter(leaves),
         "int64": iter(encoded.integers),

@@ -83,6 +83,7 @@ _RULES: dict[str, tuple[Callable[..., Any] | None, ...]] = {
     "real": (lambda t, y, a: t,),
     "conj": (lambda t, y, a: t,),
     "imag": (None,),
+    "binade": (None,),
     "astype": (lambda t, y, *_: t,),
     "expand": (lambda t, y, *_: t,),
     "stop_gradient": (None,),

@@ -126,23 +126,24 @@ class Derivative:
                 ]
         found = chain_rule.pull_back([(call.operands[r], t) for r, t in seeds], self._varies)
         parts = {leaf: found[leaf].filled() for leaf in self._leaves if leaf in found}
-        shared = self._weight_and_bias(s, parts)
-        return [
-            self._gradient(s, leaf, shared.get(leaf, parts[leaf]), leaf in shared)
-            if leaf in parts
-            else None
-            for leaf in self._leaves
-        ]
+        # They come last, so that the input's map follows the folds that it uses.
+        pair = self._weight_and_bias(s, parts)
+        made = {x: self._gradient(s, x, part, False) for x, part in parts.items() if x not in pair}
+        if pair:
+            sums = s.sums([*pair.values()], _broadcast_axes(call.operands["bias"], s.shape))
+            made |= {
+                x: self._gradient(s, x, each, True) for x, each in zip(pair, sums, strict=True)
+            }
+        return [made.get(leaf) for leaf in self._leaves]
 
     def _weight_and_bias(self, s: Sequences, parts: dict[Any, Any]) -> dict[Any, Any]:
-        """Their sums, if they can share a pass."""
+        """If their sums can share a pass."""
         weight, bias = (self._call.operands.get(role) for role in ("weight", "bias"))
         if weight is None or bias is None or not {weight, bias} <= parts.keys():
             return {}
-        axes = _broadcast_axes(weight, s.shape)
-        if weight is bias or weight.shape != bias.shape or not axes:
+        if weight is bias or weight.shape != bias.shape or not _broadcast_axes(weight, s.shape):
             return {}
-        return dict(zip((weight, bias), s.sums([parts[weight], parts[bias]], axes), strict=True))
+        return {weight: parts[weight], bias: parts[bias]}
 
     def _gradient(self, s: Sequences, leaf: DeferredExpr, part: Any, is_summed: bool) -> Array:
         """Sums an expression over the axes along which the leaf is broadcast, and rounds once."""

@@ -147,7 +147,7 @@ def normalize(
 ) -> Array:  # fmt: skip
     if out is not None or workspace is not None:
         rest = (axis, dtype, out, realize(where), weight, bias, eps, threads, workspace)
-        return _core.normalize(_core.RowOperation[name], realize(x), *rest)
+        return _core.normalize(name, realize(x), *rest)
     options = {"where": where, "weight": weight, "bias": bias, "eps": eps}
     call = _call((name,), {"input": x}, options, axis, dtype=dtype, threads=threads)
     # A weight that lies along the axes gets the others too, which a gradient and a batch need.

@@ -1,30 +1,35 @@
 """Keeps the calls that a gradient is made of, since the rules take far longer than a small call."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from axfold import _core
-from axfold._operators.call import Encoded, decode, result_dtypes
+from axfold._operators import fusing
+from axfold._operators.call import Encoded, decode, encode, result_dtypes
 from axfold._operators.derivatives import Derivative
 from axfold._types import Array
 
-Run = Callable[[Encoded], Sequence[Array]]
+
+class Runner(NamedTuple):
+    library: _core.Library
+    run: Callable[[Encoded], Sequence[Array]]
+    fuses: bool  # only if nothing watches, since a fused call has no derivative
 
 
 class _Recorded:
-    """Stands for the array that a replay will have in this place."""
+    """Stands for an array of a replay."""
 
     def __init__(self, recording: "_Recording", shape: Sequence[int], dtype: Any) -> None:
         self.recording, self.shape, self.dtype = recording, tuple(shape), dtype
         self.ndim = len(shape)
-        self.place = recording.places
-        recording.places += 1
 
     def _view(self, make: Callable[[Array], Array], shape: Sequence[int]) -> "_Recorded":
-        self.recording.steps.append((lambda arrays: [make(*arrays)], [self.place]))
-        return _Recorded(self.recording, shape, self.dtype)
+        view = _Recorded(self.recording, shape, self.dtype)
+        self.recording.steps.append(_Step(lambda arrays: [make(*arrays)], [self], [view]))
+        return view
 
     def reshape(self, shape: Sequence[int]) -> "_Recorded":
         return self._view(operator.methodcaller("reshape", shape), shape)
@@ -34,32 +39,56 @@ class _Recorded:
         return self._view(operator.itemgetter(part), shape)
 
 
+class _Step(NamedTuple):
+    run: Callable[[list[Array]], Sequence[Array]]
+    operands: Sequence[_Recorded]
+    results: Sequence[_Recorded]
+    call: Encoded | None = None
+    # The steps that it was fused from. They run if it gives no results, for lack of a kernel.
+    parts: Sequence["_Step"] = ()
+
+
 class _Recording:
-    def __init__(self, library: _core.Library, run: Run) -> None:
-        self._library, self._run = library, run
-        self.places = 0
-        self.steps: list[tuple[Callable[[list[Array]], Sequence[Array]], list[int]]] = []
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self.steps: list[_Step] = []
+
+    def _step(self, encoded: Encoded, results: Sequence[_Recorded]) -> _Step:
+        run, text = self._runner.run, encoded.with_numbers()
+        return _Step(lambda arrays: run(Encoded(text, arrays)), encoded.arrays, results, encoded)
 
     def run(self, encoded: Encoded) -> list[_Recorded]:
-        text = encoded.with_numbers()
-
-        def step(arrays: list[Array]) -> Any:
-            return self._run(Encoded(text, arrays))
-
-        dtypes = result_dtypes(self._library, encoded)  # first, since it may refuse the call
-        self.steps.append((step, [array.place for array in encoded.arrays]))
+        dtypes = result_dtypes(self._runner.library, encoded)  # first, since it may refuse the call
         shape = decode(encoded)[0].result_shape()
-        return [_Recorded(self, shape, dtype) for dtype in dtypes]
+        results = [_Recorded(self, shape, dtype) for dtype in dtypes]
+        self.steps.append(self._step(encoded, results))
+        return results
+
+    def fuse(self, gradients: Sequence[_Recorded | None]) -> None:
+        calls: list[Any] = list(itertools.takewhile(bool, (step.call for step in self.steps)))
+        count = fusing.fusable_count(calls)
+        if count == 0:
+            return
+        parts, rest = self.steps[:count], self.steps[count:]
+        needed = {*gradients, *(operand for step in rest for operand in step.operands)}
+        call, results = fusing.fused(calls[:count], [step.results for step in parts], needed)
+        try:
+            result_dtypes(self._runner.library, encode(call))
+        except ValueError:  # together they pass the limits of an expression
+            return
+        self.steps = [self._step(encode(call), results)._replace(parts=parts), *rest]
 
 
 @functools.lru_cache(maxsize=512)
 def _record(
-    library: _core.Library, run: Run, text: str, types: tuple[Any, ...], is_wanted: tuple[bool, ...]
-) -> tuple[_Recording, list[int | None]]:
-    recording = _Recording(library, run)
+    runner: Runner, text: str, types: tuple[Any, ...], is_wanted: tuple[bool, ...]
+) -> tuple[list[_Recorded | None], list[_Step], list[_Recorded | None]]:
+    recording = _Recording(runner)
     given = [None if each is None else _Recorded(recording, *each) for each in types]
-    found = _pull_back(Encoded(text, ()), given, is_wanted)
-    return recording, [None if gradient is None else gradient.place for gradient in found]
+    gradients = _pull_back(Encoded(text, ()), given, is_wanted)
+    if runner.fuses:
+        recording.fuse(gradients)
+    return given, recording.steps, gradients
 
 
 def _pull_back(encoded: Encoded, given: Sequence[Array], is_wanted: Sequence[bool]) -> list[Array]:
@@ -68,21 +97,23 @@ def _pull_back(encoded: Encoded, given: Sequence[Array], is_wanted: Sequence[boo
     return Derivative(encoded._replace(arrays=arrays), results).pull_back(cotangents, is_wanted)
 
 
+def _replay(steps: Sequence[_Step], values: dict[Any, Array]) -> None:
+    for step in steps:
+        if results := step.run([values[operand] for operand in step.operands]):
+            values.update(zip(step.results, results, strict=True))
+        else:
+            _replay(step.parts, values)
+
+
 def pull_back(
-    library: _core.Library,
-    run: Run,
-    encoded: Encoded,
-    given: Sequence[Array],
-    is_wanted: tuple[bool, ...],
+    runner: Runner, encoded: Encoded, given: Sequence[Array], is_wanted: tuple[bool, ...]
 ) -> list[Array]:
     """As `Derivative.pull_back`. `given` has the arrays, the results and their cotangents."""
-    values = [each for each in given if each is not None]
-    if any(
-        type(n) is not int for each in (encoded.integers, *(a.shape for a in values)) for n in each
-    ):
+    types = tuple([None if each is None else (each.shape, each.dtype) for each in given])
+    lengths = itertools.chain(encoded.integers, *[each[0] for each in types if each])
+    if not {int}.issuperset(map(type, lengths)):  # some are symbolic
         return _pull_back(encoded, given, is_wanted)
-    types = tuple(None if each is None else (each.shape, each.dtype) for each in given)
-    recording, places = _record(library, run, encoded.with_numbers(), types, is_wanted)
-    for step, operands in recording.steps:
-        values += step([values[place] for place in operands])
-    return [None if place is None else values[place] for place in places]
+    recorded, steps, gradients = _record(runner, encoded.with_numbers(), types, is_wanted)
+    values = dict(zip(recorded, given, strict=True))
+    _replay(steps, values)
+    return [None if gradient is None else values[gradient] for gradient in gradients]

@@ -1,6 +1,7 @@
 """The operator `axfold::call`, with its rules for autograd, vmap and fake tensors."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -39,13 +40,22 @@ _call = torch.ops.axfold.call.default
 _PLAIN = {torch.Tensor, torch.nn.Parameter}
 
 
+def _are_plain(arrays: Sequence[Array]) -> bool:
+    return not is_compiling(*arrays) and all(map(library.is_plain, arrays))
+
+
 def run(encoded: Encoded) -> Sequence[Array]:
-    # A backward pass is mostly of plain tensors, and the dispatcher would triple its time.
+    """Without the dispatcher where it can, which would triple a call's time."""
+    results: Sequence[Array]
+    if torch.is_grad_enabled() and _are_plain(encoded.arrays):
+        refuse_without_a_rule(encoded, [array.requires_grad for array in encoded.arrays])
+        results = Call.apply(encoded, functools.partial(_in_memory, encoded), *encoded.arrays)
+        return results
     may_be_plain = not (is_compiling(*encoded.arrays) or torch.is_grad_enabled())
     if may_be_plain and _PLAIN.issuperset(map(type, encoded.arrays)):
         with contextlib.suppress(WatchedError):
             return _in_memory(encoded)
-    results: Sequence[Array] = _call(*encoded)
+    results = _call(*encoded)
     return results
 
 
@@ -145,7 +155,10 @@ class Call(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
         pairs = itertools.zip_longest(ctx.saved_tensors, ctx.encoded.arrays)
         given = [*(unread if saved is None else saved for saved, unread in pairs), *cotangents]
         is_wanted = ctx.needs_input_grad[2:]
-        return None, None, *replay.pull_back(library, run, ctx.encoded, given, is_wanted)
+        tensors = [each for each in given if isinstance(each, torch.Tensor)]
+        is_unwatched = not torch.is_grad_enabled() and _are_plain(tensors)
+        runner = replay.Runner(library, _in_memory if is_unwatched else run, fuses=is_unwatched)
+        return None, None, *replay.pull_back(runner, ctx.encoded, given, is_wanted)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Array) -> tuple[Array, ...]:

@@ -40,15 +40,34 @@ Placement placement_of(const Operand& operand, const MapShape& shape, Alignment 
 std::string shape_source(const MapShape& shape) {
   return text('{', shape.warp_size, ", ", shape.team, ", ", shape.vector, ", ", shape.vectors, ", ",
               std::boolalpha, shape.is_across, ", ", shape.has_tail, ", ", shape.realigns, ", ",
-              shape.nodes, ", ", shape.local_nodes, ", ", shape.is_clustered, '}');
+              shape.nodes, ", ", shape.local_nodes, ", ", shape.is_clustered, ", ", shape.spilled,
+              '}');
 }
+
+// A lambda of the inputs' elements, and of `more` parameters.
+std::string function_source(const MapProblem& problem, const Program& program,
+                            std::string_view more = "",
+                            std::string_view scalars = "arguments.scalars") {
+  std::vector<DType> types;
+  for (const Operand& input : problem.inputs) types.push_back(input.dtype);
+  return text("[&]([[maybe_unused]] const auto& x", more, ") -> ",
+              computed_name_of(program.results[0].dtype), " {\n",
+              body_source(program, types, scalars), "  }");
+}
+
+// What sets one kind of map apart.
+struct MapKernel {
+  std::string_view name;
+  std::string_view header;
+  std::string body;                // may use `arguments`, `kShape` and `Index`
+  std::vector<Operand> numbers{};  // further results, with one for each row
+};
 
 class MapBackend final : public Backend {
  public:
-  // `rows` is null for a plain map. The launches are for vectors, and for single elements.
-  MapBackend(const MapProblem& problem, const RowProblem* rows,
-             const std::array<MapLaunch, 2>& launches)
-      : problem_(problem), rows_(rows), launches_(launches) {
+  // The launches are for vectors, and for single elements.
+  MapBackend(const MapProblem& problem, MapKernel kind, const std::array<MapLaunch, 2>& launches)
+      : problem_(problem), kind_(std::move(kind)), launches_(launches) {
     for (const MapLaunch& each : launches)
       require_a_grid(problem.device, each.blocks, problem.rows, " rows of ", problem.length);
     const auto note = [&](const Operand& operand) {
@@ -79,10 +98,13 @@ class MapBackend final : public Backend {
     const MapLaunch& chosen = launch_for(alignment);
     MapGeometry geometry = chosen.geometry;
     geometry.ahead.data = reinterpret_cast<const char*>(call.inputs[problem_.leader]);
+    Arguments arguments(problem_, geometry, call);
+    for (std::size_t i = 0; i < kind_.numbers.size(); ++i)
+      arguments.append_array(call.outputs[i + 1].data, kind_.numbers[i]);
     launch(kernel_for(alignment),
            {static_cast<int>(chosen.blocks), chosen.warps * chosen.shape.warp_size,
             chosen.shared_bytes, true, chosen.cluster},
-           Arguments(problem_, geometry, call).bytes(), call.stream);
+           arguments.bytes(), call.stream);
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
@@ -100,8 +122,8 @@ class MapBackend final : public Backend {
   }
 
   [[nodiscard]] std::string label_of(const MapShape& shape) const {
-    return text(rows_ == nullptr ? "map" : name_of(rows_->operation), ", ", shape.vectors,
-                " vectors of ", shape.vector, " by ", shape.team, " lanes");
+    return text(kind_.name, ", ", shape.vectors, " vectors of ", shape.vector, " by ", shape.team,
+                " lanes");
   }
 
   const Kernel& kernel_for(Alignment alignment) const {
@@ -118,76 +140,94 @@ class MapBackend final : public Backend {
       return array_source(kind, operand, placement_of(operand, chosen.shape, alignment));
     };
     std::vector<std::string> loaders;
-    std::vector<DType> types;
-    for (const Operand& input : problem_.inputs) {
+    for (const Operand& input : problem_.inputs)
       loaders.push_back(array(input.is_index ? "IndexLoader" : "ArrayLoader", input));
-      types.push_back(input.dtype);
-    }
-    const auto function = [&](std::string_view name, std::string_view more,
-                              const Program& program) {
-      return text("  const auto ", name, " = [&]([[maybe_unused]] const Loader::Element& x", more,
-                  ") -> ", computed_name_of(program.results[0].dtype), " {\n",
-                  body_source(program, types, "arguments.scalars"), "  };\n");
-    };
+    const std::string numbers = kind_.numbers.empty()
+                                    ? ""
+                                    : text("  ", array("ArrayWriter", kind_.numbers[0]),
+                                           " numbers[", kind_.numbers.size(), "];\n");
     const bool is_large =
         needs_wide_index(std::max({problem_.rows, problem_.length, chosen.blocks * chosen.warps}));
-    const std::string_view index = is_large ? "int64" : "int32";
-    std::string body;
-    if (rows_ == nullptr) {
-      body = text(function("values", "", problem_.values), "  map<kShape, ", index,
-                  ">(arguments.geometry, arguments.loader, arguments.writer, values);\n");
-    } else {
-      const std::string_view type = source_name_of(rows_->accumulator());
-      body = text(function("elements", "", rows_->elements),
-                  function("values", text(", ", type, " left"), problem_.values),
-                  "  normalize_rows<RowOperation::", name_of(rows_->operation), ", kShape, ", index,
-                  ", ", type,
-                  ">(arguments.geometry, arguments.loader, arguments.writer, elements, values);\n");
-    }
     // The bounds cap a thread's registers, of which a multiprocessor has 65536.
     const int threads = 65536 / chosen.registers / 64 * 64;
-    return text("#include \"axfold/detail/gpu/map/", rows_ == nullptr ? "map" : "rows",
+    return text("#include \"axfold/detail/gpu/map/", kind_.header,
                 ".hpp\"\n"
                 "namespace axfold::detail::gpu {\n"
-                "using Loader = ",
-                nest(loaders, "ZipLoader<", '>'),
+                "using Index = ",
+                is_large ? "int64" : "int32",
+                ";\nusing Loader = ", nest(loaders, "ZipLoader<", '>'),
                 ";\n"
                 "struct Arguments {\n"
                 "  MapGeometry geometry; Loader loader; ",
                 array("ArrayWriter", problem_.out), " writer;\n",
-                scalars_source("scalars", problem_.values),
+                scalars_source("scalars", problem_.values), numbers,
                 "};\n"
                 "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
                 "  wait_for_earlier_kernels();\n"
                 "  constexpr MapShape kShape",
-                shape_source(chosen.shape), ";\n", body, "}\n}\n", entry_source(threads, 1));
+                shape_source(chosen.shape), ";\n", kind_.body, "}\n}\n", entry_source(threads, 1));
   }
 
   const MapProblem& problem_;
-  const RowProblem* rows_;
+  MapKernel kind_;
   std::array<MapLaunch, 2> launches_;
   std::vector<std::array<int, 2>> needs_;  // the alignment that each of those takes of each operand
   mutable std::array<std::atomic<const Kernel*>, 3> kernels_{};
 };
 
+template <class AnyProblem>
+std::unique_ptr<Backend> backend_if_launchable(const AnyProblem& problem, const MapProblem& map,
+                                               MapKernel kind) {
+  const MapTuning tuning = with_overrides({}).map;
+  const std::optional<MapLaunch> for_vectors =
+      choose_launch(problem, false, card(map.device), tuning);
+  const std::optional<MapLaunch> for_elements =
+      choose_launch(problem, true, card(map.device), tuning);
+  if (!for_vectors || !for_elements) return nullptr;
+  return std::make_unique<MapBackend>(map, std::move(kind),
+                                      std::array{*for_vectors, *for_elements});
+}
+
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const MapProblem& problem) {
-  const auto launch = [&, tuning = with_overrides({}).map](bool is_elementwise) {
-    return choose_launch(problem, is_elementwise, card(problem.device), tuning);
-  };
-  return std::make_unique<MapBackend>(problem, nullptr, std::array{launch(false), launch(true)});
+  const std::string body =
+      text("  map<kShape, Index>(arguments.geometry, arguments.loader, arguments.writer, ",
+           function_source(problem, problem.values), ");\n");
+  return backend_if_launchable(problem, problem, {"map", "map", body});
 }
 
 std::unique_ptr<Backend> make_backend(const RowProblem& problem) {
-  const auto launch = [&, tuning = with_overrides({}).map](bool is_elementwise) {
-    return choose_launch(problem, is_elementwise, card(problem.map.device), tuning);
-  };
-  const std::optional<MapLaunch> for_vectors = launch(false);
-  const std::optional<MapLaunch> for_elements = launch(true);
-  if (!for_vectors || !for_elements) return nullptr;
-  return std::make_unique<MapBackend>(problem.map, &problem,
-                                      std::array{*for_vectors, *for_elements});
+  const MapProblem& map = problem.map;
+  const std::string_view name = name_of(problem.operation);
+  const std::string_view type = source_name_of(problem.accumulator());
+  const std::string body =
+      text("  normalize_rows<RowOperation::", name, ", kShape, Index, ", type,
+           ">(arguments.geometry, arguments.loader, arguments.writer, ",
+           function_source(map, problem.elements), ", ",
+           function_source(map, map.values, text(", ", type, " left")), ");\n");
+  return backend_if_launchable(problem, map, {name, "rows", body});
+}
+
+std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
+  const MapProblem& map = problem.map;
+  const std::string_view type = source_name_of(problem.numbers.dtype);
+  MapKernel kind{
+      "steps", "steps",
+      text("  HeldInputs<kShape, Index, ", type,
+           ", Loader> row(arguments.geometry, arguments.loader);\n", "  auto scalars = vector_of<",
+           map.values.scalars, ">([&](int i) { return arguments.scalars[i]; });\n")};
+  for (const auto& [fold, values, scalar, is_written] : problem.steps) {
+    kind.body += text("  scalars[", scalar, "] = slot_of(row.", fold ? name_of(*fold) : "value",
+                      '(', function_source(map, values, "", "scalars"), "));\n");
+    if (!is_written) continue;
+    kind.body += text("  row.write_once(arguments.numbers[", kind.numbers.size(), "], scalar_in<",
+                      type, ">(scalars[", scalar, "]));\n");
+    kind.numbers.push_back(problem.numbers);
+  }
+  kind.body += text("  row.write(arguments.loader, arguments.writer, ",
+                    function_source(map, map.values, "", "scalars"), ");\n");
+  return backend_if_launchable(problem, map, std::move(kind));
 }
 
 }  // namespace axfold::detail::gpu

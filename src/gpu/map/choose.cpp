@@ -13,6 +13,8 @@ constexpr int kSector = 32;
 // What a row may take of a block, and of a thread's registers.
 constexpr int kMaxRowThreads = 512;
 constexpr int kMaxRowBytes = 256;
+// Of inputs that differ both along a row and from row to row.
+constexpr int kMaxHeldArrays = 4;
 // Bytes of a row for each lane of a warp, above which a team is the whole warp, as realigning
 // needs.
 constexpr int kShortestRealigned = 64;
@@ -21,10 +23,22 @@ constexpr int kRegisters = 65536;
 constexpr int kMaxRegisters = 128;
 // Beside a realigned row, weights take a load and a register for each element.
 constexpr int kRealigningRegisters = 80;
+// A longest share of 16-bit floats fits these, which lets in one more small block: 7 to 12% faster.
+constexpr int kNarrowRealigningRegisters = 96;
 // With fewer threads on each multiprocessor, a call's time is that of one thread.
 constexpr int kBusyThreads = 512;
 // Longer programs take too long to compile for every element of a thread.
 constexpr int kMaxUnrolledOperations = 512;
+
+// A row, as the registers hold it.
+struct HeldRow {
+  const MapProblem& map;
+  int number_bytes;  // of what its folds give
+  // Positions for each thread: as many as leave room for other threads, and at most.
+  int easy;
+  int most;
+  bool fills_clusters = false;  // whether the threads of a cluster take all that they can
+};
 
 int bytes_of(const Operand& operand) { return static_cast<int>(size_of(operand.dtype)); }
 
@@ -79,9 +93,9 @@ MapLaunch of_independent_warps(const MapProblem& problem, const MapShape& shape,
 }
 
 // Null if its nodes are too many for `most_blocks` of `most_warps` each.
-std::optional<MapLaunch> of_shared_rows(const RowProblem& problem, MapShape shape, int most_blocks,
+std::optional<MapLaunch> of_shared_rows(const HeldRow& row, MapShape shape, int most_blocks,
                                         int most_warps) {
-  const int64 nodes = ceil_div<int64>(problem.map.length, shape.node());
+  const int64 nodes = ceil_div<int64>(row.map.length, shape.node());
   if (nodes > int64{most_blocks} * most_warps) return std::nullopt;
   int64 warps = ceil_div<int64>(nodes, most_blocks);
   // A warp with many rows has too many numbers to send them all.
@@ -92,11 +106,10 @@ std::optional<MapLaunch> of_shared_rows(const RowProblem& problem, MapShape shap
   shape.is_clustered = blocks > 1;
   if (shape.teams() > 1) shape.local_nodes = static_cast<int>(warps & -warps);
   if (blocks == 1) shape.local_nodes = shape.nodes;
-  MapLaunch launch = launch_of(problem.map, shape, blocks * warps, static_cast<int>(warps));
+  MapLaunch launch = launch_of(row.map, shape, blocks * warps, static_cast<int>(warps));
   launch.cluster = static_cast<int>(blocks);
   const int slots = 2 * (launch.warps + shape.nodes / shape.local_nodes);
-  launch.shared_bytes = kMailboxBytes + slots * shape.teams() * kNumbersPerSlot *
-                                            static_cast<int>(size_of(problem.accumulator()));
+  launch.shared_bytes = kMailboxBytes + slots * shape.teams() * kNumbersPerSlot * row.number_bytes;
   if (launch.shared_bytes > kSharedBytes) return std::nullopt;
   return launch;
 }
@@ -121,31 +134,30 @@ std::vector<MapShape> shapes_across(const MapProblem& problem, const Card& card,
   return shapes;
 }
 
-std::vector<MapShape> shapes_along(const MapProblem& problem, const Card& card,
-                                   const MapTuning& tuning, int vector, int elements, int most) {
+std::vector<MapShape> shapes_along(const HeldRow& row, const Card& card, const MapTuning& tuning,
+                                   int vector, int elements) {
+  const MapProblem& problem = row.map;
   const int of_short_rows =
       std::min(elements, tuning.short_bytes / bytes_of(problem.inputs[problem.leader]));
   const MapShape single =
-      along_rows(problem, card, vector, of_short_rows, std::min(elements + elements / 2, most / 2));
+      along_rows(problem, card, vector, of_short_rows, std::min(elements + elements / 2, row.easy));
   std::vector<MapShape> shapes;
   if (single.node() >= problem.length) shapes.push_back(single);
-  for (int each = elements; each <= most; each *= 2)
+  for (int each = elements; each <= row.most; each *= 2)
     shapes.push_back({card.warp_size, card.warp_size, vector, each / vector});
   return shapes;
 }
 
-// A row goes to the fewest of lanes, a block and a cluster that hold it without strain. Realigning
-// beside other inputs leaves room for few threads, so those of a cluster take all that they can.
-std::optional<MapLaunch> launch_for_rows(const RowProblem& problem, int vector,
-                                         bool realigns_beside_others, const Card& card,
+// A row goes to the fewest of lanes, a block and a cluster that hold it without strain.
+std::optional<MapLaunch> launch_for_rows(const HeldRow& row, int vector, const Card& card,
                                          const MapTuning& tuning) {
-  const MapProblem& map = problem.map;
-  const int most = kMaxRowBytes / static_cast<int>(size_of(problem.accumulator()));
-  const int usual = std::min(tuning.bytes / bytes_of(map.inputs[map.leader]), most / 2);
+  const MapProblem& map = row.map;
+  const int most = row.most;
+  const int usual = std::min(tuning.bytes / bytes_of(map.inputs[map.leader]), row.easy);
   const int elements = std::max(elements_that_fill(map, card, usual), vector);
   const std::vector<MapShape> shapes =
       map.pattern == Pattern::columns ? shapes_across(map, card, tuning, vector, elements, most)
-                                      : shapes_along(map, card, tuning, vector, elements, most);
+                                      : shapes_along(row, card, tuning, vector, elements);
   if (shapes[0].node() >= map.length) return of_independent_warps(map, shapes[0], card, tuning);
 
   struct Limits {
@@ -155,23 +167,43 @@ std::optional<MapLaunch> launch_for_rows(const RowProblem& problem, int vector,
     int most_elements;
   };
   const int all_warps = kMaxRowThreads / card.warp_size;
-  const int of_full_cluster =
-      realigns_beside_others ? most : std::min(tuning.cluster_elements, most);
+  const int of_full_cluster = row.fills_clusters ? most : std::min(tuning.cluster_elements, most);
   const int of_cluster = elements < usual ? 1 : of_full_cluster;
-  for (const Limits limits : {Limits{1, all_warps / 2, 1, most / 2},
+  for (const Limits limits : {Limits{1, all_warps / 2, 1, row.easy},
                               Limits{card.cluster_blocks, all_warps / 2, of_cluster, most},
                               Limits{card.cluster_blocks, all_warps, 1, most}}) {
     for (const MapShape& shape : shapes) {
       const int each = shape.vectors * shape.vector;
       if (each < limits.fewest_elements || each > limits.most_elements) continue;
       const int64 wanted = ceil_div<int64>(map.length, int64{shape.node()} * tuning.warps);
-      if (auto launch = of_shared_rows(problem, shape,
-                                       static_cast<int>(std::min<int64>(wanted, limits.blocks)),
-                                       limits.warps))
+      if (auto launch = of_shared_rows(
+              row, shape, static_cast<int>(std::min<int64>(wanted, limits.blocks)), limits.warps))
         return launch;
     }
   }
   return std::nullopt;
+}
+
+// For threads with many elements. Two blocks on a multiprocessor let one compute while the other
+// waits for memory.
+void fit_two_blocks(const HeldRow& row, MapLaunch& launch) {
+  MapShape& shape = launch.shape;
+  const int threads = launch.warps * shape.warp_size;
+  const int for_two = std::min(kRegisters / (2 * threads) / 16 * 16, kMaxRegisters);
+  const int for_others = shape.is_across ? 40 : (row.map.inputs.size() > 1 ? 32 : 16);
+  const int excess_bytes =
+      shape.vectors * shape.vector * row.number_bytes - 4 * (for_two - for_others);
+  launch.registers = for_two;
+  if (shape.realigns && bytes_of(row.map.out) == 2 && launch.warps < 8)
+    launch.registers = kNarrowRealigningRegisters;
+  if (excess_bytes <= 0) return;
+  if (shape.is_across && launch.shared_bytes + excess_bytes * threads <= kSharedBytes) {
+    shape.spilled = excess_bytes / row.number_bytes;
+    launch.geometry.spill_offset = launch.shared_bytes;
+    launch.shared_bytes += excess_bytes * threads;
+  } else {
+    launch.registers = kMaxRegisters;
+  }
 }
 
 // Rows that follow each other are fetched in order, and those that lie side by side in bands.
@@ -253,22 +285,47 @@ std::optional<MapLaunch> choose_launch(const RowProblem& problem, bool is_elemen
   int vector = realigns ? kLoadBytes / size : widest_vector(map, is_across);
   if (is_elementwise || (!is_across && !realigns && map.length % vector != 0)) vector = 1;
   const bool has_others = map.inputs.size() > 1;
-  std::optional<MapLaunch> launch =
-      launch_for_rows(problem, vector, realigns && has_others, card, tuning);
+  const auto wide = static_cast<int>(size_of(problem.accumulator()));
+  const int most = kMaxRowBytes / wide;
+  // Realigning has much to do for each warp, and beside other inputs leaves room for few.
+  const bool fills_clusters = realigns && (has_others || size == 2);
+  const HeldRow row{map, wide, most / 2, most, fills_clusters};
+  std::optional<MapLaunch> launch = launch_for_rows(row, vector, card, tuning);
   if (!launch) return launch;
+  if (is_across && launch->cluster > 1) {
+    // The L2 cache's rate of requests limits these, so wider ones are 15% faster.
+    MapTuning wider = tuning;
+    wider.column_bytes *= 2;
+    const std::optional<MapLaunch> other = launch_for_rows(row, vector, card, wider);
+    if (other && other->warps * card.warp_size < kMaxRowThreads) launch = other;
+  }
   launch->shape.realigns = realigns;
   launch->shape.has_tail = map.length % launch->shape.positions() != 0;
   launch->geometry.eps = problem.eps;
   if (launch->cluster > 1) launch->geometry.ahead = lookahead_of(map, launch->blocks, tuning);
-  const auto row_bytes = static_cast<std::size_t>(launch->shape.vectors * launch->shape.vector) *
-                         size_of(problem.accumulator());
   if (realigns && has_others) launch->registers = kRealigningRegisters;
-  // Two blocks on a multiprocessor let one compute while the other waits for memory.
-  if (2 * row_bytes > kMaxRowBytes) {
-    const int for_two = kRegisters / (2 * launch->warps * card.warp_size) / 16 * 16;
-    const bool holds_the_row = for_two >= static_cast<int>(row_bytes / 4) + (has_others ? 32 : 16);
-    launch->registers = holds_the_row ? std::min(for_two, kMaxRegisters) : kMaxRegisters;
-  }
+  if (launch->shape.vectors * launch->shape.vector > row.easy) fit_two_blocks(row, *launch);
+  return launch;
+}
+
+std::optional<MapLaunch> choose_launch(const StepsProblem& problem, bool is_elementwise,
+                                       const Card& card, const MapTuning& tuning) {
+  const MapProblem& map = problem.map;
+  const auto is_full = [](const Operand& input) {
+    return input.kept.inner().stride != 0 && input.reduced.inner().stride != 0;
+  };
+  const int64 arrays = std::ranges::count_if(map.inputs, is_full);
+  int64 cost = cost_of(map.values);
+  for (const StepsProblem::Step& step : problem.steps) cost += step.fold ? cost_of(step.values) : 0;
+  if (map.pattern == Pattern::columns || arrays > kMaxHeldArrays || cost > kMaxUnrolledOperations)
+    return std::nullopt;
+  const int wide = bytes_of(problem.numbers);
+  const int vector =
+      is_elementwise || map.length % widest_vector(map) != 0 ? 1 : widest_vector(map);
+  const int most =
+      std::max(kMaxRowBytes / wide / power_of_two_within(arrays, 2, kMaxHeldArrays), vector);
+  std::optional<MapLaunch> launch = launch_for_rows({map, wide, most, most}, vector, card, tuning);
+  if (launch) launch->registers = kMaxRegisters;
   return launch;
 }
 

@@ -27,5 +27,7 @@ MapLaunch choose_launch(const MapProblem& problem, bool is_elementwise, const Ca
 // Null if a row is too long.
 std::optional<MapLaunch> choose_launch(const RowProblem& problem, bool is_elementwise,
                                        const Card& card, const MapTuning& tuning);
+std::optional<MapLaunch> choose_launch(const StepsProblem& problem, bool is_elementwise,
+                                       const Card& card, const MapTuning& tuning);
 
 }  // namespace axfold::detail::gpu

@@ -8,11 +8,12 @@
 
 namespace axfold::detail::gpu {
 
-// The joins of row operations commute, so each exchange leaves both lanes with the result.
-template <MapShape kShape, class Joiner, class State>
+// Over each kLanes of a team. The joins of row operations commute, so each exchange leaves both
+// lanes with the result.
+template <MapShape kShape, int kLanes = kShape.team, class Joiner, class State>
 AXFOLD_DEVICE State across_team(const Joiner& joiner, State state) {
   AXFOLD_UNROLL
-  for (int bit = 1; bit < kShape.team; bit *= 2)
+  for (int bit = 1; bit < kLanes; bit *= 2)
     state = joiner.join(state, gpu::exchange(state, bit * (kShape.is_across ? kShape.teams() : 1)));
   return state;
 }
@@ -67,10 +68,12 @@ class NodeExchange {
 
   template <int kMost, class Joiner, class State>
   AXFOLD_DEVICE static State fold_slots(const Joiner& joiner, const State* slots, int count) {
-    constexpr int kEach = ceil_div(kMost, kShape.team);
+    // Loading a slot costs no more than an exchange.
+    constexpr int kLanes = lesser(ceil_div(kMost, 2), kShape.team);
+    constexpr int kEach = kMost / kLanes;
     const auto slot = [&](int i) { return i < count ? slots[i * kTeams] : joiner.neutral(); };
-    return across_team<kShape>(
-        joiner, fold_subtree<kEach>(joiner, slot, lane_in_team<kShape>() * kEach, 1));
+    return across_team<kShape, kLanes>(
+        joiner, fold_subtree<kEach>(joiner, slot, lane_in_team<kShape>() % kLanes * kEach, 1));
   }
 
   int nodes_;

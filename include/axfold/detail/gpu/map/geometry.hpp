@@ -25,6 +25,7 @@ struct MapShape {
   int nodes = 1;
   int local_nodes = 1;
   bool is_clustered = false;
+  int spilled = 0;  // of a lane's elements, those that it keeps in shared memory
 
   [[nodiscard]] AXFOLD_INLINE constexpr int node() const { return team * vectors * vector; }
   [[nodiscard]] AXFOLD_INLINE constexpr int teams() const { return warp_size / team; }
@@ -50,7 +51,8 @@ struct MapGeometry {
   int64 length = 0;
   Divisor nodes;  // of a row; the last few may be empty
   double eps = 0;
-  Lookahead ahead{};  // for clusters, too few of which fit the GPU to keep its memory busy
+  Lookahead ahead{};       // for clusters, too few of which fit the GPU to keep its memory busy
+  int32 spill_offset = 0;  // in shared memory
 };
 
 // A row operation's shared memory has two mailboxes of cluster.hpp, and then two sets of slots for

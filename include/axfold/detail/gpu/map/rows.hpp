@@ -3,86 +3,113 @@
 #pragma once
 
 #include "axfold/detail/core/row_formulas.hpp"
-#include "axfold/detail/gpu/map/exchange.hpp"
-#include "axfold/detail/gpu/tiler.hpp"
+#include "axfold/detail/gpu/map/row_folds.hpp"
 
 namespace axfold::detail::gpu {
 
-// Neighbouring pieces go to different warps, since the lanes of one take turns.
-template <int kWarpSize>
-AXFOLD_DEVICE void fetch_ahead(const Lookahead& ahead) {
-  const int own =
-      thread_index() % kWarpSize * (block_threads() / kWarpSize) + thread_index() / kWarpSize;
-  const int64 first = ahead.lead + int64{block_index()} * ahead.for_each_block;
-  AXFOLD_KEEP_LOOP
-  for (int i = own; i < ahead.for_each_block && first + i < ahead.pieces; i += block_threads()) {
-    const char* piece = ahead.data + ahead.offsets.offset(static_cast<int32>(first + i));
-    prefetch(piece - reinterpret_cast<uint64>(piece) % 16, Lookahead::kPieceBytes);
+// A norm's nodes exchange both numbers at once, since a row is seldom scaled.
+template <class T>
+struct LargerAndAdder {
+  using State = RowPair<T>;
+  AXFOLD_DEVICE static State join(const State& a, const State& b) {
+    return {Larger<T>::join(a.first, b.first), a.second + b.second};
   }
-}
+  AXFOLD_DEVICE static State neutral() { return {Larger<T>::neutral(), -T{0}}; }
+};
 
-// The `Rows` of core/row_formulas.hpp. A lane's `Value` is for its team's row, which is one of
-// those that its vectors have.
+// The first few are in shared memory. The compiler would spill them through the L2 cache, which is
+// what limits rows that lie side by side.
+template <MapShape kShape, class T>
+class LaneElements {
+ public:
+  AXFOLD_DEVICE explicit LaneElements(const MapGeometry& geometry)
+      : spilled_(shared_memory<T>(geometry.spill_offset) +
+                 thread_index() / kWarpSize * kWarpSize * kShape.spilled +
+                 thread_index() % kWarpSize) {}
+
+  AXFOLD_DEVICE void set(int i, T value) {
+    if (i < kShape.spilled) spilled_[i * kWarpSize] = value;
+    if (i >= kShape.spilled) held_[i - kShape.spilled] = value;
+  }
+
+  AXFOLD_DEVICE T operator[](int i) const {
+    if (i >= kShape.spilled) return held_[i - kShape.spilled];
+    return spilled_[i * kWarpSize];
+  }
+
+ private:
+  static constexpr int kWarpSize = kShape.warp_size;
+
+  volatile T* spilled_;  // or the compiler would keep copies in registers
+  T held_[kShape.vectors * kShape.vector - kShape.spilled];
+};
+
+// The `Rows` of core/row_formulas.hpp. A lane's `Value` is for its team's row.
 template <MapShape kShape, class Index, class T>
-class RegisterRow {
+class RegisterRow : RowFolds<kShape, Index, T> {
+  using Folds = RowFolds<kShape, Index, T>;
+  using Folds::kCount, Folds::kRows, Folds::kVector, Folds::of_rows, Folds::share;
+
  public:
   using Value = T;
 
   template <class Loader, class Elements>
   AXFOLD_DEVICE RegisterRow(const MapGeometry& geometry, const Loader& loader,
                             const Elements& elements)
-      : share_(geometry), exchange_(geometry) {
+      : Folds(geometry), x_(geometry) {
     // The whole row waits for its tail, which is therefore asked for first.
-    const int tail = share_.tail();
+    const int tail = share.tail();
     Vector<typename Loader::Element, kVector> rest{};
     if (tail >= 0) {
-      const Index last = share_.first + share_.left - 1;
+      const Index last = share.first + share.left - 1;
       rest = vector_of<kVector>([&](int j) {
-        return loader.one(loader.sequence(share_.row), lesser(last / kVector * kVector + j, last));
+        return loader.one(loader.sequence(share.row), lesser(last / kVector * kVector + j, last));
       });
     }
-    share_.read(loader, [&](const auto& x, int i) { x_[i] = elements(x); });
+    share.read(loader, [&](const auto& x, int i) { x_.set(i, elements(x)); });
     if (tail >= 0) {
       issue_loads();  // keeps this a branch
       const auto values = vector_of<kVector>([&](int j) { return elements(rest[j]); });
       AXFOLD_UNROLL
-      for (int i = 0; i < kCount; ++i) x_[i] = i / kVector == tail ? values[i % kVector] : x_[i];
+      for (int i = 0; i < kCount; ++i) x_.set(i, i / kVector == tail ? values[i % kVector] : x_[i]);
     }
-    if constexpr (kShape.is_clustered) {
-      fetch_ahead<kShape.warp_size>(geometry.ahead);
-      wait_for_mailboxes();
-    }
+    Folds::join_cluster(geometry);
   }
 
   AXFOLD_DEVICE void pad(T value) {
     const auto values = of_rows(value);
-    if (share_.has(kShape.vectors - 1)) return;
+    if (share.has(kShape.vectors - 1)) return;
     issue_loads();  // keeps this a branch, which most warps skip
     AXFOLD_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      const int place = share_.offset(i / kVector) + (kShape.has_tail ? i % kVector : 0);
-      x_[i] = place < share_.left ? x_[i] : values[i % kRows];
+      const int place = share.offset(i / kVector) + (kShape.has_tail ? i % kVector : 0);
+      x_.set(i, place < share.left ? x_[i] : values[i % kRows]);
     }
   }
 
   AXFOLD_DEVICE T start_softmax() {
     pad(-infinity<T>());
-    return across_nodes(Larger{}, fold_by_lanes(Larger{}, [&](int i) { return x_[i]; }));
+    return Folds::max([&](int i) { return x_[i]; });
   }
 
-  // Nodes exchange both numbers at once, since a row is seldom scaled.
   template <class Function>
   AXFOLD_DEVICE RowPair<T> start_norm(const Function& function) {
     pad(-T{0});
-    return across_nodes(LargerAndAdder{},
-                        RowPair<T>{fold_by_lanes(Larger{}, [&](int i) { return abs(x_[i]); }),
-                                   sum_of_node(0, function)});
+    return Folds::across_nodes(
+        LargerAndAdder<T>{},
+        RowPair<T>{Folds::max_of_node([&](int i) { return abs(x_[i]); }),
+                   Folds::sum_of_node([&](int i) { return function(x_[i], 0); })});
   }
 
   template <class Function>
   AXFOLD_DEVICE auto sum(T context, const Function& function) {
-    const auto total = sum_of_node(context, function);
-    return across_nodes(Adder<decltype(function(x_[0], context))>{}, total);
+    const auto contexts = of_rows(context);
+    return Folds::sum([&](int i) {
+      T x = x_[i];
+      const auto term = function(x, contexts[i % kRows]);
+      x_.set(i, x);
+      return term;
+    });
   }
 
   // The warps that share a row have the same rows, and so agree.
@@ -94,114 +121,28 @@ class RegisterRow {
     const auto offsets = of_rows(offset);
     const auto factors = of_rows(factor);
     AXFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) x_[i] = (x_[i] - offsets[i % kRows]) * factors[i % kRows];
+    for (int i = 0; i < kCount; ++i) x_.set(i, (x_[i] - offsets[i % kRows]) * factors[i % kRows]);
   }
 
   template <class Loader, class Writer, class Values>
   AXFOLD_DEVICE void write(const Loader& loader, const Writer& writer, const Values& values) const {
     // So many positions of the other inputs have room beside the row.
     constexpr int kPositions = kCount > 32 || kShape.realigns ? 8 : 16;
-    share_.template write<lesser(kPositions / kShape.positions(), kShape.vectors)>(
+    share.template write<lesser(kPositions / kShape.positions(), kShape.vectors)>(
         loader, writer, [&](const auto& x, int i) { return values(x, x_[i]); });
-    if (const int tail = share_.tail(); tail >= 0) {
+    if (const int tail = share.tail(); tail >= 0) {
       // By whole vectors, or the compiler would index the row, and so move it out of the registers.
       Vector<T, kVector> own{};
       AXFOLD_UNROLL
       for (int i = 0; i < kShape.vectors; ++i)
         own =
             select(i == tail, vector_of<kVector>([&](int j) { return x_[i * kVector + j]; }), own);
-      share_.write_tail(loader, writer, [&](const auto& x, int j) { return values(x, own[j]); });
+      share.write_tail(loader, writer, [&](const auto& x, int j) { return values(x, own[j]); });
     }
   }
 
  private:
-  static constexpr int kVector = kShape.vector;
-  static constexpr int kCount = kShape.vectors * kVector;
-  static constexpr int kRows = kShape.rows();
-  static constexpr int kVectorsAcross = Share<kShape, Index>::kVectorsAcross;
-
-  struct Larger {
-    using State = T;
-    // at_least would leave a NaN with only some lanes, which would then disagree in `all`.
-    AXFOLD_DEVICE static T join(T a, T b) { return maximum(a, b); }
-    AXFOLD_DEVICE static T neutral() { return -infinity<T>(); }
-  };
-
-  template <class Total>
-  struct Adder {
-    using State = Total;
-    AXFOLD_DEVICE static Total join(const Total& a, const Total& b) { return a + b; }
-    AXFOLD_DEVICE static Total neutral() {
-      return bit_cast<Total>(vector_of<sizeof(Total) / sizeof(T)>([](int) { return -T{0}; }));
-    }
-  };
-
-  struct LargerAndAdder {
-    using State = RowPair<T>;
-    AXFOLD_DEVICE static State join(const State& a, const State& b) {
-      return {Larger::join(a.first, b.first), a.second + b.second};
-    }
-    AXFOLD_DEVICE static State neutral() { return {Larger::neutral(), -T{0}}; }
-  };
-
-  // The values for a vector's rows, from their teams.
-  AXFOLD_DEVICE static Vector<T, kRows> of_rows(T value) {
-    if constexpr (kRows == 1) return {{value}};
-    const auto words = bit_cast<Vector<uint32, sizeof(T) / 4>>(value);
-    return vector_of<kRows>([&](int row) {
-      const int source = row * kVectorsAcross + thread_index() % kVectorsAcross;
-      return bit_cast<T>(vector_of<sizeof(T) / 4>(
-          [&](int i) { return word_of_lane<kShape.warp_size>(words[i], source, ~0U); }));
-    });
-  }
-
-  // Of term(i) for each x_[i]. A lane's positions must follow each other, or the order not matter.
-  template <class Joiner, class Term>
-  AXFOLD_DEVICE static auto fold_by_lanes(const Joiner& joiner, const Term& term) {
-    const auto states = vector_of<kRows>([&](int row) {
-      return fold_few<kCount / kRows>(
-          joiner, [&](int i) { return term(i * kRows + row); }, kCount / kRows);
-    });
-    const auto join = [&](const auto& a, const auto& b, int, int) { return joiner.join(a, b); };
-    return across_team<kShape>(joiner, fold_to_own_lanes<kVectorsAcross>(
-                                           states, team_in_warp<kShape>() / kVectorsAcross, join));
-  }
-
-  template <class Function>
-  AXFOLD_DEVICE auto sum_of_node(T context, const Function& function) {
-    using Total = decltype(function(x_[0], context));
-    const Adder<Total> adder;
-    const auto contexts = of_rows(context);
-    const auto term = [&](int i) { return function(x_[i], contexts[i % kRows]); };
-    if constexpr (kShape.is_across) {
-      return fold_by_lanes(adder, term);
-    } else {
-      if (kShape.is_clustered && share_.is_node_empty) return adder.neutral();
-      // The vectors that a team folds at once. More would take fewer exchanges, and more registers.
-      constexpr int kGroup =
-          fit(2 * kShape.vectors - 1, 1, lesser<int>(kShape.team, 8 * sizeof(T) / sizeof(Total)));
-      constexpr int kGroups = ceil_div(kShape.vectors, kGroup);
-      const auto group = [&](int number) {
-        const auto states = vector_of<kGroup>([&](int i) {
-          const int vector = number * kGroup + i;
-          return vector < kShape.vectors ? fold_subtree<kVector>(adder, term, vector * kVector, 1)
-                                         : adder.neutral();
-        });
-        return fold_team<kShape.team>(
-            states, share_.lane, [](const Total& a, const Total& b, int, int) { return a + b; });
-      };
-      return fold_few<kGroups>(adder, group, kGroups);
-    }
-  }
-
-  template <class Joiner, class State>
-  AXFOLD_DEVICE State across_nodes(const Joiner& joiner, const State& state) {
-    return exchange_.fold(joiner, state, share_.node);
-  }
-
-  Share<kShape, Index> share_;
-  NodeExchange<kShape, T> exchange_;
-  T x_[kCount];
+  LaneElements<kShape, T> x_;
 };
 
 template <RowOperation kOperation, MapShape kShape, class Index, class T, class Loader,

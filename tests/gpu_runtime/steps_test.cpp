@@ -1,0 +1,99 @@
+// Fused steps, against a call for each on the CPU.
+#include <random>
+
+#include "../tested_gpu.hpp"
+#include "api/fused_steps.hpp"
+#include "axfold/axfold.hpp"
+#include "support.hpp"
+
+namespace axfold::test {
+namespace {
+
+using detail::FusedSteps;
+
+Array random_array(const Dims& shape, DType dtype) {
+  static std::mt19937 generator;  // NOLINT(*-msc32-c, *-msc51-cpp, *-random-generator-seed)
+  const Array wide(shape, DType::float64);
+  std::generate_n(static_cast<double*>(wide.mutable_data()), wide.size(),
+                  [] { return std::normal_distribution(1.0, 3.0)(generator); });
+  return cast(wide, dtype).compute();
+}
+
+// step(fold, values, is_written) stands for the numbers of a step.
+template <class Step>
+Expr formula(const View& x, const View& weight, DType wide, const Step& step) {
+  const Expr scaled = cast(x, wide) / step(Stat::max, -abs(cast(x, wide)) - 1, false);
+  const Expr total = step(Stat::sum, scaled * cast(weight, wide), true);
+  const Expr root = step(std::nullopt, sqrt(abs(total)), true);
+  return cast((scaled - step(Stat::sum, scaled * root, false)) * root, x.dtype());
+}
+
+// Whether there was a kernel.
+bool check_steps(const View& x, int axis) {
+  const DType wide = x.dtype() == DType::float64 ? DType::float64 : DType::float32;
+  Dims row;
+  for (int i = 0; i < x.rank(); ++i) row.push_back(i == axis ? x.shape()[i] : 1);
+  const Array weight = random_array(row, x.dtype());
+
+  std::vector<Array> expected;
+  const auto run_alone = [&](std::optional<Stat> fold, const Expr& values, bool is_written) {
+    const Options options{.axes = {axis}, .keepdims = true};
+    const Array numbers = !fold                ? values.compute()
+                          : *fold == Stat::max ? max(values, options)
+                                               : sum(values, options);
+    if (is_written) expected.push_back(numbers);
+    return Expr(numbers);
+  };
+  const Array map = formula(x, weight, wide, run_alone).compute();
+  expected.insert(expected.begin(), map);
+
+  // The copy keeps the strides.
+  const Array memory =
+      Array::copy_of(View::from_bytes(x.data(), x.dtype(), {x.size()}), tested_gpu());
+  const Array weight_there = Array::copy_of(weight, tested_gpu());
+  std::vector<FusedSteps::Step> steps;
+  const auto add = [&](std::optional<Stat> fold, const Expr& values, bool is_written) {
+    steps.push_back({fold, values, cast(0.0, wide), is_written});
+    return steps.back().number;
+  };
+  const Expr values =
+      formula(View::from_bytes(memory.data(), x.dtype(), x.shape(), x.byte_strides(), tested_gpu()),
+              weight_there, wide, add);
+  const FusedSteps fused(steps, values, {axis});
+  if (!fused.has_kernel()) return false;
+
+  std::vector<Array> found;
+  for (const Array& each : expected) found.emplace_back(each.shape(), each.dtype(), tested_gpu());
+  fused.run(std::vector<View>(found.begin(), found.end()), nullptr);
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    EXPECT_TRUE(all(lazy(Array::copy_of(found[i], Device::cpu())) == expected[i]).item<bool>())
+        << text("result ", i, " of ", x.dtype(), x.shape());
+  }
+  return true;
+}
+
+TEST(FusedSteps, HaveTheBitsOfTheirCallsInLanesWarpsAndBlocks) {
+  EXPECT_TRUE(check_steps(random_array({333, 5}, DType::float64), 1));
+  EXPECT_TRUE(check_steps(random_array({101, 200}, DType::bfloat16), 1));
+  EXPECT_TRUE(check_steps(random_array({7, 1001}, DType::float16), 1));
+  EXPECT_TRUE(check_steps(random_array({3, 3000}, DType::float32), 1));
+}
+
+TEST(FusedSteps, TakeLongRowsInClusters) {
+  EXPECT_EQ(check_steps(random_array({2, 40'000}, DType::float32), 1),
+            gpu::card(tested_gpu()).cluster_blocks > 1);
+}
+
+TEST(FusedSteps, WriteEachRowsNumbersInItsPlace) {
+  const Array memory = random_array({5, 3, 32}, DType::float32);
+  EXPECT_TRUE(
+      check_steps(View::from_bytes(memory.data(), DType::float32, {3, 5, 32}, {128, 384, 4}), 2));
+}
+
+TEST(FusedSteps, HaveNoKernelForColumnsOrVeryLongRows) {
+  EXPECT_FALSE(check_steps(random_array({100, 64}, DType::float32), 0));
+  EXPECT_FALSE(check_steps(random_array({1, 600'000}, DType::float32), 1));
+}
+
+}  // namespace
+}  // namespace axfold::test
