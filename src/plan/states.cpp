@@ -117,11 +117,17 @@ struct BufferedStates {
 
 StateKind state_kind(const Fold& fold, Wrapping wrapping) {
   StateKind kind{};
-  visit_reducer_type(fold, wrapping, [&]<class Type>(Type) {
-    using Own = BufferedStates<typename Type::template Reducer<typename Type::Lane, int64>>;
-    kind = Own::kind();
-    if constexpr (Type::kCanLeaveRange) kind.make_range_safe = Own::make_range_safe;
-  });
+  visit_reducer_type(
+      fold, wrapping,
+      [&]<std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kSafe>(
+          ReducerType<kRow, Accumulator, kWrapping, kSafe>) {
+        // std's states are those of var, the row before it, and their joins are long code.
+        constexpr std::size_t kJoining = kReducerRules[kRow].stat == Stat::std ? kRow - 1 : kRow;
+        using Type = ReducerType<kJoining, Accumulator, kWrapping, kSafe>;
+        using Own = BufferedStates<typename Type::template Reducer<typename Type::Lane, int64>>;
+        kind = Own::kind();
+        if constexpr (Type::kCanLeaveRange) kind.make_range_safe = Own::make_range_safe;
+      });
   return kind;
 }
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "cpu/kernels/statistics.hpp"
 #include "cpu/kernels/value.hpp"
 
 namespace axfold::detail::cpu {
@@ -77,9 +78,17 @@ struct ScalarFolder {
     return false;  // a product's state cannot show it
   }
 
+  template <class Folder>
   static ScalarLeaves leaves(DType result) {
-    ScalarLeaves found{
-        sizeof(State), sizeof(Result), fold, merge, finish, find_store<Result>(result), {}, {}};
+    static_assert(sizeof(typename Folder::State) == sizeof(State));
+    ScalarLeaves found{sizeof(State),
+                       sizeof(Result),
+                       Folder::fold,
+                       Folder::merge,
+                       finish,
+                       find_store<Result>(result),
+                       {},
+                       {}};
     if constexpr (Type::kCanLeaveRange) found.in_range = in_range;
     if constexpr (requires(State state) { Reducer::settled(state); }) {
       found.settled = [](const std::byte* state) { return Reducer::settled(read<State>(state)); };
@@ -88,12 +97,18 @@ struct ScalarFolder {
   }
 };
 
+template <std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kRangeSafe>
+ScalarLeaves leaves_of(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> type, DType result) {
+  constexpr std::size_t kFolding = folding_row(kRow, kWrapping == Wrapping::weighted || kRangeSafe);
+  using Folder = ScalarFolder<ReducerType<kFolding, Accumulator, kWrapping, kRangeSafe>>;
+  return ScalarFolder<decltype(type)>::template leaves<Folder>(result);
+}
+
 }  // namespace
 
 ScalarLeaves scalar_leaves(const Fold& fold, Wrapping wrapping) {
   ScalarLeaves leaves{};
-  visit_reducer_type(fold, wrapping,
-                     [&]<class Type>(Type) { leaves = ScalarFolder<Type>::leaves(fold.result); });
+  visit_reducer_type(fold, wrapping, [&](auto type) { leaves = leaves_of(type, fold.result); });
   return leaves;
 }
 

@@ -54,4 +54,12 @@ inline constexpr auto kCpuRules = [] {
   return rules;
 }();
 
+// The row whose leaves fold for this one.
+consteval std::size_t folding_row(std::size_t row, bool has_own_state) {
+  const CpuRules& rules = kCpuRules[row];
+  if (!rules.folds_as || (rules.is_a_sum() && has_own_state)) return row;
+  while (kCpuRules[row].stat != *rules.folds_as) --row;
+  return row;
+}
+
 }  // namespace axfold::detail::cpu

@@ -9,14 +9,6 @@
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 namespace {
 
-// The row whose leaves fold for this one.
-consteval std::size_t folding_row(std::size_t row, bool has_own_state) {
-  const CpuRules& rules = kCpuRules[row];
-  if (!rules.folds_as || (rules.is_a_sum() && has_own_state)) return row;
-  while (kCpuRules[row].stat != *rules.folds_as) --row;
-  return row;
-}
-
 template <class Accumulator>
 consteval bool serves(Fusing fusing) {
   if (fusing == Fusing::bytes) return kSame<Accumulator, int32>;
