@@ -16,9 +16,9 @@ std::byte true_byte(Random& random) { return std::byte(random.pick({1, 1, 2, 0x8
 
 // Writes the low bits, with the top one of them set if `negative`.
 void store_bits(DType dtype, std::uint64_t bits, bool negative, std::byte* to) {
-  const std::uint64_t sign = std::uint64_t{1} << (8 * size_of(dtype) - 1);
+  const std::uint64_t sign = std::uint64_t{1} << (8 * bytes_of(dtype) - 1);
   bits = negative ? bits | sign : bits & ~sign;
-  std::memcpy(to, &bits, size_of(dtype));
+  std::memcpy(to, &bits, bytes_of(dtype));
 }
 
 std::uint64_t fraction_mask(DType dtype) {
@@ -48,13 +48,13 @@ class Generator {
       *to = boolean() ? true_byte(random_) : std::byte{0};
     } else if (is_integer(dtype_)) {
       const std::uint64_t bits = integer();
-      std::memcpy(to, &bits, size_of(dtype_));
+      std::memcpy(to, &bits, bytes_of(dtype_));
     } else if (is_complex(dtype_) && values_ == Values::near_one) {
       const double t = random_.fraction();
       store(dtype_, {(1 - t * t) / (1 + t * t), 2 * t / (1 + t * t)}, to);
     } else {
       real(to);
-      if (is_complex(dtype_)) real(to + size_of(part_));
+      if (is_complex(dtype_)) real(to + bytes_of(part_));
     }
   }
 
@@ -62,7 +62,7 @@ class Generator {
   void special(std::byte* to) {
     const int kind =
         favourite_special_ < kSpecials ? favourite_special_ : random_.between(0, kSpecials - 1);
-    if (is_complex(dtype_) && random_.one_in(2)) to += size_of(part_);
+    if (is_complex(dtype_) && random_.one_in(2)) to += bytes_of(part_);
     const bool negative = random_.one_in(2);
     if (dtype_ == DType::boolean) {
       *to = *to == std::byte{0} ? true_byte(random_) : std::byte{0};
@@ -98,9 +98,15 @@ class Generator {
   }
 
   void real(std::byte* to) {
-    if (values_ != Values::tiny) return store(part_, {normal_or_zero()}, to);
-    const std::uint64_t bits = random_.bits();
-    store_bits(part_, bits & fraction_mask(part_), bits >> 63 != 0, to);
+    if (values_ == Values::tiny) {
+      const std::uint64_t bits = random_.bits();
+      return store_bits(part_, bits & fraction_mask(part_), bits >> 63 != 0, to);
+    }
+    // The common types skip the trip through a long double, which is slow.
+    const double value = normal_or_zero();
+    if (part_ == DType::float32) return write(static_cast<float>(value), to);
+    if (part_ == DType::float64) return write(value, to);
+    store(part_, {value}, to);
   }
 
   double normal_or_zero() {
@@ -127,7 +133,7 @@ class Generator {
       until_next_scale_ = random_.pick({3, 100, 10'000});
       const int most = part_ == DType::float64
                            ? 1020
-                           : (size_of(part_) == 4 || part_ == DType::bfloat16 ? 124 : 5);
+                           : (bytes_of(part_) == 4 || part_ == DType::bfloat16 ? 124 : 5);
       const int anywhere = random_.between(-most, most);
       scale_ = random_.pick({-most - 2, anywhere, anywhere, most});
     }

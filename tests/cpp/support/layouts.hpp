@@ -31,19 +31,6 @@ inline Layout any_layout(const Dims& shape, DType dtype, Random& random) {
   return layout;
 }
 
-// The same view with the whole shape, and each of its elements in row-major order.
-inline std::vector<Number> broadcast_numbers(const View& view, const Dims& shape) {
-  Dims strides;
-  for (int axis = view.rank() - shape.size(); axis < view.rank(); ++axis) {
-    strides.push_back(axis < 0 || view.shape()[axis] == 1 ? 0 : view.byte_strides()[axis]);
-  }
-  std::vector<Number> numbers;
-  for (const std::int64_t offset : offsets_of(shape, strides)) {
-    numbers.push_back(load(view.dtype(), static_cast<const std::byte*>(view.data()) + offset));
-  }
-  return numbers;
-}
-
 // `written` is the device's copy of `out`. Its gaps must be as they were.
 inline testing::AssertionResult has_only(const View& written, Tensor out,
                                          const std::vector<Number>& expected) {

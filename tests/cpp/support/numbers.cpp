@@ -18,11 +18,6 @@ T read(const std::byte* from) {
   return value;
 }
 
-template <class T>
-void write(T value, std::byte* to) {
-  std::memcpy(to, &value, sizeof(T));
-}
-
 long double load_real(DType dtype, const std::byte* from) {
   switch (dtype) {
     case DType::boolean: return *from == std::byte{0} ? 0 : 1;
@@ -73,18 +68,18 @@ std::uint64_t wrapped(long double integer) {
 Number load(DType dtype, const std::byte* from) {
   if (!is_complex(dtype)) return {load_real(dtype, from)};
   const DType part = real_part_of(dtype);
-  return {load_real(part, from), load_real(part, from + size_of(part))};
+  return {load_real(part, from), load_real(part, from + bytes_of(part))};
 }
 
 void store(DType dtype, Number number, std::byte* to) {
   if (is_integer(dtype)) {
     const std::uint64_t bits = wrapped(number.re);
-    std::memcpy(to, &bits, size_of(dtype));
+    std::memcpy(to, &bits, bytes_of(dtype));
     return;
   }
   const DType part = real_part_of(dtype);
   store_float(part, number.re, to);
-  if (is_complex(dtype)) store_float(part, number.im, to + size_of(part));
+  if (is_complex(dtype)) store_float(part, number.im, to + bytes_of(part));
 }
 
 }  // namespace axfold::test

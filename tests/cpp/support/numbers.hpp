@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 
 #include "axfold/dtype.hpp"
@@ -33,11 +34,23 @@ constexpr DType real_part_of(DType dtype) {
   return dtype == DType::complex64 ? DType::float32 : DType::float64;
 }
 
+// size_of, for loops: the library's is a call, and under the sanitizers a slow one.
+constexpr std::size_t bytes_of(DType dtype) {
+  constexpr std::size_t kBytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 1, 1, 2, 2, 4, 8, 8, 16};
+  static_assert(std::size(kBytes) == kAllDTypes.size());
+  return kBytes[static_cast<std::size_t>(dtype)];
+}
+
 // Holds a value of any DType exactly.
 struct Number {
   long double re = 0;
   long double im = 0;
 };
+
+template <class T>
+void write(T value, std::byte* to) {
+  std::memcpy(to, &value, sizeof(T));
+}
 
 // An integer's value modulo 2^64.
 std::uint64_t wrapped(long double integer);

@@ -139,7 +139,11 @@ void reduce(const Request& request, const View& input, const Options& options, c
   }
 
   const std::vector<std::int64_t> destinations = offsets_of(out.shape(), out.byte_strides());
-  std::vector<Element> sequence(values.length());
+  // Kept between calls, since fresh pages for it would cost as much as filling them.
+  thread_local std::vector<Element> kept_elements;
+  if (kept_elements.size() < values.length()) kept_elements.resize(values.length());
+  const std::span sequence(kept_elements.data(), values.length());
+  for (Element& element : sequence) element.weight = 1;
   for (std::size_t index = 0; index < destinations.size(); ++index) {
     values.for_each(index, [&](std::size_t position, const Number& value) {
       // Part by part: a wide copy of long doubles that were just stored would stall.

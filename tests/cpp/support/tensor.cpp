@@ -65,6 +65,20 @@ std::vector<std::int64_t> offsets_of(const Dims& shape, const Dims& byte_strides
   return offsets;
 }
 
+std::vector<Number> broadcast_numbers(const View& view, const Dims& shape) {
+  Dims strides;
+  for (int axis = view.rank() - shape.size(); axis < view.rank(); ++axis) {
+    strides.push_back(axis < 0 || view.shape()[axis] == 1 ? 0 : view.byte_strides()[axis]);
+  }
+  const std::vector<std::int64_t> offsets = offsets_of(shape, strides);
+  std::vector<Number> numbers;
+  numbers.reserve(offsets.size());
+  for (const std::int64_t offset : offsets) {
+    numbers.push_back(load(view.dtype(), static_cast<const std::byte*>(view.data()) + offset));
+  }
+  return numbers;
+}
+
 View sliced(const View& view, int from_end, std::int64_t first, std::int64_t end) {
   const int axis = view.rank() - from_end;
   if (axis < 0 || (view.shape()[axis] == 1 && end > first)) return view;

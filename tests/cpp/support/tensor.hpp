@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "axfold/array.hpp"
+#include "support/numbers.hpp"
 
 namespace axfold {
 
@@ -27,6 +28,9 @@ std::ostream& operator<<(std::ostream& out, const Layout& layout);
 
 // The byte offset of each element, in row-major order.
 std::vector<std::int64_t> offsets_of(const Dims& shape, const Dims& byte_strides);
+
+// The same view with the whole shape, and each of its elements in row-major order.
+std::vector<Number> broadcast_numbers(const View& view, const Dims& shape);
 
 // Positions `first` up to `end` of an axis, counted from the last, unless the view broadcasts
 // there.
