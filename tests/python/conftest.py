@@ -6,6 +6,7 @@ back. JAX has 64-bit types switched on.
 """
 
 import functools
+import gc
 import importlib
 import os
 
@@ -14,6 +15,8 @@ import pytest
 
 # Several test processes may share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# The frameworks hold millions of objects, and collecting as often as usual takes a tenth of a run.
+gc.set_threshold(100_000)
 
 NARROW_FLOATS = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
