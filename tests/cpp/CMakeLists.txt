@@ -52,7 +52,7 @@ if(CMAKE_BUILD_TYPE STREQUAL Release)
 endif()
 axfold_compile_as_one(axfold_test_reference axfold_test_support axfold_tests)
 
-# The golden hashes alone, for ./dev qemu.
+# The golden hashes alone, for ./dev qemu aarch64.
 add_executable(axfold_golden_tests EXCLUDE_FROM_ALL functions_test.cpp golden_test.cpp rows_test.cpp
   groups_test.cpp products_test.cpp scans_test.cpp)
 target_link_libraries(axfold_golden_tests PRIVATE axfold_test_support)
