@@ -54,6 +54,8 @@ class Encoded(NamedTuple):
     reals: Sequence[float] = ()
 
     def with_numbers(self) -> str:
+        if not (self.integers or self.reals):
+            return self.text
         return self.text.format(integers=self.integers, reals=self.reals)
 
 
