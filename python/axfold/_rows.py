@@ -24,7 +24,7 @@ def as_input(name: str, x: Any) -> Any:
         return to_plain_array(x, "the input", ", with where=~mask" if "softmax" in name else "")
 
 
-def normalize(name: str, x: Any, *options: Any) -> Array:
+def normalize_converted(name: str, x: Any, *options: Any) -> Array:
     """For all but a library's own arrays. The options are those of `_core.normalize`."""
     try:
         return _core.normalize(name, as_input(name, x), *options)
@@ -38,7 +38,7 @@ def normalize(name: str, x: Any, *options: Any) -> Array:
 def _runner_when_compiling(x: Any) -> Callable[..., Array]:
     from axfold._operators import entry
 
-    return entry.normalize if is_compiling(x) else normalize
+    return entry.normalize if is_compiling(x) else normalize_converted
 
 
 @traced_as(_runner_when_compiling)

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <complex>
+#include <unordered_map>
 
 #include "arguments.hpp"
 #include "base/fail.hpp"
@@ -335,47 +336,61 @@ std::string_view EncodedCall::operation_in(std::string_view text) {
 
 namespace {
 
-// Reading a derivative's text takes longer than its kernel does.
-struct KeptCall {
+// Reading a derivative's text takes longer than its kernel does, so calls are kept. One that is in
+// use is out of the cache, which the GIL guards.
+class KeptCall {
+ public:
   KeptCall(const Library& library, std::string_view text, std::span<const View> arrays)
-      : call(text, arrays) {
-    call.choose_types(library);
+      : key_(detail::PlanKey(text, arrays).bytes()) {
+    if (auto kept = cache_of(library).extract(key_)) {
+      entry_ = std::move(kept.mapped());
+      entry_.call->take_arrays(arrays);
+      return;
+    }
+    entry_.call = std::make_unique<EncodedCall>(text, arrays);
+    entry_.call->choose_types(library);
     if (arrays[0].device() != Device::cpu()) offer_nvrtc_packages();
     const ReleasedGil unlocked;
-    planned = call.plan();
+    entry_.planned = entry_.call->plan();
   }
 
-  EncodedCall call;
-  EncodedCall::Planned planned;
+  [[nodiscard]] const EncodedCall::Planned& planned() const { return entry_.planned; }
+
+  void give_back(const Library& library) && {
+    constexpr std::size_t kMaxKept = 512;
+    if (!entry_.call->is_reusable()) return;
+    Cache& cache = cache_of(library);
+    if (cache.size() == kMaxKept) cache.clear();
+    cache.emplace(std::move(key_), std::move(entry_));
+  }
+
+ private:
+  struct Entry {
+    std::unique_ptr<EncodedCall> call;
+    EncodedCall::Planned planned;
+  };
+  using Cache = std::unordered_map<std::string, Entry>;
+
+  // Never destroyed, as libraries are not.
+  static Cache& cache_of(const Library& library) {
+    static auto* const caches = new std::unordered_map<const Library*, Cache>;
+    return (*caches)[&library];
+  }
+
+  std::string key_;
+  Entry entry_;
 };
 
-std::shared_ptr<KeptCall> call_on(Library& library, std::string_view text,
-                                  std::span<const View> arrays) {
-  bool is_new = false;
-  const auto make = [&] {
-    is_new = true;
-    return std::make_shared<KeptCall>(library, text, arrays);
-  };
-  auto kept = std::static_pointer_cast<KeptCall>(library.plans.find_or_make<std::shared_ptr<void>>(
-      detail::PlanKey(text, arrays).bytes(), make));
-  if (is_new) return kept;
-  // Beside the cache, another thread or an interrupted call may have it.
-  if (!kept->call.is_reusable() || kept.use_count() > 2) return make();
-  kept->call.take_arrays(arrays);
-  return kept;
-}
-
-nb::list run_encoded(Library& library, std::string_view text, const nb::list& arrays) try {
+nb::list run_encoded(const Library& library, std::string_view text, const nb::list& arrays) try {
   std::vector<nb::object> owners;
   std::vector<View> views;
   for (const nb::handle array : arrays)
     views.push_back(library.borrow(array, "an operand", Access::read).kept_in(owners));
-  const std::shared_ptr<KeptCall> call = call_on(library, text, views);
-  const EncodedCall::Planned& planned = call->planned;
+  KeptCall call(library, text, views);
+  const EncodedCall::Planned& planned = call.planned();
   const Device device = views[0].device();
   std::vector<View> outs;
   nb::list results;
-  if (planned.dtypes.empty()) return results;
   for (const DType dtype : planned.dtypes) {
     const Dims& shape = outs.empty() || !planned.later_shape ? planned.shape : *planned.later_shape;
     const Borrowed result = library.allocate(arrays[0], device, shape, dtype);
@@ -384,12 +399,13 @@ nb::list run_encoded(Library& library, std::string_view text, const nb::list& ar
   }
   const Stream stream = library.current_stream(device);
   const OpenMp* openmp = device == Device::cpu() ? library.openmp() : nullptr;
-  {
+  if (!outs.empty()) {
     const ReleasedGil unlocked;
     std::optional<OpenMpTeam> team;
     if (openmp != nullptr) team.emplace(*openmp);
     planned.run(outs, stream, team ? &*team : nullptr);
   }
+  std::move(call).give_back(library);
   return results;
 } catch (...) {
   rethrow_naming(EncodedCall::operation_in(text));

@@ -124,8 +124,11 @@ nb::object normalize_any(std::string_view name, nb::handle x, Options... options
     }
     is_watched = true;
   }
-  return nb::module_::import_(is_watched ? "axfold._operators.entry" : "axfold._rows")
-      .attr("normalize")(name, x, options...);
+  const auto in_python = [&](const char* module, const char* function) {
+    return nb::module_::import_(module).attr(function)(name, x, options...);
+  };
+  return is_watched ? in_python("axfold._operators.entry", "normalize")
+                    : in_python("axfold._rows", "normalize_converted");
 }
 
 template <class AnyPlan>

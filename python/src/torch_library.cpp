@@ -97,16 +97,16 @@ class Symbols {
 
 // DLPack describes a tensor that has no memory, or too little, as if it had. Nor does it tell of a
 // negation or conjugation that is still to be applied.
-class StorageCheck {
+class MemoryCheck {
  public:
-  explicit StorageCheck(const Symbols& symbols)
+  explicit MemoryCheck(const Symbols& symbols)
       : complete_(symbols.find(offset_, "aoti_torch_get_storage_offset") &&
                   symbols.find(bytes_, "aoti_torch_get_storage_size") &&
                   symbols.find(is_negated_, "_ZN2at6native6is_negERKNS_6TensorE") &&
                   symbols.find(is_conjugated_, "_ZN2at6native7is_conjERKNS_6TensorE")) {}
 
   // False also where this PyTorch cannot tell.
-  [[nodiscard]] bool holds(nb::handle array, const View& view) const {
+  [[nodiscard]] bool holds_values(nb::handle array, const View& view) const {
     if (!complete_) return false;
     // An at::Tensor is this one pointer.
     const void* const tensor = PyLong_AsVoidPtr(nb::getattr(array, implementation_).ptr());
@@ -268,7 +268,7 @@ class TorchLibrary final : public AdaptedLibrary {
         is_grad_enabled_(torch.attr("is_grad_enabled")),
         set_eval_frame_(torch.attr("_C").attr("_dynamo").attr("eval_frame").attr("set_eval_frame")),
         exchange_(find_exchange_api(tensor_type_)),
-        storage_(symbols),
+        memory_(symbols),
         watch_(symbols, torch, adapter.attr("watching_keys")),
         maker_(symbols),
         openmp_(find_openmp(symbols)) {}
@@ -288,7 +288,7 @@ class TorchLibrary final : public AdaptedLibrary {
           dtype && tensor.data != nullptr) {
         // The shape and strides are PyTorch's, and last only until it is called again.
         Borrowed plain{view_of(tensor, *dtype), nb::borrow(array)};
-        if (storage_.holds(array, plain.view) && !needs_gradient(array)) {
+        if (memory_.holds_values(array, plain.view) && !needs_gradient(array)) {
           return plain;
         }
       }
@@ -361,7 +361,7 @@ class TorchLibrary final : public AdaptedLibrary {
   nb::object set_eval_frame_;
   nb::object requires_grad_ = interned("requires_grad");
   const ExchangeApi* exchange_;
-  StorageCheck storage_;
+  MemoryCheck memory_;
   WatchCheck watch_;
   TensorMaker maker_;
   std::optional<OpenMp> openmp_;

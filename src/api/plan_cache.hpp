@@ -84,8 +84,7 @@ class PlanCache {
   [[nodiscard]] std::uint64_t misses() const { return misses_; }
 
  private:
-  // The last is for what the bindings keep.
-  using AnyPlan = std::variant<Plan, ReducePlan, MapPlan, RowPlan, std::shared_ptr<void>>;
+  using AnyPlan = std::variant<Plan, ReducePlan, MapPlan, RowPlan>;
 
   struct Entry {
     std::string key;

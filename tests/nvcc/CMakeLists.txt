@@ -15,6 +15,8 @@ endfunction()
 # These three link no part of axfold.
 axfold_add_nvcc_test(cub)
 axfold_add_nvcc_test(segments)
+target_sources(axfold_nvcc_segments_test PRIVATE per_thread_test.cu)
+set_source_files_properties(per_thread_test.cu PROPERTIES COMPILE_OPTIONS --default-stream=per-thread)
 axfold_add_nvcc_test(order)
 set_target_properties(axfold_nvcc_order_test PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
 target_compile_options(axfold_nvcc_order_test PRIVATE --use_fast_math)

@@ -398,3 +398,17 @@ def test_threads_share_no_kept_call(library):
     with ThreadPoolExecutor(4) as pool:
         for scale, found in zip(scales, list(pool.map(gradients, scales)), strict=True):
             assert_same_bits(found, gradients(scale))
+
+
+def test_inference_mode_records_nothing_though_gradients_are_on(library):
+    x = tensors(library)[0].requires_grad_()
+    with torch.inference_mode(), torch.enable_grad():
+        assert not af.softmax(x).requires_grad
+        assert not af.sum(x).requires_grad
+
+
+def test_a_sparse_cotangent(library):
+    x, rows = tensors(library)[0].requires_grad_(), library.put(np.array([2, 0]))
+    looked_up = (torch.embedding(af.softmax(x), rows, sparse=flag) for flag in (True, False))
+    found, expected = (torch.autograd.grad(each.square().sum(), x)[0].cpu() for each in looked_up)
+    assert_same_bits([found], [expected])

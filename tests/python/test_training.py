@@ -9,7 +9,7 @@ import pytest
 from manual import ROOT
 from test_bits_cpu import machine_targets
 
-PRINTED = "loss 0.2321, accuracy 93.8%, weights 4cf08be6\n"
+PRINTED = "loss 0.2321, accuracy 93.8%, weights 1a1b2411\n"
 
 
 def train(device, **settings):

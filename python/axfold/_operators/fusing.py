@@ -13,13 +13,13 @@ from axfold._operators.deferred import DeferredExpr, ordered
 _FOLDS = {"sum": "sum", "sums": "sum", "max": "max"}
 
 
-def _is_plain_fold(call: Call, like: Call) -> bool:
-    dtype = like.operands["input"]._dtype
+def _is_plain_fold(call: Call, first: Call) -> bool:
+    dtype = first.operands["input"]._dtype
     return (
         all(name in _FOLDS for name in call.names)
         and len(call.names) == len(call.operands)
         and all(role.startswith("input") and x._dtype == dtype for role, x in call.operands.items())
-        and (call.axes, call.input_shape()) == (like.axes, like.input_shape())
+        and (call.axes, call.input_shape()) == (first.axes, first.input_shape())
         and (call.keepdims, call.skipna, call.dtype or dtype) == (True, False, dtype)
         and dtype in ("float32", "float64")
     )

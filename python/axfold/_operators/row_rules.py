@@ -4,9 +4,10 @@ Each rule gives, by role, a function from that operand's tangent to its part of 
 `transposed`, the function goes from the result's cotangent to the operand's.
 """
 
+import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from axfold._operators.call import Call
 from axfold._operators.chain_rule import Masked, where
@@ -15,15 +16,8 @@ from axfold._operators.sequences import Sequences
 
 Linear = dict[str, Callable[[Any], Masked]]
 _LEAST_NORMAL = {"float32": 2.0**-126, "float64": 2.0**-1022}
-
-
-class _Moments(NamedTuple):
-    """Of a norm's scaled rows."""
-
-    deviation: Any
-    offset: Any  # the rough deviations' own mean, which is what rounding took from the row's
-    factor: Any  # from a deviation to the normalized element
-    scale: Any  # the same, before scaling
+# Below this, the derivative of rsqrt overflows.
+_LEAST_SPREAD = {"float32": 2.0**-80, "float64": 2.0**-670}
 
 
 def _compute(s: Sequences, y: Any, transposed: bool) -> Linear:
@@ -41,59 +35,80 @@ def _log_softmax(s: Sequences, y: Any, transposed: bool) -> Linear:
     return {"input": lambda t: Masked(t - s.fold("sum", share * t, s.kept), s.kept)}
 
 
-def _stored(s: Sequences, values: Any) -> Any:
-    """A number for each row, in an array, so that no element's work repeats it."""
-    return of_array(Call(("compute",), {"input": values}, threads=s.call.threads).run()[0])
+class _NormRows:
+    """Scaled by a power of two to about 1, so that no square leaves the range.
+
+    It takes only plain sums and maxima, which a GPU fuses.
+    """
+
+    def __init__(self, s: Sequences) -> None:
+        self._s, self._is_centred = s, s.call.names == ("layer_norm",)
+        self._eps = s.number("eps", 1e-5 if self._is_centred else 1e-6)
+        self._least = least = _LEAST_NORMAL[s.dtype]
+        magnitude = abs(apply("stop_gradient", s.x))
+        largest = s.fold("max", magnitude, None, initial=0 if s.length() == 0 else None)
+        size = apply("maximum", largest, max(math.sqrt(self._eps), least))
+        self._unit = self._stored(1 / apply("binade", apply("minimum", size, 1 / least)))
+        self._rough = s.x * self._unit
+        if self._is_centred:
+            self._rough -= self._stored(self._means(x=self._rough)["x"])
+        self._normalized: Any = None
+
+    def _stored(self, values: Any) -> Any:
+        """A number for each row, in an array, so that no element's work repeats it."""
+        computing = Call(("compute",), {"input": values}, threads=self._s.call.threads)
+        return of_array(computing.run()[0])
+
+    def _means(self, **values: Any) -> dict[str, Any]:
+        s = self._s
+        sums = zip(values, s.sums([*values.values()], s.call.axes), strict=True)
+        return {name: of_array(each) / cast(s.length(), s.dtype) for name, each in sums}
+
+    def _normalize(self, **others: Any) -> dict[str, Any]:
+        """Finds the moments, and gives the means of other values from the same pass."""
+        rough, unit, eps = self._rough, self._unit, self._eps
+        # The deviations' own mean is what rounding took from the row's.
+        offset = {"offset": rough} if self._is_centred else {}
+        means = self._means(square=rough * rough, **offset, **others)
+        variance = means["square"]
+        if self._is_centred:
+            variance -= means["offset"] * means["offset"]
+            rough, variance = rough - means["offset"], where(variance < 0, 0, variance)
+        spread = variance + unit * eps * unit
+        # In a large constant row, scaling leaves too little of eps.
+        has_lost_eps = (variance == 0) & (spread < _LEAST_SPREAD[self._s.dtype] if eps else False)
+        of_eps = eps**-0.5 if eps else 0.0
+        largest_factor = apply("minimum", of_eps / unit, self._least**-0.5)
+        self._factor = self._stored(where(has_lost_eps, largest_factor, apply("rsqrt", spread)))
+        self._unscaled_factor = where(has_lost_eps, of_eps, self._factor * unit)
+        self._normalized = rough * self._factor
+        return means
+
+    def normalized(self) -> Any:
+        if self._normalized is None:
+            self._normalize()
+        return self._normalized
+
+    def derivative(self, t: Any) -> Any:
+        """Of `normalized`. It is its own transpose."""
+        means = self._normalize(product=t * self._rough, **{"t": t} if self._is_centred else {})
+        product = means["product"]
+        if self._is_centred:
+            t, product = t - means["t"], product - means["offset"] * means["t"]
+        return (t - self._normalized * (product * self._factor)) * self._unscaled_factor
 
 
 def _norm(s: Sequences, y: Any, transposed: bool) -> Linear:
-    """With plain sums and maxima alone, which a GPU fuses."""
-    is_centred = s.call.names == ("layer_norm",)
-    weight, length = s.option("weight"), cast(s.length(), s.dtype)
-    eps, least = s.number("eps", 1e-5 if is_centred else 1e-6), _LEAST_NORMAL[s.dtype]
-
-    def means(*values: Any) -> list[Any]:
-        return [of_array(each) / length for each in s.sums(values, s.call.axes)]
-
-    # Scaled by a power of two to about 1, no square leaves the range.
-    magnitude = abs(apply("stop_gradient", s.x))
-    largest = s.fold("max", magnitude, None, initial=0 if s.length() == 0 else None)
-    size = apply("minimum", apply("maximum", largest, max(math.sqrt(eps), least)), 1 / least)
-    unit = _stored(s, 1 / apply("binade", size))
-    rough = s.x * unit - _stored(s, means(s.x * unit)[0]) if is_centred else s.x * unit
-    moments: list[_Moments] = []
-
-    def with_moments(*values: Any) -> tuple[_Moments, list[Any]]:
-        """The means of the values. Only the first call takes the moments, in the same pass."""
-        if moments:
-            return moments[0], means(*values) if values else []
-        found = means(*values, rough * rough, *[rough] * is_centred)
-        variance, offset = found[len(values)], found[-1] if is_centred else None
-        if is_centred:
-            variance = apply("maximum", variance - offset * offset, 0)
-        spread = variance + unit * eps * unit
-        # Beside a large constant row, nothing is left of eps.
-        factor = _stored(s, apply("rsqrt", apply("maximum", spread, least) if eps else spread))
-        scale = where(spread < least, eps**-0.5, factor * unit) if eps else factor * unit
-        moments.append(_Moments(rough - offset if is_centred else rough, offset, factor, scale))
-        return moments[0], found
-
-    def normalized() -> Any:
-        row = with_moments()[0]
-        return row.deviation * row.factor
-
-    def of_normalized(t: Any) -> Any:
-        row, (product, *rest) = with_moments(t * rough, *[t] * is_centred)
-        if is_centred:
-            t, product = t - rest[0], product - row.offset * rest[0]
-        return (t - row.deviation * (product * row.factor * row.factor)) * row.scale
+    rows, weight = functools.cache(lambda: _NormRows(s)), s.option("weight")
 
     def of_input(t: Any) -> Masked:
         if weight is None:
-            return Masked(of_normalized(t))
-        return Masked(of_normalized(t * weight) if transposed else of_normalized(t) * weight)
+            return Masked(rows().derivative(t))
+        return Masked(
+            rows().derivative(t * weight) if transposed else rows().derivative(t) * weight
+        )
 
-    return {"input": of_input, "weight": lambda t: Masked(t * normalized()), "bias": Masked}
+    return {"input": of_input, "weight": lambda t: Masked(t * rows().normalized()), "bias": Masked}
 
 
 RULES: dict[str, Callable[[Sequences, Any, bool], Linear]] = {

@@ -37,24 +37,27 @@ _namespace.define(
     tags=(torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout),
 )
 _call = torch.ops.axfold.call.default
-_PLAIN = {torch.Tensor, torch.nn.Parameter}
+_BUILT_IN_CLASSES = {torch.Tensor, torch.nn.Parameter}
+_is_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
+_AUTOGRAD = torch._C.DispatchKey.AutogradFunctionality  # which inference mode excludes
 
 
 def _are_plain(arrays: Sequence[Array]) -> bool:
+    """Whether nothing but autograd may be following them."""
     return not is_compiling(*arrays) and all(map(library.is_plain, arrays))
 
 
 def run(encoded: Encoded) -> Sequence[Array]:
     """Without the dispatcher where it can, which would triple a call's time."""
     results: Sequence[Array]
-    if torch.is_grad_enabled() and _are_plain(encoded.arrays):
+    if not (is_compiling(*encoded.arrays) or torch.is_grad_enabled()):
+        if _BUILT_IN_CLASSES.issuperset(map(type, encoded.arrays)):
+            with contextlib.suppress(WatchedError):
+                return _in_memory(encoded)
+    elif _are_plain(encoded.arrays) and not _is_excluded(_AUTOGRAD):
         refuse_without_a_rule(encoded, [array.requires_grad for array in encoded.arrays])
-        results = Call.apply(encoded, functools.partial(_in_memory, encoded), *encoded.arrays)
+        results = AxfoldCall.apply(encoded, functools.partial(_in_memory, encoded), *encoded.arrays)
         return results
-    may_be_plain = not (is_compiling(*encoded.arrays) or torch.is_grad_enabled())
-    if may_be_plain and _PLAIN.issuperset(map(type, encoded.arrays)):
-        with contextlib.suppress(WatchedError):
-            return _in_memory(encoded)
     results = _call(*encoded)
     return results
 
@@ -131,7 +134,7 @@ def _on_legacy_batches(text: str, arrays: Sequence[Array], *numbers: Any) -> lis
     raise ValueError("axfold: the batch of gradients is empty; expected a member")
 
 
-class Call(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
+class AxfoldCall(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
     """It acts at one level of torch.func's transforms, as the built-in operators' rules do.
 
     Those of torch.library have no forward mode, and would drop a tangent.
@@ -153,11 +156,12 @@ class Call(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, *cotangents: Array) -> tuple[Array, ...]:
         pairs = itertools.zip_longest(ctx.saved_tensors, ctx.encoded.arrays)
-        given = [*(unread if saved is None else saved for saved, unread in pairs), *cotangents]
+        given = [unread if saved is None else saved for saved, unread in pairs]
+        given += [t.to_dense() if t is not None and t.is_sparse else t for t in cotangents]
         is_wanted = ctx.needs_input_grad[2:]
         tensors = [each for each in given if isinstance(each, torch.Tensor)]
-        is_unwatched = not torch.is_grad_enabled() and _are_plain(tensors)
-        runner = replay.Runner(library, _in_memory if is_unwatched else run, fuses=is_unwatched)
+        is_direct = not torch.is_grad_enabled() and _are_plain(tensors)
+        runner = replay.Runner(library, _in_memory if is_direct else run, fuses=is_direct)
         return None, None, *replay.pull_back(runner, ctx.encoded, given, is_wanted)
 
     @staticmethod
@@ -193,7 +197,7 @@ def _with_autograd(keys: Any, *arguments: Any) -> list[Array]:
         return list(redispatch())
     refuse_without_a_rule(encoded, is_wanted)
     with enable_single_level_autograd_function():
-        return list(Call.apply(encoded, redispatch, *encoded.arrays))
+        return list(AxfoldCall.apply(encoded, redispatch, *encoded.arrays))
 
 
 _namespace.impl("call", _on_device, "CompositeExplicitAutograd")

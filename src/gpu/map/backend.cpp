@@ -55,8 +55,8 @@ std::string function_source(const MapProblem& problem, const Program& program,
               body_source(program, types, scalars), "  }");
 }
 
-// What sets one kind of map apart.
-struct MapKernel {
+// The part of a kernel's source that differs between kinds of map.
+struct MapSource {
   std::string_view name;
   std::string_view header;
   std::string body;                // may use `arguments`, `kShape` and `Index`
@@ -66,8 +66,8 @@ struct MapKernel {
 class MapBackend final : public Backend {
  public:
   // The launches are for vectors, and for single elements.
-  MapBackend(const MapProblem& problem, MapKernel kind, const std::array<MapLaunch, 2>& launches)
-      : problem_(problem), kind_(std::move(kind)), launches_(launches) {
+  MapBackend(const MapProblem& problem, MapSource source, const std::array<MapLaunch, 2>& launches)
+      : problem_(problem), source_(std::move(source)), launches_(launches) {
     for (const MapLaunch& each : launches)
       require_a_grid(problem.device, each.blocks, problem.rows, " rows of ", problem.length);
     const auto note = [&](const Operand& operand) {
@@ -99,8 +99,8 @@ class MapBackend final : public Backend {
     MapGeometry geometry = chosen.geometry;
     geometry.ahead.data = reinterpret_cast<const char*>(call.inputs[problem_.leader]);
     Arguments arguments(problem_, geometry, call);
-    for (std::size_t i = 0; i < kind_.numbers.size(); ++i)
-      arguments.append_array(call.outputs[i + 1].data, kind_.numbers[i]);
+    for (std::size_t i = 0; i < source_.numbers.size(); ++i)
+      arguments.append_array(call.outputs[i + 1].data, source_.numbers[i]);
     launch(kernel_for(alignment),
            {static_cast<int>(chosen.blocks), chosen.warps * chosen.shape.warp_size,
             chosen.shared_bytes, true, chosen.cluster},
@@ -122,7 +122,7 @@ class MapBackend final : public Backend {
   }
 
   [[nodiscard]] std::string label_of(const MapShape& shape) const {
-    return text(kind_.name, ", ", shape.vectors, " vectors of ", shape.vector, " by ", shape.team,
+    return text(source_.name, ", ", shape.vectors, " vectors of ", shape.vector, " by ", shape.team,
                 " lanes");
   }
 
@@ -142,34 +142,34 @@ class MapBackend final : public Backend {
     std::vector<std::string> loaders;
     for (const Operand& input : problem_.inputs)
       loaders.push_back(array(input.is_index ? "IndexLoader" : "ArrayLoader", input));
-    const std::string numbers = kind_.numbers.empty()
+    const std::string numbers = source_.numbers.empty()
                                     ? ""
-                                    : text("  ", array("ArrayWriter", kind_.numbers[0]),
-                                           " numbers[", kind_.numbers.size(), "];\n");
+                                    : text("  ", array("ArrayWriter", source_.numbers[0]),
+                                           " numbers[", source_.numbers.size(), "];\n");
     const bool is_large =
         needs_wide_index(std::max({problem_.rows, problem_.length, chosen.blocks * chosen.warps}));
     // The bounds cap a thread's registers, of which a multiprocessor has 65536.
     const int threads = 65536 / chosen.registers / 64 * 64;
-    return text("#include \"axfold/detail/gpu/map/", kind_.header,
-                ".hpp\"\n"
-                "namespace axfold::detail::gpu {\n"
-                "using Index = ",
-                is_large ? "int64" : "int32",
-                ";\nusing Loader = ", nest(loaders, "ZipLoader<", '>'),
-                ";\n"
-                "struct Arguments {\n"
-                "  MapGeometry geometry; Loader loader; ",
-                array("ArrayWriter", problem_.out), " writer;\n",
-                scalars_source("scalars", problem_.values), numbers,
-                "};\n"
-                "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
-                "  wait_for_earlier_kernels();\n"
-                "  constexpr MapShape kShape",
-                shape_source(chosen.shape), ";\n", kind_.body, "}\n}\n", entry_source(threads, 1));
+    return text(
+        "#include \"axfold/detail/gpu/map/", source_.header,
+        ".hpp\"\n"
+        "namespace axfold::detail::gpu {\n"
+        "using Index = ",
+        is_large ? "int64" : "int32", ";\nusing Loader = ", nest(loaders, "ZipLoader<", '>'),
+        ";\n"
+        "struct Arguments {\n"
+        "  MapGeometry geometry; Loader loader; ",
+        array("ArrayWriter", problem_.out), " writer;\n",
+        scalars_source("scalars", problem_.values), numbers,
+        "};\n"
+        "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
+        "  wait_for_earlier_kernels();\n"
+        "  constexpr MapShape kShape",
+        shape_source(chosen.shape), ";\n", source_.body, "}\n}\n", entry_source(threads, 1));
   }
 
   const MapProblem& problem_;
-  MapKernel kind_;
+  MapSource source_;
   std::array<MapLaunch, 2> launches_;
   std::vector<std::array<int, 2>> needs_;  // the alignment that each of those takes of each operand
   mutable std::array<std::atomic<const Kernel*>, 3> kernels_{};
@@ -177,14 +177,14 @@ class MapBackend final : public Backend {
 
 template <class AnyProblem>
 std::unique_ptr<Backend> backend_if_launchable(const AnyProblem& problem, const MapProblem& map,
-                                               MapKernel kind) {
+                                               MapSource source) {
   const MapTuning tuning = with_overrides({}).map;
   const std::optional<MapLaunch> for_vectors =
       choose_launch(problem, false, card(map.device), tuning);
   const std::optional<MapLaunch> for_elements =
       choose_launch(problem, true, card(map.device), tuning);
   if (!for_vectors || !for_elements) return nullptr;
-  return std::make_unique<MapBackend>(map, std::move(kind),
+  return std::make_unique<MapBackend>(map, std::move(source),
                                       std::array{*for_vectors, *for_elements});
 }
 
@@ -212,22 +212,22 @@ std::unique_ptr<Backend> make_backend(const RowProblem& problem) {
 std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
   const MapProblem& map = problem.map;
   const std::string_view type = source_name_of(problem.numbers.dtype);
-  MapKernel kind{
+  MapSource source{
       "steps", "steps",
       text("  HeldInputs<kShape, Index, ", type,
            ", Loader> row(arguments.geometry, arguments.loader);\n", "  auto scalars = vector_of<",
            map.values.scalars, ">([&](int i) { return arguments.scalars[i]; });\n")};
   for (const auto& [fold, values, scalar, is_written] : problem.steps) {
-    kind.body += text("  scalars[", scalar, "] = slot_of(row.", fold ? name_of(*fold) : "value",
-                      '(', function_source(map, values, "", "scalars"), "));\n");
+    source.body += text("  scalars[", scalar, "] = slot_of(row.", fold ? name_of(*fold) : "value",
+                        '(', function_source(map, values, "", "scalars"), "));\n");
     if (!is_written) continue;
-    kind.body += text("  row.write_once(arguments.numbers[", kind.numbers.size(), "], scalar_in<",
-                      type, ">(scalars[", scalar, "]));\n");
-    kind.numbers.push_back(problem.numbers);
+    source.body += text("  row.write_once(arguments.numbers[", source.numbers.size(),
+                        "], scalar_in<", type, ">(scalars[", scalar, "]));\n");
+    source.numbers.push_back(problem.numbers);
   }
-  kind.body += text("  row.write(arguments.loader, arguments.writer, ",
-                    function_source(map, map.values, "", "scalars"), ");\n");
-  return backend_if_launchable(problem, map, std::move(kind));
+  source.body += text("  row.write(arguments.loader, arguments.writer, ",
+                      function_source(map, map.values, "", "scalars"), ");\n");
+  return backend_if_launchable(problem, map, std::move(source));
 }
 
 }  // namespace axfold::detail::gpu

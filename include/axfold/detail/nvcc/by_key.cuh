@@ -122,6 +122,7 @@ AXFOLD_LAUNCHER GpuStatus reduce_by_key(void* storage, std::size_t& bytes, Keys 
   const int64 needed = kLoadBytes + open_offset + 8 + tiles * int64{sizeof(OpenRun)};
   if (!claim_storage(storage, bytes, static_cast<std::size_t>(needed), status)) return status;
   char* const scratch = aligned_scratch(storage);
+  if (stream == nullptr) stream = AXFOLD_DEFAULT_STREAM;
   char* zeros = scratch;
   status = gpu::provide_zeros<kKeptKeyBytes>(zeros, zero_bytes, stream);
   if (status != kSuccess) return status;

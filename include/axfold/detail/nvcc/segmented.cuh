@@ -59,6 +59,7 @@ AXFOLD_LAUNCHER GpuStatus enqueue_segments(const SegmentLaunch& launch, const Cu
                                            const AnyOperation& operation, char* scratch,
                                            GpuStream stream) {
   if (launch.blocks == 0) return kSuccess;
+  if (stream == nullptr) stream = AXFOLD_DEFAULT_STREAM;
   char* zeros = scratch;
   const GpuStatus status = gpu::provide_zeros<sizeof(Tally)>(zeros, launch.zero_bytes(), stream);
   if (status != kSuccess) return status;

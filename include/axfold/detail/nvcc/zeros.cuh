@@ -6,6 +6,18 @@
 #include "axfold/detail/gpu/portability.hpp"
 #include "axfold/detail/nvcc/vendor.cuh"
 
+// The null stream means what each source file's flags say, while the functions below may come from
+// any file. So their callers spell it out.
+#if defined(HIP_API_PER_THREAD_DEFAULT_STREAM)
+#define AXFOLD_DEFAULT_STREAM hipStreamPerThread
+#elif defined(__HIP__) || defined(__CUDA_ARCH__)
+#define AXFOLD_DEFAULT_STREAM nullptr
+#elif defined(CUDA_API_PER_THREAD_DEFAULT_STREAM)
+#define AXFOLD_DEFAULT_STREAM cudaStreamPerThread
+#else
+#define AXFOLD_DEFAULT_STREAM cudaStreamLegacy
+#endif
+
 namespace axfold::detail::gpu {
 
 // To clear counters takes as long as a small call. So a program's first streams each have some in

@@ -82,7 +82,8 @@ AXFOLD_DEVICE void reduce_tile_by_key(const KeyTiling& tiling, const Keys& keys,
   const auto marks = Rows::mark(keys, tile_start, tiling.length);
   const auto [before_row, count] = sum_over_block<kWarpSize>(count_bits(marks), shared.warp_sums);
   tiling.prefix_counts.enter(tile, count);
-  if (count == 0 && !is_last_tile) return sync_block();  // for restore_zeros
+  // The barrier keeps restore_zeros from clearing the count before it is entered.
+  if (count == 0 && !is_last_tile) return sync_block();
   gpu::list_runs<kWarpSize, kRows>(marks, before_row, shared.runs);
   sync_block();
 
