@@ -327,7 +327,7 @@ def row_gradients(name, x, weight, cotangent, **options):
     given = given[: {"layer_norm": 3, "rms_norm": 2}.get(name, 1)]
     result = getattr(af, name)(given[0], -1, *given[1:])
     found = torch.autograd.grad(result, given, cotangent, **options)
-    return [each.detach().double().cpu() for each in found]
+    return [each.detach().cpu().double() for each in found]
 
 
 @pytest.mark.libraries("torch-cuda")
