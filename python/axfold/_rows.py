@@ -55,7 +55,8 @@ def softmax(
     >>> af.softmax([1000.0, 1000.0, 5.0], where=[True, True, False])
     array([0.5, 0.5, 0. ])
     """
-    return _runner(x)("softmax", x, axis, dtype, out, where, None, None, None, threads, workspace)
+    run = _runner(x)
+    return run("softmax", x, axis, dtype, out, where, None, None, None, threads, workspace)
 
 
 def log_softmax(
@@ -67,7 +68,8 @@ def log_softmax(
     >>> af.log_softmax([0.0, -1000.0])
     array([    0., -1000.])
     """
-    return _runner(x)("log_softmax", x, axis, dtype, out, where, None, None, None, threads, workspace)
+    run = _runner(x)
+    return run("log_softmax", x, axis, dtype, out, where, None, None, None, threads, workspace)
 
 
 def layer_norm(
@@ -82,7 +84,8 @@ def layer_norm(
     array([[-1., 10.],
            [-1., 10.]])
     """
-    return _runner(x)("layer_norm", x, axis, dtype, out, None, weight, bias, eps, threads, workspace)
+    run = _runner(x)
+    return run("layer_norm", x, axis, dtype, out, None, weight, bias, eps, threads, workspace)
 
 
 def rms_norm(
@@ -94,4 +97,5 @@ def rms_norm(
     >>> af.rms_norm([1e300, -7e300]).round(3)
     array([ 0.2, -1.4])
     """
-    return _runner(x)("rms_norm", x, axis, dtype, out, None, weight, None, eps, threads, workspace)
+    run = _runner(x)
+    return run("rms_norm", x, axis, dtype, out, None, weight, None, eps, threads, workspace)

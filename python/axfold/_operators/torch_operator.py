@@ -49,16 +49,15 @@ def _are_plain(arrays: Sequence[Array]) -> bool:
 
 def run(encoded: Encoded) -> Sequence[Array]:
     """Without the dispatcher where it can, which would triple a call's time."""
-    results: Sequence[Array]
     if not (is_compiling(*encoded.arrays) or torch.is_grad_enabled()):
         if _BUILT_IN_CLASSES.issuperset(map(type, encoded.arrays)):
             with contextlib.suppress(WatchedError):
                 return _in_memory(encoded)
     elif _are_plain(encoded.arrays) and not _is_excluded(_AUTOGRAD):
         refuse_without_a_rule(encoded, [array.requires_grad for array in encoded.arrays])
-        results = AxfoldCall.apply(encoded, functools.partial(_in_memory, encoded), *encoded.arrays)
-        return results
-    results = _call(*encoded)
+        directly = functools.partial(_in_memory, encoded)
+        return list(AxfoldCall.apply(encoded, directly, *encoded.arrays))
+    results: Sequence[Array] = _call(*encoded)
     return results
 
 
