@@ -114,21 +114,17 @@ nb::object normalize(std::string_view name, nb::handle x, nb::handle axis, nb::h
 template <class... Options>
 nb::object normalize_any(std::string_view name, nb::handle x, Options... options) {
   const nb::object route = route_of(x);
-  bool is_watched = false;
-  if (nb::isinstance<Library>(route)) {
-    try {
-      if (!nb::cast<const Library&>(route).needs_gradient(x))
-        return normalize<true>(name, x, options...);
-    } catch (const nb::python_error& error) {
-      if (!error.matches(watched_error())) throw;
-    }
-    is_watched = true;
-  }
   const auto in_python = [&](const char* module, const char* function) {
     return nb::module_::import_(module).attr(function)(name, x, options...);
   };
-  return is_watched ? in_python("axfold._operators.entry", "normalize")
-                    : in_python("axfold._rows", "normalize_converted");
+  if (!nb::isinstance<Library>(route)) return in_python("axfold._rows", "normalize_converted");
+  try {
+    if (!nb::cast<const Library&>(route).needs_gradient(x))
+      return normalize<true>(name, x, options...);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(watched_error())) throw;
+  }
+  return in_python("axfold._operators.entry", "normalize");
 }
 
 template <class AnyPlan>

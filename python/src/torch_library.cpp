@@ -152,7 +152,7 @@ class WatchCheck {
   bool (*is_included_)(std::uint16_t key) = nullptr;
 };
 
-// What torch.empty ends in makes a tensor, a microsecond sooner than through the dispatcher. The
+// What torch.empty ends in makes a tensor, sooner than through the dispatcher. The
 // function that PyTorch's C++ extensions use gives it to Python. DLPack's allocator would hide the
 // memory's origin, so that `record_stream` on a result did nothing.
 class TensorMaker {

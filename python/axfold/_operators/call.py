@@ -85,9 +85,10 @@ class Call(NamedTuple):
         except ValueError as error:
             if "the expression has more than" not in str(error):
                 raise
-        return self._replace(operands=shortened(self.operands, self._computed)).run()
+        return self._replace(operands=shortened(self.operands, self.computed)).run()
 
-    def _computed(self, values: DeferredExpr) -> DeferredExpr:
+    def computed(self, values: DeferredExpr) -> DeferredExpr:
+        """The values in an array, made on this call's threads."""
         return of_array(Call(("compute",), {"input": values}, threads=self.threads).run()[0])
 
     def input_shape(self) -> tuple[int, ...]:

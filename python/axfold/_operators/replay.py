@@ -72,11 +72,12 @@ class _Recording:
         parts, rest = self.steps[:count], self.steps[count:]
         needed = {*gradients, *(operand for step in rest for operand in step.operands)}
         call, results = fusing.fused(calls[:count], [step.results for step in parts], needed)
+        encoded = encode(call)
         try:
-            result_dtypes(self._runner.library, encode(call))
+            result_dtypes(self._runner.library, encoded)
         except ValueError:  # together they pass the limits of an expression
             return
-        self.steps = [self._step(encode(call), results)._replace(parts=parts), *rest]
+        self.steps = [self._step(encoded, results)._replace(parts=parts), *rest]
 
 
 @functools.lru_cache(maxsize=512)

@@ -9,7 +9,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from axfold._operators.call import Call
 from axfold._operators.chain_rule import Masked, where
 from axfold._operators.deferred import apply, cast, of_array
 from axfold._operators.sequences import Sequences
@@ -38,7 +37,8 @@ def _log_softmax(s: Sequences, y: Any, transposed: bool) -> Linear:
 class _NormRows:
     """Scaled by a power of two to about 1, so that no square leaves the range.
 
-    It takes only plain sums and maxima, which a GPU fuses.
+    It takes only plain sums and maxima, which a GPU fuses. A row's numbers are computed into
+    arrays, so that no element's work repeats them.
     """
 
     def __init__(self, s: Sequences) -> None:
@@ -48,16 +48,12 @@ class _NormRows:
         magnitude = abs(apply("stop_gradient", s.x))
         largest = s.fold("max", magnitude, None, initial=0 if s.length() == 0 else None)
         size = apply("maximum", largest, max(math.sqrt(self._eps), least))
-        self._unit = self._stored(1 / apply("binade", apply("minimum", size, 1 / least)))
+        power: Any = apply("binade", apply("minimum", size, 1 / least))
+        self._unit: Any = s.call.computed(1 / power)
         self._rough = s.x * self._unit
         if self._is_centred:
-            self._rough -= self._stored(self._means(x=self._rough)["x"])
+            self._rough -= s.call.computed(self._means(x=self._rough)["x"])
         self._normalized: Any = None
-
-    def _stored(self, values: Any) -> Any:
-        """A number for each row, in an array, so that no element's work repeats it."""
-        computing = Call(("compute",), {"input": values}, threads=self._s.call.threads)
-        return of_array(computing.run()[0])
 
     def _means(self, **values: Any) -> dict[str, Any]:
         s = self._s
@@ -79,7 +75,8 @@ class _NormRows:
         has_lost_eps = (variance == 0) & (spread < _LEAST_SPREAD[self._s.dtype] if eps else False)
         of_eps = eps**-0.5 if eps else 0.0
         largest_factor = apply("minimum", of_eps / unit, self._least**-0.5)
-        self._factor = self._stored(where(has_lost_eps, largest_factor, apply("rsqrt", spread)))
+        factor = where(has_lost_eps, largest_factor, apply("rsqrt", spread))
+        self._factor = self._s.call.computed(factor)
         self._unscaled_factor = where(has_lost_eps, of_eps, self._factor * unit)
         self._normalized = rough * self._factor
         return means
