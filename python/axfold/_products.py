@@ -36,6 +36,14 @@ def _as(x: Expr, dtype: str) -> Expr:
     return x if x._dtype == wide else x.astype(wide)
 
 
+def _times(operation: str, a: Expr, b: Expr) -> Expr:
+    try:
+        return a * b
+    except (TypeError, ValueError) as error:
+        rename(error, "multiply", operation)
+        raise
+
+
 def _terms(operation: str, a: Expr, b: Expr, axis: int, dtype: DType) -> Terms:
     """Integers are multiplied in the result's type, and so are real floats if that is float64."""
     if dtype is not None:
@@ -43,7 +51,7 @@ def _terms(operation: str, a: Expr, b: Expr, axis: int, dtype: DType) -> Terms:
     elif a._dtype == b._dtype and "float8" not in a._dtype:
         result = a._dtype
     else:
-        result = (_as(a, a._dtype) * _as(b, b._dtype))._dtype
+        result = _times(operation, _as(a, a._dtype), _as(b, b._dtype))._dtype
     if result == "bool":
         raise TypeError(
             f"{operation}: the result would be bool; expected numbers: give an integer dtype"
@@ -54,7 +62,7 @@ def _terms(operation: str, a: Expr, b: Expr, axis: int, dtype: DType) -> Terms:
         widens = are_integers or (result == "float64" and "complex" not in x._dtype)
         return _as(x, result if widens else x._dtype)
 
-    return Terms(factor(a) * factor(b), axis, result)
+    return Terms(_times(operation, factor(a), factor(b)), axis, result)
 
 
 def _as_long(x: Array, axis: int, length: Any) -> Array:

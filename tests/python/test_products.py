@@ -114,6 +114,8 @@ def test_refusals():
             lambda: af.matmul([column.T] * 2, [column] * 3),
         ),
         (ValueError, "vecdot: .* same length", lambda: af.vecdot(column, np.ones(3))),
+        (ValueError, "^vecdot: .*broadcast", lambda: af.vecdot(column, column[:2])),
+        (ValueError, "^vecdot: .*broadcast", lambda: af.vecdot(column, [[1], [2]])),
         (np.exceptions.AxisError, "vecdot: axis 0", lambda: af.vecdot(column, np.ones(3), 0)),
         (TypeError, "matmul: .* compute", lambda: af.matmul(af.lazy(column), column.T)),
         (TypeError, "matmul: .* integer dtype", lambda: af.matmul([True], [True])),
