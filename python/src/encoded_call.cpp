@@ -159,8 +159,8 @@ void EncodedCall::read_operand(std::string_view role, std::string_view suffix, s
   const auto operand = [&] {
     return node.input ? ViewOrExpr(array()) : ViewOrExpr(values_[number].value());
   };
-  if (role == "input") {
-    inputs_.push_back(values_[number].value());
+  if (role == "input" || role == "summed") {
+    (role == "input" ? inputs_ : summed_).push_back(values_[number].value());
   } else if (role == "join" || role == "written") {
     (role == "join" ? joined_ : written_).push_back(number);
   } else if (role == "where") {
@@ -268,22 +268,22 @@ EncodedCall::Planned EncodedCall::plan() const {
 
 EncodedCall::Planned EncodedCall::plan_steps() const {
   std::vector<detail::FusedSteps::Step> steps;
-  std::vector<DType> dtypes{inputs_[0].dtype()};
   for (std::size_t i = 0; i < nodes_.size(); ++i) {
     const Node& node = nodes_[i];
     if (node.form != "step") continue;
     const Expr& values = values_[node.operands[0]].value();
     steps.push_back({{}, values, values_[i].value(), std::ranges::count(written_, i) > 0});
     if (node.setting != "compute") steps.back().fold = stat_named(node.setting);
-    if (steps.back().is_written) dtypes.push_back(values.dtype());
   }
-  const auto fused = std::make_shared<const detail::FusedSteps>(steps, inputs_[0], options_.axes);
+  const auto fused = std::make_shared<const detail::FusedSteps>(steps, inputs_[0], summed_, options_.axes);
   if (!fused->has_kernel()) return {};
+  std::vector<DType> dtypes(1 + fused->later_shapes().size(), steps[0].number.dtype());
+  dtypes[0] = inputs_[0].dtype();
   return {fused->result().shape(), dtypes,
           [=](std::span<const View> outs, Stream stream, Executor* /*executor*/) {
             fused->run(outs, stream);
           },
-          fused->row_shape()};
+          fused->later_shapes()};
 }
 
 // In one pass, as a join. That needs elements, so empty inputs go one by one.
@@ -392,7 +392,7 @@ nb::list run_encoded(const Library& library, std::string_view text, const nb::li
   std::vector<View> outs;
   nb::list results;
   for (const DType dtype : planned.dtypes) {
-    const Dims& shape = outs.empty() || !planned.later_shape ? planned.shape : *planned.later_shape;
+    const Dims& shape = outs.empty() || planned.later_shapes.empty() ? planned.shape : planned.later_shapes[outs.size() - 1];
     const Borrowed result = library.allocate(arrays[0], device, shape, dtype);
     outs.push_back(result.view);
     results.append(result.owner);

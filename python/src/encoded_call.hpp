@@ -19,7 +19,7 @@ class EncodedCall {
     std::vector<DType> dtypes;
     // While the call lives.
     std::function<void(std::span<const View> outs, Stream stream, Executor* executor)> run;
-    std::optional<Dims> later_shape{};  // where the results after the first have another
+    std::vector<Dims> later_shapes{};  // where the results after the first have others
   };
 
   EncodedCall(std::string_view text, std::span<const View> arrays);
@@ -73,6 +73,7 @@ class EncodedCall {
   RowOptions rows_;  // but for what options_ has
   std::vector<std::size_t> joined_;
   std::vector<std::size_t> written_;
+  Exprs summed_;
   std::vector<Scalar> initial_of_join_;
 };
 

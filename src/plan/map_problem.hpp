@@ -36,10 +36,14 @@ struct RowProblem {
 };
 
 // A map that uses numbers of its row. Steps compute those in order, each into one of the scalars
-// that all the programs share. The Call has a further destination for each that is written.
+// that all the programs share. The Call has a further destination for each that is written, and
+// then for each of `summed`.
 struct StepsProblem {
+  static constexpr int kBandLevels = 3;
+
   struct Step {
-    std::optional<Stat> fold;  // sum or max; without one, the values are the same all along a row
+    // sum, mean or max. Without one, the values are the same all along a row.
+    std::optional<Stat> fold;
     Program values;
     std::size_t scalar;
     bool is_written;
@@ -48,6 +52,13 @@ struct StepsProblem {
   MapProblem map;
   std::vector<Step> steps;
   Operand numbers;  // of a step that is written; float32 or float64, as all are
+  // Values whose columns are summed over each *band* of 2^kBandLevels rows.
+  std::vector<Program> summed{};
+  Operand band_sums{};
+
+  [[nodiscard]] std::int64_t bands() const {
+    return ceil_div(map.rows, std::int64_t{1} << kBandLevels);
+  }
 };
 
 }  // namespace axfold::detail

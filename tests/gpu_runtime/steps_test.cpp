@@ -20,16 +20,20 @@ Array random_array(const Dims& shape, DType dtype) {
 }
 
 // step(fold, values, is_written) stands for the numbers of a step.
+// It gives the map, and two values whose columns are summed.
 template <class Step>
-Expr formula(const View& x, const View& weight, DType wide, const Step& step) {
+Exprs formula(const View& x, const View& weight, DType wide, const Step& step) {
   const Expr scaled = cast(x, wide) / step(Stat::max, -abs(cast(x, wide)) - 1, false);
   const Expr total = step(Stat::sum, scaled * cast(weight, wide), true);
   const Expr root = step(std::nullopt, sqrt(abs(total)), true);
-  return cast((scaled - step(Stat::sum, scaled * root, false)) * root, x.dtype());
+  const Expr map = (scaled - step(Stat::sum, scaled * root, false)) * root;
+  // The total of this mean overflows in most rows.
+  const Expr huge = abs(scaled) / (abs(scaled) + 1) * (wide == DType::float64 ? 1e308 : 2e38);
+  return {cast(map + step(Stat::mean, huge, true) / (wide == DType::float64 ? 1e308 : 2e38), x.dtype()), map, scaled};
 }
 
 // Whether there was a kernel.
-bool check_steps(const View& x, int axis) {
+bool check_steps(const View& x, int axis, bool sums_columns = false) {
   const DType wide = x.dtype() == DType::float64 ? DType::float64 : DType::float32;
   Dims row;
   for (int i = 0; i < x.rank(); ++i) row.push_back(i == axis ? x.shape()[i] : 1);
@@ -37,15 +41,19 @@ bool check_steps(const View& x, int axis) {
 
   std::vector<Array> expected;
   const auto run_alone = [&](std::optional<Stat> fold, const Expr& values, bool is_written) {
-    const Options options{.axes = {axis}, .keepdims = true};
-    const Array numbers = !fold                ? values.compute()
-                          : *fold == Stat::max ? max(values, options)
-                                               : sum(values, options);
+    const Array numbers =
+        fold ? stats(values, {*fold}, {.axes = {axis}, .keepdims = true})[0] : values.compute();
     if (is_written) expected.push_back(numbers);
     return Expr(numbers);
   };
-  const Array map = formula(x, weight, wide, run_alone).compute();
-  expected.insert(expected.begin(), map);
+  const Exprs alone = formula(x, weight, wide, run_alone);
+  expected.insert(expected.begin(), alone[0].compute());
+  const std::size_t first_sum = expected.size();
+  Dims across;
+  for (int i = 0; i < x.rank(); ++i) {
+    if (i != axis) across.push_back(i);
+  }
+  if (sums_columns) expected.insert(expected.end(), {sum(alone[1], {across}), sum(alone[2], {across})});
 
   // The copy keeps the strides.
   const Array memory =
@@ -56,17 +64,19 @@ bool check_steps(const View& x, int axis) {
     steps.push_back({fold, values, cast(0.0, wide), is_written});
     return steps.back().number;
   };
-  const Expr values =
+  const Exprs values =
       formula(View::from_bytes(memory.data(), x.dtype(), x.shape(), x.byte_strides(), tested_gpu()),
               weight_there, wide, add);
-  const FusedSteps fused(steps, values, {axis});
+  const FusedSteps fused(steps, values[0], {values.begin() + 1, values.begin() + (sums_columns ? 3 : 1)}, {axis});
   if (!fused.has_kernel()) return false;
 
-  std::vector<Array> found;
-  for (const Array& each : expected) found.emplace_back(each.shape(), each.dtype(), tested_gpu());
+  std::vector<Array> found{Array(x.shape(), x.dtype(), tested_gpu())};
+  for (const Dims& shape : fused.later_shapes()) found.emplace_back(shape, wide, tested_gpu());
+  EXPECT_EQ(found.size(), expected.size());
   fused.run(std::vector<View>(found.begin(), found.end()), nullptr);
   for (std::size_t i = 0; i < found.size(); ++i) {
-    EXPECT_TRUE(all(lazy(Array::copy_of(found[i], Device::cpu())) == expected[i]).item<bool>())
+    const Array here = Array::copy_of(found[i], Device::cpu());
+    EXPECT_TRUE(all(lazy(i < first_sum ? here : sum(here, {across})) == expected[i]).item<bool>())
         << text("result ", i, " of ", x.dtype(), x.shape());
   }
   return true;
@@ -79,15 +89,22 @@ TEST(FusedSteps, HaveTheBitsOfTheirCallsInLanesWarpsAndBlocks) {
   EXPECT_TRUE(check_steps(random_array({3, 3000}, DType::float32), 1));
 }
 
+TEST(FusedSteps, SumColumnsOverBandsThatAreSubtrees) {
+  EXPECT_TRUE(check_steps(random_array({333, 5}, DType::float64), 1, true));
+  EXPECT_TRUE(check_steps(random_array({1, 7, 9, 200}, DType::bfloat16), 3, true));
+  EXPECT_TRUE(check_steps(random_array({21, 3000}, DType::float32), 1, true));
+}
+
 TEST(FusedSteps, TakeLongRowsInClusters) {
-  EXPECT_EQ(check_steps(random_array({2, 40'000}, DType::float32), 1),
+  EXPECT_EQ(check_steps(random_array({10, 40'000}, DType::float32), 1, true),
             gpu::card(tested_gpu()).cluster_blocks > 1);
 }
 
 TEST(FusedSteps, WriteEachRowsNumbersInItsPlace) {
   const Array memory = random_array({5, 3, 32}, DType::float32);
-  EXPECT_TRUE(
-      check_steps(View::from_bytes(memory.data(), DType::float32, {3, 5, 32}, {128, 384, 4}), 2));
+  const View swapped = View::from_bytes(memory.data(), DType::float32, {3, 5, 32}, {128, 384, 4});
+  EXPECT_TRUE(check_steps(swapped, 2));
+  EXPECT_FALSE(check_steps(swapped, 2, true));  // whose bands would be of other rows
 }
 
 TEST(FusedSteps, HaveNoKernelForColumnsOrVeryLongRows) {

@@ -1,26 +1,36 @@
 """Makes one call of folds along rows and the map that uses them. A GPU then reads each array once.
 
 The call is named `steps`. Its input is the map, in which a node `step` stands for the result of a
-sum, a max or a compute. The results that are needed later follow the map's, by the role `written`.
+sum, a mean, a max or a compute. The results that are needed later follow the map's, by the role
+`written`. Then come the `summed` values, whose columns it sums over bands of rows.
 """
 
+import math
 from collections.abc import Container, Sequence
 from typing import Any
 
-from axfold._operators.call import Call, Encoded, decode
-from axfold._operators.deferred import DeferredExpr, ordered
+from axfold._operators.call import Call, Encoded, decode, names_in
+from axfold._operators.deferred import DeferredExpr, cast, ordered
 
-_FOLDS = {"sum": "sum", "sums": "sum", "max": "max"}
+_FOLDS = {"sum": "sum", "sums": "sum", "mean": "mean", "max": "max"}
+# A band's rows are taken in turn, so fewer elements would leave much of a GPU idle.
+_FEWEST_IN_BANDS = 1 << 23
 
 
-def _is_plain_fold(call: Call, first: Call) -> bool:
-    dtype = first.operands["input"]._dtype
+def _dtype_of_numbers(first: Call) -> str:
+    return first.dtype or first.operands["input"]._dtype
+
+
+def _is_plain(call: Call, first: Call) -> bool:
+    """Whether it folds inputs of the first call's shape in that one's type, with no options."""
+    dtype = _dtype_of_numbers(first)
+    narrow = ("float16", "bfloat16") if call.dtype == dtype else ()
     return (
         all(name in _FOLDS for name in call.names)
+        and all(role.startswith("input") for role in call.operands)
         and len(call.names) == len(call.operands)
-        and all(role.startswith("input") and x._dtype == dtype for role, x in call.operands.items())
-        and (call.axes, call.input_shape()) == (first.axes, first.input_shape())
-        and (call.keepdims, call.skipna, call.dtype or dtype) == (True, False, dtype)
+        and all(x._dtype in (dtype, *narrow) for x in call.operands.values())
+        and (call.input_shape(), call.skipna) == (first.input_shape(), False)
         and dtype in ("float32", "float64")
     )
 
@@ -30,30 +40,54 @@ def fusable_count(calls: Sequence[Encoded]) -> int:
     decoded = [decode(each)[0] for each in calls]
     for count, call in enumerate(decoded, 1):
         first, values = decoded[0], call.operands["input"]
+        dtype = _dtype_of_numbers(first)
         if count == 1 or call.names != ("compute",):
-            if not _is_plain_fold(call, first):
+            keeps_its_type = (call.dtype or dtype) == dtype
+            is_along_rows = call.keepdims and call.axes == first.axes
+            if not (_is_plain(call, first) and is_along_rows and keeps_its_type):
                 break
         elif values.shape == first.input_shape() != first.result_shape():
             return count
-        elif (values.shape, values._dtype) != (
-            first.result_shape(),
-            first.operands["input"]._dtype,
-        ):
+        elif (values.shape, values._dtype) != (first.result_shape(), dtype):
             break
     return 0
 
 
+def sums_columns(later: Encoded, first: Encoded) -> bool:
+    """Whether a call sums across all of the first one's rows, and is worth fusing too."""
+    call, along = decode(later)[0], decode(first)[0]
+    shape = along.input_shape()
+    across = {axis for axis in range(-len(shape), 0) if axis not in along.axes and shape[axis] > 1}
+    return (
+        call.names[0] in ("sum", "sums")
+        and _is_plain(call, along)
+        and set(call.axes) == across
+        and (call.dtype != "float64" or _dtype_of_numbers(along) == "float64")
+        and math.prod(shape) >= _FEWEST_IN_BANDS
+    )
+
+
 def fused(
-    calls: Sequence[Encoded], results: Sequence[Sequence[Any]], needed_later: Container[Any]
+    calls: Sequence[Encoded],
+    results: Sequence[Sequence[Any]],
+    needed_later: Container[Any],
+    summing: Encoded | None = None,
 ) -> tuple[Call, list[Any]]:
-    """The one call, and which of the calls' results it gives."""
-    steps: dict[Any, DeferredExpr] = {}
-    for encoded, own in zip(calls, results, strict=True):
+    """The one call, and which of the calls' results it gives before the sums of bands."""
+    first, steps = decode(calls[0])[0], dict[Any, DeferredExpr]()
+
+    def inputs_of(encoded: Encoded) -> list[DeferredExpr]:
         call = decode(encoded._replace(arrays=[steps.get(x, x) for x in encoded.arrays]))[0]
-        for name, values, result in zip(call.names, call.operands.values(), own, strict=True):
-            steps[result] = DeferredExpr(("step", _FOLDS.get(name, name)), [values], values._dtype)
+        if call.names == ("compute",):
+            return [*call.operands.values()]
+        return [cast(x, _dtype_of_numbers(first)) for x in call.operands.values()]
+
+    for encoded, own in zip(calls, results, strict=True):
+        for name, x, result in zip(names_in(encoded.text), inputs_of(encoded), own, strict=True):
+            steps[result] = DeferredExpr(("step", _FOLDS.get(name, name)), [x], x._dtype)
     last, of_map = steps.popitem()
     wanted = {step: result for result, step in steps.items() if result in needed_later}
     written = [x for x in ordered([of_map, *wanted]) if x in wanted]
     operands = {"input": of_map._operands[0], **{f"written.{i}": x for i, x in enumerate(written)}}
-    return Call(("steps",), operands, decode(calls[0])[0].axes), [last, *map(wanted.get, written)]
+    operands |= {f"summed.{i}": x for i, x in enumerate(inputs_of(summing) if summing else ())}
+    return Call(("steps",), operands, first.axes), [last, *map(wanted.get, written)]

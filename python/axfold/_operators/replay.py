@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from axfold import _core
 from axfold._operators import fusing
 from axfold._operators.call import Encoded, decode, encode, result_dtypes
+from axfold._operators.deferred import of_array
 from axfold._operators.derivatives import Derivative
 from axfold._types import Array
 
@@ -65,19 +66,47 @@ class _Recording:
         return results
 
     def fuse(self, gradients: Sequence[_Recorded | None]) -> None:
-        calls: list[Any] = list(itertools.takewhile(bool, (step.call for step in self.steps)))
+        made = {result for step in self.steps for result in step.results}
+        views = [step for step in self.steps if not step.call and made.isdisjoint(step.operands)]
+        steps = [step for step in self.steps if step not in views]
+        calls: list[Any] = list(itertools.takewhile(bool, (step.call for step in steps)))
         count = fusing.fusable_count(calls)
         if count == 0:
             return
-        parts, rest = self.steps[:count], self.steps[count:]
-        needed = {*gradients, *(operand for step in rest for operand in step.operands)}
-        call, results = fusing.fused(calls[:count], [step.results for step in parts], needed)
-        encoded = encode(call)
-        try:
-            result_dtypes(self._runner.library, encoded)
-        except ValueError:  # together they pass the limits of an expression
-            return
-        self.steps = [self._step(encoded, results)._replace(parts=parts), *rest]
+
+        def fused(end: int, parts: Sequence[_Step]) -> list[_Step]:
+            """The steps up to `end`, of which any past the map sums columns."""
+            summing = steps[count] if end > count else None
+            needed = {*gradients, *(operand for step in steps[end:] for operand in step.operands)}
+            own = [step.results for step in steps[:count]]
+            call, results = fusing.fused(calls[:count], own, needed, summing and summing.call)
+            encoded = encode(call)
+            try:
+                result_dtypes(self._runner.library, encoded)
+            except ValueError:  # together they pass the limits of an expression
+                return [*parts]
+            step = self._step(encoded, results)._replace(parts=parts)
+            return [self._summing_bands(step, summing) if summing else step]
+
+        first, rest = fused(count, steps[:count]), steps[count:]
+        if len(calls) > count and fusing.sums_columns(calls[count], calls[0]):
+            first, rest = fused(count + 1, [*first, rest[0]]), rest[1:]
+        self.steps = [*views, *first, *rest]
+
+    def _summing_bands(self, fused: _Step, summing: _Step) -> _Step:
+        """`fused` gives further results, whose sums are those of `summing`."""
+        assert summing.call
+        call = decode(summing.call)[0]
+        bands = {
+            role: of_array(_Recorded(self, x.shape, x._dtype)) for role, x in call.operands.items()
+        }
+        finish, kept = self._step(encode(call._replace(operands=bands)), ()).run, len(fused.results)
+
+        def run(arrays: list[Array]) -> Sequence[Array]:
+            found = [*fused.run(arrays)]
+            return found and [*found[:kept], *finish(found[kept:])]
+
+        return fused._replace(run=run, results=[*fused.results, *summing.results])
 
 
 @functools.lru_cache(maxsize=512)

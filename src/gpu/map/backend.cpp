@@ -41,7 +41,7 @@ std::string shape_source(const MapShape& shape) {
   return text('{', shape.warp_size, ", ", shape.team, ", ", shape.vector, ", ", shape.vectors, ", ",
               std::boolalpha, shape.is_across, ", ", shape.has_tail, ", ", shape.realigns, ", ",
               shape.nodes, ", ", shape.local_nodes, ", ", shape.is_clustered, ", ", shape.spilled,
-              '}');
+              ", ", shape.band_levels, '}');
 }
 
 // A lambda of the inputs' elements, and of `more` parameters.
@@ -60,7 +60,7 @@ struct MapSource {
   std::string_view name;
   std::string_view header;
   std::string body;                // may use `arguments`, `kShape` and `Index`
-  std::vector<Operand> numbers{};  // further results, with one for each row
+  std::vector<Operand> further{};  // results in new arrays, as `arguments.further0` and so on
 };
 
 class MapBackend final : public Backend {
@@ -99,8 +99,8 @@ class MapBackend final : public Backend {
     MapGeometry geometry = chosen.geometry;
     geometry.ahead.data = reinterpret_cast<const char*>(call.inputs[problem_.leader]);
     Arguments arguments(problem_, geometry, call);
-    for (std::size_t i = 0; i < source_.numbers.size(); ++i)
-      arguments.append_array(call.outputs[i + 1].data, source_.numbers[i]);
+    for (std::size_t i = 0; i < source_.further.size(); ++i)
+      arguments.append_array(call.outputs[i + 1].data, source_.further[i]);
     launch(kernel_for(alignment),
            {static_cast<int>(chosen.blocks), chosen.warps * chosen.shape.warp_size,
             chosen.shared_bytes, true, chosen.cluster},
@@ -142,10 +142,9 @@ class MapBackend final : public Backend {
     std::vector<std::string> loaders;
     for (const Operand& input : problem_.inputs)
       loaders.push_back(array(input.is_index ? "IndexLoader" : "ArrayLoader", input));
-    const std::string numbers = source_.numbers.empty()
-                                    ? ""
-                                    : text("  ", array("ArrayWriter", source_.numbers[0]),
-                                           " numbers[", source_.numbers.size(), "];\n");
+    std::string further;
+    for (std::size_t i = 0; i < source_.further.size(); ++i)
+      further += text("  ", array("ArrayWriter", source_.further[i]), " further", i, ";\n");
     const bool is_large =
         needs_wide_index(std::max({problem_.rows, problem_.length, chosen.blocks * chosen.warps}));
     // The bounds cap a thread's registers, of which a multiprocessor has 65536.
@@ -160,7 +159,7 @@ class MapBackend final : public Backend {
         "struct Arguments {\n"
         "  MapGeometry geometry; Loader loader; ",
         array("ArrayWriter", problem_.out), " writer;\n",
-        scalars_source("scalars", problem_.values), numbers,
+        scalars_source("scalars", problem_.values), further,
         "};\n"
         "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
         "  wait_for_earlier_kernels();\n"
@@ -212,21 +211,34 @@ std::unique_ptr<Backend> make_backend(const RowProblem& problem) {
 std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
   const MapProblem& map = problem.map;
   const std::string_view type = source_name_of(problem.numbers.dtype);
-  MapSource source{
-      "steps", "steps",
-      text("  HeldInputs<kShape, Index, ", type,
-           ", Loader> row(arguments.geometry, arguments.loader);\n", "  auto scalars = vector_of<",
-           map.values.scalars, ">([&](int i) { return arguments.scalars[i]; });\n")};
+  MapSource source{"steps", "steps",
+                   text("  HeldInputs<kShape, Index, ", type, ", Loader, ", problem.summed.size(),
+                        "> row(arguments.geometry);\n"
+                        "  AXFOLD_KEEP_LOOP\n"
+                        "  for (int i = 0; i < 1 << kShape.band_levels; ++i) {\n"
+                        "  row.read(arguments.loader, i);\n"
+                        "  auto scalars = vector_of<",
+                        map.values.scalars, ">([&](int j) { return arguments.scalars[j]; });\n")};
+  const auto function = [&](const Program& values) {
+    return function_source(map, values, "", "scalars");
+  };
+  const auto new_writer = [&](const Operand& result) {
+    source.further.push_back(result);
+    return text("arguments.further", source.further.size() - 1);
+  };
   for (const auto& [fold, values, scalar, is_written] : problem.steps) {
     source.body += text("  scalars[", scalar, "] = slot_of(row.", fold ? name_of(*fold) : "value",
-                        '(', function_source(map, values, "", "scalars"), "));\n");
+                        '(', function(values), "));\n");
     if (!is_written) continue;
-    source.body += text("  row.write_once(arguments.numbers[", source.numbers.size(),
-                        "], scalar_in<", type, ">(scalars[", scalar, "]));\n");
-    source.numbers.push_back(problem.numbers);
+    source.body += text("  row.write_once(", new_writer(problem.numbers), ", scalar_in<", type,
+                        ">(scalars[", scalar, "]));\n");
   }
-  source.body += text("  row.write(arguments.loader, arguments.writer, ",
-                      function_source(map, map.values, "", "scalars"), ");\n");
+  source.body += text("  row.write(arguments.loader, arguments.writer, ", function(map.values), ");\n");
+  for (std::size_t i = 0; i < problem.summed.size(); ++i) {
+    source.body += text("  row.add_to_band(", i, ", ", new_writer(problem.band_sums), ", ",
+                        function(problem.summed[i]), ");\n");
+  }
+  source.body += "  }\n";
   return backend_if_launchable(problem, map, std::move(source));
 }
 

@@ -184,10 +184,16 @@ std::optional<MapLaunch> launch_for_rows(const HeldRow& row, int vector, const C
   return std::nullopt;
 }
 
+void spill(int values, int value_bytes, MapLaunch& launch) {
+  launch.shape.spilled = values;
+  launch.geometry.spill_offset = launch.shared_bytes;
+  launch.shared_bytes += values * value_bytes * launch.warps * launch.shape.warp_size;
+}
+
 // For threads with many elements. Two blocks on a multiprocessor let one compute while the other
 // waits for memory.
 void fit_two_blocks(const HeldRow& row, MapLaunch& launch) {
-  MapShape& shape = launch.shape;
+  const MapShape& shape = launch.shape;
   const int threads = launch.warps * shape.warp_size;
   const int for_two = std::min(kRegisters / (2 * threads) / 16 * 16, kMaxRegisters);
   const int for_others = shape.is_across ? 40 : (row.map.inputs.size() > 1 ? 32 : 16);
@@ -198,9 +204,7 @@ void fit_two_blocks(const HeldRow& row, MapLaunch& launch) {
     launch.registers = kNarrowRealigningRegisters;
   if (excess_bytes <= 0) return;
   if (shape.is_across && launch.shared_bytes + excess_bytes * threads <= kSharedBytes) {
-    shape.spilled = excess_bytes / row.number_bytes;
-    launch.geometry.spill_offset = launch.shared_bytes;
-    launch.shared_bytes += excess_bytes * threads;
+    spill(excess_bytes / row.number_bytes, row.number_bytes, launch);
   } else {
     launch.registers = kMaxRegisters;
   }
@@ -322,10 +326,21 @@ std::optional<MapLaunch> choose_launch(const StepsProblem& problem, bool is_elem
   const int wide = bytes_of(problem.numbers);
   const int vector =
       is_elementwise || map.length % widest_vector(map) != 0 ? 1 : widest_vector(map);
-  const int most =
-      std::max(kMaxRowBytes / wide / power_of_two_within(arrays, 2, kMaxHeldArrays), vector);
-  std::optional<MapLaunch> launch = launch_for_rows({map, wide, most, most}, vector, card, tuning);
-  if (launch) launch->registers = kMaxRegisters;
+  const auto sums = static_cast<int>(problem.summed.size());
+  const int most = std::max(
+      kMaxRowBytes / wide / power_of_two_within(arrays + sums, 2, kMaxHeldArrays), vector);
+  MapProblem dealt = map;
+  if (sums > 0) dealt.rows = problem.bands();
+  std::optional<MapLaunch> launch = launch_for_rows({dealt, wide, most, most}, vector, card, tuning);
+  if (!launch) return launch;
+  launch->registers = kMaxRegisters;
+  if (sums == 0) return launch;
+  MapShape& shape = launch->shape;
+  launch->geometry.rows = map.rows;
+  shape.band_levels = StepsProblem::kBandLevels;
+  const int waiting_bytes = shape.band_levels * sums * shape.vectors * shape.vector * wide;
+  const int room = (kSharedBytes - launch->shared_bytes) / (launch->warps * shape.warp_size);
+  spill(std::clamp(waiting_bytes - tuning.waiting_bytes, 0, room) / wide, wide, *launch);
   return launch;
 }
 

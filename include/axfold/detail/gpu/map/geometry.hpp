@@ -25,7 +25,9 @@ struct MapShape {
   int nodes = 1;
   int local_nodes = 1;
   bool is_clustered = false;
-  int spilled = 0;  // of a lane's elements, those that it keeps in shared memory
+  int spilled = 0;  // of a lane's values, those that it keeps in shared memory
+  // A team takes 2^band_levels consecutive rows in turn, where it also sums their columns.
+  int band_levels = 0;
 
   [[nodiscard]] AXFOLD_INLINE constexpr int node() const { return team * vectors * vector; }
   [[nodiscard]] AXFOLD_INLINE constexpr int teams() const { return warp_size / team; }

@@ -108,7 +108,7 @@ class Share {
   // The teams that have different elements at one position.
   static constexpr int kVectorsAcross = kShape.teams() / kShape.rows();
 
-  AXFOLD_DEVICE explicit Share(const MapGeometry& geometry) : lane(lane_in_team<kShape>()) {
+  AXFOLD_DEVICE explicit Share(const MapGeometry& geometry, int row_in_band = 0) : lane(lane_in_team<kShape>()) {
     const Index warp = Index{block_index()} * (block_threads() / kShape.warp_size) +
                        thread_index() / kShape.warp_size;
     const auto [group, of_row] = geometry.nodes.divide(warp);
@@ -117,6 +117,7 @@ class Share {
     const Index start = of_row * kShape.node();
     node = static_cast<int>(of_row);
     row = group * kShape.teams() + team_in_warp<kShape>() % kVectorsAcross * kShape.rows();
+    row = (row << kShape.band_levels) + row_in_band;
     first = start + (kShape.is_across
                          ? thread_index() % kShape.warp_size / kVectorsAcross * kShape.vectors
                          : lane * kShape.vector);

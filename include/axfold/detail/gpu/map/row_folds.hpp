@@ -1,6 +1,7 @@
 // Folds over a row that a team, a block or a cluster of blocks holds in its registers.
 #pragma once
 
+#include "axfold/detail/core/unbounded.hpp"
 #include "axfold/detail/gpu/map/exchange.hpp"
 #include "axfold/detail/gpu/tiler.hpp"
 
@@ -22,6 +23,13 @@ struct Adder {
   AXFOLD_DEVICE static Total neutral() {
     return bit_cast<Total>(vector_of<sizeof(Total) / sizeof(T)>([](int) { return -T{0}; }));
   }
+};
+
+template <class T>
+struct Adder<T, Unbounded<T>> {
+  using State = Unbounded<T>;
+  AXFOLD_DEVICE static State join(const State& a, const State& b) { return a + b; }
+  AXFOLD_DEVICE static State neutral() { return State(-T{0}); }
 };
 
 // Each fold is of term(i) for a lane's i-th place. It gives the lane the result for its team's row,

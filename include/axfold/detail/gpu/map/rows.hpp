@@ -3,6 +3,7 @@
 #pragma once
 
 #include "axfold/detail/core/row_formulas.hpp"
+#include "axfold/detail/gpu/map/lane_values.hpp"
 #include "axfold/detail/gpu/map/row_folds.hpp"
 
 namespace axfold::detail::gpu {
@@ -15,33 +16,6 @@ struct LargerAndAdder {
     return {Larger<T>::join(a.first, b.first), a.second + b.second};
   }
   AXFOLD_DEVICE static State neutral() { return {Larger<T>::neutral(), -T{0}}; }
-};
-
-// The first few are in shared memory. The compiler would spill them through the L2 cache, which is
-// what limits rows that lie side by side.
-template <MapShape kShape, class T>
-class LaneElements {
- public:
-  AXFOLD_DEVICE explicit LaneElements(const MapGeometry& geometry)
-      : spilled_(shared_memory<T>(geometry.spill_offset) +
-                 thread_index() / kWarpSize * kWarpSize * kShape.spilled +
-                 thread_index() % kWarpSize) {}
-
-  AXFOLD_DEVICE void set(int i, T value) {
-    if (i < kShape.spilled) spilled_[i * kWarpSize] = value;
-    if (i >= kShape.spilled) held_[i - kShape.spilled] = value;
-  }
-
-  AXFOLD_DEVICE T operator[](int i) const {
-    if (i >= kShape.spilled) return held_[i - kShape.spilled];
-    return spilled_[i * kWarpSize];
-  }
-
- private:
-  static constexpr int kWarpSize = kShape.warp_size;
-
-  volatile T* spilled_;  // or the compiler would keep copies in registers
-  T held_[kShape.vectors * kShape.vector - kShape.spilled];
 };
 
 // The `Rows` of core/row_formulas.hpp. A lane's `Value` is for its team's row.
@@ -142,7 +116,7 @@ class RegisterRow : RowFolds<kShape, Index, T> {
   }
 
  private:
-  LaneElements<kShape, T> x_;
+  LaneValues<kShape, T, kCount> x_;
 };
 
 template <RowOperation kOperation, MapShape kShape, class Index, class T, class Loader,

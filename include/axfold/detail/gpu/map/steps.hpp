@@ -1,6 +1,8 @@
-// The kernel of folds along rows and a map that uses them. It reads each input once.
+// The kernel of folds along rows, and of a map and sums of columns that use them. It reads each
+// input once.
 #pragma once
 
+#include "axfold/detail/gpu/map/lane_values.hpp"
 #include "axfold/detail/gpu/map/row_folds.hpp"
 
 namespace axfold::detail::gpu {
@@ -19,14 +21,20 @@ AXFOLD_DEVICE auto widened(const Element& x) {
 }
 
 // The elements of all inputs along a row, which ends with a whole vector. Each function takes one.
-template <MapShape kShape, class Index, class T, class Loader>
+template <MapShape kShape, class Index, class T, class Loader, int kColumnSums>
 class HeldInputs {
  public:
   static_assert(!kShape.is_across && !kShape.has_tail);
 
-  AXFOLD_DEVICE HeldInputs(const MapGeometry& geometry, const Loader& loader) : folds_(geometry) {
+  AXFOLD_DEVICE explicit HeldInputs(const MapGeometry& geometry)
+      : geometry_(geometry), folds_(geometry), waiting_(geometry) {}
+
+  // The band's rows must come in order.
+  AXFOLD_DEVICE void read(const Loader& loader, int row_in_band) {
+    row_in_band_ = row_in_band;
+    folds_.share = Share<kShape, Index>(geometry_, row_in_band);
     folds_.share.read(loader, [&](const auto& x, int i) { x_[i] = widened(x); });
-    folds_.join_cluster(geometry);
+    if (row_in_band == 0) folds_.join_cluster(geometry_);
   }
 
   // Places past the end repeat elements of the row.
@@ -37,10 +45,17 @@ class HeldInputs {
 
   template <class Function>
   AXFOLD_DEVICE T sum(const Function& function) {
-    return folds_.sum([&](int i) {
-      const T term = function(x_[i]);
-      return folds_.share.has(i / kShape.vector) ? term : -T{0};
-    });
+    return sum_in<T>(function);
+  }
+
+  // As reducers/mean.hpp. The warps that share a row have the same rows, and so agree.
+  template <class Function>
+  AXFOLD_DEVICE T mean(const Function& function) {
+    const auto length = static_cast<T>(static_cast<int32>(geometry_.length));
+    const T total = sum_in<T>(function);
+    if (vote<kShape.warp_size>(!is_finite(total)) == 0) return total / length;
+    const T refolded = bounded_quotient(sum_in<Unbounded<T>>(function), Unbounded<T>(length));
+    return is_finite(total) ? total / length : refolded;
   }
 
   // Of a function that is the same all along the row.
@@ -63,9 +78,55 @@ class HeldInputs {
                                    [&](const auto& /*again*/, int i) { return function(x_[i]); });
   }
 
+  // A band is a subtree of each column's sum. Its smaller ones wait as in a binary counter.
+  template <class Writer, class Function>
+  AXFOLD_DEVICE void add_to_band(int column_sum, const Writer& writer, const Function& function) {
+    const bool has_row = folds_.share.left > 0;
+    auto sums = vector_of<kCount>([&](int i) {
+      const T term = function(x_[i]);
+      return has_row ? term : -T{0};
+    });
+    bool is_waiting = false;
+    AXFOLD_UNROLL
+    for (int level = 0; level < kLevels; ++level) {
+      // The lowest is the busiest, and comes last to be in registers.
+      const int first = ((kLevels - 1 - level) * kColumnSums + column_sum) * kCount;
+      if (is_waiting) continue;
+      is_waiting = (row_in_band_ >> level & 1) == 0;
+      if (is_waiting) {
+        AXFOLD_UNROLL
+        for (int i = 0; i < kCount; ++i) waiting_.set(first + i, sums[i]);
+      } else {
+        sums = vector_of<kCount>([&](int i) { return waiting_[first + i] + sums[i]; });
+      }
+    }
+    if (is_waiting) return;
+    const Share<kShape, Index> top(geometry_);
+    AXFOLD_UNROLL
+    for (int i = 0; i < kShape.vectors; ++i) {
+      if (!top.has(i)) continue;
+      writer.put(writer.sequence(top.row >> kLevels), top.first + top.offset(i),
+                 vector_of<kShape.vector>([&](int j) { return sums[i * kShape.vector + j]; }));
+    }
+  }
+
  private:
+  static constexpr int kCount = kShape.vectors * kShape.vector;
+  static constexpr int kLevels = kShape.band_levels;
+
+  template <class Total, class Function>
+  AXFOLD_DEVICE Total sum_in(const Function& function) {
+    return folds_.sum([&](int i) {
+      const T term = function(x_[i]);
+      return Total(folds_.share.has(i / kShape.vector) ? term : -T{0});
+    });
+  }
+
+  const MapGeometry& geometry_;
   RowFolds<kShape, Index, T> folds_;
-  decltype(widened(typename Loader::Element{})) x_[kShape.vectors * kShape.vector];
+  decltype(widened(typename Loader::Element{})) x_[kCount];
+  int row_in_band_ = 0;
+  LaneValues<kShape, T, kLevels * kColumnSums * kCount> waiting_;
 };
 
 // What scalar_in reads.
