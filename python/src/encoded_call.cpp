@@ -275,7 +275,8 @@ EncodedCall::Planned EncodedCall::plan_steps() const {
     steps.push_back({{}, values, values_[i].value(), std::ranges::count(written_, i) > 0});
     if (node.setting != "compute") steps.back().fold = stat_named(node.setting);
   }
-  const auto fused = std::make_shared<const detail::FusedSteps>(steps, inputs_[0], summed_, options_.axes);
+  const auto fused =
+      std::make_shared<const detail::FusedSteps>(steps, inputs_[0], summed_, options_.axes);
   if (!fused->has_kernel()) return {};
   std::vector<DType> dtypes(1 + fused->later_shapes().size(), steps[0].number.dtype());
   dtypes[0] = inputs_[0].dtype();
@@ -392,7 +393,9 @@ nb::list run_encoded(const Library& library, std::string_view text, const nb::li
   std::vector<View> outs;
   nb::list results;
   for (const DType dtype : planned.dtypes) {
-    const Dims& shape = outs.empty() || planned.later_shapes.empty() ? planned.shape : planned.later_shapes[outs.size() - 1];
+    const Dims& shape = outs.empty() || planned.later_shapes.empty()
+                            ? planned.shape
+                            : planned.later_shapes[outs.size() - 1];
     const Borrowed result = library.allocate(arrays[0], device, shape, dtype);
     outs.push_back(result.view);
     results.append(result.owner);

@@ -6,7 +6,8 @@ namespace axfold::detail {
 namespace {
 
 // The map, each step's values and number, and then what is summed.
-Exprs expressions_in(const std::vector<FusedSteps::Step>& steps, const Expr& map, const Exprs& summed) {
+Exprs expressions_in(const std::vector<FusedSteps::Step>& steps, const Expr& map,
+                     const Exprs& summed) {
   Exprs all{map};
   for (const FusedSteps::Step& step : steps) all.insert(all.end(), {step.values, step.number});
   all.insert(all.end(), summed.begin(), summed.end());
@@ -15,7 +16,8 @@ Exprs expressions_in(const std::vector<FusedSteps::Step>& steps, const Expr& map
 
 }  // namespace
 
-FusedSteps::FusedSteps(const std::vector<Step>& steps, const Expr& map, const Exprs& summed, const Axes& axes)
+FusedSteps::FusedSteps(const std::vector<Step>& steps, const Expr& map, const Exprs& summed,
+                       const Axes& axes)
     : FusedSteps(expressions_in(steps, map, summed), steps, axes) {}
 
 FusedSteps::FusedSteps(Exprs operands, const std::vector<Step>& steps, const Axes& axes)
@@ -23,8 +25,8 @@ FusedSteps::FusedSteps(Exprs operands, const std::vector<Step>& steps, const Axe
       operands_(std::move(operands)) {
   if (steps.empty() || fusion_.device() == Device::cpu() || result().size() == 0) return;
   const Layout layout(fusion_.model(), axes, true);
-  const View numbers =
-      View::from_bytes(&kNeverRead, steps[0].number.dtype(), layout.result_shape(), fusion_.device());
+  const View numbers = View::from_bytes(&kNeverRead, steps[0].number.dtype(), layout.result_shape(),
+                                        fusion_.device());
   problem_ = {problem_in(layout), {}, layout.operand(numbers, "out")};
   problem_.map.pattern = pattern_of(problem_.map.inputs[problem_.map.leader]);
   problem_.map.values = without_last_rounding(fusion_.program_of(0));

@@ -20,7 +20,8 @@ class FusedSteps : public Mapping {
 
   // Each of `summed` has the numbers' type and the map's shape. Its columns are summed over bands
   // of rows, which are subtrees: the sum of those sums has the bits of the whole column's.
-  FusedSteps(const std::vector<Step>& steps, const Expr& map, const Exprs& summed, const Axes& axes);
+  FusedSteps(const std::vector<Step>& steps, const Expr& map, const Exprs& summed,
+             const Axes& axes);
 
   // Without one, the caller must make a call of each step.
   [[nodiscard]] bool has_kernel() const { return backend_ != nullptr; }

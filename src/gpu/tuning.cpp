@@ -60,7 +60,6 @@ constexpr std::array kKnobs{
     Knob{"map.cluster_elements", field<&Tuning::map, &MapTuning::cluster_elements>, 16, 64, true},
     Knob{"map.lead", field<&Tuning::map, &MapTuning::lead>, 0, 65536, false},
     Knob{"map.warps", field<&Tuning::map, &MapTuning::warps>, 1, 16, true},
-    Knob{"map.waiting_bytes", field<&Tuning::map, &MapTuning::waiting_bytes>, 0, 512, false},
     Knob{"map.column_bytes", field<&Tuning::map, &MapTuning::column_bytes>, 16, 128, true},
 };
 

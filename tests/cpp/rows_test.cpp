@@ -229,6 +229,7 @@ TEST_P(RowOperations, ReachEachWayToHoldARow) {
                               {{300, 201}, 0, {true, false}},
                               {{9000, 24}, 0, {true, false}},
                               {{11'000, 40}, 0, {true, false}},
+                              {{11'001, 200}, 0, {true, false}},
                               {{90'000, 16}, 0, {true, true}}};
   for (const std::size_t number : share_of_indices(ways.size() * 8, {24, kEvery, 12})) {
     const auto& [shape, axis, is_in_steps] = ways[number / 8];

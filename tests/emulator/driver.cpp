@@ -68,6 +68,7 @@ struct Queue {
 struct Module {
   int device;
   Interface* kernel;
+  unsigned shared_limit = 48 << 10;
 };
 
 struct State {
@@ -224,6 +225,7 @@ int attribute_of(int attribute) {
     case kMultiprocessorCount: return kMultiprocessors;
     case kCapabilityMajor: return 9;
     case kCapabilityMinor: return 0;
+    case kMostSharedBytes: return kMaxSharedBytes;
     default: throw Refusal{kInvalidValue, text("device attribute ", attribute, " is not emulated")};
   }
 }
@@ -469,18 +471,23 @@ Status cuLibraryGetKernel(Handle* function, Handle module, const char* name) {
 
 Status cuKernelGetFunction(Handle* function, Handle kernel) { return set(function, kernel); }
 
+Status cuKernelSetAttribute(int attribute, int value, Handle kernel, int /*device*/) {
+  if (attribute != kKernelSharedLimit || value > int{kMaxSharedBytes}) return kInvalidValue;
+  return set(&static_cast<Module*>(kernel)->shared_limit, static_cast<unsigned>(value));
+}
+
 Status cuLaunchKernelEx(const LaunchConfiguration* launch, Handle function, void**, void** extra) {
   return guarded([&] {
     const unsigned blocks = launch->blocks[0];
     const unsigned threads = launch->threads[0];
     const unsigned shared_bytes = launch->shared_bytes;
-    const auto [device, kernel] = *static_cast<Module*>(function);
+    const auto [device, kernel, shared_limit] = *static_cast<Module*>(function);
     require(device == current_device(), kInvalidContext, "the kernel is for device ", device);
     require(launch->blocks == std::array{blocks, 1U, 1U} &&
                 launch->threads == std::array{threads, 1U, 1U} && extra != nullptr,
             kInvalidValue, "only one dimension, with arguments in a buffer, is emulated");
     require(blocks >= 1 && blocks < 1U << 31 && threads >= 1 && threads <= kMaxBlockThreads &&
-                shared_bytes <= kMaxSharedBytes,
+                shared_bytes <= shared_limit,
             kInvalidValue, blocks, " blocks of ", threads, " threads with ", shared_bytes,
             " shared bytes are beyond the limits");
     const std::size_t bytes = *static_cast<std::size_t*>(extra[3]);

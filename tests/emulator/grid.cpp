@@ -314,7 +314,7 @@ class Machine {
   const unsigned width_ = warp_size();
   const std::array<std::span<std::byte>, kMaxClusterBlocks> shared_pages_ = [] {
     std::array<std::span<std::byte>, kMaxClusterBlocks> pages;
-    for (auto& of_block : pages) of_block = map_between_guards(64 << 10);
+    for (auto& of_block : pages) of_block = map_between_guards(256 << 10);
     return pages;
   }();
   unsigned block_threads_ = 1;

@@ -13,7 +13,7 @@ namespace axfold::emulator {
 
 inline constexpr unsigned kMaxBlockThreads = 1024;
 inline constexpr unsigned kMaxClusterBlocks = 8;
-inline constexpr unsigned kMaxSharedBytes = 48 << 10;
+inline constexpr unsigned kMaxSharedBytes = 227 << 10;
 
 struct Launch {
   Interface* kernel;

@@ -98,7 +98,7 @@ TEST(Emulator, ReportsAMisalignedAccess) {
 
 TEST(Emulator, EnforcesTheLimitsOfALaunch) {
   EXPECT_TRUE(contains(fault_of("", {1, 1025, 0}), "beyond the limits"));
-  EXPECT_TRUE(contains(fault_of("", {1, 1, (48 << 10) + 1}), "beyond the limits"));
+  EXPECT_TRUE(contains(fault_of("", {1, 1, (227 << 10) + 1}), "beyond the limits"));
   const gpu::Kernel& kernel = gpu::load_kernel(tested_gpu(), kernel_source(""), "empty");
   EXPECT_TRUE(
       contains(error_of(Error::Kind::device, [&] { gpu::launch(kernel, {1, 1, 0}, {}, nullptr); }),

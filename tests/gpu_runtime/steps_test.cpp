@@ -29,7 +29,9 @@ Exprs formula(const View& x, const View& weight, DType wide, const Step& step) {
   const Expr map = (scaled - step(Stat::sum, scaled * root, false)) * root;
   // The total of this mean overflows in most rows.
   const Expr huge = abs(scaled) / (abs(scaled) + 1) * (wide == DType::float64 ? 1e308 : 2e38);
-  return {cast(map + step(Stat::mean, huge, true) / (wide == DType::float64 ? 1e308 : 2e38), x.dtype()), map, scaled};
+  return {
+      cast(map + step(Stat::mean, huge, true) / (wide == DType::float64 ? 1e308 : 2e38), x.dtype()),
+      map, scaled};
 }
 
 // Whether there was a kernel.
@@ -53,7 +55,8 @@ bool check_steps(const View& x, int axis, bool sums_columns = false) {
   for (int i = 0; i < x.rank(); ++i) {
     if (i != axis) across.push_back(i);
   }
-  if (sums_columns) expected.insert(expected.end(), {sum(alone[1], {across}), sum(alone[2], {across})});
+  if (sums_columns)
+    expected.insert(expected.end(), {sum(alone[1], {across}), sum(alone[2], {across})});
 
   // The copy keeps the strides.
   const Array memory =
@@ -67,7 +70,8 @@ bool check_steps(const View& x, int axis, bool sums_columns = false) {
   const Exprs values =
       formula(View::from_bytes(memory.data(), x.dtype(), x.shape(), x.byte_strides(), tested_gpu()),
               weight_there, wide, add);
-  const FusedSteps fused(steps, values[0], {values.begin() + 1, values.begin() + (sums_columns ? 3 : 1)}, {axis});
+  const FusedSteps fused(steps, values[0],
+                         {values.begin() + 1, values.begin() + (sums_columns ? 3 : 1)}, {axis});
   if (!fused.has_kernel()) return false;
 
   std::vector<Array> found{Array(x.shape(), x.dtype(), tested_gpu())};

@@ -393,7 +393,8 @@ def test_a_fused_call_stands_for_its_steps(library, name, shape, monkeypatch):
         sums = [torch.stack([af.sum(band, 0) for band in each])[None, :, None] for each in bands]
         return [run("compute", *first), *(results[place] for place in written), *sums]
 
-    x, t = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0)).bfloat16()
+    x, t = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
+    x, t = (x, t) if name == "layer_norm" else (x.bfloat16(), t.bfloat16())
     given = (name, x, t.flatten()[: shape[-1]], t)
     expected = row_gradients(*given, create_graph=True)
     monkeypatch.setattr(torch_operator, "_in_memory", by_steps)

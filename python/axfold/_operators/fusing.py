@@ -10,11 +10,13 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from axfold._operators.call import Call, Encoded, decode, names_in
-from axfold._operators.deferred import DeferredExpr, cast, ordered
+from axfold._operators.deferred import DeferredExpr, cast, dtype_of, ordered
 
 _FOLDS = {"sum": "sum", "sums": "sum", "mean": "mean", "max": "max"}
 # A band's rows are taken in turn, so fewer elements would leave much of a GPU idle.
 _FEWEST_IN_BANDS = 1 << 23
+# Longer rows leave too little shared memory for the sums that wait.
+_LONGEST_IN_BANDS = 8192
 
 
 def _dtype_of_numbers(first: Call) -> str:
@@ -64,6 +66,9 @@ def sums_columns(later: Encoded, first: Encoded) -> bool:
         and set(call.axes) == across
         and (call.dtype != "float64" or _dtype_of_numbers(along) == "float64")
         and math.prod(shape) >= _FEWEST_IN_BANDS
+        and math.prod(shape[axis] for axis in along.axes) <= _LONGEST_IN_BANDS
+        # Or the bands' sums would take half as many bytes as reading the inputs again.
+        and (len(call.names) == 1 or dtype_of(first.arrays[0]) in ("float32", "float64"))
     )
 
 

@@ -80,7 +80,7 @@ class Driver {
   // The rest, and `calls`, need a DeviceScope.
 
   // The image outlives the function.
-  virtual Status load(const char* image, const char* name, Handle& function) const = 0;
+  virtual Status load(const char* image, const char* name, int index, Handle& function) const = 0;
   virtual Status locate(const void* data, Location& location) const = 0;
   virtual Status copy(void* to, const void* from, std::size_t bytes, Stream stream) const = 0;
   virtual Status launch(Handle function, const Card& card, const Grid& grid,

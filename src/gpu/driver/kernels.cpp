@@ -34,7 +34,7 @@ Loaded& loaded_from(const std::string& source) {
 
 Status load_image(const Driver& driver, std::string image, Kernel& kernel) {
   kernel.image = std::move(image);
-  return driver.load(kernel.image.c_str(), "axfold_kernel", kernel.function);
+  return driver.load(kernel.image.c_str(), "axfold_kernel", kernel.device.index, kernel.function);
 }
 
 Kernel build(Device device, const std::string& source, const std::string& label) {

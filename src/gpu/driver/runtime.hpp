@@ -24,6 +24,7 @@ struct Card {
   std::string target{};  // AMD's: "gfx90a:xnack-"
   int warp_size;
   int multiprocessors;
+  int shared_bytes;        // the most that a block can have
   int grid_bits;           // a launch has fewer than 2^grid_bits blocks
   int cluster_blocks = 1;  // the most that can run as one cluster
 };
@@ -127,7 +128,7 @@ const Kernel& load_kernel(Device device, const std::string& source, const std::s
 struct Grid {
   int blocks;
   int threads;
-  int shared_bytes;  // dynamic; at most 48 KiB
+  int shared_bytes;  // dynamic
   // Whether the kernel calls wait_for_earlier_kernels(), and so may be started early.
   bool waits_by_itself = false;
   int cluster_blocks = 1;  // which divides `blocks`

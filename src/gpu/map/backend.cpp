@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 
 #include "axfold/rows.hpp"
 #include "expr/codegen.hpp"
@@ -41,7 +42,7 @@ std::string shape_source(const MapShape& shape) {
   return text('{', shape.warp_size, ", ", shape.team, ", ", shape.vector, ", ", shape.vectors, ", ",
               std::boolalpha, shape.is_across, ", ", shape.has_tail, ", ", shape.realigns, ", ",
               shape.nodes, ", ", shape.local_nodes, ", ", shape.is_clustered, ", ", shape.spilled,
-              ", ", shape.band_levels, '}');
+              ", ", shape.band_levels, ", ", shape.slot_numbers, '}');
 }
 
 // A lambda of the inputs' elements, and of `more` parameters.
@@ -59,7 +60,8 @@ std::string function_source(const MapProblem& problem, const Program& program,
 struct MapSource {
   std::string_view name;
   std::string_view header;
-  std::string body;                // may use `arguments`, `kShape` and `Index`
+  // It may use `arguments`, `kShape` and `Index`.
+  std::function<std::string(const MapLaunch&)> body;
   std::vector<Operand> further{};  // results in new arrays, as `arguments.further0` and so on
 };
 
@@ -149,22 +151,23 @@ class MapBackend final : public Backend {
         needs_wide_index(std::max({problem_.rows, problem_.length, chosen.blocks * chosen.warps}));
     // The bounds cap a thread's registers, of which a multiprocessor has 65536.
     const int threads = 65536 / chosen.registers / 64 * 64;
-    return text(
-        "#include \"axfold/detail/gpu/map/", source_.header,
-        ".hpp\"\n"
-        "namespace axfold::detail::gpu {\n"
-        "using Index = ",
-        is_large ? "int64" : "int32", ";\nusing Loader = ", nest(loaders, "ZipLoader<", '>'),
-        ";\n"
-        "struct Arguments {\n"
-        "  MapGeometry geometry; Loader loader; ",
-        array("ArrayWriter", problem_.out), " writer;\n",
-        scalars_source("scalars", problem_.values), further,
-        "};\n"
-        "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
-        "  wait_for_earlier_kernels();\n"
-        "  constexpr MapShape kShape",
-        shape_source(chosen.shape), ";\n", source_.body, "}\n}\n", entry_source(threads, 1));
+    return text("#include \"axfold/detail/gpu/map/", source_.header,
+                ".hpp\"\n"
+                "namespace axfold::detail::gpu {\n"
+                "using Index = ",
+                is_large ? "int64" : "int32",
+                ";\nusing Loader = ", nest(loaders, "ZipLoader<", '>'),
+                ";\n"
+                "struct Arguments {\n"
+                "  MapGeometry geometry; Loader loader; ",
+                array("ArrayWriter", problem_.out), " writer;\n",
+                scalars_source("scalars", problem_.values), further,
+                "};\n"
+                "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
+                "  wait_for_earlier_kernels();\n"
+                "  constexpr MapShape kShape",
+                shape_source(chosen.shape), ";\n", source_.body(chosen), "}\n}\n",
+                entry_source(threads, 1));
   }
 
   const MapProblem& problem_;
@@ -187,38 +190,57 @@ std::unique_ptr<Backend> backend_if_launchable(const AnyProblem& problem, const 
                                       std::array{*for_vectors, *for_elements});
 }
 
+// Of the first steps. Sums that do not use each other share an exchange.
+std::size_t count_together(std::span<const StepsProblem::Step> steps) {
+  std::size_t count = 1;
+  const auto uses_one = [&](const Instruction& instruction) {
+    return instruction.op == Op::scalar &&
+           std::ranges::count(steps.first(count), instruction.arguments[0],
+                              &StepsProblem::Step::scalar) > 0;
+  };
+  while (count < std::min<std::size_t>(steps.size(), kSumsAtOnce) && steps[0].fold == Stat::sum &&
+         steps[count].fold == Stat::sum && std::ranges::none_of(steps[count].values.code, uses_one))
+    ++count;
+  return count;
+}
+
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const MapProblem& problem) {
   const std::string body =
       text("  map<kShape, Index>(arguments.geometry, arguments.loader, arguments.writer, ",
            function_source(problem, problem.values), ");\n");
-  return backend_if_launchable(problem, problem, {"map", "map", body});
+  return backend_if_launchable(problem, problem,
+                               {"map", "map", [=](const MapLaunch&) { return body; }});
 }
 
 std::unique_ptr<Backend> make_backend(const RowProblem& problem) {
   const MapProblem& map = problem.map;
   const std::string_view name = name_of(problem.operation);
   const std::string_view type = source_name_of(problem.accumulator());
-  const std::string body =
-      text("  normalize_rows<RowOperation::", name, ", kShape, Index, ", type,
-           ">(arguments.geometry, arguments.loader, arguments.writer, ",
-           function_source(map, problem.elements), ", ",
-           function_source(map, map.values, text(", ", type, " left")), ");\n");
-  return backend_if_launchable(problem, map, {name, "rows", body});
+  const std::string elements = function_source(map, problem.elements) + ", ";
+  const std::string values = function_source(map, map.values, text(", ", type, " left"));
+  const auto body = [=, &map](const MapLaunch& launch) {
+    const bool is_packed = launch.is_packed;
+    return text(is_packed ? "  normalize_packed_rows" : "  normalize_rows", "<RowOperation::", name,
+                ", kShape, Index, ", is_packed ? source_name_of(map.inputs[0].dtype) : type,
+                ">(arguments.geometry, arguments.loader, arguments.writer, ",
+                is_packed ? "" : elements, values, ");\n");
+  };
+  return backend_if_launchable(problem, map, {name, "packed_rows", body});
 }
 
 std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
   const MapProblem& map = problem.map;
   const std::string_view type = source_name_of(problem.numbers.dtype);
-  MapSource source{"steps", "steps",
-                   text("  HeldInputs<kShape, Index, ", type, ", Loader, ", problem.summed.size(),
-                        "> row(arguments.geometry);\n"
-                        "  AXFOLD_KEEP_LOOP\n"
-                        "  for (int i = 0; i < 1 << kShape.band_levels; ++i) {\n"
-                        "  row.read(arguments.loader, i);\n"
-                        "  auto scalars = vector_of<",
-                        map.values.scalars, ">([&](int j) { return arguments.scalars[j]; });\n")};
+  MapSource source{"steps", "steps", {}};
+  std::string body = text("  HeldInputs<kShape, Index, ", type, ", Loader, ", problem.summed.size(),
+                          "> row(arguments.geometry);\n"
+                          "  AXFOLD_KEEP_LOOP\n"
+                          "  for (int i = 0; i < 1 << kShape.band_levels; ++i) {\n"
+                          "  row.read(arguments.loader, i);\n"
+                          "  auto scalars = vector_of<",
+                          map.values.scalars, ">([&](int j) { return arguments.scalars[j]; });\n");
   const auto function = [&](const Program& values) {
     return function_source(map, values, "", "scalars");
   };
@@ -226,19 +248,28 @@ std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
     source.further.push_back(result);
     return text("arguments.further", source.further.size() - 1);
   };
-  for (const auto& [fold, values, scalar, is_written] : problem.steps) {
-    source.body += text("  scalars[", scalar, "] = slot_of(row.", fold ? name_of(*fold) : "value",
-                        '(', function(values), "));\n");
-    if (!is_written) continue;
-    source.body += text("  row.write_once(", new_writer(problem.numbers), ", scalar_in<", type,
-                        ">(scalars[", scalar, "]));\n");
+  for (std::span steps = problem.steps; !steps.empty();) {
+    const std::span together = steps.first(count_together(steps));
+    steps = steps.subspan(together.size());
+    const std::optional<Stat> fold = together[0].fold;
+    std::string functions = function(together[0].values);
+    for (const auto& step : together.subspan(1)) functions += ", " + function(step.values);
+    body += text("  {\n  const Vector<", type, ", ", together.size(), "> found{row.",
+                 fold == Stat::sum ? "sums" : (fold ? name_of(*fold) : "value"), '(', functions,
+                 ")};\n");
+    for (std::size_t i = 0; i < together.size(); ++i) {
+      body += text("  scalars[", together[i].scalar, "] = slot_of(found[", i, "]);\n");
+      if (together[i].is_written)
+        body += text("  row.write_once(", new_writer(problem.numbers), ", found[", i, "]);\n");
+    }
+    body += "  }\n";
   }
-  source.body += text("  row.write(arguments.loader, arguments.writer, ", function(map.values), ");\n");
+  body += text("  row.write(arguments.loader, arguments.writer, ", function(map.values), ");\n");
   for (std::size_t i = 0; i < problem.summed.size(); ++i) {
-    source.body += text("  row.add_to_band(", i, ", ", new_writer(problem.band_sums), ", ",
-                        function(problem.summed[i]), ");\n");
+    body += text("  row.add_to_band(", i, ", ", new_writer(problem.band_sums), ", ",
+                 function(problem.summed[i]), ");\n");
   }
-  source.body += "  }\n";
+  source.body = [=](const MapLaunch&) { return body + "  }\n"; };
   return backend_if_launchable(problem, map, std::move(source));
 }
 

@@ -25,6 +25,12 @@ constexpr int kMaxRegisters = 128;
 constexpr int kRealigningRegisters = 80;
 // A longest share of 16-bit floats fits these, which lets in one more small block: 7 to 12% faster.
 constexpr int kNarrowRealigningRegisters = 96;
+// Shorter rows of 16-bit floats that lie side by side are 15% faster in registers.
+constexpr int kLongestUnpacked = 4096;
+// Enough for all the threads whose packed rows fit a multiprocessor.
+constexpr int kPackedRegisters = 80;
+// Of a thread's registers, for partial sums of columns.
+constexpr int kWaitingBytes = 128;
 // With fewer threads on each multiprocessor, a call's time is that of one thread.
 constexpr int kBusyThreads = 512;
 // Longer programs take too long to compile for every element of a thread.
@@ -38,6 +44,7 @@ struct HeldRow {
   int easy;
   int most;
   bool fills_clusters = false;  // whether the threads of a cluster take all that they can
+  int slot_numbers = MapShape{}.slot_numbers;
 };
 
 int bytes_of(const Operand& operand) { return static_cast<int>(size_of(operand.dtype)); }
@@ -100,16 +107,17 @@ std::optional<MapLaunch> of_shared_rows(const HeldRow& row, MapShape shape, int 
   int64 warps = ceil_div<int64>(nodes, most_blocks);
   // A warp with many rows has too many numbers to send them all.
   if (most_blocks > 1 && shape.teams() > 1)
-    warps = std::min<int64>(round_up<int64>(warps, warps > 4 ? 4 : 2), most_warps);
+    warps = std::min<int64>(round_up<int64>(warps, warps > 6 ? 4 : 2), most_warps);
   const int64 blocks = ceil_div(nodes, warps);
   shape.nodes = static_cast<int>(std::bit_ceil(static_cast<uint64>(blocks * warps)));
   shape.is_clustered = blocks > 1;
+  shape.slot_numbers = row.slot_numbers;
   if (shape.teams() > 1) shape.local_nodes = static_cast<int>(warps & -warps);
   if (blocks == 1) shape.local_nodes = shape.nodes;
   MapLaunch launch = launch_of(row.map, shape, blocks * warps, static_cast<int>(warps));
   launch.cluster = static_cast<int>(blocks);
-  const int slots = 2 * (launch.warps + shape.nodes / shape.local_nodes);
-  launch.shared_bytes = kMailboxBytes + slots * shape.teams() * kNumbersPerSlot * row.number_bytes;
+  const auto slots = static_cast<int>(2 * (warps + blocks * warps / shape.local_nodes));
+  launch.shared_bytes = kMailboxBytes + slots * shape.teams() * row.slot_numbers * row.number_bytes;
   if (launch.shared_bytes > kSharedBytes) return std::nullopt;
   return launch;
 }
@@ -231,22 +239,46 @@ Lookahead lookahead_of(const MapProblem& problem, int64 blocks, const MapTuning&
           .lead = int64{tuning.lead} * 1024 / kPiece};
 }
 
+// Whether its vectors are adjacent elements, and aligned if the first is.
+bool has_vectors(const Operand& array, int vector, bool is_across) {
+  const Walk& walk = is_across ? array.kept : array.reduced;
+  const Walk& other = is_across ? array.reduced : array.kept;
+  const int bytes = vector * bytes_of(array);
+  return walk.inner().stride == bytes_of(array) &&
+         alignment_of(other, other.rank(), alignment_of(walk, walk.rank() - 1, bytes)) == bytes;
+}
+
 // The most elements that each of its stores can have, at an aligned address.
 int widest_vector(const MapProblem& problem, bool is_across = false) {
   const Operand& out = problem.out;
   const Operand& leader = problem.inputs[problem.leader];
   const int vector = kLoadBytes / std::max(bytes_of(out), leader.is_index ? 1 : bytes_of(leader));
-  const Walk& walk = is_across ? out.kept : out.reduced;
-  const Walk& other = is_across ? out.reduced : out.kept;
-  const auto [run, stride] = walk.inner();
-  const int bytes = vector * bytes_of(out);
+  const int64 run = out.reduced.inner().size;
   const auto divides = [&](const Operand& each) { return each.kept.inner().size % vector == 0; };
   const bool fits = is_across ? divides(out) && std::ranges::all_of(problem.inputs, divides)
-                              : run >= vector && (walk.rank() == 1 || run % vector == 0);
-  const bool suits =
-      stride == bytes_of(out) && fits &&
-      alignment_of(other, other.rank(), alignment_of(walk, walk.rank() - 1, bytes)) == bytes;
-  return suits ? vector : 1;
+                              : run >= vector && (out.reduced.rank() == 1 || run % vector == 0);
+  return fits && has_vectors(out, vector, is_across) ? vector : 1;
+}
+
+// Null unless packed_rows.hpp can take the rows, and is the faster for them.
+std::optional<MapLaunch> of_packed_rows(const RowProblem& problem, const HeldRow& row, int vector,
+                                        const Card& card) {
+  const MapProblem& map = problem.map;
+  const MapShape shape{32, 2, 8, 16, true};
+  if (map.pattern != Pattern::columns || !problem.only_scales || card.cluster_blocks == 1 ||
+      bytes_of(map.inputs[0]) != 2 || row.number_bytes != 4 || vector != shape.vector ||
+      !has_vectors(map.inputs[0], vector, true) || map.length <= kLongestUnpacked ||
+      map.inputs[0].reduced.rank() > 1 || map.out.reduced.rank() > 1 ||
+      elements_that_fill(map, card, row.most) < row.most)
+    return std::nullopt;
+  std::optional<MapLaunch> launch =
+      of_shared_rows(row, shape, card.cluster_blocks, kMaxRowThreads / card.warp_size);
+  if (!launch) return launch;
+  spill(shape.vectors * shape.vector, 2, *launch);
+  launch->is_packed = true;
+  launch->registers = kPackedRegisters;
+  launch->geometry.eps = problem.eps;
+  return launch->shared_bytes <= card.shared_bytes ? launch : std::nullopt;
 }
 
 }  // namespace
@@ -294,6 +326,7 @@ std::optional<MapLaunch> choose_launch(const RowProblem& problem, bool is_elemen
   // Realigning has much to do for each warp, and beside other inputs leaves room for few.
   const bool fills_clusters = realigns && (has_others || size == 2);
   const HeldRow row{map, wide, most / 2, most, fills_clusters};
+  if (auto packed = of_packed_rows(problem, row, vector, card)) return packed;
   std::optional<MapLaunch> launch = launch_for_rows(row, vector, card, tuning);
   if (!launch) return launch;
   if (is_across && launch->cluster > 1) {
@@ -327,11 +360,12 @@ std::optional<MapLaunch> choose_launch(const StepsProblem& problem, bool is_elem
   const int vector =
       is_elementwise || map.length % widest_vector(map) != 0 ? 1 : widest_vector(map);
   const auto sums = static_cast<int>(problem.summed.size());
-  const int most = std::max(
-      kMaxRowBytes / wide / power_of_two_within(arrays + sums, 2, kMaxHeldArrays), vector);
+  const int most =
+      std::max(kMaxRowBytes / wide / power_of_two_within(arrays + sums, 2, kMaxHeldArrays), vector);
   MapProblem dealt = map;
   if (sums > 0) dealt.rows = problem.bands();
-  std::optional<MapLaunch> launch = launch_for_rows({dealt, wide, most, most}, vector, card, tuning);
+  std::optional<MapLaunch> launch =
+      launch_for_rows({dealt, wide, most, most, false, kSumsAtOnce}, vector, card, tuning);
   if (!launch) return launch;
   launch->registers = kMaxRegisters;
   if (sums == 0) return launch;
@@ -339,8 +373,8 @@ std::optional<MapLaunch> choose_launch(const StepsProblem& problem, bool is_elem
   launch->geometry.rows = map.rows;
   shape.band_levels = StepsProblem::kBandLevels;
   const int waiting_bytes = shape.band_levels * sums * shape.vectors * shape.vector * wide;
-  const int room = (kSharedBytes - launch->shared_bytes) / (launch->warps * shape.warp_size);
-  spill(std::clamp(waiting_bytes - tuning.waiting_bytes, 0, room) / wide, wide, *launch);
+  const int room = (card.shared_bytes - launch->shared_bytes) / (launch->warps * shape.warp_size);
+  spill(std::clamp(waiting_bytes - kWaitingBytes, 0, room) / wide, wide, *launch);
   return launch;
 }
 

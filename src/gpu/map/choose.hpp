@@ -10,6 +10,9 @@
 
 namespace axfold::detail::gpu {
 
+// Of steps, in one exchange.
+inline constexpr int kSumsAtOnce = 4;
+
 struct MapLaunch {
   MapShape shape;
   MapGeometry geometry;
@@ -17,7 +20,8 @@ struct MapLaunch {
   int warps = 0;    // of a block
   int cluster = 1;  // blocks
   int shared_bytes = 0;
-  int registers = 64;  // that a thread may have
+  int registers = 64;      // that a thread may have
+  bool is_packed = false;  // whether it is for packed_rows.hpp
 };
 
 // Unless `is_elementwise`, every address is taken to be aligned for vectors.

@@ -147,15 +147,18 @@ AXFOLD_DEVICE uint32 opaque_word(uint32 word) {
 }
 
 // If `is_wanted`, starts to copy 16 aligned bytes of input to a byte offset in shared memory, past
-// the registers where the GPU can.
+// the registers where the GPU can. With kWithItsLine, the L2 cache fetches all 128 bytes around.
+template <bool kWithItsLine = false>
 AXFOLD_DEVICE void start_copy(bool is_wanted, int offset, const char* input) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   const auto base = static_cast<int>(__cvta_generic_to_shared(axfold_shared_memory));
   // As a branch, the condition would keep one copy's address from being computed beside the next's.
   asm volatile(
-      "{ .reg .pred wanted; setp.ne.b32 wanted, %0, 0;"
-      "  @wanted cp.async.cg.shared.global [%1], [%2], 16; }" ::"r"(static_cast<int>(is_wanted)),
-      "r"(base + offset), "l"(input)
+      "{ .reg .pred alone, in_line; setp.ne.b32 alone, %0, 0; setp.ne.b32 in_line, %1, 0;"
+      "  @alone cp.async.cg.shared.global [%2], [%3], 16;"
+      "  @in_line cp.async.cg.shared.global.L2::128B [%2], [%3], 16; }" ::"r"(
+          static_cast<int>(is_wanted && !kWithItsLine)),
+      "r"(static_cast<int>(is_wanted && kWithItsLine)), "r"(base + offset), "l"(input)
       : "memory");
 #else
   if (is_wanted) *shared_memory<Word<16>>(offset) = load_input_word<16>(input);

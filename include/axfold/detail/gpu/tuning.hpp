@@ -84,8 +84,6 @@ struct MapTuning {
   int warps = 4;
   // Bytes that a warp takes from each position of rows that lie side by side, at least.
   int column_bytes = 32;
-  // Of a thread's registers, for partial sums of columns.
-  int waiting_bytes = 128;
 };
 
 struct Tuning {

@@ -11,6 +11,9 @@ inline constexpr int kWarpSize = 10;
 inline constexpr int kMultiprocessorCount = 16;
 inline constexpr int kCapabilityMajor = 75;
 inline constexpr int kCapabilityMinor = 76;
+inline constexpr int kMostSharedBytes = 97;
+
+inline constexpr int kKernelSharedLimit = 8;
 
 inline constexpr int kPointerMemoryType = 2;
 inline constexpr int kPointerOnDevice = 3;
@@ -67,6 +70,7 @@ struct LaunchConfiguration {
   F(LibraryLoadData, , Handle*, const void*, int*, void**, unsigned, int*, void**, unsigned) \
   F(LibraryGetKernel, , Handle*, Handle, const char*)                                        \
   F(KernelGetFunction, , Handle*, Handle)                                                    \
+  F(KernelSetAttribute, , int, int, Handle, int)                                             \
   F(LaunchKernelEx, , const LaunchConfiguration*, Handle, void**, void**)
 
 // F(name after "nvrtc", parameters...)

@@ -92,10 +92,16 @@ class CudaDriver final : public Driver {
   }
 
   // Unlike a module's function, a library's kernel can be launched in any context.
-  Status load(const char* image, const char* name, Handle& function) const override {
+  Status load(const char* image, const char* name, int index, Handle& function) const override {
     Handle library = nullptr;
     Status status = api_.LibraryLoadData(&library, image, nullptr, nullptr, 0, nullptr, nullptr, 0);
     if (status == kSuccess) status = api_.LibraryGetKernel(&function, library, name);
+    // Without this, a launch may have only 48 KiB of shared memory.
+    const auto number = static_cast<std::size_t>(index);
+    if (status == kSuccess) {
+      status = api_.KernelSetAttribute(kKernelSharedLimit, cards_[number].shared_bytes, function,
+                                       gpus_[number].handle);
+    }
     // Loading is lazy: it would otherwise fail, or wait for the device, in the first launch.
     Handle in_this_context = nullptr;
     return status == kSuccess ? api_.KernelGetFunction(&in_this_context, function) : status;
@@ -169,6 +175,7 @@ class CudaDriver final : public Driver {
             .architecture = 10 * attribute(kCapabilityMajor) + attribute(kCapabilityMinor),
             .warp_size = attribute(kWarpSize),
             .multiprocessors = attribute(kMultiprocessorCount),
+            .shared_bytes = attribute(kMostSharedBytes),
             .grid_bits = 31,
             .cluster_blocks = attribute(kCapabilityMajor) >= 9 ? 8 : 1};
   }

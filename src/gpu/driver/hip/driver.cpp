@@ -116,7 +116,7 @@ class HipDriver final : public Driver {
     return Compiler::of(runtime_).compile(card.target, source, label);
   }
 
-  Status load(const char* image, const char* name, Handle& function) const override {
+  Status load(const char* image, const char* name, int /*index*/, Handle& function) const override {
     Handle module = nullptr;
     const Status status = call<&Api::ModuleLoadData>(&module, static_cast<const void*>(image));
     return status == kSuccess ? call<&Api::ModuleGetFunction>(&function, module, name) : status;
@@ -162,6 +162,7 @@ class HipDriver final : public Driver {
             .target = properties.target.data(),
             .warp_size = properties.warp_size,
             .multiprocessors = properties.multiprocessors,
+            .shared_bytes = 64 << 10,
             .grid_bits = 24};  // for under 2^32 threads
   }
 

@@ -37,11 +37,12 @@ class NodeExchange {
     const int warp = thread_index() / kShape.warp_size;
     const int lane = lane_in_team<kShape>();
     const int set = folds_ & 1;
-    const int first = kMailboxBytes + set * (kSubtrees + warps) * kTeams * kSlotBytes +
+    const int subtrees = kShape.is_clustered ? nodes_ / kSubtree : 0;
+    const int first = kMailboxBytes + set * (subtrees + warps) * kTeams * kSlotBytes +
                       team_in_warp<kShape>() * static_cast<int>(sizeof(State));
     State* const of_subtrees = shared_memory<State>(first);
     if constexpr (kSubtree > 1) {
-      State* const of_warps = of_subtrees + kSubtrees * kTeams;
+      State* const of_warps = of_subtrees + subtrees * kTeams;
       if (lane == 0) of_warps[warp * kTeams] = state;
       sync_block();
       state = fold_slots<kSubtree>(joiner, of_warps + (warp & -kSubtree) * kTeams,
@@ -53,8 +54,8 @@ class NodeExchange {
       for (int block = warp % kSubtree * kShape.team + lane; block * warps < nodes_;
            block += kSubtree * kShape.team)
         send(state, block, first + node / kSubtree * kBytes, 8 * set);
-      receive(8 * set, folds_ >> 1 & 1, nodes_ / kSubtree * kBytes);
-      state = fold_slots<kSubtrees>(joiner, of_subtrees, nodes_ / kSubtree);
+      receive(8 * set, folds_ >> 1 & 1, subtrees * kBytes);
+      state = fold_slots<kSubtrees>(joiner, of_subtrees, subtrees);
     }
     ++folds_;
     return state;
@@ -64,7 +65,7 @@ class NodeExchange {
   static constexpr int kTeams = kShape.teams();
   static constexpr int kSubtree = kShape.local_nodes;
   static constexpr int kSubtrees = kShape.nodes / kSubtree;
-  static constexpr int kSlotBytes = kNumbersPerSlot * sizeof(T);
+  static constexpr int kSlotBytes = kShape.slot_numbers * sizeof(T);
 
   template <int kMost, class Joiner, class State>
   AXFOLD_DEVICE static State fold_slots(const Joiner& joiner, const State* slots, int count) {

@@ -28,6 +28,7 @@ struct MapShape {
   int spilled = 0;  // of a lane's values, those that it keeps in shared memory
   // A team takes 2^band_levels consecutive rows in turn, where it also sums their columns.
   int band_levels = 0;
+  int slot_numbers = 2;  // the most that warps exchange at once
 
   [[nodiscard]] AXFOLD_INLINE constexpr int node() const { return team * vectors * vector; }
   [[nodiscard]] AXFOLD_INLINE constexpr int teams() const { return warp_size / team; }
@@ -58,8 +59,7 @@ struct MapGeometry {
 };
 
 // A row operation's shared memory has two mailboxes of cluster.hpp, and then two sets of slots for
-// each team. A slot holds up to two numbers.
+// each team.
 inline constexpr int kMailboxBytes = 16;
-inline constexpr int kNumbersPerSlot = 2;
 
 }  // namespace axfold::detail::gpu

@@ -108,7 +108,8 @@ class Share {
   // The teams that have different elements at one position.
   static constexpr int kVectorsAcross = kShape.teams() / kShape.rows();
 
-  AXFOLD_DEVICE explicit Share(const MapGeometry& geometry, int row_in_band = 0) : lane(lane_in_team<kShape>()) {
+  AXFOLD_DEVICE explicit Share(const MapGeometry& geometry, int row_in_band = 0)
+      : lane(lane_in_team<kShape>()) {
     const Index warp = Index{block_index()} * (block_threads() / kShape.warp_size) +
                        thread_index() / kShape.warp_size;
     const auto [group, of_row] = geometry.nodes.divide(warp);

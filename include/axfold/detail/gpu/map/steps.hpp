@@ -20,6 +20,16 @@ AXFOLD_DEVICE auto widened(const Element& x) {
   }
 }
 
+// Sums that cross a row together.
+template <class T, int kCount>
+struct Totals {
+  Vector<T, kCount> each;
+
+  friend AXFOLD_DEVICE Totals operator+(const Totals& a, const Totals& b) {
+    return {vector_of<kCount>([&](int i) { return a.each[i] + b.each[i]; })};
+  }
+};
+
 // The elements of all inputs along a row, which ends with a whole vector. Each function takes one.
 template <MapShape kShape, class Index, class T, class Loader, int kColumnSums>
 class HeldInputs {
@@ -43,19 +53,21 @@ class HeldInputs {
     return folds_.max([&](int i) { return function(x_[i]); });
   }
 
-  template <class Function>
-  AXFOLD_DEVICE T sum(const Function& function) {
-    return sum_in<T>(function);
+  template <class... Functions>
+  AXFOLD_DEVICE auto sums(const Functions&... functions) {
+    return folds_
+        .sum([&](int i) { return Totals<T, sizeof...(Functions)>{{{term(functions, i)...}}}; })
+        .each;
   }
 
   // As reducers/mean.hpp. The warps that share a row have the same rows, and so agree.
   template <class Function>
   AXFOLD_DEVICE T mean(const Function& function) {
     const auto length = static_cast<T>(static_cast<int32>(geometry_.length));
-    const T total = sum_in<T>(function);
+    const T total = sums(function)[0];
     if (vote<kShape.warp_size>(!is_finite(total)) == 0) return total / length;
-    const T refolded = bounded_quotient(sum_in<Unbounded<T>>(function), Unbounded<T>(length));
-    return is_finite(total) ? total / length : refolded;
+    const auto refolded = folds_.sum([&](int i) { return Unbounded<T>(term(function, i)); });
+    return is_finite(total) ? total / length : bounded_quotient(refolded, Unbounded<T>(length));
   }
 
   // Of a function that is the same all along the row.
@@ -82,10 +94,7 @@ class HeldInputs {
   template <class Writer, class Function>
   AXFOLD_DEVICE void add_to_band(int column_sum, const Writer& writer, const Function& function) {
     const bool has_row = folds_.share.left > 0;
-    auto sums = vector_of<kCount>([&](int i) {
-      const T term = function(x_[i]);
-      return has_row ? term : -T{0};
-    });
+    auto totals = vector_of<kCount>([&](int i) { return select(has_row, function(x_[i]), -T{0}); });
     bool is_waiting = false;
     AXFOLD_UNROLL
     for (int level = 0; level < kLevels; ++level) {
@@ -95,9 +104,9 @@ class HeldInputs {
       is_waiting = (row_in_band_ >> level & 1) == 0;
       if (is_waiting) {
         AXFOLD_UNROLL
-        for (int i = 0; i < kCount; ++i) waiting_.set(first + i, sums[i]);
+        for (int i = 0; i < kCount; ++i) waiting_.set(first + i, totals[i]);
       } else {
-        sums = vector_of<kCount>([&](int i) { return waiting_[first + i] + sums[i]; });
+        totals = vector_of<kCount>([&](int i) { return waiting_[first + i] + totals[i]; });
       }
     }
     if (is_waiting) return;
@@ -106,7 +115,7 @@ class HeldInputs {
     for (int i = 0; i < kShape.vectors; ++i) {
       if (!top.has(i)) continue;
       writer.put(writer.sequence(top.row >> kLevels), top.first + top.offset(i),
-                 vector_of<kShape.vector>([&](int j) { return sums[i * kShape.vector + j]; }));
+                 vector_of<kShape.vector>([&](int j) { return totals[i * kShape.vector + j]; }));
     }
   }
 
@@ -114,12 +123,9 @@ class HeldInputs {
   static constexpr int kCount = kShape.vectors * kShape.vector;
   static constexpr int kLevels = kShape.band_levels;
 
-  template <class Total, class Function>
-  AXFOLD_DEVICE Total sum_in(const Function& function) {
-    return folds_.sum([&](int i) {
-      const T term = function(x_[i]);
-      return Total(folds_.share.has(i / kShape.vector) ? term : -T{0});
-    });
+  template <class Function>
+  AXFOLD_DEVICE T term(const Function& function, int i) const {
+    return select(folds_.share.has(i / kShape.vector), function(x_[i]), -T{0});
   }
 
   const MapGeometry& geometry_;
