@@ -101,3 +101,21 @@ def test_an_option_that_comes_to_need_a_gradient(library):
     weights = af.lazy(learned := x.clone()) + 1
     learned.requires_grad_()
     assert af.mean(x, weights=weights).requires_grad
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("offset", [0, 1, 24])
+def test_results_that_bypass_the_caches(dtype, offset):
+    """Rows of 16 MiB in all, at any address, with a gap between them. They are written in place."""
+    size = np.dtype(dtype).itemsize
+    rows, length = 41, 420_001 // size
+    memory = np.zeros(rows * (length + 3) * size + offset, np.uint8)
+    whole = memory[offset:].view(dtype).reshape(rows, length + 3)
+    x = whole[:, :length]
+    x[:] = np.random.default_rng(0).integers(-9, 9, x.shape, np.int8)
+    row, x[5, 5000] = x[0].copy(), -np.nan
+    expected = whole.copy()
+    expected[:, :length] = x * row + row
+    expected[5, 5000] = np.nan
+    (af.lazy(x) * row + row).compute(x)
+    assert whole.tobytes() == expected.tobytes()

@@ -5,6 +5,8 @@
 // Code compiled for a wide instruction set includes this file, so it defines no functions.
 #pragma once
 
+#include <optional>
+
 #include "axfold/detail/core/row_operation.hpp"
 #include "axfold/stat.hpp"
 #include "cpu/kernels/leaves.hpp"
@@ -20,8 +22,14 @@ inline constexpr int64 kMaxStepBytes = kStepElements * 8;
 template <class T>
 using Held = If<NarrowFloat<T>, float, If<(sizeof(T) < 4), int32, T>>;
 
-// Only chains read 16-bit floats. They also need only the first number of a line with a step of 0.
+// Only chains read and write 16-bit floats. They also need only the first number of a line with a
+// step of 0.
 enum class Storage : uint8 { held, float16, bfloat16 };
+
+constexpr Storage storage_of(DType dtype) {
+  if (dtype == DType::float16) return Storage::float16;
+  return dtype == DType::bfloat16 ? Storage::bfloat16 : Storage::held;
+}
 
 // Lines of adjacent numbers, at any alignment. What is broadcast is not expanded: it has a stride
 // of 0. Strides are in bytes.
@@ -39,7 +47,12 @@ struct OutputLines {
   int64 pitch;
   int64 lines;
   int64 steps;  // in each line
+  // For chains: it writes results of this type past the caches, as a Storer would. Then `to` is
+  // aligned to a cache line, and `steps` is a multiple of kStepsOfStreamedChain.
+  std::optional<Storage> streamed{};
 };
+
+inline constexpr int64 kStepsOfStreamedChain = 16;
 
 // Ignores the arguments that its operation lacks.
 using Primitive = void (*)(const OutputLines&, const Lines&, const Lines&, const Lines&);

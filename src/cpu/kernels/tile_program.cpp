@@ -229,7 +229,7 @@ Interpreter::Interpreter(const TileProgram& program, std::span<const ScalarSlot>
   }
 }
 
-void Interpreter::run(int64 lines, int64 count, bool into_twins) const {
+void Interpreter::run(int64 lines, int64 count, bool into_twins, const OutputLines* last) const {
   const int64 twinned = into_twins ? program_.alternating : 0;
   for (const TileProgram::Operation& operation : program_.operations) {
     const int64 buffer = operation.buffer + (operation.buffer < twinned ? twinned : 0);
@@ -253,6 +253,7 @@ void Interpreter::run(int64 lines, int64 count, bool into_twins) const {
 
     // Lines without gaps are as good as one, which matters where they are short.
     out.steps = ceil_div(is_dense ? std::exchange(out.lines, 1) * width : width, kStepElements);
+    if (last != nullptr && &operation == &program_.operations.back()) out = *last;
     const auto argument = [&](std::size_t i) -> const Lines& {
       return slots_[operation.arguments[i].slot];
     };

@@ -82,8 +82,9 @@ class Interpreter {
   }
 
   // Each line has `count` elements. An input may have a step of 0 only if its pitch is 0 too,
-  // or the tile has room for a step in each line.
-  void run(int64 lines, int64 count, bool into_twins = false) const;
+  // or the tile has room for a step in each line. The last operation writes to `last`, if given.
+  void run(int64 lines, int64 count, bool into_twins = false,
+           const OutputLines* last = nullptr) const;
 
  private:
   const TileProgram& program_;

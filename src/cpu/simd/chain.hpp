@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/kernels/primitives.hpp"
-#include "cpu/simd/load.hpp"
+#include "cpu/simd/store.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 
@@ -26,6 +26,7 @@ class Chain {
   // In steps. The longer takes half of the registers.
   static constexpr int kLongBlock = greater((kLanes<float> == 16 ? 16 : 8) / kVectorsInStep, 2);
   static constexpr int kShortBlock = greater(kLongBlock / 4, 2);
+  static_assert(kStepsOfStreamedChain % kLongBlock == 0);
 
   // A block is some steps of one line, or one step of some lines. The last overlaps the one before.
   template <int kSteps, int kLines>
@@ -40,12 +41,37 @@ class Chain {
           const Lines& lines = slots[argument->slot];
           apply(argument->link, lines, lines.data + line * lines.pitch + step * lines.step, block);
         }
+        if constexpr (kSteps == kLongBlock) {
+          if (out.streamed) {
+            stream(*out.streamed, out.to + line * out.pitch, step, block);
+            continue;
+          }
+        }
         std::byte* to = out.to + line * out.pitch + step * kStepElements * int64{sizeof(T)};
         for_each_vector(block, [&](V x, int64 i, int64 j) AXFOLD_INLINE_LAMBDA {
           store(to + i * out.pitch + j * int64{sizeof(V)}, x);
         });
       }
     }
+  }
+
+  template <class Block>
+  AXFOLD_INLINE static void stream(Storage storage, std::byte* line, int64 step, Block& block) {
+    with_type_of(storage, [&]<class Stored>() AXFOLD_INLINE_LAMBDA {
+      Stored* const to = reinterpret_cast<Stored*>(line) + step * kStepElements;
+      for_each_vector(block, [&](V x, int64 /*line*/, int64 j) AXFOLD_INLINE_LAMBDA {
+        store_results<Stored, true>(reinterpret_cast<std::byte*>(to + j * kLanes<T>), x);
+      });
+    });
+  }
+
+  template <class Visit>
+  AXFOLD_INLINE static void with_type_of(Storage storage, const Visit& visit) {
+    if constexpr (kSame<T, float>) {
+      if (storage == Storage::float16) return visit.template operator()<float16>();
+      if (storage == Storage::bfloat16) return visit.template operator()<bfloat16>();
+    }
+    visit.template operator()<T>();
   }
 
   template <int kLines, int kVectors, class Visit>
@@ -92,11 +118,7 @@ class Chain {
       return with_operand([](const std::byte* line, int64)
                               AXFOLD_INLINE_LAMBDA { return V(read<T>(line)); });
     }
-    if constexpr (kSame<T, float>) {
-      if (lines.storage == Storage::float16) return with_stored.template operator()<float16>();
-      if (lines.storage == Storage::bfloat16) return with_stored.template operator()<bfloat16>();
-    }
-    with_stored.template operator()<T>();
+    with_type_of(lines.storage, with_stored);
   }
 };
 

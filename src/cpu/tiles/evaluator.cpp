@@ -34,7 +34,7 @@ Evaluator::Evaluator(const TileSpec& spec, const ValueKernels& kernels, const Ca
       interpreter_(kernels.program, call.scalars, scratch + kernels.interpreter, kernels.elements) {
 }
 
-void Evaluator::evaluate(const Patch& patch, const Lines& left) const {
+void Evaluator::evaluate(const Patch& patch, const Lines& left, const OutputLines* last) const {
   for (std::size_t i = 0; i < kernels_.inputs.size(); ++i) {
     const TileProgram::Input& input = kernels_.program.inputs[i];
     if (input.instruction.op == Op::left) {
@@ -47,7 +47,7 @@ void Evaluator::evaluate(const Patch& patch, const Lines& left) const {
         reader.lines(patch, kernels_.lines_are, input.instruction.arguments[1], scratch_ + buffer,
                      scratch_ + spec_.row_buffer, input.is_only_chained);
   }
-  kernels_.lines_are == Pattern::rows ? interpreter_.run(patch.lanes, patch.positions)
+  kernels_.lines_are == Pattern::rows ? interpreter_.run(patch.lanes, patch.positions, false, last)
                                       : interpreter_.run(patch.positions, patch.lanes);
 }
 

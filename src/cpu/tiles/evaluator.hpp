@@ -12,8 +12,9 @@ class Evaluator {
             std::byte* scratch);
 
   // The patch must fit a tile, or be a line for the scalar leaves. All below is about the last one.
-  // A row operation's map reads `left`.
-  void evaluate(const Patch& patch, const Lines& left = {}) const;
+  // A row operation's map reads `left`. `last` is as for Interpreter::run.
+  void evaluate(const Patch& patch, const Lines& left = {},
+                const OutputLines* last = nullptr) const;
 
   // Each part of each result has an index.
   [[nodiscard]] const Lines& result(std::size_t index) const { return interpreter_.result(index); }

@@ -336,9 +336,7 @@ Lines InputReader::lines(const Patch& patch, Pattern pattern, int64 part, std::b
   const int64 ahead =
       dense && spec_.prefetches && !spec_.in_lines ? kAheadOverRuns : ahead_by_pattern(patch);
   if (outer.stride == 0 || outer.size == 1) outer = {1, 0};
-  Storage storage = Storage::held;
-  if (is_for_chains && operand_.dtype == DType::float16) storage = Storage::float16;
-  if (is_for_chains && operand_.dtype == DType::bfloat16) storage = Storage::bfloat16;
+  const Storage storage = is_for_chains ? storage_of(operand_.dtype) : Storage::held;
   if ((stored_as_lanes_ || storage != Storage::held) && inner.stride == part_bytes_ &&
       has_whole_steps(offset, outer, inner.size)) {
     return {data_ + offset, outer.stride, kStepElements * part_bytes_, ahead, storage};
