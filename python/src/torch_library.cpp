@@ -164,7 +164,7 @@ class TensorMaker {
     symbols.find(on_gpu_,
                  "_ZN2at6detail10empty_cudaEN3c108ArrayRefIlEENS1_10ScalarTypeESt8optionalINS1_"
                  "6DeviceEES5_INS1_12MemoryFormatEE");
-    const bool complete = symbols.find(release_, "aoti_torch_delete_tensor_object") &&
+    const bool complete = symbols.find(address_, "aoti_torch_get_data_ptr") && symbols.find(release_, "aoti_torch_delete_tensor_object") &&
                           symbols.find(wrap_, "_Z16THPVariable_WrapRKN2at10TensorBaseE");
     for (std::size_t i = 0; complete && i < dtypes_.size(); ++i) {
       symbols.find(dtypes_[i],
@@ -173,7 +173,7 @@ class TensorMaker {
   }
 
   // Contiguous. Null if PyTorch lacks the type, or fails, which here does not tell why.
-  [[nodiscard]] nb::object make(const Dims& shape, DType dtype, Device device) const {
+  [[nodiscard]] std::optional<Borrowed> make(const Dims& shape, DType dtype, Device device) const {
     const auto code_of = dtypes_[static_cast<std::size_t>(dtype)];
     const bool is_on_cpu = device == Device::cpu();
     if (code_of == nullptr || (is_on_cpu ? on_cpu_ == nullptr : on_gpu_ == nullptr)) return {};
@@ -189,7 +189,9 @@ class TensorMaker {
     }
     nb::object wrapped = nb::steal(wrap_(tensor.get()));
     if (!wrapped.is_valid()) throw nb::python_error();
-    return wrapped;
+    void* data = nullptr;
+    if (address_(tensor.get(), &data) != 0) return {};
+    return Borrowed{View::from_bytes(data, dtype, shape, device), std::move(wrapped)};
   }
 
  private:
@@ -210,6 +212,7 @@ class TensorMaker {
 
   Tensor (*on_cpu_)(Shape, std::int8_t dtype, bool is_pinned, Format) = nullptr;
   Tensor (*on_gpu_)(Shape, std::int8_t dtype, std::optional<Gpu>, Format) = nullptr;
+  std::int32_t (*address_)(Tensor* tensor, void** data) = nullptr;
   std::int32_t (*release_)(Tensor* tensor) = nullptr;
   PyObject* (*wrap_)(const Tensor* tensor) = nullptr;
   std::array<std::int32_t (*)(), detail::kDTypeCount> dtypes_{};
@@ -299,16 +302,12 @@ class TorchLibrary final : public AdaptedLibrary {
 
   [[nodiscard]] Borrowed allocate(nb::handle like, Device device, const Dims& shape,
                                   DType dtype) const override {
-    if (is_unwatched(like)) {
-      nb::object made = maker_.make(shape, dtype, device);
-      if (dltensor tensor; made.is_valid() && describe(made, tensor)) {
-        Borrowed result{view_of(tensor, dtype), std::move(made)};
-        if (device == Device::cpu()) {
-          detail::prefer_huge_pages(result.view.mutable_data(),
-                                    static_cast<std::size_t>(result.view.size()) * size_of(dtype));
-        }
-        return result;
+    if (auto made = is_unwatched(like) ? maker_.make(shape, dtype, device) : std::nullopt) {
+      if (device == Device::cpu()) {
+        detail::prefer_huge_pages(made->view.mutable_data(),
+                                  static_cast<std::size_t>(made->view.size()) * size_of(dtype));
       }
+      return std::move(*made);
     }
     const Uncompiled uncompiled(set_eval_frame_);
     return AdaptedLibrary::allocate(like, device, shape, dtype);

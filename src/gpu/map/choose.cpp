@@ -45,6 +45,7 @@ struct HeldRow {
   int most;
   bool fills_clusters = false;  // whether the threads of a cluster take all that they can
   int slot_numbers = MapShape{}.slot_numbers;
+  int paired_warps = 4;  // up to so many of a cluster's block come in twos, and more in fours
 };
 
 int bytes_of(const Operand& operand) { return static_cast<int>(size_of(operand.dtype)); }
@@ -107,7 +108,7 @@ std::optional<MapLaunch> of_shared_rows(const HeldRow& row, MapShape shape, int 
   int64 warps = ceil_div<int64>(nodes, most_blocks);
   // A warp with many rows has too many numbers to send them all.
   if (most_blocks > 1 && shape.teams() > 1)
-    warps = std::min<int64>(round_up<int64>(warps, warps > 6 ? 4 : 2), most_warps);
+    warps = std::min<int64>(round_up<int64>(warps, warps > row.paired_warps ? 4 : 2), most_warps);
   const int64 blocks = ceil_div(nodes, warps);
   shape.nodes = static_cast<int>(std::bit_ceil(static_cast<uint64>(blocks * warps)));
   shape.is_clustered = blocks > 1;
@@ -261,7 +262,7 @@ int widest_vector(const MapProblem& problem, bool is_across = false) {
 }
 
 // Null unless packed_rows.hpp can take the rows, and is the faster for them.
-std::optional<MapLaunch> of_packed_rows(const RowProblem& problem, const HeldRow& row, int vector,
+std::optional<MapLaunch> of_packed_rows(const RowProblem& problem, HeldRow row, int vector,
                                         const Card& card) {
   const MapProblem& map = problem.map;
   const MapShape shape{32, 2, 8, 16, true};
@@ -271,6 +272,7 @@ std::optional<MapLaunch> of_packed_rows(const RowProblem& problem, const HeldRow
       map.inputs[0].reduced.rank() > 1 || map.out.reduced.rank() > 1 ||
       elements_that_fill(map, card, row.most) < row.most)
     return std::nullopt;
+  row.paired_warps = 6;  // four such blocks fit a multiprocessor
   std::optional<MapLaunch> launch =
       of_shared_rows(row, shape, card.cluster_blocks, kMaxRowThreads / card.warp_size);
   if (!launch) return launch;
