@@ -164,7 +164,8 @@ class TensorMaker {
     symbols.find(on_gpu_,
                  "_ZN2at6detail10empty_cudaEN3c108ArrayRefIlEENS1_10ScalarTypeESt8optionalINS1_"
                  "6DeviceEES5_INS1_12MemoryFormatEE");
-    const bool complete = symbols.find(address_, "aoti_torch_get_data_ptr") && symbols.find(release_, "aoti_torch_delete_tensor_object") &&
+    const bool complete = symbols.find(address_, "aoti_torch_get_data_ptr") &&
+                          symbols.find(release_, "aoti_torch_delete_tensor_object") &&
                           symbols.find(wrap_, "_Z16THPVariable_WrapRKN2at10TensorBaseE");
     for (std::size_t i = 0; complete && i < dtypes_.size(); ++i) {
       symbols.find(dtypes_[i],

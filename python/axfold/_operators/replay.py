@@ -89,7 +89,8 @@ class _Recording:
             return [self._summing_bands(step, summing) if summing else step]
 
         first, rest = fused(count, steps[:count]), steps[count:]
-        if len(calls) > count and fusing.sums_columns(calls[count], calls[0]):
+        has_next = len(calls) > count and steps[count - 1].results[0] not in rest[0].operands
+        if has_next and fusing.sums_columns(calls[count], calls[0]):
             first, rest = fused(count + 1, [*first, rest[0]]), rest[1:]
         self.steps = [*views, *first, *rest]
 

@@ -43,27 +43,29 @@ class PackedRows : RowFolds<kShape, Index, float> {
     const char* address = input.sequence(share.row) + input.reduced.offset(start_ + lane() / 2);
     AXFOLD_UNROLL
     for (int step = 0; step < kNode; step += kStep, address += input.reduced.offset(kStep))
-      start_copy<true>(lane() / 2 < count_ - step,
-                       place_of_vector(step / kQuarter) + step * kPositionBytes, address);
+      start_copy<true>(
+          lane() / 2 < count_ - step,
+          place_of_vector((step & -kQuarter) | lane() / 2) + step % kQuarter * kPositionBytes,
+          address);
     if constexpr (kShape.is_clustered) wait_for_mailboxes();
     finish_copies();
     sync_warp();
   }
 
-  // Folds leave out the places past a row's end.
+  // The norms leave out the places past a row's end, since 16 bits cannot hold their padding.
   AXFOLD_DEVICE void pad(float /*value*/) {}
 
   AXFOLD_DEVICE float start_softmax() {
-    const auto lowest = vector_of<2>([](int) { return convert<Narrow>(-infinity<float>()); });
-    auto largest = lowest;
-    by_wholeness([&](bool is_whole) {
+    const auto lowest = [](int) { return convert<Narrow>(-infinity<float>()); };
+    auto largest = vector_of<2>(lowest);
+    if (count_ > 0) {
+      AXFOLD_KEEP_LOOP
+      for (int position = kNode - kStep + lane() / 2; position >= count_; position -= kStep)
+        store<16>(shared_memory<char>(place_of_vector(position)), vector_of<8>(lowest));
+      sync_warp();
       AXFOLD_UNROLL
-      for (int i = 0; i < kQuarter; ++i) {
-        const uint32 pair = select_word(is_whole || i < left_in_quarter(),
-                                        bit_cast<uint32>(pair_at(0, i)), bit_cast<uint32>(lowest));
-        largest = maximum_of_pairs(largest, bit_cast<Vector<Narrow, 2>>(pair));
-      }
-    });
+      for (int i = 0; i < kQuarter; ++i) largest = maximum_of_pairs(largest, pair_at(0, i));
+    }
     return across_quarters(Larger<float>{}, convert<float>(largest[0]), convert<float>(largest[1]));
   }
 
@@ -100,16 +102,17 @@ class PackedRows : RowFolds<kShape, Index, float> {
       if constexpr (kOperation == log_softmax || kOperation == layer_norm) x = x - offsets[row];
       return values(others, kOperation == log_softmax ? x : x * factors[row]);
     };
+    // Of positions. A step of softmax is long enough by itself.
+    constexpr int kUnrolled = kOperation == softmax ? kStep : kQuarter;
     AXFOLD_KEEP_LOOP
-    for (int quarter = 0; quarter * kQuarter < count_; ++quarter) {
-      const int own = quarter * kQuarter + lane() / 2;
-      const int place = place_of_vector(quarter) + quarter * kQuarter * kPositionBytes;
-      char* const out = writer.sequence(share.row) + writer.reduced.offset(start_ + own);
+    for (int first = lane() / 2; first < count_; first += kUnrolled) {
+      char* const out = writer.sequence(share.row) + writer.reduced.offset(start_ + first);
       AXFOLD_UNROLL
-      for (int step = 0; step < kQuarter; step += kStep) {
-        if (step >= count_ - own) break;
-        const auto others = loader.template across<8>(cursor, start_ + own, step);
-        const auto x = load_shared<Vector<Narrow, 8>, 16>({place, step * kPositionBytes});
+      for (int step = 0; step < kUnrolled; step += kStep) {
+        if (step >= count_ - first) break;
+        const auto others = loader.template across<8>(cursor, start_ + first, step);
+        const auto x =
+            load_shared<Vector<Narrow, 8>, 16>({place_of_vector(first), step * kPositionBytes});
         writer.template put<true>(
             out, step, vector_of<8>([&](int row) { return result(others[row], x[row], row); }));
       }
@@ -118,6 +121,7 @@ class PackedRows : RowFolds<kShape, Index, float> {
 
  private:
   using enum RowOperation;
+  static constexpr bool kIsNorm = kOperation == layer_norm || kOperation == rms_norm;
   static constexpr int kWarpSize = 32;
   static constexpr int kNode = kShape.node();
   static constexpr int kQuarter = kNode / 4;
@@ -137,9 +141,10 @@ class PackedRows : RowFolds<kShape, Index, float> {
   }
 
   // A position's place is its exclusive or with its quarter's number, so quarters take different
-  // banks. This is for the lane's vector, less whole steps.
-  [[nodiscard]] AXFOLD_DEVICE int place_of_vector(int quarter) const {
-    return place_ + (lane() ^ 2 * quarter) * 16;
+  // banks. The lane has one of the two vectors there.
+  [[nodiscard]] AXFOLD_DEVICE int place_of_vector(uint32 position) const {
+    return place_ + static_cast<int>(position ^ position / kQuarter) * kPositionBytes +
+           lane() % 2 * 16;
   }
 
   // The lane's two rows, at a position of its quarter. `first` is a multiple of 4.
@@ -147,15 +152,6 @@ class PackedRows : RowFolds<kShape, Index, float> {
     const int position = lane() / 8 * kQuarter + first + (i % 4 ^ lane() / 8);
     return load_shared<Vector<Narrow, 2>, 4>(
         {place_ + position * kPositionBytes + lane() % 8 * 4, i / 4 * 4 * kPositionBytes});
-  }
-
-  [[nodiscard]] AXFOLD_DEVICE int left_in_quarter() const { return count_ - lane() / 8 * kQuarter; }
-
-  // Most nodes are whole, and get code of their own.
-  template <class Visit>
-  AXFOLD_DEVICE void by_wholeness(const Visit& visit) const {
-    if (count_ == kNode) return visit(true);
-    if (count_ > 0) visit(false);
   }
 
   // The values for a run of kCount rows. The first 8 teams have the even rows.
@@ -169,32 +165,36 @@ class PackedRows : RowFolds<kShape, Index, float> {
 
   AXFOLD_DEVICE static float scaled(Narrow x, float scale) {
     const auto wide = convert<float>(x);
-    return kOperation == layer_norm || kOperation == rms_norm ? wide * scale : wide;
+    return kIsNorm ? wide * scale : wide;
   }
 
   // The loop stays one, since a lane has too many elements for the instruction cache.
   template <class Joiner, class Function>
   AXFOLD_DEVICE auto fold(const Joiner& joiner, float context, const Function& function) {
-    constexpr int kBatch = kQuarter / 4;
+    constexpr int kBatches = kIsNorm ? 4 : 8;
+    constexpr int kBatch = kQuarter / kBatches;
     const auto scales = of_rows<2>(scale_, lane() % 8);
     const auto contexts = of_rows<2>(context, lane() % 8);
-    auto batches = vector_of<8>([&](int) { return joiner.neutral(); });  // of both rows in turn
-    by_wholeness([&](bool is_whole) {
+    auto batches =
+        vector_of<2 * kBatches>([&](int) { return joiner.neutral(); });  // of both rows in turn
+    const int left = count_ - lane() / 8 * kQuarter;
+    const auto fold_batches = [&](bool is_whole) {
       AXFOLD_KEEP_LOOP
       for (int first = 0; first < kQuarter; first += kBatch) {
         const auto pairs = vector_of<kBatch>([&](int i) { return pair_at(first, i); });
-        batches = vector_of<8>([&](int i) {
+        batches = vector_of<2 * kBatches>([&](int i) {
           const auto term = [&](int j) {
             float x = scaled(pairs[j][i % 2], scales[i % 2]);
-            return select(is_whole || j < left_in_quarter() - first, function(x, contexts[i % 2]),
+            return select(is_whole || j < left - first, function(x, contexts[i % 2]),
                           joiner.neutral());
           };
-          return i < 6 ? batches[i + 2] : fold_subtree<kBatch>(joiner, term, 0, 1);
+          return i / 2 < kBatches - 1 ? batches[i + 2] : fold_subtree<kBatch>(joiner, term, 0, 1);
         });
       }
-    });
+    };
+    if (count_ > 0) count_ == kNode || !kIsNorm ? fold_batches(true) : fold_batches(false);
     const auto of_row = [&](int row) {
-      return fold_subtree<4>(joiner, [&](int i) { return batches[2 * i + row]; }, 0, 1);
+      return fold_subtree<kBatches>(joiner, [&](int i) { return batches[2 * i + row]; }, 0, 1);
     };
     return across_quarters(joiner, of_row(0), of_row(1));
   }
