@@ -116,8 +116,9 @@ RowTuning for_costly_folds(const Problem& problem, RowTuning rows) {
                         : alignment_of(run * stride, wanted * kLoadBytes) / kLoadBytes;
   rows.adjacent = std::max(whole, 1);
   rows.resident = std::min(rows.resident, 3);
-  // A weighted variance divides in each join, and gains 3% from leaving fewer to a block's merge.
-  rows.nodes *= wanted == 4 && problem.wrapping == Wrapping::weighted ? 16 : wanted;
+  // A wide weighted variance divides in each join, and gains 3% from leaving fewer to a block's merge.
+  const bool divides = problem.wrapping == Wrapping::weighted && traits_of(problem).state_bytes > 24;
+  rows.nodes *= divides ? 16 : wanted;
   return rows;
 }
 

@@ -111,6 +111,9 @@ def test_errors(library):
         jax.jit(lambda x: af.vector_norm(x, ord=3))(x)
     with jax.enable_x64(False), pytest.raises(TypeError, match="weights has type float64"):
         jax.jit(lambda x: af.mean(x, weights=[0.1] * 7))(x[0])
+    symbolic = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 8"), "float32")
+    with pytest.raises(TypeError, match="a derivative has a symbolic shape"):
+        jax.export.export(jax.jit(jax.grad(af.var)))(symbolic)
     if library.device == "cpu":
         with pytest.raises(Exception, match=r"axfold: .*offsets"):
             jax.jit(af.segment_reduce, static_argnums=0)(

@@ -308,6 +308,17 @@ def test_calls_that_are_no_operators_break_the_graph(library):
     assert torch.equal(*outs)
 
 
+def test_compiled_autograd_needs_a_compiled_forward_pass(library):
+    x = tensors(library)[0].requires_grad_()
+    plain, compiled = af.var(x), torch.compile(af.var, fullgraph=True, backend="aot_eager")(x)
+    (expected,) = torch.autograd.grad(af.var(x), x)
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager")):
+        compiled.backward()
+        with pytest.raises(RuntimeError, match="compile the forward pass"):
+            plain.backward()
+    assert torch.equal(x.grad, expected)
+
+
 def test_the_first_call_may_be_compiled():
     code = """if True:
         import sys, axfold as af

@@ -97,6 +97,8 @@ def _derivative(
 ) -> tuple[Derivative, Sequence[Array], Sequence[Array]]:
     """The operands are the call's arrays, its results, and the tangents of those that vary."""
     operands, end = _as_arrays(operands), len(operands) - sum(varies)
+    if any(jax.export.is_symbolic_dim(n) for x in operands[: len(varies)] for n in x.shape):
+        raise TypeError("axfold: a derivative has a symbolic shape; export it with fixed lengths")
     arrays, results = operands[: len(varies)], operands[len(varies) : end]
     return Derivative(Encoded(text, arrays), results), results, operands[end:]
 

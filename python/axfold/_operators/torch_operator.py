@@ -164,6 +164,13 @@ class AxfoldCall(torch.autograd.function._SingleLevelFunction):  # type: ignore[
         return None, None, *replay.pull_back(runner, ctx.encoded, given, is_wanted)
 
     @staticmethod
+    def _compiled_autograd_key(ctx: Any) -> None:
+        raise RuntimeError(
+            "axfold: compiled autograd cannot follow a call made outside torch.compile; compile "
+            "the forward pass, or turn compiled autograd off"
+        )
+
+    @staticmethod
     def jvp(ctx: Any, *tangents: Array) -> tuple[Array, ...]:
         with forward_ad._set_fwd_grad_enabled(True):  # for the transforms around this one
             primals = [forward_ad.unpack_dual(each).primal for each in ctx.saved_tensors]
