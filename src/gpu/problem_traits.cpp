@@ -116,8 +116,10 @@ RowTuning for_costly_folds(const Problem& problem, RowTuning rows) {
                         : alignment_of(run * stride, wanted * kLoadBytes) / kLoadBytes;
   rows.adjacent = std::max(whole, 1);
   rows.resident = std::min(rows.resident, 3);
-  // A wide weighted variance divides in each join, and gains 3% from leaving fewer to a block's merge.
-  const bool divides = problem.wrapping == Wrapping::weighted && traits_of(problem).state_bytes > 24;
+  // A wide weighted variance divides in each join, and gains 3% from leaving fewer to a block's
+  // merge.
+  const bool divides =
+      problem.wrapping == Wrapping::weighted && traits_of(problem).state_bytes > 24;
   rows.nodes *= divides ? 16 : wanted;
   return rows;
 }

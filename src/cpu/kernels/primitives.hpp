@@ -175,6 +175,7 @@ struct MatmulTile {
   Stack stack;            // a level has each strip's rows in turn
   std::byte* low_levels;  // kLowLevelBytes of scratch for each level below that of `positions`
   Rectangle next;         // memory to prefetch
+  Rectangle results;      // likewise
 };
 
 using MatmulKernel = void (*)(const MatmulTile&);

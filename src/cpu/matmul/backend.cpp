@@ -74,7 +74,7 @@ class MatmulBackend final : public Backend {
         std::byte* const own = scratch + worker * worker_bytes_;
         const Strip some_rows = down[task / across.count];
         const Strip some_columns = across[task % across.count];
-        fold_block(call, own, some_rows, some_columns);
+        fold_block(call, out, own, some_rows, some_columns);
         store_block(call.outputs[0], out, own, some_rows, some_columns);
       });
     });
@@ -150,6 +150,15 @@ class MatmulBackend final : public Backend {
     return {displaced(first, -skew), outer.size, outer.stride, skew + inner.size * inner.stride};
   }
 
+  // Likewise. Storing them would otherwise wait for memory, with nothing to compute meanwhile.
+  [[nodiscard]] static Rectangle results_of(const Call& call, const Operand& out, Strip rows,
+                                            Strip columns) {
+    const int64 stride = out.reduced.inner().stride;
+    if (stride != static_cast<int64>(size_of(out.dtype))) return {};
+    return {call.outputs[0].data + out.kept.offset(rows.first) + out.reduced.offset(columns.first),
+            rows.count, out.kept.inner().stride, columns.count * stride};
+  }
+
   // In place, if whole strips are there.
   [[nodiscard]] Plane read_strips(const InputReader& reader, const Patch& patch,
                                   std::byte* scratch) const {
@@ -160,7 +169,8 @@ class MatmulBackend final : public Backend {
   }
 
   // Leaves the block's sums on a stack whose levels hold one strip after another.
-  void fold_block(const Call& call, std::byte* scratch, Strip rows, Strip columns) const {
+  void fold_block(const Call& call, const Operand& out, std::byte* scratch, Strip rows,
+                  Strip columns) const {
     const int64 length = problem_.factors.length;
     const int64 first_column = rows.first / problem_.rows * problem_.columns + columns.first;
     const auto right_patch = [&](int64 position, int64 column) {
@@ -185,7 +195,10 @@ class MatmulBackend final : public Backend {
         multiply_({left.data, left.position_stride, right.data, right.position_stride, rows.count,
                    ceil_div(patch.lanes, strip_), positions, position,
                    Stack{scratch + column * rows.count * right_.lane_bytes, level_bytes_},
-                   scratch + low_levels_, memory_of(call, next)});
+                   scratch + low_levels_, memory_of(call, next),
+                   position + positions < length
+                       ? Rectangle{}
+                       : results_of(call, out, rows, {columns.first + column, patch.lanes})});
       }
     }
   }

@@ -102,14 +102,17 @@ void multiply_tile(const MatmulTile& given) {
   static_assert(kRowsAtOnce * sizeof(TwoPacks<T>) <= kLowLevelBytes);
   constexpr int64 kBatch = 1 << kMatmulLevel;
   const MatmulTile tile = given;
-  RectanglePrefetcher next(
-      tile.next, tile.strips * ceil_div(tile.rows, kRowsAtOnce) * ceil_div(tile.positions, kBatch));
+  const int64 steps =
+      tile.strips * ceil_div(tile.rows, kRowsAtOnce) * ceil_div(tile.positions, kBatch);
+  RectanglePrefetcher next(tile.next, steps);
+  RectanglePrefetcher results(tile.results, steps);
   for (int64 strip = 0; strip < tile.strips; ++strip) {
     for (int64 row = 0; row < tile.rows; row += kRowsAtOnce) {
       const int64 rows = lesser(kRowsAtOnce, tile.rows - row);
       int64 position = 0;
       for (; position + kBatch <= tile.positions; position += kBatch) {
         next.step();
+        results.step();
         add_products<T, kMatmulLevel>(tile, strip, row, rows, position);
       }
       for (; position < tile.positions; ++position)
