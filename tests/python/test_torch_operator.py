@@ -358,7 +358,7 @@ FUSED = ["softmax", "log_softmax", "layer_norm", "rms_norm", "var"]
     ],
 )
 def test_fused_gradients_have_the_bits_of_the_cpu(library, name, dtype, shape):
-    """The second and third are enough to sum columns too. The last rows are too long to fuse."""
+    """The second and third have enough rows to sum columns. The last rows are too long to fuse."""
     generator = torch.Generator().manual_seed(0)
     for _ in range(2):  # the second time, a kept call gets other arrays
         x, t = torch.randn(2, *shape, generator=generator)

@@ -125,8 +125,9 @@ class Derivative:
                     for role, (value, kept) in self._partials(s, name)
                 ]
         found = chain_rule.pull_back([(call.operands[r], t) for r, t in seeds], self._varies)
-        parts = {leaf: found[leaf].filled() for leaf in self._leaves if leaf in found}
-        # They come last, so that the input's map follows the folds that it uses.
+        # Sums come last, so that a map follows the folds that it uses.
+        leaves = sorted(self._leaves, key=lambda leaf: bool(_broadcast_axes(leaf, s.shape)))
+        parts = {leaf: found[leaf].filled() for leaf in leaves if leaf in found}
         pair = self._weight_and_bias(s, parts)
         made = {x: self._gradient(s, x, part, False) for x, part in parts.items() if x not in pair}
         if pair:

@@ -10,7 +10,7 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from axfold._operators.call import Call, Encoded, decode, names_in
-from axfold._operators.deferred import DeferredExpr, cast, dtype_of, ordered
+from axfold._operators.deferred import DeferredExpr, cast, ordered
 
 _FOLDS = {"sum": "sum", "sums": "sum", "mean": "mean", "max": "max"}
 # A band's rows are taken in turn, so fewer elements would leave much of a GPU idle.
@@ -55,7 +55,7 @@ def fusable_count(calls: Sequence[Encoded]) -> int:
     return 0
 
 
-def sums_columns(later: Encoded, first: Encoded) -> bool:
+def sums_columns(later: Encoded, first: Encoded, dtype_of_map: str) -> bool:
     """Whether a call sums across all of the first one's rows, and is worth fusing too."""
     call, along = decode(later)[0], decode(first)[0]
     shape = along.input_shape()
@@ -64,11 +64,12 @@ def sums_columns(later: Encoded, first: Encoded) -> bool:
         call.names[0] in ("sum", "sums")
         and _is_plain(call, along)
         and set(call.axes) == across
+        # Or it would add in a wider type than the kernel does.
         and (call.dtype != "float64" or _dtype_of_numbers(along) == "float64")
         and math.prod(shape) >= _FEWEST_IN_BANDS
         and math.prod(shape[axis] for axis in along.axes) <= _LONGEST_IN_BANDS
         # Or the bands' sums would take half as many bytes as reading the inputs again.
-        and (len(call.names) == 1 or dtype_of(first.arrays[0]) in ("float32", "float64"))
+        and (len(call.names) == 1 or dtype_of_map in ("float32", "float64"))
     )
 
 

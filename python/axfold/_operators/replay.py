@@ -66,6 +66,7 @@ class _Recording:
         return results
 
     def fuse(self, gradients: Sequence[_Recorded | None]) -> None:
+        # Views of the given arrays go first, so that none parts the calls.
         made = {result for step in self.steps for result in step.results}
         views = [step for step in self.steps if not step.call and made.isdisjoint(step.operands)]
         steps = [step for step in self.steps if step not in views]
@@ -73,31 +74,41 @@ class _Recording:
         count = fusing.fusable_count(calls)
         if count == 0:
             return
+        parts, rest = steps[:count], steps[count:]
 
-        def fused(end: int, parts: Sequence[_Step]) -> list[_Step]:
-            """The steps up to `end`, of which any past the map sums columns."""
-            summing = steps[count] if end > count else None
-            needed = {*gradients, *(operand for step in steps[end:] for operand in step.operands)}
-            own = [step.results for step in steps[:count]]
-            call, results = fusing.fused(calls[:count], own, needed, summing and summing.call)
-            encoded = encode(call)
-            try:
-                result_dtypes(self._runner.library, encoded)
-            except ValueError:  # together they pass the limits of an expression
-                return [*parts]
-            step = self._step(encoded, results)._replace(parts=parts)
-            return [self._summing_bands(step, summing) if summing else step]
+        def needed_by(later: Sequence[_Step]) -> set[_Recorded | None]:
+            return {*gradients, *(operand for step in later for operand in step.operands)}
 
-        first, rest = fused(count, steps[:count]), steps[count:]
-        has_next = len(calls) > count and steps[count - 1].results[0] not in rest[0].operands
-        if has_next and fusing.sums_columns(calls[count], calls[0]):
-            first, rest = fused(count + 1, [*first, rest[0]]), rest[1:]
+        first = self._fused(parts, needed_by(rest), None, parts)
+        can_join = len(calls) > count and parts[-1].results[0] not in rest[0].operands
+        if can_join and fusing.sums_columns(calls[count], calls[0], parts[-1].results[0].dtype):
+            summing, *rest = rest
+            first = self._fused(parts, needed_by(rest), summing, [*first, summing])
         self.steps = [*views, *first, *rest]
+
+    def _fused(
+        self,
+        parts: Sequence[_Step],
+        needed: set[_Recorded | None],
+        summing: _Step | None,
+        otherwise: Sequence[_Step],
+    ) -> Sequence[_Step]:
+        calls: list[Any] = [step.call for step in parts]
+        own = [step.results for step in parts]
+        call, results = fusing.fused(calls, own, needed, summing and summing.call)
+        encoded = encode(call)
+        try:
+            result_dtypes(self._runner.library, encoded)
+        except ValueError:  # together they pass the limits of an expression
+            return otherwise
+        step = self._step(encoded, results)._replace(parts=otherwise)
+        return [self._summing_bands(step, summing) if summing else step]
 
     def _summing_bands(self, fused: _Step, summing: _Step) -> _Step:
         """`fused` gives further results, whose sums are those of `summing`."""
         assert summing.call
         call = decode(summing.call)[0]
+        # They have fewer rows than this, but a call's text holds no shape.
         bands = {
             role: of_array(_Recorded(self, x.shape, x._dtype)) for role, x in call.operands.items()
         }

@@ -9,7 +9,7 @@ namespace {
 constexpr int64 kRowsOfTransposedTile = 32;
 
 // Whether the program's last chain can store the results itself. Reads and writes of memory then
-// overlap, which is a third faster.
+// overlap, which is up to a third faster.
 bool ends_in_its_results(const TileProgram& program, DType out) {
   return !program.operations.empty() && program.operations.back().chain != nullptr &&
          program.results == std::vector{program.operations.back().slot} &&
@@ -26,7 +26,8 @@ class MapBackend final : public TiledBackend {
                  problem.out.reduced.rank() == 1 &&
                  problem.out.reduced.inner().stride == element_bytes_ &&
                  ends_in_its_results(kernels_.program, problem.out.dtype)),
-        tiles_along_(ceil_div(problem.length + (streams_ ? kCacheLine : 0), positions)) {
+        tiles_along_(
+            ceil_div(problem.length + (streams_ ? kCacheLine / element_bytes_ : 0), positions)) {
     share_out(ceil_div(problem.rows, rows) * tiles_along_, cost_of(problem.values));
   }
 
@@ -34,29 +35,34 @@ class MapBackend final : public TiledBackend {
   void work(const Call& call, std::byte* scratch, int64 first, int64 end) const override {
     const Evaluator evaluator(tiling_.spec, kernels_, call, scratch);
     for (int64 tile = first; tile < end; ++tile) {
-      Patch patch = patch_at(tile / tiles_along_ * tiling_.spec.lanes,
-                             tile % tiles_along_ * tiling_.spec.positions);
-      checkpoint(patch.lanes * tiling_.spec.positions);
-      if (streams_ && stream(evaluator, call, patch)) continue;
-      evaluator.evaluate(patch);
-      tiling_.store(evaluator, patch, call);
+      const int64 row = tile / tiles_along_ * tiling_.spec.lanes;
+      const int64 position = tile % tiles_along_ * tiling_.spec.positions;
+      checkpoint(tiling_.spec.lanes * tiling_.spec.positions);
+      streams_ ? stream(evaluator, call, row, position)
+               : compute(evaluator, call, patch_at(row, position));
     }
   }
 
-  // Moves the tile back to where a cache line of results starts. False if it is still to be done,
-  // as at the ends of a row.
-  bool stream(const Evaluator& evaluator, const Call& call, Patch& patch) const {
-    std::byte* const row = call.outputs[0].data + problem_.out.kept.offset(patch.output);
-    const int64 skew = bit_cast<int64>(row) & (kCacheLine - 1);
-    const int64 start = patch.position - skew / element_bytes_;
-    patch.position = std::max<int64>(start, 0);
-    patch.positions = std::min(start + kMapTileElements, problem_.length) - patch.position;
-    if (patch.positions < kMapTileElements || skew % element_bytes_ != 0)
-      return patch.positions <= 0;
-    const OutputLines results{row + start * element_bytes_, 0, 1, kMapTileElements / kStepElements,
-                              storage_of(problem_.out.dtype)};
-    evaluator.evaluate(patch, {}, &results);
-    return true;
+  void compute(const Evaluator& evaluator, const Call& call, const Patch& patch) const {
+    evaluator.evaluate(patch);
+    tiling_.store(evaluator, patch, call);
+  }
+
+  // The tile moves back to where a cache line of results starts.
+  void stream(const Evaluator& evaluator, const Call& call, int64 row, int64 position) const {
+    std::byte* const out = call.outputs[0].data + problem_.out.kept.offset(row);
+    const int64 skew = bit_cast<int64>(out) & (kCacheLine - 1);
+    const int64 start = position - skew / element_bytes_;
+    const int64 first = std::max<int64>(start, 0);
+    const Patch patch{row, first, 1, std::min(start + kMapTileElements, problem_.length) - first,
+                      0};
+    if (patch.positions == kMapTileElements && skew % element_bytes_ == 0) {
+      const OutputLines results{out + start * element_bytes_, 0, 1,
+                                kMapTileElements / kStepElements, storage_of(problem_.out.dtype)};
+      evaluator.evaluate(patch, {}, &results);
+    } else if (patch.positions > 0) {
+      compute(evaluator, call, patch);
+    }
   }
 
   ValueKernels kernels_;

@@ -24,7 +24,7 @@ struct Card {
   std::string target{};  // AMD's: "gfx90a:xnack-"
   int warp_size;
   int multiprocessors;
-  int shared_bytes;        // the most that a block can have
+  int shared_bytes;        // the most that a block is given
   int grid_bits;           // a launch has fewer than 2^grid_bits blocks
   int cluster_blocks = 1;  // the most that can run as one cluster
 };

@@ -266,13 +266,15 @@ int widest_vector(const MapProblem& problem, bool is_across = false) {
 std::optional<MapLaunch> of_packed_rows(const RowProblem& problem, HeldRow row, int vector,
                                         const Card& card) {
   const MapProblem& map = problem.map;
-  const MapShape shape{32, 2, 8, 16, true};
-  if (map.pattern != Pattern::columns || !problem.only_scales || card.cluster_blocks == 1 ||
-      bytes_of(map.inputs[0]) != 2 || row.number_bytes != 4 || vector != shape.vector ||
-      !has_vectors(map.inputs[0], vector, true) || map.length <= kLongestUnpacked ||
-      map.inputs[0].reduced.rank() > 1 || map.out.reduced.rank() > 1 ||
-      elements_that_fill(map, card, row.most) < row.most)
-    return std::nullopt;
+  const Operand& input = map.inputs[0];
+  const MapShape shape{.team = 2, .vector = 8, .vectors = 16, .is_across = true};
+  const bool is_narrow = problem.only_scales && bytes_of(input) == 2 && row.number_bytes == 4;
+  const bool is_copyable = map.pattern == Pattern::columns && vector == shape.vector &&
+                           has_vectors(input, vector, true) && input.reduced.rank() == 1 &&
+                           map.out.reduced.rank() == 1;
+  const bool is_large =
+      map.length > kLongestUnpacked && elements_that_fill(map, card, row.most) == row.most;
+  if (!is_narrow || !is_copyable || !is_large || card.cluster_blocks == 1) return std::nullopt;
   row.paired_warps = 6;  // four such blocks fit a multiprocessor
   std::optional<MapLaunch> launch =
       of_shared_rows(row, shape, card.cluster_blocks, kMaxRowThreads / card.warp_size);
@@ -358,6 +360,7 @@ std::optional<MapLaunch> choose_launch(const StepsProblem& problem, bool is_elem
   const int64 arrays = std::ranges::count_if(map.inputs, is_full);
   int64 cost = cost_of(map.values);
   for (const StepsProblem::Step& step : problem.steps) cost += step.fold ? cost_of(step.values) : 0;
+  for (const Program& summed : problem.summed) cost += cost_of(summed);
   if (map.pattern == Pattern::columns || arrays > kMaxHeldArrays || cost > kMaxUnrolledOperations)
     return std::nullopt;
   const int wide = bytes_of(problem.numbers);
@@ -368,8 +371,9 @@ std::optional<MapLaunch> choose_launch(const StepsProblem& problem, bool is_elem
       std::max(kMaxRowBytes / wide / power_of_two_within(arrays + sums, 2, kMaxHeldArrays), vector);
   MapProblem dealt = map;
   if (sums > 0) dealt.rows = problem.bands();
-  std::optional<MapLaunch> launch =
-      launch_for_rows({dealt, wide, most, most, false, kSumsAtOnce}, vector, card, tuning);
+  const HeldRow row{
+      .map = dealt, .number_bytes = wide, .easy = most, .most = most, .slot_numbers = kSumsAtOnce};
+  std::optional<MapLaunch> launch = launch_for_rows(row, vector, card, tuning);
   if (!launch) return launch;
   launch->registers = kMaxRegisters;
   if (sums == 0) return launch;

@@ -11,7 +11,8 @@
 // - multiply(factor): scales the elements
 // - finish(offset, factor): each element's result is (x - offset) * factor
 //
-// where f gets the lane of `row` that is for x's own row.
+// where f gets the lane of `row` that is for x's own row. gpu/map/packed_rows.hpp cannot keep what
+// f makes of x, and so repeats those changes.
 #pragma once
 
 #include "axfold/detail/core/exp_log.hpp"

@@ -96,7 +96,8 @@ class CudaDriver final : public Driver {
     Handle library = nullptr;
     Status status = api_.LibraryLoadData(&library, image, nullptr, nullptr, 0, nullptr, nullptr, 0);
     if (status == kSuccess) status = api_.LibraryGetKernel(&function, library, name);
-    // Without this, a launch may have only 48 KiB of shared memory.
+    // Without this, a launch may have only 48 KiB of shared memory. No kernel has any that is
+    // static.
     const auto number = static_cast<std::size_t>(index);
     if (status == kSuccess) {
       status = api_.KernelSetAttribute(kKernelSharedLimit, cards_[number].shared_bytes, function,

@@ -162,7 +162,7 @@ class HipDriver final : public Driver {
             .target = properties.target.data(),
             .warp_size = properties.warp_size,
             .multiprocessors = properties.multiprocessors,
-            .shared_bytes = 64 << 10,
+            .shared_bytes = 48 << 10,
             .grid_bits = 24};  // for under 2^32 threads
   }
 

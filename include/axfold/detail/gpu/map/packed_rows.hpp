@@ -25,6 +25,7 @@ AXFOLD_DEVICE Vector<T, 2> maximum_of_pairs(const Vector<T, 2>& a, const Vector<
 
 // The `Rows` of core/row_formulas.hpp, for those of input 0. A warp holds one node of 16 rows. To
 // copy and write it, two lanes take each position. To fold it, a lane takes a quarter of two rows.
+// If the last warps have only 8 rows, both lanes take those, and write the same values.
 template <RowOperation kOperation, MapShape kShape, class Index, class Narrow>
 class PackedRows : RowFolds<kShape, Index, float> {
   using Folds = RowFolds<kShape, Index, float>;
@@ -192,7 +193,11 @@ class PackedRows : RowFolds<kShape, Index, float> {
         });
       }
     };
-    if (count_ > 0) count_ == kNode || !kIsNorm ? fold_batches(true) : fold_batches(false);
+    if (count_ == kNode || (count_ > 0 && !kIsNorm)) {
+      fold_batches(true);
+    } else if (count_ > 0) {
+      fold_batches(false);
+    }
     const auto of_row = [&](int row) {
       return fold_subtree<kBatches>(joiner, [&](int i) { return batches[2 * i + row]; }, 0, 1);
     };
