@@ -80,8 +80,9 @@ def under_jit(elements: int, machine: Machine) -> Figures:
     def waiting(function: Callable[[Array], Array]) -> Array:
         return function(x).block_until_ready()
 
-    with jax.default_device(jax.devices(machine.device)[0]):
-        x = jax.random.normal(jax.random.key(0), (max(elements // 4096, 1), 4096), "float32")
+    # Committed to the device, or jit would move it to a GPU if there is one.
+    key = jax.device_put(jax.random.key(0), jax.devices(machine.device)[0])
+    x = jax.random.normal(key, (max(elements // 4096, 1), 4096), "float32")
     rows: list[Row] = []
     for name in _OPERATIONS:
         direct = functools.partial(getattr(af, name), axis=1)

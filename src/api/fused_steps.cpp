@@ -45,6 +45,11 @@ FusedSteps::FusedSteps(Exprs operands, const std::vector<Step>& steps, const Axe
 bool FusedSteps::plan_band_sums(const Axes& axes) {
   const Walk& rows = problem_.numbers.kept;
   if (problem_.map.rows == 1 || rows.rank() > 1) return false;
+  // Taller bands leave fewer sums to write, but need more shared memory, and more rows to fill a
+  // GPU.
+  const bool are_tall =
+      std::ssize(problem_.summed) * problem_.map.length <= 4096 && result().size() >= 1 << 25;
+  problem_.band_levels = are_tall ? 4 : 3;
   Dims shape = result().shape();
   const auto is_along = reduced_axes(axes, shape.size());
   std::int64_t bands = problem_.bands();

@@ -39,8 +39,6 @@ struct RowProblem {
 // that all the programs share. The Call has a further destination for each that is written, and
 // then for each of `summed`.
 struct StepsProblem {
-  static constexpr int kBandLevels = 3;
-
   struct Step {
     // sum, mean or max. Without one, the values are the same all along a row.
     std::optional<Stat> fold;
@@ -52,12 +50,13 @@ struct StepsProblem {
   MapProblem map;
   std::vector<Step> steps;
   Operand numbers;  // of a step that is written; float32 or float64, as all are
-  // Values whose columns are summed over each *band* of 2^kBandLevels rows.
+  // Values whose columns are summed over each *band* of 2^band_levels rows.
   std::vector<Program> summed{};
+  int band_levels = 0;
   Operand band_sums{};
 
   [[nodiscard]] std::int64_t bands() const {
-    return ceil_div(map.rows, std::int64_t{1} << kBandLevels);
+    return ceil_div(map.rows, std::int64_t{1} << band_levels);
   }
 };
 

@@ -96,6 +96,7 @@ TEST(FusedSteps, HaveTheBitsOfTheirCallsInLanesWarpsAndBlocks) {
 TEST(FusedSteps, SumColumnsOverBandsThatAreSubtrees) {
   EXPECT_TRUE(check_steps(random_array({333, 5}, DType::float64), 1, true));
   EXPECT_TRUE(check_steps(random_array({1, 7, 9, 200}, DType::bfloat16), 3, true));
+  EXPECT_TRUE(check_steps(random_array({40, 1024}, DType::float16), 1, true));
   EXPECT_TRUE(check_steps(random_array({21, 3000}, DType::float32), 1, true));
 }
 

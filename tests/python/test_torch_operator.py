@@ -352,13 +352,14 @@ FUSED = ["softmax", "log_softmax", "layer_norm", "rms_norm", "var"]
     [
         ("bfloat16", (40, 70, 768)),
         ("bfloat16", (41, 301, 768)),
-        ("float32", (2051, 4096)),
+        ("bfloat16", (32_771, 1024)),
+        ("float32", (2056, 4096)),
         ("float16", (3, 20_001)),
         ("float64", (2, 300_000)),
     ],
 )
 def test_fused_gradients_have_the_bits_of_the_cpu(library, name, dtype, shape):
-    """The second and third have enough rows to sum columns. The last rows are too long to fuse."""
+    """Three of these have enough rows to sum columns. The last rows are too long to fuse."""
     generator = torch.Generator().manual_seed(0)
     for _ in range(2):  # the second time, a kept call gets other arrays
         x, t = torch.randn(2, *shape, generator=generator)
@@ -405,7 +406,7 @@ def test_a_fused_call_stands_for_its_steps(library, name, shape, monkeypatch):
         return [run("compute", *first), *(results[place] for place in written), *sums]
 
     x, t = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
-    x, t = (x, t) if name == "layer_norm" else (x.bfloat16(), t.bfloat16())
+    x, t = x.bfloat16(), t.bfloat16()
     given = (name, x, t.flatten()[: shape[-1]], t)
     expected = row_gradients(*given, create_graph=True)
     monkeypatch.setattr(torch_operator, "_in_memory", by_steps)

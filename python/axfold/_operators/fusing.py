@@ -15,8 +15,8 @@ from axfold._operators.deferred import DeferredExpr, cast, ordered
 _FOLDS = {"sum": "sum", "sums": "sum", "mean": "mean", "max": "max"}
 # A band's rows are taken in turn, so fewer elements would leave much of a GPU idle.
 _FEWEST_IN_BANDS = 1 << 23
-# Longer rows leave too little shared memory for the sums that wait.
-_LONGEST_IN_BANDS = 8192
+# Of all sums together. More would not fit shared memory.
+_MOST_COLUMNS = 8192
 
 
 def _dtype_of_numbers(first: Call) -> str:
@@ -55,7 +55,7 @@ def fusable_count(calls: Sequence[Encoded]) -> int:
     return 0
 
 
-def sums_columns(later: Encoded, first: Encoded, dtype_of_map: str) -> bool:
+def sums_columns(later: Encoded, first: Encoded) -> bool:
     """Whether a call sums across all of the first one's rows, and is worth fusing too."""
     call, along = decode(later)[0], decode(first)[0]
     shape = along.input_shape()
@@ -67,9 +67,7 @@ def sums_columns(later: Encoded, first: Encoded, dtype_of_map: str) -> bool:
         # Or it would add in a wider type than the kernel does.
         and (call.dtype != "float64" or _dtype_of_numbers(along) == "float64")
         and math.prod(shape) >= _FEWEST_IN_BANDS
-        and math.prod(shape[axis] for axis in along.axes) <= _LONGEST_IN_BANDS
-        # Or the bands' sums would take half as many bytes as reading the inputs again.
-        and (len(call.names) == 1 or dtype_of_map in ("float32", "float64"))
+        and len(call.names) * math.prod(shape[axis] for axis in along.axes) <= _MOST_COLUMNS
     )
 
 

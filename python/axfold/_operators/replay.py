@@ -81,7 +81,7 @@ class _Recording:
 
         first = self._fused(parts, needed_by(rest), None, parts)
         can_join = len(calls) > count and parts[-1].results[0] not in rest[0].operands
-        if can_join and fusing.sums_columns(calls[count], calls[0], parts[-1].results[0].dtype):
+        if can_join and fusing.sums_columns(calls[count], calls[0]):
             summing, *rest = rest
             first = self._fused(parts, needed_by(rest), summing, [*first, summing])
         self.steps = [*views, *first, *rest]

@@ -42,7 +42,7 @@ std::string shape_source(const MapShape& shape) {
   return text('{', shape.warp_size, ", ", shape.team, ", ", shape.vector, ", ", shape.vectors, ", ",
               std::boolalpha, shape.is_across, ", ", shape.has_tail, ", ", shape.realigns, ", ",
               shape.nodes, ", ", shape.local_nodes, ", ", shape.is_clustered, ", ", shape.spilled,
-              ", ", shape.band_levels, ", ", shape.slot_numbers, '}');
+              ", ", shape.band_levels, ", ", shape.slot_numbers, ", ", shape.is_full, '}');
 }
 
 // A lambda of the inputs' elements, and of `more` parameters.
@@ -241,6 +241,9 @@ std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
                           "  row.read(arguments.loader, i);\n"
                           "  auto scalars = vector_of<",
                           map.values.scalars, ">([&](int j) { return arguments.scalars[j]; });\n");
+  // 16-bit rows gain 5% from this. Wider ones keep memory busy as it is, and would lose as much.
+  if (!problem.summed.empty() && size_of(map.out.dtype) == 2)
+    body += "  row.expect_next_row(arguments.loader);\n";
   const auto function = [&](const Program& values) {
     return function_source(map, values, "", "scalars");
   };

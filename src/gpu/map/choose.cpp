@@ -30,8 +30,8 @@ constexpr int kLongestUnpacked = 4096;
 // Enough for all the threads whose packed rows fit a multiprocessor.
 constexpr int kPackedRegisters = 80;
 constexpr int kPackedSoftmaxRegisters = 56;  // which gives it code that is 4% faster
-// Of a thread's registers, for partial sums of columns.
-constexpr int kWaitingBytes = 128;
+// Of a row in a band, for each thread, unless it is too long for a block then.
+constexpr int kBandElements = 16;
 // With fewer threads on each multiprocessor, a call's time is that of one thread.
 constexpr int kBusyThreads = 512;
 // Longer programs take too long to compile for every element of a thread.
@@ -366,23 +366,32 @@ std::optional<MapLaunch> choose_launch(const StepsProblem& problem, bool is_elem
   const int wide = bytes_of(problem.numbers);
   const int vector =
       is_elementwise || map.length % widest_vector(map) != 0 ? 1 : widest_vector(map);
-  const auto sums = static_cast<int>(problem.summed.size());
   const int most =
-      std::max(kMaxRowBytes / wide / power_of_two_within(arrays + sums, 2, kMaxHeldArrays), vector);
-  MapProblem dealt = map;
-  if (sums > 0) dealt.rows = problem.bands();
-  const HeldRow row{
-      .map = dealt, .number_bytes = wide, .easy = most, .most = most, .slot_numbers = kSumsAtOnce};
-  std::optional<MapLaunch> launch = launch_for_rows(row, vector, card, tuning);
+      std::max(kMaxRowBytes / wide / power_of_two_within(arrays, 2, kMaxHeldArrays), vector);
+  MapProblem of_bands = map;
+  of_bands.rows = problem.bands();
+  MapTuning suited = tuning;
+  if (problem.band_levels > 0)
+    suited.bytes = std::min(tuning.bytes, kBandElements * bytes_of(map.inputs[map.leader]));
+  const HeldRow row{.map = of_bands,
+                    .number_bytes = wide,
+                    .easy = most,
+                    .most = most,
+                    .slot_numbers = kSumsAtOnce};
+  std::optional<MapLaunch> launch = launch_for_rows(row, vector, card, suited);
   if (!launch) return launch;
-  launch->registers = kMaxRegisters;
-  if (sums == 0) return launch;
   MapShape& shape = launch->shape;
   launch->geometry.rows = map.rows;
-  shape.band_levels = StepsProblem::kBandLevels;
-  const int waiting_bytes = shape.band_levels * sums * shape.vectors * shape.vector * wide;
-  const int room = (card.shared_bytes - launch->shared_bytes) / (launch->warps * shape.warp_size);
-  spill(std::clamp(waiting_bytes - kWaitingBytes, 0, room) / wide, wide, *launch);
+  shape.band_levels = problem.band_levels;
+  shape.is_full = map.length == shape.node() * launch->geometry.nodes.value() &&
+                  map.rows == problem.bands() << problem.band_levels;
+  const int threads = launch->warps * shape.warp_size;
+  const int sums = static_cast<int>(problem.summed.size()) * shape.vectors * shape.vector;
+  // Shared memory leaves room for only a few threads with so many sums.
+  launch->registers =
+      sums > 2 * kBandElements ? std::min(2 * kMaxRegisters, kRegisters / threads) : kMaxRegisters;
+  const int room = (card.shared_bytes - launch->shared_bytes) / threads / wide;
+  spill(std::min(shape.band_levels * sums, room), wide, *launch);
   return launch;
 }
 

@@ -5,6 +5,7 @@
 //   along<n>(cursor, position)     n positions of this sequence; position is a multiple of n,
 //                                  unless the Placement claims no more than an element's alignment
 //   across<n>(cursor, first, i)    position first + i of n neighbouring sequences
+//   expect(cursor, position)       starts to fetch what `along` will read there
 //   dense<n>(cursor, index)        n elements of a dense array, counted in memory's order from
 //                                  the cursor that origin(index) gives
 //
@@ -69,6 +70,11 @@ struct ArrayLoader {
                              ? reduced.offset(first) + reduced.offset(ahead)
                              : reduced.offset(first + ahead);
     return vector_at<kCount>(cursor + offset, kept.stride);
+  }
+
+  template <class Index>
+  AXFOLD_DEVICE void expect(Cursor cursor, Index position) const {
+    if constexpr (kAccess == Access::adjacent) expect_load(cursor + reduced.offset(position));
   }
 
   // What is left of a position's run: a loader of its only sequence, and its length.
@@ -144,6 +150,12 @@ struct ZipLoader {
   [[nodiscard]] AXFOLD_DEVICE auto across(const Cursor& cursor, Index position, int ahead) const {
     return zip(first.template across<kCount>(cursor.first, position, ahead),
                second.template across<kCount>(cursor.second, position, ahead));
+  }
+
+  template <class Index>
+  AXFOLD_DEVICE void expect(const Cursor& cursor, Index position) const {
+    first.expect(cursor.first, position);
+    second.expect(cursor.second, position);
   }
 
   [[nodiscard]] AXFOLD_DEVICE Cursor origin(int64 index) const {

@@ -55,6 +55,9 @@ struct IndexLoader {
     return counting<kCount>(one(cursor, first + ahead));
   }
 
+  template <class Index>
+  AXFOLD_DEVICE void expect(Cursor /*cursor*/, Index /*position*/) const {}
+
  private:
   static constexpr int kStep =
       kPlacement.access == Access::adjacent ? 1 : (kPlacement.access == Access::repeated ? 0 : -1);

@@ -29,6 +29,7 @@ struct MapShape {
   // A team takes 2^band_levels consecutive rows in turn, where it also sums their columns.
   int band_levels = 0;
   int slot_numbers = 2;  // the most that warps exchange at once
+  bool is_full = false;  // whether steps may take it that rows fill their nodes and bands
 
   [[nodiscard]] AXFOLD_INLINE constexpr int node() const { return team * vectors * vector; }
   [[nodiscard]] AXFOLD_INLINE constexpr int teams() const { return warp_size / team; }

@@ -47,6 +47,16 @@ class HeldInputs {
     if (row_in_band == 0) folds_.join_cluster(geometry_);
   }
 
+  AXFOLD_DEVICE void expect_next_row(const Loader& loader) const {
+    const auto& share = folds_.share;
+    if (row_in_band_ + 1 == 1 << kLevels || share.row + 1 == geometry_.rows) return;
+    const auto next = loader.sequence(share.row + 1);
+    AXFOLD_UNROLL
+    for (int i = 0; i < kShape.vectors; ++i) {
+      if (kShape.is_full || share.has(i)) loader.expect(next, share.first + share.offset(i));
+    }
+  }
+
   // Places past the end repeat elements of the row.
   template <class Function>
   AXFOLD_DEVICE T max(const Function& function) {
@@ -93,12 +103,12 @@ class HeldInputs {
   // A band is a subtree of each column's sum. Its smaller ones wait as in a binary counter.
   template <class Writer, class Function>
   AXFOLD_DEVICE void add_to_band(int column_sum, const Writer& writer, const Function& function) {
-    const bool has_row = folds_.share.left > 0;
+    const bool has_row = kShape.is_full || folds_.share.left > 0;
     auto totals = vector_of<kCount>([&](int i) { return select(has_row, function(x_[i]), -T{0}); });
     bool is_waiting = false;
     AXFOLD_UNROLL
     for (int level = 0; level < kLevels; ++level) {
-      // The lowest is the busiest, and comes last to be in registers.
+      // The lowest is the busiest, and comes last, where any that do not fit are in registers.
       const int first = ((kLevels - 1 - level) * kColumnSums + column_sum) * kCount;
       if (is_waiting) continue;
       is_waiting = (row_in_band_ >> level & 1) == 0;
@@ -125,7 +135,7 @@ class HeldInputs {
 
   template <class Function>
   AXFOLD_DEVICE T term(const Function& function, int i) const {
-    return select(folds_.share.has(i / kShape.vector), function(x_[i]), -T{0});
+    return select(kShape.is_full || folds_.share.has(i / kShape.vector), function(x_[i]), -T{0});
   }
 
   const MapGeometry& geometry_;
