@@ -8,12 +8,30 @@ namespace {
 // A tile of an input that lies across the rows reads whole cache lines of it.
 constexpr int64 kRowsOfTransposedTile = 32;
 
+// Memory is idle while a patch is set up, so fewer and longer ones are faster.
+constexpr int64 kTilesStreamedTogether = 32;
+
 // Whether the program's last chain can store the results itself. Reads and writes of memory then
 // overlap, which is up to a third faster.
 bool ends_in_its_results(const TileProgram& program, DType out) {
   return !program.operations.empty() && program.operations.back().chain != nullptr &&
          program.results == std::vector{program.operations.back().slot} &&
          category_of(out) == Category::floating && !is_float8(out);
+}
+
+// Whether the program is one operation, on inputs that a chain reads in place or that are the same
+// along a row. A streamed patch then fills no buffer, so it may be longer than a tile.
+bool needs_no_buffers(const MapProblem& problem, const ValueKernels& kernels) {
+  for (std::size_t i = 0; i < kernels.inputs.size(); ++i) {
+    const Operand& input = problem.inputs[kernels.program.inputs[i].instruction.arguments[0]];
+    const LaneConversion& conversion = kernels.inputs[i].conversion;
+    const int64 stride = input.reduced.inner().stride;
+    const bool in_place =
+        (conversion.stored_as_lanes || storage_of(input.dtype) != Storage::held) &&
+        conversion.parts == 1 && stride == conversion.element_bytes;
+    if (input.reduced.rank() != 1 || (!in_place && stride != 0)) return false;
+  }
+  return kernels.program.operations.size() == 1;
 }
 
 class MapBackend final : public TiledBackend {
@@ -26,6 +44,7 @@ class MapBackend final : public TiledBackend {
                  problem.out.reduced.rank() == 1 &&
                  problem.out.reduced.inner().stride == element_bytes_ &&
                  ends_in_its_results(kernels_.program, problem.out.dtype)),
+        together_(streams_ && needs_no_buffers(problem, kernels_) ? kTilesStreamedTogether : 1),
         tiles_along_(
             ceil_div(problem.length + (streams_ ? kCacheLine / element_bytes_ : 0), positions)) {
     share_out(ceil_div(problem.rows, rows) * tiles_along_, cost_of(problem.values));
@@ -34,12 +53,16 @@ class MapBackend final : public TiledBackend {
  private:
   void work(const Call& call, std::byte* scratch, int64 first, int64 end) const override {
     const Evaluator evaluator(tiling_.spec, kernels_, call, scratch);
-    for (int64 tile = first; tile < end; ++tile) {
+    for (int64 tile = first; tile < end;) {
       const int64 row = tile / tiles_along_ * tiling_.spec.lanes;
       const int64 position = tile % tiles_along_ * tiling_.spec.positions;
-      checkpoint(tiling_.spec.lanes * tiling_.spec.positions);
-      streams_ ? stream(evaluator, call, row, position)
+      // A row's first and last tiles may be partial, and then go alone through the buffers.
+      const int64 whole = position == 0 ? 0 : (problem_.length - position) / kMapTileElements;
+      const int64 tiles = std::clamp<int64>(whole, 1, std::min(together_, end - tile));
+      checkpoint(tiles * tiling_.spec.lanes * tiling_.spec.positions);
+      streams_ ? stream(evaluator, call, row, position, tiles * kMapTileElements)
                : compute(evaluator, call, patch_at(row, position));
+      tile += tiles;
     }
   }
 
@@ -48,26 +71,26 @@ class MapBackend final : public TiledBackend {
     tiling_.store(evaluator, patch, call);
   }
 
-  // The tile moves back to where a cache line of results starts.
-  void stream(const Evaluator& evaluator, const Call& call, int64 row, int64 position) const {
+  // The patch moves back to where a cache line of results starts.
+  void stream(const Evaluator& evaluator, const Call& call, int64 row, int64 position,
+              int64 count) const {
     std::byte* const out = call.outputs[0].data + problem_.out.kept.offset(row);
     const int64 skew = bit_cast<int64>(out) & (kCacheLine - 1);
     const int64 start = position - skew / element_bytes_;
-    const int64 first = std::max<int64>(start, 0);
-    const Patch patch{row, first, 1, std::min(start + kMapTileElements, problem_.length) - first,
-                      0};
-    if (patch.positions == kMapTileElements && skew % element_bytes_ == 0) {
-      const OutputLines results{out + start * element_bytes_, 0, 1,
-                                kMapTileElements / kStepElements, storage_of(problem_.out.dtype)};
-      evaluator.evaluate(patch, {}, &results);
-    } else if (patch.positions > 0) {
-      compute(evaluator, call, patch);
+    const int64 end = std::min(start + count, problem_.length);
+    if (start >= 0 && end == start + count && skew % element_bytes_ == 0) {
+      const OutputLines results{out + start * element_bytes_, 0, 1, count / kStepElements,
+                                storage_of(problem_.out.dtype)};
+      return evaluator.evaluate({row, start, 1, count, 0}, {}, &results);
     }
+    for (int64 first = std::max<int64>(start, 0); first < end; first += kMapTileElements)
+      compute(evaluator, call, {row, first, 1, std::min(end - first, kMapTileElements), 0});
   }
 
   ValueKernels kernels_;
   int64 element_bytes_;
   bool streams_;
+  int64 together_;  // the most tiles in a patch
   int64 tiles_along_;
 };
 

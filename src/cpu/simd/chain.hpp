@@ -12,6 +12,8 @@ class Chain {
  public:
   static void run(const OutputLines& out, const Lines* slots, const Argument* arguments,
                   int64 count) {
+    if (out.streamed && is_bound_by_memory(slots, arguments, count))
+      return in_blocks<kMemoryBlock, 1>(out, slots, arguments, count);
     if (out.steps >= kLongBlock) return in_blocks<kLongBlock, 1>(out, slots, arguments, count);
     if (out.steps >= kShortBlock) return in_blocks<kShortBlock, 1>(out, slots, arguments, count);
     if (out.steps == 1 && out.lines >= kLongBlock / 2)
@@ -26,7 +28,20 @@ class Chain {
   // In steps. The longer takes half of the registers.
   static constexpr int kLongBlock = greater((kLanes<float> == 16 ? 16 : 8) / kVectorsInStep, 2);
   static constexpr int kShortBlock = greater(kLongBlock / 4, 2);
-  static_assert(kStepsOfStreamedChain % kLongBlock == 0);
+  // Memory is fastest when several arrays take turns every few cache lines.
+  static constexpr int kMemoryBlock =
+      lesser<int>(kLongBlock, 4 * kCacheLine / (kStepElements * sizeof(T)));
+  static_assert(kStepsOfStreamedChain % kLongBlock == 0 && kLongBlock % kMemoryBlock == 0);
+
+  // Whether it has a few links, which all read from memory. Others gain more from long blocks.
+  AXFOLD_INLINE static bool is_bound_by_memory(const Lines* slots, const Argument* arguments,
+                                               int64 count) {
+    if (count < 2 || count > 4) return false;
+    for (int64 i = 0; i < count; ++i) {
+      if (slots[arguments[i].slot].ahead == 0) return false;
+    }
+    return true;
+  }
 
   // A block is some steps of one line, or one step of some lines. The last overlaps the one before.
   template <int kSteps, int kLines>
@@ -41,7 +56,7 @@ class Chain {
           const Lines& lines = slots[argument->slot];
           apply(argument->link, lines, lines.data + line * lines.pitch + step * lines.step, block);
         }
-        if constexpr (kSteps == kLongBlock) {
+        if constexpr (kSteps == kLongBlock || kSteps == kMemoryBlock) {
           if (out.streamed) {
             stream(*out.streamed, out.to + line * out.pitch, step, block);
             continue;
