@@ -207,11 +207,11 @@ std::size_t count_together(std::span<const StepsProblem::Step> steps) {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const MapProblem& problem) {
-  const std::string body =
-      text("  map<kShape, Index>(arguments.geometry, arguments.loader, arguments.writer, ",
-           function_source(problem, problem.values), ");\n");
-  return backend_if_launchable(problem, problem,
-                               {"map", "map", [=](const MapLaunch&) { return body; }});
+  const auto body = [&problem](const MapLaunch& /*launch*/) {
+    return text("  map<kShape, Index>(arguments.geometry, arguments.loader, arguments.writer, ",
+                function_source(problem, problem.values), ");\n");
+  };
+  return backend_if_launchable(problem, problem, {"map", "map", body});
 }
 
 std::unique_ptr<Backend> make_backend(const RowProblem& problem) {
