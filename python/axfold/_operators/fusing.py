@@ -15,7 +15,7 @@ from axfold._operators.deferred import DeferredExpr, cast, ordered
 _FOLDS = {"sum": "sum", "sums": "sum", "mean": "mean", "max": "max"}
 # A band's rows are taken in turn, so fewer elements would leave much of a GPU idle.
 _FEWEST_IN_BANDS = 1 << 23
-# Of all sums together. More would not fit shared memory.
+# Of all sums together. More would leave shared memory for too few threads.
 _MOST_COLUMNS = 8192
 
 
