@@ -19,17 +19,11 @@ bool ends_in_its_results(const TileProgram& program, DType out) {
          category_of(out) == Category::floating && !is_float8(out);
 }
 
-// Whether the program is one operation, on inputs that a chain reads in place or that are the same
-// along a row. A streamed patch then fills no buffer, so it may be longer than a tile.
+// A streamed patch then fills no buffer, so it may be longer than a tile.
 bool needs_no_buffers(const MapProblem& problem, const ValueKernels& kernels) {
   for (std::size_t i = 0; i < kernels.inputs.size(); ++i) {
     const Operand& input = problem.inputs[kernels.program.inputs[i].instruction.arguments[0]];
-    const LaneConversion& conversion = kernels.inputs[i].conversion;
-    const int64 stride = input.reduced.inner().stride;
-    const bool in_place =
-        (conversion.stored_as_lanes || storage_of(input.dtype) != Storage::held) &&
-        conversion.parts == 1 && stride == conversion.element_bytes;
-    if (input.reduced.rank() != 1 || (!in_place && stride != 0)) return false;
+    if (!has_unbuffered_rows(input, kernels.inputs[i].conversion)) return false;
   }
   return kernels.program.operations.size() == 1;
 }

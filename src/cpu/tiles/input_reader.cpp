@@ -30,7 +30,19 @@ Lookahead mirror(const Plane& plane, int64 distance, int64 row_stride) {
   return {distance == 0 ? nullptr : displaced(plane.data, distance), row_stride, 0};
 }
 
+// Chains convert some types as they load them.
+bool is_read_as_stored(bool stored_as_lanes, Storage storage, int64 stride, int64 bytes) {
+  return (stored_as_lanes || storage != Storage::held) && stride == bytes;
+}
+
 }  // namespace
+
+bool has_unbuffered_rows(const Operand& input, const LaneConversion& conversion) {
+  const int64 stride = input.reduced.inner().stride;
+  return input.reduced.rank() == 1 &&
+         (stride == 0 || is_read_as_stored(conversion.stored_as_lanes, storage_of(input.dtype),
+                                           stride, conversion.element_bytes / conversion.parts));
+}
 
 Block block_of(const Parts& values, int64 lanes, int64 positions, const Lookahead& ahead) {
   return {values[0], values[1], {},     {kAllKept.data(), 0, 0}, lanes, positions, ahead, 0,
@@ -337,7 +349,7 @@ Lines InputReader::lines(const Patch& patch, Pattern pattern, int64 part, std::b
       dense && spec_.prefetches && !spec_.in_lines ? kAheadOverRuns : ahead_by_pattern(patch);
   if (outer.stride == 0 || outer.size == 1) outer = {1, 0};
   const Storage storage = is_for_chains ? storage_of(operand_.dtype) : Storage::held;
-  if ((stored_as_lanes_ || storage != Storage::held) && inner.stride == part_bytes_ &&
+  if (is_read_as_stored(stored_as_lanes_, storage, inner.stride, part_bytes_) &&
       has_whole_steps(offset, outer, inner.size)) {
     return {data_ + offset, outer.stride, kStepElements * part_bytes_, ahead, storage};
   }

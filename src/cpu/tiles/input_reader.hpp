@@ -24,6 +24,9 @@ using Parts = std::array<Plane, 2>;
 // With every element kept.
 Block block_of(const Parts& values, int64 lanes, int64 positions, const Lookahead& ahead = {});
 
+// Whether InputReader::lines, for chains, copies a step at most of a row that is whole steps long.
+bool has_unbuffered_rows(const Operand& input, const LaneConversion& conversion);
+
 // Memory is idle while a copy of it is read, unless that too prefetches. This is the `ahead` with
 // which it goes half the source's size beyond the prefetches that end at `reached`.
 inline int64 ahead_of_copy(const std::byte* reached, int64 source_bytes,

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <functional>
 
 #include "axfold/rows.hpp"
 #include "expr/codegen.hpp"
@@ -60,8 +59,8 @@ std::string function_source(const MapProblem& problem, const Program& program,
 struct MapSource {
   std::string_view name;
   std::string_view header;
-  // It may use `arguments`, `kShape` and `Index`.
-  std::function<std::string(const MapLaunch&)> body;
+  std::string body;                // may use `arguments`, `kShape` and `Index`
+  std::string packed_body{};       // the same, for a launch whose rows are packed
   std::vector<Operand> further{};  // results in new arrays, as `arguments.further0` and so on
 };
 
@@ -151,23 +150,23 @@ class MapBackend final : public Backend {
         needs_wide_index(std::max({problem_.rows, problem_.length, chosen.blocks * chosen.warps}));
     // The bounds cap a thread's registers, of which a multiprocessor has 65536.
     const int threads = 65536 / chosen.registers / 64 * 64;
-    return text("#include \"axfold/detail/gpu/map/", source_.header,
-                ".hpp\"\n"
-                "namespace axfold::detail::gpu {\n"
-                "using Index = ",
-                is_large ? "int64" : "int32",
-                ";\nusing Loader = ", nest(loaders, "ZipLoader<", '>'),
-                ";\n"
-                "struct Arguments {\n"
-                "  MapGeometry geometry; Loader loader; ",
-                array("ArrayWriter", problem_.out), " writer;\n",
-                scalars_source("scalars", problem_.values), further,
-                "};\n"
-                "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
-                "  wait_for_earlier_kernels();\n"
-                "  constexpr MapShape kShape",
-                shape_source(chosen.shape), ";\n", source_.body(chosen), "}\n}\n",
-                entry_source(threads, 1));
+    return text(
+        "#include \"axfold/detail/gpu/map/", chosen.is_packed ? "packed_rows" : source_.header,
+        ".hpp\"\n"
+        "namespace axfold::detail::gpu {\n"
+        "using Index = ",
+        is_large ? "int64" : "int32", ";\nusing Loader = ", nest(loaders, "ZipLoader<", '>'),
+        ";\n"
+        "struct Arguments {\n"
+        "  MapGeometry geometry; Loader loader; ",
+        array("ArrayWriter", problem_.out), " writer;\n",
+        scalars_source("scalars", problem_.values), further,
+        "};\n"
+        "AXFOLD_DEVICE void run(const Arguments& arguments) {\n"
+        "  wait_for_earlier_kernels();\n"
+        "  constexpr MapShape kShape",
+        shape_source(chosen.shape), ";\n", chosen.is_packed ? source_.packed_body : source_.body,
+        "}\n}\n", entry_source(threads, 1));
   }
 
   const MapProblem& problem_;
@@ -207,10 +206,9 @@ std::size_t count_together(std::span<const StepsProblem::Step> steps) {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const MapProblem& problem) {
-  const auto body = [&problem](const MapLaunch& /*launch*/) {
-    return text("  map<kShape, Index>(arguments.geometry, arguments.loader, arguments.writer, ",
-                function_source(problem, problem.values), ");\n");
-  };
+  const std::string body =
+      text("  map<kShape, Index>(arguments.geometry, arguments.loader, arguments.writer, ",
+           function_source(problem, problem.values), ");\n");
   return backend_if_launchable(problem, problem, {"map", "map", body});
 }
 
@@ -218,16 +216,16 @@ std::unique_ptr<Backend> make_backend(const RowProblem& problem) {
   const MapProblem& map = problem.map;
   const std::string_view name = name_of(problem.operation);
   const std::string_view type = source_name_of(problem.accumulator());
-  const std::string elements = function_source(map, problem.elements) + ", ";
-  const std::string values = function_source(map, map.values, text(", ", type, " left"));
-  const auto body = [=, &map](const MapLaunch& launch) {
-    const bool is_packed = launch.is_packed;
-    return text(is_packed ? "  normalize_packed_rows" : "  normalize_rows", "<RowOperation::", name,
-                ", kShape, Index, ", is_packed ? source_name_of(map.inputs[0].dtype) : type,
-                ">(arguments.geometry, arguments.loader, arguments.writer, ",
-                is_packed ? "" : elements, values, ");\n");
-  };
-  return backend_if_launchable(problem, map, {name, "packed_rows", body});
+  const std::string operation = text("RowOperation::", name);
+  const std::string arguments = text("(arguments.geometry, arguments.loader, arguments.writer, ",
+                                     function_source(map, map.values, text(", ", type, " left")));
+  return backend_if_launchable(
+      problem, map,
+      {name, "rows",
+       text("  normalize_rows<", operation, ", RegisterRow<kShape, Index, ", type, ">>", arguments,
+            ", ", function_source(map, problem.elements), ");\n"),
+       text("  normalize_rows<", operation, ", PackedRows<", operation, ", kShape, Index, ",
+            source_name_of(map.inputs[0].dtype), ">>", arguments, ");\n")});
 }
 
 std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
@@ -272,7 +270,7 @@ std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
     body += text("  row.add_to_band(", i, ", ", new_writer(problem.band_sums), ", ",
                  function(problem.summed[i]), ");\n");
   }
-  source.body = [=](const MapLaunch&) { return body + "  }\n"; };
+  source.body = body + "  }\n";
   return backend_if_launchable(problem, map, std::move(source));
 }
 

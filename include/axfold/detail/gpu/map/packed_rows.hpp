@@ -222,14 +222,4 @@ class PackedRows : RowFolds<kShape, Index, float> {
   float factor_ = 1;
 };
 
-template <RowOperation kOperation, MapShape kShape, class Index, class Narrow, class Loader,
-          class Writer, class Values>
-AXFOLD_DEVICE void normalize_packed_rows(const MapGeometry& geometry, const Loader& loader,
-                                         const Writer& writer, const Values& values) {
-  PackedRows<kOperation, kShape, Index, Narrow> rows(geometry, loader);
-  normalize<kOperation>(rows, static_cast<float>(static_cast<int32>(geometry.length)),
-                        static_cast<float>(geometry.eps));
-  rows.write(loader, writer, values);
-}
-
 }  // namespace axfold::detail::gpu

@@ -119,15 +119,17 @@ class RegisterRow : RowFolds<kShape, Index, T> {
   LaneValues<kShape, T, kCount> x_;
 };
 
-template <RowOperation kOperation, MapShape kShape, class Index, class T, class Loader,
-          class Writer, class Elements, class Values>
+// PackedRows takes the input as it is, and so has no function for its `elements`.
+template <RowOperation kOperation, class Rows, class Loader, class Writer, class Values,
+          class... Elements>
 AXFOLD_DEVICE void normalize_rows(const MapGeometry& geometry, const Loader& loader,
-                                  const Writer& writer, const Elements& elements,
-                                  const Values& values) {
-  RegisterRow<kShape, Index, T> row(geometry, loader, elements);
-  normalize<kOperation>(row, static_cast<T>(static_cast<int32>(geometry.length)),
+                                  const Writer& writer, const Values& values,
+                                  const Elements&... elements) {
+  using T = typename Rows::Value;
+  Rows rows(geometry, loader, elements...);
+  normalize<kOperation>(rows, static_cast<T>(static_cast<int32>(geometry.length)),
                         static_cast<T>(geometry.eps));
-  row.write(loader, writer, values);
+  rows.write(loader, writer, values);
 }
 
 }  // namespace axfold::detail::gpu
