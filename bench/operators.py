@@ -10,6 +10,7 @@ import axfold as af
 from bench.machine import Machine
 from bench.results import Figures, Row
 from bench.rows import TYPES, Case, median_seconds, random_tensor, spread
+from bench.timing import Call
 from bench.workloads import Array
 
 _OPERATIONS = ("rms_norm", "layer_norm", "softmax", "var")
@@ -52,9 +53,9 @@ def _both_passes(case: Case, flat: Array, compiles: bool, machine: Machine) -> R
     if not (found - expected).norm() < expected.norm() / 50:
         raise ValueError(f"the gradient of {case.name} is not PyTorch's")
     del found, expected
-    seconds = median_seconds(
-        machine, {k: functools.partial(passes, f) for k, f in forwards.items()}
-    )
+    # Long samples, since the device idles while autograd's thread wakes for the first call.
+    calls: dict[str, Call] = {k: functools.partial(passes, f) for k, f in forwards.items()}
+    seconds = median_seconds(machine, calls, 20e-3)
     row: Row = {"Rows": case.name, "axfold (ms)": seconds["axfold"] * 1e3}
     row["Over PyTorch"] = seconds["torch"] / seconds["axfold"]
     if compiles:

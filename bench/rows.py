@@ -71,11 +71,13 @@ def cases(elements: int) -> list[Case]:
     ]
 
 
-def median_seconds(machine: Machine, calls: dict[str, Call]) -> dict[str, float]:
+def median_seconds(
+    machine: Machine, calls: dict[str, Call], sample_seconds: float = 3e-3
+) -> dict[str, float]:
     for call in calls.values():
         call()  # which may compile
     timers = {name: machine.timer(name, call) for name, call in calls.items()}
-    interleave(timers.values(), 5, machine.budget_seconds, 3e-3)
+    interleave(timers.values(), 5, machine.budget_seconds, sample_seconds)
     return {name: timer.median for name, timer in timers.items()}
 
 

@@ -275,14 +275,14 @@ EncodedCall::Planned EncodedCall::plan_steps() const {
     steps.push_back({{}, values, values_[i].value(), std::ranges::count(written_, i) > 0});
     if (node.setting != "compute") steps.back().fold = stat_named(node.setting);
   }
-  const auto fused =
-      std::make_shared<const detail::FusedSteps>(steps, inputs_[0], summed_, options_.axes);
+  const auto fused = std::make_shared<const detail::FusedSteps>(steps, inputs_[0], summed_,
+                                                                options_.axes, options_.threads);
   if (!fused->has_kernel()) return {};
   std::vector<DType> dtypes(1 + fused->later_shapes().size(), steps[0].number.dtype());
   dtypes[0] = inputs_[0].dtype();
   return {fused->result().shape(), dtypes,
-          [=](std::span<const View> outs, Stream stream, Executor* /*executor*/) {
-            fused->run(outs, stream);
+          [=](std::span<const View> outs, Stream stream, Executor* executor) {
+            fused->run(outs, {stream, {}, executor});
           },
           fused->later_shapes()};
 }

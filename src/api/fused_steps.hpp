@@ -1,4 +1,4 @@
-// Folds along rows, with a map and sums of columns that use them, as one kernel on a GPU. The
+// Folds along rows, with a map and sums of columns that use them, in one pass over memory. The
 // gradients of the row operations and of `var` are such steps.
 #pragma once
 
@@ -20,8 +20,8 @@ class FusedSteps : public Mapping {
 
   // Each of `summed` has the numbers' type and the map's shape. Its columns are summed over bands
   // of rows, which are subtrees: the sum of those sums has the bits of the whole column's.
-  FusedSteps(const std::vector<Step>& steps, const Expr& map, const Exprs& summed,
-             const Axes& axes);
+  FusedSteps(const std::vector<Step>& steps, const Expr& map, const Exprs& summed, const Axes& axes,
+             int threads = 0);
 
   // Without one, the caller must make a call of each step.
   [[nodiscard]] bool has_kernel() const { return backend_ != nullptr; }
@@ -30,11 +30,12 @@ class FusedSteps : public Mapping {
   [[nodiscard]] const std::vector<Dims>& later_shapes() const { return later_shapes_; }
 
   // All are new arrays.
-  void run(std::span<const View> outs, Stream stream) const;
+  void run(std::span<const View> outs, const MapRunOptions& options) const;
 
  private:
-  FusedSteps(Exprs operands, const std::vector<Step>& steps, const Axes& axes);
+  FusedSteps(Exprs operands, const std::vector<Step>& steps, const Axes& axes, int threads);
 
+  [[nodiscard]] int choose_band_levels() const;
   [[nodiscard]] bool plan_band_sums(const Axes& axes);
 
   Exprs operands_;

@@ -212,6 +212,16 @@ void Builder::take_place(const Term& term) {
   if (term.trace != 0) term_->trace = term.trace;
 }
 
+Program part_of(const Program& whole, std::vector<Value> results) {
+  Term term;
+  term.code.append(whole.code);
+  Builder builder("a part");
+  builder.take(term);
+  Program part = builder.program_of(std::move(results));
+  part.inputs = whole.inputs, part.scalars = whole.scalars;
+  return part;
+}
+
 Expr binade_of(const Expr& x) {
   Builder builder("binade");
   if (x.dtype() != DType::float32 && x.dtype() != DType::float64)

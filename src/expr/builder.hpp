@@ -55,4 +55,7 @@ class Builder {
   std::shared_ptr<Term> term_ = std::make_shared<Term>();
 };
 
+// What gives some of a program's values, with the same inputs and scalars.
+Program part_of(const Program& whole, std::vector<Value> results);
+
 }  // namespace axfold::detail

@@ -66,16 +66,6 @@ Fusion::Fusion(std::span<const Expr> operands, std::string_view operation) {
   }
 }
 
-Program Fusion::program_of(std::size_t operand) const {
-  Term whole;
-  for (const Instruction& instruction : program_.code) whole.code.push_back(instruction);
-  Builder builder("a part");
-  builder.take(whole);
-  Program part = builder.program_of({program_.results[operand]});
-  part.inputs = program_.inputs, part.scalars = program_.scalars;
-  return part;
-}
-
 std::size_t Fusion::leader() const {
   const auto bytes = [](const Input& input) {
     const auto size = static_cast<std::int64_t>(size_of(input.view.dtype()));

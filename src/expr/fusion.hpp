@@ -32,8 +32,6 @@ class Fusion {
   Fusion(std::span<const Expr> operands, std::string_view operation);
 
   [[nodiscard]] const Program& program() const { return program_; }
-  // The part of it that gives one operand, with the same inputs and scalars.
-  [[nodiscard]] Program program_of(std::size_t operand) const;
   // At least one.
   [[nodiscard]] const std::vector<Input>& inputs() const { return inputs_; }
   [[nodiscard]] const Dims& shape() const { return shape_; }

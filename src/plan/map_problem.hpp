@@ -39,19 +39,27 @@ struct RowProblem {
 // that all the programs share. The Call has a further destination for each that is written, and
 // then for each of `summed`.
 struct StepsProblem {
+  static constexpr int kMaxSums = 4;  // in a step
+  static constexpr int kMaxBandLevels = 7;
+
+  struct Number {
+    std::size_t scalar;
+    bool is_written;
+  };
+
+  // Its values have a result for each of its numbers, so that sums can share a pass.
   struct Step {
     // sum, mean or max. Without one, the values are the same all along a row.
     std::optional<Stat> fold;
     Program values;
-    std::size_t scalar;
-    bool is_written;
+    std::vector<Number> numbers;
   };
 
   MapProblem map;
   std::vector<Step> steps;
   Operand numbers;  // of a step that is written; float32 or float64, as all are
-  // Values whose columns are summed over each *band* of 2^band_levels rows.
-  std::vector<Program> summed{};
+  // The columns of each result, if any, are summed over each *band* of 2^band_levels rows.
+  Program summed{};
   int band_levels = 0;
   Operand band_sums{};
 

@@ -77,7 +77,7 @@ bool check_steps(const View& x, int axis, bool sums_columns = false) {
   std::vector<Array> found{Array(x.shape(), x.dtype(), tested_gpu())};
   for (const Dims& shape : fused.later_shapes()) found.emplace_back(shape, wide, tested_gpu());
   EXPECT_EQ(found.size(), expected.size());
-  fused.run(std::vector<View>(found.begin(), found.end()), nullptr);
+  fused.run(std::vector<View>(found.begin(), found.end()), {});
   for (std::size_t i = 0; i < found.size(); ++i) {
     const Array here = Array::copy_of(found[i], Device::cpu());
     EXPECT_TRUE(all(lazy(i < first_sum ? here : sum(here, {across})) == expected[i]).item<bool>())

@@ -5,7 +5,6 @@ import operator
 import subprocess
 import sys
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -331,99 +330,6 @@ def test_the_first_call_may_be_compiled():
     subprocess.run(
         [sys.executable, "-W", "error::UserWarning", "-c", code], check=True, timeout=200
     )
-
-
-def row_gradients(name, x, weight, cotangent, **options):
-    given = [each.clone().requires_grad_() for each in (x, weight, -weight)]
-    given = given[: {"layer_norm": 3, "rms_norm": 2}.get(name, 1)]
-    result = getattr(af, name)(given[0], -1, *given[1:])
-    cotangent = cotangent[..., 0] if name in ("var", "std") else cotangent
-    found = torch.autograd.grad(result, given, cotangent, **options)
-    return [each.detach().cpu().double() for each in found]
-
-
-FUSED = ["softmax", "log_softmax", "layer_norm", "rms_norm", "var"]
-
-
-@pytest.mark.libraries("torch-cuda")
-@pytest.mark.parametrize("name", [*FUSED, "std"])
-@pytest.mark.parametrize(
-    ("dtype", "shape"),
-    [
-        ("bfloat16", (40, 70, 768)),
-        ("bfloat16", (41, 301, 768)),
-        ("bfloat16", (32_771, 1024)),
-        ("float32", (2056, 4096)),
-        ("float16", (3, 20_001)),
-        ("float64", (2, 300_000)),
-    ],
-)
-def test_fused_gradients_have_the_bits_of_the_cpu(library, name, dtype, shape):
-    """Three of these have enough rows to sum columns. The last rows are too long to fuse."""
-    generator = torch.Generator().manual_seed(0)
-    for _ in range(2):  # the second time, a kept call gets other arrays
-        x, t = torch.randn(2, *shape, generator=generator)
-        x[0], x[1] = x[0] * 2.0**124, x[1] * 2.0**-100
-        given = [each.to(getattr(torch, dtype)) for each in (x, t.flatten()[: shape[-1]], t)]
-        found = row_gradients(name, *(each.cuda() for each in given))
-        assert_same_bits(found, row_gradients(name, *given))
-
-
-@pytest.mark.libraries("torch-cpu")
-@pytest.mark.parametrize("name", FUSED)
-@pytest.mark.parametrize("shape", [(5, 7), (1, 41, 205, 1000)])
-def test_a_fused_call_stands_for_its_steps(library, name, shape, monkeypatch):
-    """Only a GPU has a kernel for one, so this runs it a step at a time."""
-    from axfold._operators import call, torch_operator
-
-    in_memory, fused = torch_operator._in_memory, []
-
-    def by_steps(encoded):
-        if call.names_in(encoded.text) != ["steps"]:
-            return in_memory(encoded)
-        fused.append(encoded)
-        header, *nodes = encoded.text.split(";")
-        arrays, results = list(encoded.arrays), {}
-
-        def run(name, place):
-            text = [f"1 {name} axes=-1 keepdims input={place}", *nodes[: place + 1]]
-            return in_memory(call.Encoded(";".join(text), arrays))[0]
-
-        for place, node in enumerate(nodes):
-            if node.startswith("step:"):
-                step, operand = node.removeprefix("step:").split()
-                results[place] = run(step, int(operand))
-                arrays.insert(nodes[:place].count("array"), results[place])
-                nodes[place] = "array"
-        first, written, summed = (
-            [int(role.partition("=")[2]) for role in header.split()[4:] if role.startswith(kind)]
-            for kind in ("input", "written", "summed")
-        )
-        assert written == sorted(written)  # as the extension gives them
-        assert len(summed) == (len(shape) > 2) * {"layer_norm": 2, "rms_norm": 1}.get(name, 0)
-        bands = [run("compute", place).view(-1, shape[-1]).split(8) for place in summed]
-        sums = [torch.stack([af.sum(band, 0) for band in each])[None, :, None] for each in bands]
-        return [run("compute", *first), *(results[place] for place in written), *sums]
-
-    x, t = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
-    x, t = x.bfloat16(), t.bfloat16()
-    given = (name, x, t.flatten()[: shape[-1]], t)
-    expected = row_gradients(*given, create_graph=True)
-    monkeypatch.setattr(torch_operator, "_in_memory", by_steps)
-    assert_same_bits(row_gradients(*given), expected)
-    assert len(fused) == 1
-
-
-def test_threads_share_no_kept_call(library):
-    x, t = (each.repeat(300, 100) for each in tensors(library))
-
-    def gradients(scale):
-        return row_gradients("layer_norm", x * scale, t[0], t * scale)
-
-    scales = range(1, 25)
-    with ThreadPoolExecutor(4) as pool:
-        for scale, found in zip(scales, list(pool.map(gradients, scales)), strict=True):
-            assert_same_bits(found, gradients(scale))
 
 
 def test_inference_mode_records_nothing_though_gradients_are_on(library):

@@ -1,4 +1,4 @@
-"""Makes one call of folds along rows and the map that uses them. A GPU then reads each array once.
+"""Makes one call of folds along rows and the map that uses them, which reads each array once.
 
 The call is named `steps`. Its input is the map, in which a node `step` stands for the result of a
 sum, a mean, a max or a compute. The results that are needed later follow the map's, by the role
@@ -10,12 +10,12 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from axfold._operators.call import Call, Encoded, decode, names_in
-from axfold._operators.deferred import DeferredExpr, cast, ordered
+from axfold._operators.deferred import DeferredExpr, cast
 
 _FOLDS = {"sum": "sum", "sums": "sum", "mean": "mean", "max": "max"}
-# A band's rows are taken in turn, so fewer elements would leave much of a GPU idle.
+# On a GPU. A band's rows are taken in turn, so fewer elements would leave much of it idle, and more
+# columns, of all sums together, would leave shared memory for too few threads.
 _FEWEST_IN_BANDS = 1 << 23
-# Of all sums together. More would leave shared memory for too few threads.
 _MOST_COLUMNS = 8192
 
 
@@ -55,19 +55,19 @@ def fusable_count(calls: Sequence[Encoded]) -> int:
     return 0
 
 
-def sums_columns(later: Encoded, first: Encoded) -> bool:
+def sums_columns(later: Encoded, first: Encoded, on_gpu: bool) -> bool:
     """Whether a call sums across all of the first one's rows, and is worth fusing too."""
     call, along = decode(later)[0], decode(first)[0]
     shape = along.input_shape()
     across = {axis for axis in range(-len(shape), 0) if axis not in along.axes and shape[axis] > 1}
+    columns = len(call.names) * math.prod(shape[axis] for axis in along.axes)
     return (
         call.names[0] in ("sum", "sums")
         and _is_plain(call, along)
         and set(call.axes) == across
         # Or it would add in a wider type than the kernel does.
         and (call.dtype != "float64" or _dtype_of_numbers(along) == "float64")
-        and math.prod(shape) >= _FEWEST_IN_BANDS
-        and len(call.names) * math.prod(shape[axis] for axis in along.axes) <= _MOST_COLUMNS
+        and (not on_gpu or (math.prod(shape) >= _FEWEST_IN_BANDS and columns <= _MOST_COLUMNS))
     )
 
 
@@ -88,10 +88,12 @@ def fused(
 
     for encoded, own in zip(calls, results, strict=True):
         for name, x, result in zip(names_in(encoded.text), inputs_of(encoded), own, strict=True):
-            steps[result] = DeferredExpr(("step", _FOLDS.get(name, name)), [x], x._dtype)
+            # Naming the one before keeps their order, in which a call's sums can share a pass.
+            operands = [x, *[*steps.values()][-1:]]
+            steps[result] = DeferredExpr(("step", _FOLDS.get(name, name)), operands, x._dtype)
     last, of_map = steps.popitem()
-    wanted = {step: result for result, step in steps.items() if result in needed_later}
-    written = [x for x in ordered([of_map, *wanted]) if x in wanted]
-    operands = {"input": of_map._operands[0], **{f"written.{i}": x for i, x in enumerate(written)}}
-    operands |= {f"summed.{i}": x for i, x in enumerate(inputs_of(summing) if summing else ())}
-    return Call(("steps",), operands, first.axes), [last, *map(wanted.get, written)]
+    written = [result for result in steps if result in needed_later]
+    roles = {"input": of_map._operands[0]}
+    roles |= {f"written.{i}": steps[result] for i, result in enumerate(written)}
+    roles |= {f"summed.{i}": x for i, x in enumerate(inputs_of(summing) if summing else ())}
+    return Call(("steps",), roles, first.axes, threads=first.threads), [last, *written]

@@ -18,6 +18,7 @@ class Runner(NamedTuple):
     library: _core.Library
     run: Callable[[Encoded], Sequence[Array]]
     fuses: bool  # only if nothing watches, since a fused call has no derivative
+    on_gpu: bool = False
 
 
 class _Recorded:
@@ -81,7 +82,7 @@ class _Recording:
 
         first = self._fused(parts, needed_by(rest), None, parts)
         can_join = len(calls) > count and parts[-1].results[0] not in rest[0].operands
-        if can_join and fusing.sums_columns(calls[count], calls[0]):
+        if can_join and fusing.sums_columns(calls[count], calls[0], self._runner.on_gpu):
             summing, *rest = rest
             first = self._fused(parts, needed_by(rest), summing, [*first, summing])
         self.steps = [*views, *first, *rest]

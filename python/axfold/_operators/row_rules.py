@@ -37,7 +37,7 @@ def _log_softmax(s: Sequences, y: Any, transposed: bool) -> Linear:
 class _NormRows:
     """Scaled by a power of two to about 1, so that no square leaves the range.
 
-    It takes only plain sums and maxima, which a GPU fuses. A row's numbers are computed into
+    It takes only plain sums and maxima, which are fused. A row's numbers are computed into
     arrays, so that no element's work repeats them.
     """
 

@@ -160,7 +160,8 @@ class AxfoldCall(torch.autograd.function._SingleLevelFunction):  # type: ignore[
         is_wanted = ctx.needs_input_grad[2:]
         tensors = [each for each in given if isinstance(each, torch.Tensor)]
         is_direct = not torch.is_grad_enabled() and _are_plain(tensors)
-        runner = replay.Runner(library, _in_memory if is_direct else run, fuses=is_direct)
+        on_gpu = is_direct and tensors[0].is_cuda
+        runner = replay.Runner(library, _in_memory if is_direct else run, is_direct, on_gpu)
         return None, None, *replay.pull_back(runner, ctx.encoded, given, is_wanted)
 
     @staticmethod

@@ -126,6 +126,9 @@ struct RowTile {
 
 using RowKernel = void (*)(const RowTile&);
 
+// Folds `count` floats of each line, and writes a step of each result, which may replace its line.
+using LineFold = void (*)(const Lines&, int64 lines, int64 count, std::byte* to, int64 pitch);
+
 // Lines of states that are single numbers. They are read and written in blocks of kScanBatch
 // vectors along each sequence.
 inline constexpr int kScanBatch = 8;
@@ -209,6 +212,7 @@ struct Primitives {
   Storer (*storer)(DType stored);
   void (*fence)();
   RowKernel (*row_kernel)(RowOperation, DType accumulator);
+  LineFold (*line_fold)(Stat sum_or_max, DType accumulator);
   // Null for a statistic or an instruction set that has none.
   ScanLoops (*scan_loops)(Stat, DType accumulator, bool lines_are_sequences);
   MatmulKernel (*matmul_kernel)(DType accumulator);

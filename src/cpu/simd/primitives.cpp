@@ -243,6 +243,12 @@ RowKernel row_kernel(RowOperation operation, DType accumulator) {
                                        : row_kernel_in<double>(operation);
 }
 
+LineFold line_fold(Stat stat, DType accumulator) {
+  if (accumulator == DType::float32)
+    return stat == Stat::sum ? TileRows<float>::fold<true> : TileRows<float>::fold<false>;
+  return stat == Stat::sum ? TileRows<double>::fold<true> : TileRows<double>::fold<false>;
+}
+
 ScanLoops scan_loops([[maybe_unused]] Stat stat, [[maybe_unused]] DType accumulator,
                      [[maybe_unused]] bool lines_are_sequences) {
 #if HWY_TARGET < HWY_EMU128
@@ -270,8 +276,8 @@ MatvecKernel matvec_kernel(DType stored, bool columns_are_adjacent) {
 
 }  // namespace
 
-extern constinit const Primitives kPrimitives{operation,     chain,        cast,       ramp,
-                                              storer,        fence,        row_kernel, scan_loops,
-                                              matmul_kernel, matvec_kernel};
+extern constinit const Primitives kPrimitives{operation,  chain,         cast,         ramp,
+                                              storer,     fence,         row_kernel,   line_fold,
+                                              scan_loops, matmul_kernel, matvec_kernel};
 
 }  // namespace axfold::detail::cpu::AXFOLD_TARGET

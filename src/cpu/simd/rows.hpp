@@ -20,6 +20,40 @@ class TileRows {
     normalize<kOperation>(rows, Value(tile.length), Value(tile.eps));
   }
 
+  // A LineFold, to sums or else to maxima.
+  template <bool kSums>
+  static void fold(const Lines& given, int64 lines, int64 count, std::byte* to, int64 pitch) {
+    const auto join = [](Value a, Value b)
+                          AXFOLD_INLINE_LAMBDA { return kSums ? a + b : maximum(a, b); };
+    const Neighbours<Value, decltype(join)> neighbours{join,
+                                                       kSums ? Value(-0.0) : -infinity<Value>()};
+    const Lines from = given;
+    const int64 step = from.step / kStepElements * kWidth;
+    const int64 whole = count / kWidth;
+    const auto is_element =
+        Value::truth(hn::FirstN(Tag<T>(), static_cast<std::size_t>(count % kWidth)));
+    for (int64 first = 0; first < lines; first += kWidth) {
+      const int64 rows = lesser(lines - first, kWidth);
+      const Value results = across_rows(neighbours, rows, [&](int64 row) AXFOLD_INLINE_LAMBDA {
+        const std::byte* line = from.data + (first + row) * from.pitch;
+        const auto vector = [&](int64 i) AXFOLD_INLINE_LAMBDA {
+          const Value x = load<T>(line + i * step);
+          if (i < whole) [[likely]]
+            return x;
+          return select(is_element, x, neighbours.neutral);
+        };
+        if constexpr (kSums)
+          return fold_many<kBatch, kDepth>(neighbours, vector, ceil_div(count, kWidth));
+        return fold_many<kBatch, kDepth>(Lanewise<decltype(join)>{join}, vector,
+                                         ceil_div(count, kWidth));
+      });
+      for (int64 row = 0; row < rows; ++row) {
+        for (int64 i = 0; i < kStepElements; i += kWidth)
+          store(to + (first + row) * pitch + i * int64{sizeof(T)}, Value(lane_of(results, row)));
+      }
+    }
+  }
+
   AXFOLD_INLINE void pad(const Value& values) const {
     const int64 whole = tile_.length / kWidth;
     if (whole == vectors_) return;
@@ -51,7 +85,7 @@ class TileRows {
     const std::byte* out = tile_.out.data;
     const int64 input_step = tile_.input.step * kWidth;
     const int64 out_step = tile_.out.step * kWidth;
-    return across_rows(neighbours, [&](int64 row) AXFOLD_INLINE_LAMBDA {
+    return across_rows(neighbours, tile_.rows, [&](int64 row) AXFOLD_INLINE_LAMBDA {
       Value* x = vectors_of(row);
       const Value of_row(lane_of(of_rows, row));
       const auto vector = [&](int64 i) AXFOLD_INLINE_LAMBDA {
@@ -101,6 +135,13 @@ class TileRows {
     }
   };
 
+  // For a join that ignores the order.
+  template <class Join>
+  struct Lanewise {
+    using State = Value;
+    Join join;
+  };
+
   AXFOLD_INLINE explicit TileRows(const RowTile& tile)
       : tile_(tile), vectors_(ceil_div(tile.length, kWidth)) {}
 
@@ -143,7 +184,8 @@ class TileRows {
   [[gnu::noinline]] Value read_rows(const RowArrays arrays, int64 length, Value mask) const {
     const auto larger = [](Value a, Value b) AXFOLD_INLINE_LAMBDA { return at_least(a, b); };
     return across_rows(
-        Neighbours<Value, decltype(larger)>{larger, mask}, [&](int64 row) AXFOLD_INLINE_LAMBDA {
+        Neighbours<Value, decltype(larger)>{larger, mask}, tile_.rows,
+        [&](int64 row) AXFOLD_INLINE_LAMBDA {
           const std::byte* from = arrays.input + row * arrays.input_pitch;
           std::byte* to = tile_.data + row * tile_.pitch;
           const auto copy = [&](int64 position) AXFOLD_INLINE_LAMBDA {
@@ -194,12 +236,13 @@ class TileRows {
 
   // Joins all lanes of each vector_of(row).
   template <class Joiner, class VectorOf, class State = typename Joiner::State>
-  AXFOLD_INLINE State across_rows(const Joiner& neighbours, const VectorOf& vector_of) const {
+  AXFOLD_INLINE static State across_rows(const Joiner& neighbours, int64 rows,
+                                         const VectorOf& vector_of) {
     State states[kWidth];
     int64 count = 0;
     do {
       states[count] = vector_of(count);
-    } while (++count < lesser(tile_.rows, kWidth));
+    } while (++count < lesser(rows, kWidth));
     for (int64 lanes = kWidth; lanes > 1; lanes /= 2, count = (count + 1) / 2) {
       for (int64 i = 0; i < count; i += 2)
         states[i / 2] = neighbours.join(states[i], states[lesser(i + 1, count - 1)]);

@@ -51,6 +51,15 @@ void Evaluator::evaluate(const Patch& patch, const Lines& left, const OutputLine
                                       : interpreter_.run(patch.positions, patch.lanes);
 }
 
+void Evaluator::vary_by_lane(std::span<const Lines> lines, int64 first) const {
+  for (const TileProgram::Uniform& uniform : kernels_.program.uniforms) {
+    if (uniform.instruction.op != Op::scalar) continue;
+    const Lines& given = lines[uniform.instruction.arguments[0]];
+    if (given.data != nullptr)
+      interpreter_[uniform] = {given.data + first * given.pitch, given.pitch, given.step, 0};
+  }
+}
+
 Lookahead Evaluator::ahead() const {
   for (int64 part = 0; part < spec_.parts; ++part) {
     const Lines& lines = result(static_cast<std::size_t>(part));

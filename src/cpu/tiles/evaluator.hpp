@@ -16,6 +16,9 @@ class Evaluator {
   void evaluate(const Patch& patch, const Lines& left = {},
                 const OutputLines* last = nullptr) const;
 
+  // Replaces each scalar that has data in `lines`. A patch's first lane then takes line `first`.
+  void vary_by_lane(std::span<const Lines> lines, int64 first) const;
+
   // Each part of each result has an index.
   [[nodiscard]] const Lines& result(std::size_t index) const { return interpreter_.result(index); }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "axfold/rows.hpp"
+#include "expr/builder.hpp"
 #include "expr/codegen.hpp"
 #include "gpu/kernel_source.hpp"
 #include "gpu/map/choose.hpp"
@@ -189,20 +190,6 @@ std::unique_ptr<Backend> backend_if_launchable(const AnyProblem& problem, const 
                                       std::array{*for_vectors, *for_elements});
 }
 
-// Of the first steps. Sums that do not use each other share an exchange.
-std::size_t count_together(std::span<const StepsProblem::Step> steps) {
-  std::size_t count = 1;
-  const auto uses_one = [&](const Instruction& instruction) {
-    return instruction.op == Op::scalar &&
-           std::ranges::count(steps.first(count), instruction.arguments[0],
-                              &StepsProblem::Step::scalar) > 0;
-  };
-  while (count < std::min<std::size_t>(steps.size(), kSumsAtOnce) && steps[0].fold == Stat::sum &&
-         steps[count].fold == Stat::sum && std::ranges::none_of(steps[count].values.code, uses_one))
-    ++count;
-  return count;
-}
-
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const MapProblem& problem) {
@@ -231,8 +218,9 @@ std::unique_ptr<Backend> make_backend(const RowProblem& problem) {
 std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
   const MapProblem& map = problem.map;
   const std::string_view type = source_name_of(problem.numbers.dtype);
+  const Program& summed = problem.summed;
   MapSource source{"steps", "steps", {}};
-  std::string body = text("  HeldInputs<kShape, Index, ", type, ", Loader, ", problem.summed.size(),
+  std::string body = text("  HeldInputs<kShape, Index, ", type, ", Loader, ", summed.results.size(),
                           "> row(arguments.geometry);\n"
                           "  AXFOLD_KEEP_LOOP\n"
                           "  for (int i = 0; i < 1 << kShape.band_levels; ++i) {\n"
@@ -240,35 +228,32 @@ std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
                           "  auto scalars = vector_of<",
                           map.values.scalars, ">([&](int j) { return arguments.scalars[j]; });\n");
   // 16-bit rows gain 5% from this. Wider ones keep memory busy as it is, and would lose as much.
-  if (!problem.summed.empty() && size_of(map.out.dtype) == 2)
+  if (!summed.results.empty() && size_of(map.out.dtype) == 2)
     body += "  row.expect_next_row(arguments.loader);\n";
-  const auto function = [&](const Program& values) {
-    return function_source(map, values, "", "scalars");
+  const auto function = [&](const Program& values, std::size_t result) {
+    return function_source(map, part_of(values, {values.results[result]}), "", "scalars");
   };
   const auto new_writer = [&](const Operand& result) {
     source.further.push_back(result);
     return text("arguments.further", source.further.size() - 1);
   };
-  for (std::span steps = problem.steps; !steps.empty();) {
-    const std::span together = steps.first(count_together(steps));
-    steps = steps.subspan(together.size());
-    const std::optional<Stat> fold = together[0].fold;
-    std::string functions = function(together[0].values);
-    for (const auto& step : together.subspan(1)) functions += ", " + function(step.values);
-    body += text("  {\n  const Vector<", type, ", ", together.size(), "> found{row.",
+  for (const auto& [fold, values, numbers] : problem.steps) {
+    std::string functions = function(values, 0);
+    for (std::size_t i = 1; i < numbers.size(); ++i) functions += ", " + function(values, i);
+    body += text("  {\n  const Vector<", type, ", ", numbers.size(), "> found{row.",
                  fold == Stat::sum ? "sums" : (fold ? name_of(*fold) : "value"), '(', functions,
                  ")};\n");
-    for (std::size_t i = 0; i < together.size(); ++i) {
-      body += text("  scalars[", together[i].scalar, "] = slot_of(found[", i, "]);\n");
-      if (together[i].is_written)
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      body += text("  scalars[", numbers[i].scalar, "] = slot_of(found[", i, "]);\n");
+      if (numbers[i].is_written)
         body += text("  row.write_once(", new_writer(problem.numbers), ", found[", i, "]);\n");
     }
     body += "  }\n";
   }
-  body += text("  row.write(arguments.loader, arguments.writer, ", function(map.values), ");\n");
-  for (std::size_t i = 0; i < problem.summed.size(); ++i) {
+  body += text("  row.write(arguments.loader, arguments.writer, ", function(map.values, 0), ");\n");
+  for (std::size_t i = 0; i < summed.results.size(); ++i) {
     body += text("  row.add_to_band(", i, ", ", new_writer(problem.band_sums), ", ",
-                 function(problem.summed[i]), ");\n");
+                 function(summed, i), ");\n");
   }
   source.body = body + "  }\n";
   return backend_if_launchable(problem, map, std::move(source));

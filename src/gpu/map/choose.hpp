@@ -10,9 +10,6 @@
 
 namespace axfold::detail::gpu {
 
-// Of steps, in one exchange.
-inline constexpr int kSumsAtOnce = 4;
-
 struct MapLaunch {
   MapShape shape;
   MapGeometry geometry;
