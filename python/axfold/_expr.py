@@ -29,8 +29,8 @@ _FORMS = {
 }  # fmt: skip
 _LEVELS_SHOWN = 6
 
-NARROW_FLOATS = ("float8_e4m3fn", "float8_e5m2", "float16", "bfloat16")
-PYTHON_NUMBERS = (bool, int, float, complex)
+NARROW_FLOATS = frozenset(("float8_e4m3fn", "float8_e5m2", "float16", "bfloat16"))
+PYTHON_NUMBERS = frozenset((bool, int, float, complex))
 
 
 def apply(form: Any, *values: Any) -> "Expr":
@@ -64,9 +64,16 @@ def dtype_name(dtype: DType, operation: str) -> str:
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
-    if reflected:
-        return lambda self, other: self._apply(name, other, self)
-    return lambda self, other: self._apply(name, self, other)
+    def with_self_first(self: "Expr", other: Any) -> "Expr":
+        # Going through `apply` would add a tenth to a small call.
+        if type(self) is Expr and not is_compiling(other):
+            try:
+                return _core.apply(name, self, other)
+            except WatchedError:
+                pass
+        return self._apply(name, self, other)
+
+    return (lambda self, other: self._apply(name, other, self)) if reflected else with_self_first
 
 
 class Expr(Symbolic):

@@ -29,7 +29,11 @@ nb::handle expr_class() {
   return helper_once(known, "Expr");
 }
 
-const Term& term_of(nb::handle expr) { return nb::cast<const Term&>(expr); }
+// A cast would look up the subclass each time.
+const Term& term_of(nb::handle expr) {
+  return is_expr(expr) && nb::inst_ready(expr) ? *nb::inst_ptr<Term>(expr)
+                                               : nb::cast<const Term&>(expr);
+}
 
 // Calls fill(term) on the term of a new axfold.Expr, which is too large to move there.
 template <class Fill>
@@ -164,7 +168,9 @@ nb::object apply_operation(nb::handle form, const nb::args& values) {
 
 nb::object route_of(nb::handle value) {
   static nb::handle known;
-  return helper_once(known, "routes")[value.type()];
+  const nb::handle routes = helper_once(known, "routes");
+  PyObject* const found = PyDict_GetItem(routes.ptr(), value.type().ptr());
+  return found != nullptr ? nb::borrow(found) : nb::object(routes[value.type()]);
 }
 
 bool is_expr(nb::handle value) { return value.type().is(expr_class()); }
