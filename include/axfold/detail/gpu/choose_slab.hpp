@@ -18,6 +18,11 @@ class SlabChooser : Tiler {
     if (columns == 1) {
       const int64 bytes = traits.length * traits.input_bytes;
       if (!traits.has_one_input) return bytes <= limits.row_bytes / 4;
+      // The rows kernel idles no lane on a power of two. That gains 3 to 10%, which repays
+      // compiling it only for a large array.
+      if (bytes == power_of_two_floor(bytes) && bytes >= (tiler.slot_bytes() <= 8 ? 64 : 256) &&
+          traits.outputs * traits.length >= 1 << 24)
+        return false;
       return bytes <= limits.row_bytes || (bytes <= limits.ragged_row_bytes && bytes % 4096 != 0);
     }
     const int64 line_bytes = columns * traits.input_bytes;
