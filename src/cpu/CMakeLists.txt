@@ -30,6 +30,10 @@ function(axfold_add_cpu_target name)
     # The leaves are unrolled and vectorised by hand; -O3 would only copy their loops. A Debug build
     # must inline too, or the linker could give this target's copy of a function to the others.
     target_compile_options(${library} PRIVATE -O2)
+    # g++ would load a job's fields as one vector, which waits for all earlier reads of memory.
+    if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT library MATCHES primitives)
+      target_compile_options(${library} PRIVATE -fno-tree-slp-vectorize)
+    endif()
     # These checks put every inlined temporary in memory, which makes the leaves slow to compile.
     if(CMAKE_CXX_FLAGS MATCHES "sanitize=address")
       target_compile_options(${library} PRIVATE -fno-sanitize-address-use-after-scope

@@ -26,6 +26,8 @@ const Target& target_for(const Problem& problem) {
   if (has_channels(problem) &&
       chosen_target().leaves(problem.folds[0], problem.wrapping, leader.dtype).merges_rows)
     return chosen_target();
+  // These are copied together in any case, and then bound by their arithmetic.
+  if (size_of(leader.dtype) <= 2 && leader.kept.inner().size <= 4) return chosen_target();
   return target_for_columns(leader.kept.inner().size,
                             static_cast<int64>(size_of(problem.folds[0].accumulator)));
 }

@@ -12,8 +12,8 @@ namespace {
 
 constexpr int64 kFewLines = 64;
 constexpr int64 kMaxBlockBytes = 384 << 10;
-constexpr int64 kAheadOfRows = 4096;
-constexpr int64 kMaxPrefetched = 32 << 10;
+constexpr int64 kAheadOfRows = 8192;
+constexpr int64 kMaxPrefetched = 64 << 10;
 // What is prefetched beside a tile's lines is lost at the end of a task's.
 constexpr int64 kNarrowestLoadedBand = 256;
 // Up to two nodes of each line go number by number.

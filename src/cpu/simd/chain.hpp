@@ -45,8 +45,9 @@ class Chain {
 
   // A block is some steps of one line, or one step of some lines. The last overlaps the one before.
   template <int kSteps, int kLines>
-  [[gnu::noinline]] static void in_blocks(const OutputLines out, const Lines* slots,
+  [[gnu::noinline]] static void in_blocks(const OutputLines& given, const Lines* slots,
                                           const Argument* arguments, int64 count) {
+    const OutputLines out = given;
     for (int64 next_line = 0; next_line < out.lines; next_line += kLines) {
       const int64 line = lesser(next_line, out.lines - kLines);
       for (int64 next_step = 0; next_step < out.steps; next_step += kSteps) {

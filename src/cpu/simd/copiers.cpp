@@ -106,7 +106,7 @@ void convert_rows(const RowsToConvert& given) {
     if (job.step == 4 * kSize) return convert_spaced<4, T, Stored>(job);
     if (job.row_stride == kSize && job.step != 0 && job.rows > 1) {
       const int64 reach = greater<int64>((job.count - 1) * job.step, 0) + kLanes<T> * kSize;
-      if (reach <= job.limit - job.from) return convert_across<T, Stored>(job);
+      if (reach <= job.limit - job.from) return convert_across<T, Stored>(given);
     }
     if (job.step == -kSize && job.count >= kLanes<T>) return convert_reversed<T, Stored>(job);
   }
@@ -325,11 +325,11 @@ void copy_runs(const RunsToCopy& given) {
       }
     });
   } else if (bytes > 8) {
-    move_words<16>(job);
+    move_words<16>(given);
   } else if (bytes > 2) {
-    bytes > 4 ? copy_words<int64>(job) : copy_words<int32>(job);
+    bytes > 4 ? copy_words<int64>(given) : copy_words<int32>(given);
   } else {
-    bytes == 2 ? move_words<2>(job) : move_words<1>(job);
+    bytes == 2 ? move_words<2>(given) : move_words<1>(given);
   }
 }
 

@@ -50,6 +50,7 @@ void add_small_integers(DType stored, VectorLeaves& leaves) {
       leaves.merges_rows = true;
     } else if constexpr (kSame<typename Type::Lane, int32> && requires { &State::position; }) {
       leaves.fused_rows = IntegerPositions<Type, Integers>::fold_rows;
+      leaves.fused_columns = LaneFolder<Type>::template fold_columns<Integers>;
     }
   };
   ((stored == dtype_of<Stored> ? add.template operator()<Stored>() : void()), ...);

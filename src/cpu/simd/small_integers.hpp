@@ -144,19 +144,25 @@ class IntegerMoments {
   static void fold_columns(const Parameters& parameters, const Block& given, int64 done,
                            Stack stack) {
     const int64 row_bytes = given.re.position_stride;
-    if (given.lanes > kMaxColumns || row_bytes % kSize != 0 || row_bytes < given.lanes * kSize ||
-        row_bytes > round_up(given.lanes, kWidth) * kSize || given.more_tables != 0) {
+    const bool merges = given.lanes <= kMaxColumns && row_bytes % kSize == 0 &&
+                        row_bytes >= given.lanes * kSize &&
+                        row_bytes <= round_up(given.lanes, kWidth) * kSize;
+    if (given.more_tables != 0 || (!merges && given.lanes <= kWidth))
       return Plain::template fold_columns<Stored>(parameters, given, done, stack);
-    }
+    const auto reducer = make_reducer<Reducer>(parameters);
     Block rest = given;
     for (int64 left = given.positions; left > 0;) {
       const int64 size = rest.positions = largest_subtree(done, lesser(left, kMaxExact));
-      if (size < kShortestMerged) {
-        Plain::template fold_columns<Stored>(parameters, rest, done, stack);
+      if (merges && size >= kShortestMerged) {
+        push_merged_rows(reducer, rest, done, stack);
+      } else if (rest.lanes > kWidth && size > kColumnBatch) {
+        push_columns(reducer, rest, done, stack);
       } else {
-        push_merged_rows(make_reducer<Reducer>(parameters), rest, done, stack);
+        Plain::template fold_columns<Stored>(parameters, rest, done, stack);
       }
       rest.re.data += size * row_bytes;
+      if (rest.ahead.data != nullptr)
+        rest.ahead.data = displaced(rest.ahead.data, size * rest.ahead.row_stride);
       done += size;
       left -= size;
     }
@@ -243,6 +249,55 @@ class IntegerMoments {
                                 Real(squares + add_pairs<false>(small_squares)), size);
     state.anchor = state.anchor + Real(kBias);
     return state;
+  }
+
+  // In lanes of 32 bits, twice as many as a state has. Their totals wait on the stack's lowest level,
+  // which is empty meanwhile. The last vector may step back.
+  static void push_columns(const Reducer& reducer, const Block& block, int64 done, Stack stack) {
+    struct Totals {
+      Pack<int32> sums;
+      Pack<int32> squares;  // which wrap
+      Pack<int32> high;     // the squares' upper halves
+    };
+    auto* const totals = reinterpret_cast<Totals*>(stack.data);
+    const int64 vectors = ceil_div(block.lanes, 2 * kWidth);
+    const int64 last = round_up(block.lanes, kWidth) - 2 * kWidth;
+    const int64 stride = block.re.position_stride;
+    const Lookahead ahead = block.ahead;
+    for (int64 row = 0; row < block.positions; row += kColumnBatch) {
+      Prefetcher prefetcher(ahead, row);
+      const std::byte* const rows = block.re.data + row * stride;
+      for (int64 vector = 0; vector < vectors; ++vector) {
+        prefetcher.step<2 * kColumnBatch, kWidth * kSize, kColumnBatch>();
+        const std::byte* from = rows + lesser(vector * 2 * kWidth, last) * kSize;
+        const Pack<int32> zero(0);
+        Totals total = row == 0 ? Totals{zero, zero, zero} : totals[vector];
+        AXFOLD_UNROLL
+        for (int i = 0; i < kColumnBatch; ++i, from = opaque(displaced(from, stride))) {
+          const Pack<int32> x = load<int32, Stored>(from);
+          total.sums = total.sums + x;
+          total.squares = total.squares + x * x;
+          if constexpr (kSize == 2) total.high = total.high + upper_half(x * x);
+        }
+        totals[vector] = total;
+      }
+    }
+    for (int64 lane = 0; lane < block.lanes; lane += kWidth) {
+      const int64 vector = lane / (2 * kWidth);
+      const auto widened = [&](Pack<int32> numbers) AXFOLD_INLINE_LAMBDA {
+        return load<double, int32>(reinterpret_cast<const std::byte*>(&numbers) +
+                                   (lane - lesser(vector * 2 * kWidth, last)) * int64{sizeof(int32)});
+      };
+      const auto& [sums, squares, high] = totals[vector];
+      const State state = exact_moments(
+          load<double, Stored>(block.re.data + lane * kSize), widened(sums),
+          widened(high) * Real(0x10000) + widened(squares - shift_left<16>(high)), block.positions);
+      Plain::push(reducer, state, block.positions, done, stack, lane);
+    }
+  }
+
+  AXFOLD_INLINE static Pack<int32> upper_half(Pack<int32> x) {
+    return Pack<int32>(hn::BitCast(Tag<int32>(), hn::ShiftRight<16>(hn::BitCast(Tag<uint32>(), x.raw))));
   }
 
   AXFOLD_INLINE static void push_merged_rows(const Reducer& reducer, const Block& block, int64 done,
