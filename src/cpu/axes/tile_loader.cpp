@@ -14,21 +14,26 @@ Block TileLoader::load(int64 lanes, int64 positions, const FoldKernels& kernels,
   const auto tile = [&](std::size_t plane) {
     return scratch_ + static_cast<int64>(plane) * schedule_.tiles.plane_bytes;
   };
-  Parts values;
+  // By fields, since a wider load of them would wait for all earlier reads of memory.
+  const auto set = [](Plane& to, const Plane& from) {
+    to.data = from.data, to.ahead = from.ahead;
+    to.position_stride = from.position_stride, to.lane_stride = from.lane_stride;
+  };
+  Block block = block_of({}, lanes, positions);
   if (evaluator_) {
-    values[0] = present(kernels.result, kernels.values, scratch_);
-    values[1] = parts == 1 ? values[0] : present(1, kernels.values, tile(1));
+    set(block.re, present(kernels.result, kernels.values, scratch_));
+    parts == 1 ? set(block.im, block.re) : set(block.im, present(1, kernels.values, tile(1)));
   } else {
-    values = stage({schedule_.tiles, call_, 0, kernels.values}, scratch_);
+    const Parts values = stage({schedule_.tiles, call_, 0, kernels.values}, scratch_);
+    set(block.re, values[0]), set(block.im, values[1]);
   }
-  Block block = block_of(values, lanes, positions);
   for (std::size_t i = 0; i < problem.options(); ++i) {
     const LaneConversion& conversion = kernels.options[i];
-    (problem.is_mask(i) ? block.keep : block.weight) =
+    set(problem.is_mask(i) ? block.keep : block.weight,
         problem.computes_options()
             ? present(parts + i, conversion, tile(parts + i))
             : stage({schedule_.tiles, call_, problem.value_inputs() + i, conversion},
-                    tile(parts + i))[0];
+                    tile(parts + i))[0]);
   }
   return block;
 }
