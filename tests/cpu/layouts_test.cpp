@@ -238,6 +238,10 @@ TEST_P(Paths, SmallIntegers) {
     }
     for (const int width : {2, 3, 8, 16, 17, 70})
       check_path("columns, fused", {Stat::std}, dtype, {{2, 3333, width}, {1}});
+    for (const int width : {9, 24, 33, 3001}) {
+      for (const Stat stat : {Stat::var, Stat::argmax})
+        check({stat}, dtype, {{2, 59, width}, {1}, {64 * width, width + 1, 1}});
+    }
     check_path("rows, condensed", {Stat::mean}, dtype, {{13, 71}, {1}});
     check_path("columns, condensed", {Stat::mean}, dtype, {{1101, 3}, {0}});
     check_path("columns, condensed", {Stat::max}, dtype, {{2, 3, 701}, {1}});
@@ -257,6 +261,7 @@ TEST_P(Paths, SmallIntegersAtTheEndsOfTheirRange) {
         for (const Stat stat : {Stat::var, Stat::mean, Stat::argmin, Stat::argmax}) {
           check({stat}, View::from_bytes(numbers.data(), dtype, {16, 4100}), {.axes = {1}});
           check({stat}, View::from_bytes(numbers.data(), dtype, {4100, 16}), {.axes = {0}});
+          check({stat}, View::from_bytes(numbers.data(), dtype, {1600, 41}), {.axes = {0}});
         }
       }
     }

@@ -57,6 +57,17 @@ TEST(Chooser, RowsOfAnyLengthShareFewKernels) {
   }
 }
 
+TEST(Chooser, OnlyLargeArraysOfPowerOfTwoRowsLeaveTheSlabKernel) {
+  const auto kind = [](int64 rows, int64 length, int state_bytes) {
+    const ProblemTraits traits = dense_traits(rows, length, {1, 1}, 4, state_bytes);
+    return Chooser(traits, kH100, tuning_for(90, 4)).choose().shape.kind;
+  };
+  EXPECT_EQ(kind(1 << 20, 16, 4), KernelKind::rows);
+  EXPECT_EQ(kind(1 << 20, 17, 4), KernelKind::slab);
+  EXPECT_EQ(kind(1 << 20, 16, 12), KernelKind::slab);
+  EXPECT_EQ(kind(1 << 10, 16, 4), KernelKind::slab);
+}
+
 TEST(Chooser, EveryDenseLaunchIsWithinTheLimits) {
   std::mt19937_64 random(1);
   const auto up_to = [&](int bits) {

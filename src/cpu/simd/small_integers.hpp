@@ -251,8 +251,8 @@ class IntegerMoments {
     return state;
   }
 
-  // In lanes of 32 bits, twice as many as a state has. Their totals wait on the stack's lowest level,
-  // which is empty meanwhile. The last vector may step back.
+  // In lanes of 32 bits, twice as many as a state has. Their totals wait on the stack's lowest
+  // level, which is empty meanwhile. The last vector may step back.
   static void push_columns(const Reducer& reducer, const Block& block, int64 done, Stack stack) {
     struct Totals {
       Pack<int32> sums;
@@ -286,7 +286,8 @@ class IntegerMoments {
       const int64 vector = lane / (2 * kWidth);
       const auto widened = [&](Pack<int32> numbers) AXFOLD_INLINE_LAMBDA {
         return load<double, int32>(reinterpret_cast<const std::byte*>(&numbers) +
-                                   (lane - lesser(vector * 2 * kWidth, last)) * int64{sizeof(int32)});
+                                   (lane - lesser(vector * 2 * kWidth, last)) *
+                                       int64{sizeof(int32)});
       };
       const auto& [sums, squares, high] = totals[vector];
       const State state = exact_moments(
@@ -297,7 +298,8 @@ class IntegerMoments {
   }
 
   AXFOLD_INLINE static Pack<int32> upper_half(Pack<int32> x) {
-    return Pack<int32>(hn::BitCast(Tag<int32>(), hn::ShiftRight<16>(hn::BitCast(Tag<uint32>(), x.raw))));
+    return Pack<int32>(
+        hn::BitCast(Tag<int32>(), hn::ShiftRight<16>(hn::BitCast(Tag<uint32>(), x.raw))));
   }
 
   AXFOLD_INLINE static void push_merged_rows(const Reducer& reducer, const Block& block, int64 done,
