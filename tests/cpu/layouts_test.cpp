@@ -65,7 +65,8 @@ TEST_P(Paths, ChannelsAreTakenApartIntoLines) {
     for (const int length : {4096, 4096 + 1024 + 256 + 37}) {
       const Dims sizes{2, length, channels};
       const Shape shape{sizes, {1}, {length * step, step, 1}};
-      check_path(path, {Stat::argmax}, DType::uint8, shape);
+      check_path(channels == 2 ? path : "long columns", {Stat::argmax}, DType::uint8, shape);
+      check_path(path, {Stat::vector_norm}, DType::uint8, shape);
       check_path(path, {Stat::mean, Stat::argmin}, float64, shape, {.skipna = true});
       check({Stat::var}, DType::float16, shape,
             {.where = make(boolean, sizes), .weights = make(DType::uint8, {1, length, 1})});

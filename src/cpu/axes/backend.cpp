@@ -39,9 +39,10 @@ std::optional<Problem> as_rows(const Problem& problem) {
   if (!columns.kernels.takes_lines) return std::nullopt;
   const bool fills_lanes = columns.kernels.folds[0].vector.merges_rows ||
                            2 * columns.leader.kept.inner().size > columns.vector_lanes;
-  const bool is_served = columns.reading == Reading::fused
-                             ? fills_lanes || problem.length < kShortestChannelBesideALeaf
-                             : columns.reading == Reading::condensed;
+  const bool gathers_well = columns.leader.kept.inner().size * columns.element_bytes > 2 &&
+                            problem.length < kShortestChannelBesideALeaf;
+  const bool is_served = columns.reading == Reading::fused ? fills_lanes || gathers_well
+                                                           : columns.reading == Reading::condensed;
   if (is_served) return std::nullopt;
   Problem rows = problem;
   rows.pattern = Pattern::rows;
