@@ -19,7 +19,7 @@ Exprs expressions_in(const std::vector<FusedSteps::Step>& steps, const Expr& map
   return all;
 }
 
-// `whole` has those results.
+// `whole` is the program of expressions_in. Sums that do not use each other become one step.
 std::vector<StepsProblem::Step> grouped(const std::vector<FusedSteps::Step>& steps,
                                         const Program& whole) {
   std::vector<StepsProblem::Step> groups;

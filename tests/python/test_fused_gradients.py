@@ -74,6 +74,11 @@ def test_one_call_gives_all_gradients_on_the_cpu(library, name, results, fused_r
     assert fused_results == [results]
 
 
+def assert_fusing_changes_nothing(result, wanted, cotangent):
+    both = (torch.autograd.grad(result, wanted, cotangent, True, flag) for flag in (False, True))
+    assert_same_bits(*([each.detach().cpu().double() for each in found] for found in both))
+
+
 def random_rows(choose, shape, dtype):
     """In one of the layouts that a model gives, with some rows out of range."""
     *leading, length = shape
@@ -114,13 +119,32 @@ def test_fused_gradients_have_the_bits_of_their_steps(library, seed, fused_resul
         is_shifted = choose([False, False, True])
         rows = af.lazy(given[0]) + given[1] if is_shifted else given[0]
         result = getattr(af, name)(rows, -1, *scaling, threads=threads)
-        wanted = [*given[: 1 + is_shifted], *scaling]
-        fused, apart = (
-            torch.autograd.grad(result, wanted, t.to(result.dtype), True, create_graph=flag)
-            for flag in (False, True)
+        assert_fusing_changes_nothing(
+            result, [*given[: 1 + is_shifted], *scaling], t.to(result.dtype)
         )
-        assert_same_bits(*([g.detach().double() for g in each] for each in (fused, apart)))
     assert any(fused_results)
+
+
+@pytest.mark.parametrize("length", [513, 528])
+def test_a_long_formula_of_row_factors_whose_rows_are_uneven(library, length):
+    """Its per-row part is split off, and reads arrays."""
+    uniform = np.random.default_rng(0).random
+    x, t = library.put(uniform((2, 700, 3, length), np.float32))
+    factor = af.lazy(library.put(uniform((1, 3, 1), np.float32)))
+    for _ in range(8):
+        for _ in range(6):
+            factor = af.tanh(factor)
+        factor = factor + library.put(uniform((700, 1, 1), np.float32))
+    assert_fusing_changes_nothing(af.layer_norm(factor * x.requires_grad_(), threads=1), [x], t)
+
+
+def test_a_gradient_that_is_too_long_for_one_call(library):
+    x, t = library.put(np.random.default_rng(0).standard_normal((2, 20, 100), np.float32))
+    shift = x[0].clone().requires_grad_()
+    rows = af.lazy(x) + shift
+    for _ in range(100):
+        rows = af.tanh(rows)
+    assert_fusing_changes_nothing(af.softmax(rows), [shift], t)
 
 
 def test_threads_share_no_kept_call(library):

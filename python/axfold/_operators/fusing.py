@@ -56,7 +56,7 @@ def fusable_count(calls: Sequence[Encoded]) -> int:
 
 
 def sums_columns(later: Encoded, first: Encoded, on_gpu: bool) -> bool:
-    """Whether a call sums across all of the first one's rows, and is worth fusing too."""
+    """Whether a call sums across all of the first one's rows, and should be fused too."""
     call, along = decode(later)[0], decode(first)[0]
     shape = along.input_shape()
     across = {axis for axis in range(-len(shape), 0) if axis not in along.axes and shape[axis] > 1}

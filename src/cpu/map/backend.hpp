@@ -12,7 +12,8 @@ std::unique_ptr<Backend> make_backend(const MapProblem& problem);
 // Null unless the rows lie along memory and each fits a core's cache, or the whole call is small.
 std::unique_ptr<Backend> make_backend(const RowProblem& problem);
 
-// Null for a mean, and unless the rows lie along memory and are neither very short nor very long.
+// Null unless the rows lie along memory and are neither very short nor very long, and each step is
+// a sum, a max, or made of scalars.
 std::unique_ptr<Backend> make_backend(const StepsProblem& problem);
 
 }  // namespace axfold::detail::cpu

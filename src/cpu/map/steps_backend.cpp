@@ -15,9 +15,11 @@ namespace {
 constexpr int64 kMaxBatchElements = 65536;
 constexpr int64 kMaxBatchRows = 64;
 constexpr int64 kWantedBatches = 32;
-// A shorter row's numbers cost more than its elements, and a longer one would leave the L2 cache.
+// A shorter row's numbers cost more than its elements, and a longer one would leave the caches.
 constexpr int64 kShortestStepsRow = 64;
 constexpr int64 kLongestStepsRow = 1 << 18;
+// A thread keeps several rows of each sum, and takes a whole band.
+constexpr int64 kLongestSummedRow = 1 << 14;
 
 int64 rows_within(int64 elements, const MapProblem& map) {
   return bit_floor(std::clamp<int64>(elements / map.length, 1, kMaxBatchRows));
@@ -46,6 +48,7 @@ class StepsBackend final : public TiledBackend {
     };
     for (const StepsProblem::Step& step : problem.steps) {
       add_program(step.values);
+      if (!step.fold) continue;
       for (const StepsProblem::Number& number : step.numbers)
         numbers_[number.scalar] = reserve(tiling_.worker_bytes, batch_ * number_bytes_);
     }
@@ -81,25 +84,29 @@ class StepsBackend final : public TiledBackend {
   }
 
   void run_batch(Batch& batch) const {
-    const Evaluator* evaluator = batch.evaluators.data();
-    const Destination* destination = &batch.call.outputs[0] + 1;
-    for (const StepsProblem::Step& step : steps_.steps) {
-      step.fold ? fold(batch, step, *evaluator++) : compute(batch, step, *evaluator++);
+    auto destination = batch.call.outputs.begin() + 1;
+    for (std::size_t i = 0; i < steps_.steps.size(); ++i) {
+      const StepsProblem::Step& step = steps_.steps[i];
+      step.fold ? fold(batch, step, batch.evaluators[i])
+                : compute(batch, step, batch.evaluators[i]);
       for (const auto& [scalar, is_written] : step.numbers) {
         if (!is_written) continue;
         store_tile(primitives_.storer(steps_.numbers.dtype), destination++->data, steps_.numbers,
                    {batch.first, 0, batch.rows, 1, 0}, batch.numbers[scalar]);
       }
     }
+    const Evaluator& map = batch.evaluators[steps_.steps.size()];
+    const Evaluator& summed = batch.evaluators.back();
+    const int64 sums = std::ssize(steps_.summed.results);
     for_each_patch(batch, [&](const Patch& patch) {
-      evaluate(batch, evaluator[0], patch);
-      tiling_.store(evaluator[0], patch, batch.call);
-      if (steps_.summed.results.empty()) return;
-      evaluate(batch, evaluator[1], patch);
-      for (std::size_t i = 0; i < steps_.summed.results.size(); ++i) {
+      evaluate(batch, map, patch);
+      tiling_.store(map, patch, batch.call);
+      if (sums > 0) evaluate(batch, summed, patch);
+      for (int64 i = 0; i < sums; ++i) {
         std::byte* const levels = batch.scratch + levels_ + patch.position * bytes_ +
-                                  static_cast<int64>(i) * (steps_.band_levels + 1) * level_bytes_;
-        add_to_bands(evaluator[1].result(i), patch, levels, destination[i].data);
+                                  i * (steps_.band_levels + 1) * level_bytes_;
+        add_to_bands(summed.result(static_cast<std::size_t>(i)), patch, levels,
+                     destination[i].data);
       }
     });
   }
@@ -196,9 +203,14 @@ class StepsBackend final : public TiledBackend {
 
 std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
   const MapProblem& map = problem.map;
-  if (map.pattern == Pattern::columns || map.length < kShortestStepsRow ||
-      map.length > kLongestStepsRow ||
-      std::ranges::count(problem.steps, Stat::mean, &StepsProblem::Step::fold) > 0) {
+  // A step without a fold takes a whole batch at once, for which an input's buffer has no room.
+  const auto is_served = [](const StepsProblem::Step& step) {
+    return step.fold ? step.fold != Stat::mean
+                     : std::ranges::count(step.values.code, Op::input, &Instruction::op) == 0;
+  };
+  const int64 longest = problem.summed.results.empty() ? kLongestStepsRow : kLongestSummedRow;
+  if (map.pattern == Pattern::columns || map.length < kShortestStepsRow || map.length > longest ||
+      !std::ranges::all_of(problem.steps, is_served)) {
     return nullptr;
   }
   return std::make_unique<StepsBackend>(problem);
