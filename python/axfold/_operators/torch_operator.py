@@ -160,7 +160,7 @@ class AxfoldCall(torch.autograd.function._SingleLevelFunction):  # type: ignore[
         is_wanted = ctx.needs_input_grad[2:]
         tensors = [each for each in given if isinstance(each, torch.Tensor)]
         is_direct = not torch.is_grad_enabled() and _are_plain(tensors)
-        on_gpu = is_direct and tensors[0].is_cuda
+        on_gpu = is_direct and any(each.is_cuda for each in tensors)
         runner = replay.Runner(library, _in_memory if is_direct else run, is_direct, on_gpu)
         return None, None, *replay.pull_back(runner, ctx.encoded, given, is_wanted)
 
