@@ -48,6 +48,52 @@ def test_fused_gradients_have_the_bits_of_the_cpu(library, name, dtype, shape):
         assert_same_bits(found, row_gradients(name, *given))
 
 
+@pytest.mark.libraries("torch-cpu")
+@pytest.mark.parametrize("name", [*ROW_OPERATIONS, "var"])
+@pytest.mark.parametrize("shape", [(5, 7), (1, 41, 205, 1000)])
+def test_a_fused_call_stands_for_its_steps(library, name, shape, monkeypatch):
+    """Only a GPU has a kernel for means and short rows, so this runs a step at a time."""
+    from axfold._operators import call, torch_operator
+
+    in_memory, fused = torch_operator._in_memory, []
+
+    def by_steps(encoded):
+        if call.names_in(encoded.text) != ["steps"]:
+            return in_memory(encoded)
+        fused.append(encoded)
+        header, *nodes = encoded.text.split(";")
+        arrays, results = list(encoded.arrays), {}
+
+        def run(name, place):
+            text = [f"1 {name} axes=-1 keepdims input={place}", *nodes[: place + 1]]
+            return in_memory(call.Encoded(";".join(text), arrays))[0]
+
+        for place, node in enumerate(nodes):
+            if node.startswith("step:"):
+                step, operand, *_ = node.removeprefix("step:").split()
+                results[place] = run(step, int(operand))
+                arrays.insert(nodes[:place].count("array"), results[place])
+                nodes[place] = "array"
+        first, written, summed = (
+            [int(role.partition("=")[2]) for role in header.split()[4:] if role.startswith(kind)]
+            for kind in ("input", "written", "summed")
+        )
+        assert written == sorted(written)  # as the extension gives them
+        assert len(summed) == {"layer_norm": 2, "rms_norm": 1}.get(name, 0)
+        bands = [run("compute", place).view(-1, shape[-1]).split(8) for place in summed]
+        sums = [torch.stack([af.sum(band, 0) for band in each]) for each in bands]
+        sums = [each[None, :, None] if len(shape) > 2 else each for each in sums]
+        return [run("compute", *first), *(results[place] for place in written), *sums]
+
+    x, t = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
+    x, t = x.bfloat16(), t.bfloat16()
+    given = (name, x, t.flatten()[: shape[-1]], t)
+    expected = row_gradients(*given, create_graph=True)
+    monkeypatch.setattr(torch_operator, "_in_memory", by_steps)
+    assert_same_bits(row_gradients(*given), expected)
+    assert len(fused) == 1
+
+
 @pytest.fixture
 def fused_results(monkeypatch):
     """Gets the number of results of each fused call, which is 0 if it has no kernel."""
