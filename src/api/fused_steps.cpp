@@ -108,8 +108,9 @@ int FusedSteps::choose_band_levels() const {
         static_cast<int>(std::bit_width(static_cast<std::uint64_t>(map.rows / 128)));
     return std::clamp(levels, 3, StepsProblem::kMaxBandLevels);
   }
-  const std::int64_t columns = std::ssize(problem_.summed.results) * map.length;
-  return columns <= 4096 && result().size() >= 1 << 25 ? 4 : 3;
+  const std::int64_t sums = std::ssize(problem_.summed.results);
+  const bool needs_many_threads = sums > 1 && size_of(map.out.dtype) == 2;
+  return sums * map.length <= 4096 && result().size() >= 1 << 25 && !needs_many_threads ? 4 : 3;
 }
 
 // False if the kernel would take the rows in another order than the sum's.

@@ -227,8 +227,9 @@ std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
                           "  row.read(arguments.loader, i);\n"
                           "  auto scalars = vector_of<",
                           map.values.scalars, ">([&](int j) { return arguments.scalars[j]; });\n");
-  // 16-bit rows gain 5% from this. Wider ones keep memory busy as it is, and would lose as much.
-  if (!summed.results.empty() && size_of(map.out.dtype) == 2)
+  // 16-bit rows gain up to a tenth from this. Wider ones, and those with few sums to keep, leave
+  // memory busy as it is, and would lose as much.
+  if (std::ssize(summed.results) * map.length > 1024 && size_of(map.out.dtype) == 2)
     body += "  row.expect_next_row(arguments.loader);\n";
   const auto function = [&](const Program& values, std::size_t result) {
     return function_source(map, part_of(values, {values.results[result]}), "", "scalars");
