@@ -99,32 +99,25 @@ struct Upcoming {
   int64 step = 0;
 };
 
-// Whole rows of adjacent elements, and the numbers that each row's are multiplied by and added to.
-struct RowArrays {
-  DType dtype;  // of all four
-  const std::byte* input;
-  int64 input_pitch;
-  std::byte* out;
-  int64 out_pitch;
-  const std::byte* weight;  // these two may be null
-  const std::byte* bias;
+// Whole rows of adjacent elements of one type, no more of them than a vector has lanes. A step can
+// be read and written at the start of each. `out` may be the input.
+struct RowBatch {
+  const std::byte* input = nullptr;
+  int64 input_pitch = 0;
+  std::byte* out = nullptr;
+  int64 out_pitch = 0;
+  const std::byte* weight = nullptr;  // these two may be null
+  const std::byte* bias = nullptr;
+  std::byte* tile = nullptr;  // where softmax keeps whole steps of exponentials; may be the input
+  int64 tile_pitch = 0;
+  int64 rows = 0;
+  int64 length = 0;
+  double eps = 0;
+  Upcoming next_input{};
+  Upcoming next_out{};
 };
 
-// Room for rows that are padded to whole steps. There are no more of them than a vector has lanes.
-struct RowTile {
-  std::byte* data;
-  int64 rows;
-  int64 pitch;
-  int64 length;
-  double eps;
-  // With these, rows have a step or more, and pass through the tile. Without, they are in the tile,
-  // and their results replace them.
-  const RowArrays* arrays;
-  Upcoming input;
-  Upcoming out;
-};
-
-using RowKernel = void (*)(const RowTile&);
+using RowKernel = void (*)(const RowBatch&);
 
 // Folds `count` floats of each line, and writes a step of each result, which may replace its line.
 using LineFold = void (*)(const Lines&, int64 lines, int64 count, std::byte* to, int64 pitch);
@@ -211,7 +204,7 @@ struct Primitives {
   // For a real type, from the way that it is held.
   Storer (*storer)(DType stored);
   void (*fence)();
-  RowKernel (*row_kernel)(RowOperation, DType accumulator);
+  RowKernel (*row_kernel)(RowOperation, DType stored);
   LineFold (*line_fold)(Stat sum_or_max, DType accumulator);
   // Null for a statistic or an instruction set that has none.
   ScanLoops (*scan_loops)(Stat, DType accumulator, bool lines_are_sequences);

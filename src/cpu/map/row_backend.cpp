@@ -1,4 +1,4 @@
-// A row operation: a few rows are loaded whole, normalised in the cache, and stored.
+// A row operation: a few rows at a time stay in the cache while they are normalised.
 #include "cpu/map/backend.hpp"
 #include "cpu/map/tiled_backend.hpp"
 
@@ -34,15 +34,17 @@ class RowBackend final : public TiledBackend {
       : TiledBackend(problem.map, rows, std::min(problem.map.length, kMapTileElements)),
         eps_(problem.eps),
         lane_bytes_(static_cast<int64>(size_of(problem.accumulator()))),
-        pitch_(pitch),
-        tile_(reserve(tiling_.worker_bytes, rows * pitch)),
-        kernel_(primitives_of(tiling_.spec.target)
-                    .row_kernel(problem.operation, problem.accumulator())) {
+        pitch_(pitch) {
+    const Primitives& primitives = primitives_of(tiling_.spec.target);
+    const DType accumulator = problem.accumulator();
     if (!has_plain_arrays(problem)) {
-      programs_.emplace(Programs{
-          tiling_.kernels_for(problem.elements), tiling_.kernels_for(problem.map.values),
-          primitives_of(tiling_.spec.target).cast(problem.accumulator(), problem.accumulator())});
+      programs_.emplace(Programs{tiling_.kernels_for(problem.elements),
+                                 tiling_.kernels_for(problem.map.values),
+                                 primitives.cast(accumulator, accumulator)});
     }
+    if (programs_ || problem.operation == RowOperation::softmax)
+      tile_ = reserve(tiling_.worker_bytes, rows * pitch);
+    kernel_ = primitives.row_kernel(problem.operation, programs_ ? accumulator : problem_.out.dtype);
     share_out(ceil_div(problem_.rows, rows), 8 * lane_bytes_ + cost_of(problem.elements));
   }
 
@@ -58,55 +60,54 @@ class RowBackend final : public TiledBackend {
   };
 
   void work(const Call& call, std::byte* scratch, int64 first, int64 end) const override {
-    const int64 batch = tiling_.spec.lanes;
-    for (int64 row = first * batch; row < end * batch; row += batch) {
-      RowTile tile{scratch + tile_,
-                   std::min(batch, problem_.rows - row),
-                   pitch_,
-                   problem_.length,
-                   eps_,
-                   nullptr,
-                   upcoming(tiling_.spec.leader, call.inputs[problem_.leader], row + batch),
-                   upcoming(problem_.out, call.outputs[0].data, programs_ ? problem_.rows : row)};
-      checkpoint(tile.rows * tile.length);
-      programs_ ? run_programs(*programs_, call, scratch, tile, row)
-                : run_on_arrays(call, tile, row);
+    const int64 rows = tiling_.spec.lanes;
+    for (int64 row = first * rows; row < end * rows; row += rows) {
+      RowBatch batch{
+          .tile = scratch + tile_,
+          .tile_pitch = pitch_,
+          .rows = std::min(rows, problem_.rows - row),
+          .length = problem_.length,
+          .eps = eps_,
+          .next_input = upcoming(tiling_.spec.leader, call.inputs[problem_.leader], row + rows),
+          .next_out = upcoming(problem_.out, call.outputs[0].data, programs_ ? problem_.rows : row)};
+      checkpoint(batch.rows * batch.length);
+      programs_ ? run_programs(*programs_, call, scratch, batch, row)
+                : run_on_arrays(call, batch, row);
     }
   }
 
-  void run_on_arrays(const Call& call, RowTile& tile, int64 row) const {
-    const int64 input_pitch = problem_.inputs[0].kept.inner().stride;
-    const int64 out_pitch = problem_.out.kept.inner().stride;
+  void run_on_arrays(const Call& call, RowBatch& batch, int64 row) const {
     const auto given = [&](std::size_t input) {
       return input < problem_.inputs.size() ? call.inputs[input] : nullptr;
     };
-    const RowArrays arrays{problem_.out.dtype,
-                           call.inputs[0] + row * input_pitch,
-                           input_pitch,
-                           call.outputs[0].data + row * out_pitch,
-                           out_pitch,
-                           given(1),
-                           given(2)};
-    tile.arrays = &arrays;
-    kernel_(tile);
+    batch.input_pitch = problem_.inputs[0].kept.inner().stride;
+    batch.input = call.inputs[0] + row * batch.input_pitch;
+    batch.out_pitch = problem_.out.kept.inner().stride;
+    batch.out = call.outputs[0].data + row * batch.out_pitch;
+    batch.weight = given(1);
+    batch.bias = given(2);
+    kernel_(batch);
   }
 
-  void run_programs(const Programs& programs, const Call& call, std::byte* scratch,
-                    const RowTile& tile, int64 row) const {
+  // The rows pass through the tile.
+  void run_programs(const Programs& programs, const Call& call, std::byte* scratch, RowBatch& batch,
+                    int64 row) const {
+    batch.input = batch.out = batch.tile;
+    batch.input_pitch = batch.out_pitch = pitch_;
     const auto for_each_patch = [&](const ValueKernels& kernels, const auto& visit) {
       const Evaluator evaluator(tiling_.spec, kernels, call, scratch);
-      for (int64 position = 0; position < tile.length; position += tiling_.spec.positions) {
-        visit(evaluator, patch_at(row, position), tile.data + position * lane_bytes_);
+      for (int64 position = 0; position < batch.length; position += tiling_.spec.positions) {
+        visit(evaluator, patch_at(row, position), batch.tile + position * lane_bytes_);
       }
     };
     for_each_patch(
         programs.loading, [&](const Evaluator& evaluator, const Patch& patch, std::byte* place) {
           evaluator.evaluate(patch);
           const Lines& values = evaluator.result(0);
-          programs.copy({place, pitch_, tile.rows, ceil_div(patch.positions, kStepElements)},
+          programs.copy({place, pitch_, batch.rows, ceil_div(patch.positions, kStepElements)},
                         values, values, values);
         });
-    kernel_(tile);
+    kernel_(batch);
     for_each_patch(programs.storing,
                    [&](const Evaluator& evaluator, const Patch& patch, const std::byte* place) {
                      evaluator.evaluate(patch, {place, pitch_, kStepElements * lane_bytes_, 0});
@@ -125,8 +126,8 @@ class RowBackend final : public TiledBackend {
   double eps_;
   int64 lane_bytes_;
   int64 pitch_;
-  int64 tile_;  // an offset in a worker's scratch
-  RowKernel kernel_;
+  int64 tile_ = 0;  // an offset in a worker's scratch
+  RowKernel kernel_ = nullptr;
   std::optional<Programs> programs_;
 };
 

@@ -227,26 +227,30 @@ Storer storer(DType stored) {
 
 void fence() { hwy::FlushStream(); }
 
-template <class T>
+template <class Stored>
 RowKernel row_kernel_in(RowOperation operation) {
   using enum RowOperation;
   switch (operation) {
-    case softmax: return TileRows<T>::template run<softmax>;
-    case log_softmax: return TileRows<T>::template run<log_softmax>;
-    case layer_norm: return TileRows<T>::template run<layer_norm>;
-    default: return TileRows<T>::template run<rms_norm>;
+    case softmax: return CachedRows<softmax, Stored>::run;
+    case log_softmax: return CachedRows<log_softmax, Stored>::run;
+    case layer_norm: return CachedRows<layer_norm, Stored>::run;
+    default: return CachedRows<rms_norm, Stored>::run;
   }
 }
 
-RowKernel row_kernel(RowOperation operation, DType accumulator) {
-  return accumulator == DType::float32 ? row_kernel_in<float>(operation)
-                                       : row_kernel_in<double>(operation);
+RowKernel row_kernel(RowOperation operation, DType stored) {
+  switch (stored) {
+    case DType::float16: return row_kernel_in<float16>(operation);
+    case DType::bfloat16: return row_kernel_in<bfloat16>(operation);
+    case DType::float32: return row_kernel_in<float>(operation);
+    default: return row_kernel_in<double>(operation);
+  }
 }
 
 LineFold line_fold(Stat stat, DType accumulator) {
   if (accumulator == DType::float32)
-    return stat == Stat::sum ? TileRows<float>::fold<true> : TileRows<float>::fold<false>;
-  return stat == Stat::sum ? TileRows<double>::fold<true> : TileRows<double>::fold<false>;
+    return stat == Stat::sum ? fold_lines<float, true> : fold_lines<float, false>;
+  return stat == Stat::sum ? fold_lines<double, true> : fold_lines<double, false>;
 }
 
 ScanLoops scan_loops([[maybe_unused]] Stat stat, [[maybe_unused]] DType accumulator,

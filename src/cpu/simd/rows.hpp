@@ -1,257 +1,191 @@
-// The `Rows` of core/row_formulas.hpp, in a tile. Vectors run along a row. What a row sums to ends
-// up in the lane of its number, so that one division or root serves all rows.
+// The `Rows` of core/row_formulas.hpp, for a few rows in the cache. Each pass reads them where they
+// are, since a copy of a long row would push the row itself out.
 #pragma once
 
-#include <limits>
-
-#include "axfold/detail/core/row_formulas.hpp"
+#include "cpu/simd/row_folds.hpp"
 #include "cpu/simd/store.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 
-template <class T>
-class TileRows {
+template <RowOperation kOperation, class Stored>
+class CachedRows {
+  using T = Held<Stored>;
+
  public:
   using Value = Pack<T>;
 
-  template <RowOperation kOperation>
-  static void run(const RowTile& tile) {
-    TileRows rows(tile);
-    normalize<kOperation>(rows, Value(tile.length), Value(tile.eps));
+  static void run(const RowBatch& batch) {
+    CachedRows rows(batch);
+    normalize<kOperation>(rows, Value(batch.length), Value(batch.eps));
   }
 
-  // A LineFold, to sums or else to maxima.
-  template <bool kSums>
-  static void fold(const Lines& given, int64 lines, int64 count, std::byte* to, int64 pitch) {
-    const auto join = [](Value a, Value b)
-                          AXFOLD_INLINE_LAMBDA { return kSums ? a + b : maximum(a, b); };
-    const Neighbours<Value, decltype(join)> neighbours{join,
-                                                       kSums ? Value(-0.0) : -infinity<Value>()};
-    const Lines from = given;
-    const int64 step = from.step / kStepElements * kWidth;
-    const int64 whole = count / kWidth;
-    const auto is_element =
-        Value::truth(hn::FirstN(Tag<T>(), static_cast<std::size_t>(count % kWidth)));
-    for (int64 first = 0; first < lines; first += kWidth) {
-      const int64 rows = lesser(lines - first, kWidth);
-      const Value results = across_rows(neighbours, rows, [&](int64 row) AXFOLD_INLINE_LAMBDA {
-        const std::byte* line = from.data + (first + row) * from.pitch;
-        const auto vector = [&](int64 i) AXFOLD_INLINE_LAMBDA {
-          const Value x = load<T>(line + i * step);
-          if (i < whole) [[likely]]
-            return x;
-          return select(is_element, x, neighbours.neutral);
-        };
-        if constexpr (kSums)
-          return fold_many<kBatch, kDepth>(neighbours, vector, ceil_div(count, kWidth));
-        return fold_many<kBatch, kDepth>(Lanewise<decltype(join)>{join}, vector,
-                                         ceil_div(count, kWidth));
-      });
-      for (int64 row = 0; row < rows; ++row) {
-        for (int64 i = 0; i < kStepElements; i += kWidth)
-          store(to + (first + row) * pitch + i * int64{sizeof(T)}, Value(lane_of(results, row)));
+  AXFOLD_INLINE void pad(const Value& values) {
+    if (batch_.length % kWidth == 0) return;
+    const auto is_element = lanes_of_tail<T>(batch_.length);
+    for (int64 row = 0; row < batch_.rows; ++row)
+      tails_[row] = select(is_element, tails_[row], Value(lane_of(values, row)));
+  }
+
+  AXFOLD_INLINE Value start_softmax() {
+    pad(-infinity<Value>());
+    return across_rows<T, OfNeighbours<Larger>>(batch_.rows, [&](int64 row) AXFOLD_INLINE_LAMBDA {
+      const std::byte* input = input_of(row);
+      const auto at = [&](int64 position) AXFOLD_INLINE_LAMBDA { return read(input, position); };
+      Value largest = batch_.length % kWidth == 0 ? -infinity<Value>() : tails_[row];
+      int64 done = 0;
+      for (; done + 4 * kWidth <= batch_.length; done += 4 * kWidth) {
+        largest = at_least(largest, at_least(at_least(at(done), at(done + kWidth)),
+                                             at_least(at(done + 2 * kWidth), at(done + 3 * kWidth))));
       }
-    }
+      for (; done + kWidth <= batch_.length; done += kWidth) largest = at_least(largest, at(done));
+      return largest;
+    });
   }
-
-  AXFOLD_INLINE void pad(const Value& values) const {
-    const int64 whole = tile_.length / kWidth;
-    if (whole == vectors_) return;
-    const auto is_element =
-        Value::truth(hn::FirstN(Tag<T>(), static_cast<std::size_t>(tile_.length % kWidth)));
-    for (int64 row = 0; row < tile_.rows; ++row) {
-      Value& last = vectors_of(row)[whole];
-      last = select(is_element, last, Value(lane_of(values, row)));
-    }
-  }
-
-  AXFOLD_INLINE Value start_softmax() const { return start<false>(-infinity<Value>()); }
 
   template <class Function>
   AXFOLD_INLINE RowPair<Value> start_norm(const Function& function) {
-    return {start<true>(Value(-0.0)), sum(Value(0), function)};
+    pad(Value(-0.0));
+    return fold<false, BothJoiners<Larger, Tree>, BothJoiners<OfNeighbours<Larger>, Tree>>(
+        Value(0), [&](Value x, Value none) AXFOLD_INLINE_LAMBDA {
+          return RowPair<Value>{abs(x), function(x, none)};
+        });
   }
 
   AXFOLD_INLINE static bool all(const auto& condition) { return all_lanes(condition); }
 
   template <class Function>
-  AXFOLD_INLINE auto sum(const Value& of_rows, const Function& function) {
-    using Total = decltype(function(*vectors_of(0), of_rows));
-    const auto add = [](const Total& a, const Total& b) AXFOLD_INLINE_LAMBDA { return a + b; };
-    const Neighbours<Total, decltype(add)> neighbours{
-        add,
-        fieldwise(Total{}, Total{}, [](Value, Value) AXFOLD_INLINE_LAMBDA { return Value(-0.0); })};
-    const std::byte* input = tile_.input.data;
-    const std::byte* out = tile_.out.data;
-    const int64 input_step = tile_.input.step * kWidth;
-    const int64 out_step = tile_.out.step * kWidth;
-    return across_rows(neighbours, tile_.rows, [&](int64 row) AXFOLD_INLINE_LAMBDA {
-      Value* x = vectors_of(row);
-      const Value of_row(lane_of(of_rows, row));
-      const auto vector = [&](int64 i) AXFOLD_INLINE_LAMBDA {
-        __builtin_prefetch(input = opaque(displaced(input, input_step)), 0, 2);
-        __builtin_prefetch(out = opaque(displaced(out, out_step)), 1, 2);
-        return function(x[i], of_row);
-      };
-      return fold_many<kBatch, kDepth>(neighbours, vector, vectors_);
-    });
+  AXFOLD_INLINE auto sum(const Value& contexts, const Function& function) {
+    contexts_ = contexts;
+    if constexpr (kSame<decltype(function(*tails_, contexts)), Value>) {
+      return fold<kIsNorm, Tree, Tree>(contexts, function);
+    } else {
+      // The second sum of log_softmax is a count, and so is exact in any order.
+      using Second = If<kOperation == log_softmax, Sums<Value>, Tree>;
+      return fold<kIsNorm, BothJoiners<Tree, Second>, BothJoiners<Tree, Tree>>(contexts, function);
+    }
   }
 
-  AXFOLD_INLINE void multiply(const Value& factors) const {
-    write_rows<T>(own_arrays(), vectors_ * kWidth, Value(0), factors);
+  AXFOLD_INLINE void multiply(const Value& factors) {
+    scales_ = factors;
+    if (batch_.length % kWidth == 0) return;
+    for (int64 row = 0; row < batch_.rows; ++row)
+      tails_[row] = tails_[row] * Value(lane_of(factors, row));
   }
 
   AXFOLD_INLINE void finish(const Value& offsets, const Value& factors) const {
-    with_arrays([&]<class Stored>(const RowArrays& arrays, int64 length)
-                    AXFOLD_INLINE_LAMBDA { write_rows<Stored>(arrays, length, offsets, factors); });
+    if constexpr (kIsNorm) {
+      const std::byte* weight = batch_.weight;
+      const std::byte* bias = batch_.bias;
+      if (kOperation == layer_norm && bias != nullptr) {
+        return write(offsets, factors, [&](Value x, int64 position) AXFOLD_INLINE_LAMBDA {
+          return x * read(weight, position) + read(bias, position);
+        });
+      }
+      if (weight != nullptr) {
+        return write(offsets, factors, [&](Value x, int64 position) AXFOLD_INLINE_LAMBDA {
+          return x * read(weight, position);
+        });
+      }
+    }
+    write(offsets, factors, [](Value x, int64 /*position*/) AXFOLD_INLINE_LAMBDA { return x; });
   }
 
  private:
+  using enum RowOperation;
+  using Tree = OfNeighbours<Sums<Value>>;
+  using Larger = Maxima<Value, false>;
+  static constexpr bool kIsNorm = kOperation == layer_norm || kOperation == rms_norm;
   static constexpr int64 kWidth = kLanes<T>;
-  static constexpr SignedOf<T> kAllButSign = std::numeric_limits<SignedOf<T>>::max();
-  static constexpr int kBatch = kWidth == 1 ? 2 : 8;
-  static constexpr int kDepth = 20;
 
-  // Joins the neighbouring lanes of one vector, and then those of the next, into one vector.
-  template <class Vector, class Join>
-  struct Neighbours {
-    using State = Vector;
-
-    Join join_lanes;
-    State neutral;
-
-    [[nodiscard]] AXFOLD_INLINE State join(const State& a, const State& b) const {
-      return join_lanes(
-          fieldwise(a, b,
-                    [](Value x, Value y) AXFOLD_INLINE_LAMBDA { return spaced_lanes<0>({x, y}); }),
-          fieldwise(a, b,
-                    [](Value x, Value y) AXFOLD_INLINE_LAMBDA { return spaced_lanes<1>({x, y}); }));
+  AXFOLD_INLINE explicit CachedRows(const RowBatch& batch)
+      : batch_(batch), last_(greater<int64>(batch.length - kWidth, 0)) {
+    if constexpr (kWidth > 1) {
+      if (batch.length % kWidth == 0) return;
+      const Tag<SignedOf<T>> d;
+      const auto skipped = static_cast<SignedOf<T>>((batch.length & -kWidth) - last_);
+      const auto lanes =
+          hn::IndicesFromVec(Tag<T>(), hn::And(hn::Iota(d, skipped), hn::Set(d, kWidth - 1)));
+      for (int64 row = 0; row < batch.rows; ++row)
+        tails_[row] = Value(hn::TableLookupLanes(read(input_of(row), last_).raw, lanes));
     }
-
-    // A lane of `b` must first stand for as many positions as one of `a`.
-    [[nodiscard]] AXFOLD_INLINE State join(const State& a, State b, Sizes<int64> sizes) const {
-      for (; sizes.left >= 2 * sizes.right; sizes.left /= 2) b = join(b, neutral);
-      return join(a, b);
-    }
-  };
-
-  // For a join that ignores the order.
-  template <class Join>
-  struct Lanewise {
-    using State = Value;
-    Join join;
-  };
-
-  AXFOLD_INLINE explicit TileRows(const RowTile& tile)
-      : tile_(tile), vectors_(ceil_div(tile.length, kWidth)) {}
-
-  [[nodiscard]] AXFOLD_INLINE Value* vectors_of(int64 row) const {
-    return reinterpret_cast<Value*>(tile_.data + row * tile_.pitch);
   }
 
-  [[nodiscard]] AXFOLD_INLINE RowArrays own_arrays() const {
-    return {dtype_of<T>, tile_.data, tile_.pitch, tile_.data, tile_.pitch, nullptr, nullptr};
+  AXFOLD_INLINE static Value read(const std::byte* row, int64 position) {
+    return load<T, Stored>(row + position * int64{sizeof(Stored)});
   }
 
-  // Calls visit<Stored>(arrays, length). Without arrays, the tile stands for them.
-  template <class Visit>
-  AXFOLD_INLINE auto with_arrays(const Visit& visit) const {
-    const RowArrays arrays = tile_.arrays != nullptr ? *tile_.arrays : own_arrays();
-    const int64 length = tile_.arrays != nullptr ? tile_.length : vectors_ * kWidth;
-    if constexpr (kSame<T, float>) {
-      if (arrays.dtype == DType::bfloat16)
-        return visit.template operator()<bfloat16>(arrays, length);
-      if (arrays.dtype == DType::float16) return visit.template operator()<float16>(arrays, length);
-    }
-    return visit.template operator()<T>(arrays, length);
+  [[nodiscard]] AXFOLD_INLINE const std::byte* input_of(int64 row) const {
+    return batch_.input + row * batch_.input_pitch;
   }
 
-  template <bool kOfMagnitudes>
-  AXFOLD_INLINE Value start(const Value& padding) const {
-    if (tile_.arrays == nullptr) pad(padding);
-    const Value largest =
-        with_arrays([&]<class Stored>(const RowArrays& arrays, int64 length) AXFOLD_INLINE_LAMBDA {
-          return read_rows<Stored>(arrays, length,
-                                   from_bits(BitsOf<Value>(kOfMagnitudes ? kAllButSign : -1)));
-        });
-    if (tile_.arrays != nullptr) pad(padding);
-    return largest;
+  [[nodiscard]] AXFOLD_INLINE std::byte* exponentials_of(int64 row) const {
+    return batch_.tile + row * batch_.tile_pitch;
   }
 
-  // Copies them to the tile, and gives the largest of their bits within `mask`. Here and in
-  // writing, the last vector overlaps the one before it.
-  template <class Stored>
-  [[gnu::noinline]] Value read_rows(const RowArrays arrays, int64 length, Value mask) const {
-    const auto larger = [](Value a, Value b) AXFOLD_INLINE_LAMBDA { return at_least(a, b); };
-    return across_rows(
-        Neighbours<Value, decltype(larger)>{larger, mask}, tile_.rows,
-        [&](int64 row) AXFOLD_INLINE_LAMBDA {
-          const std::byte* from = arrays.input + row * arrays.input_pitch;
-          std::byte* to = tile_.data + row * tile_.pitch;
-          const auto copy = [&](int64 position) AXFOLD_INLINE_LAMBDA {
-            const Value x = load<T, Stored>(from + position * int64{sizeof(Stored)});
-            store(to + position * int64{sizeof(T)}, x);
-            return x & mask;
-          };
-          Value most = copy(length - kWidth);
-          int64 done = 0;
-          for (; done + 4 * kWidth < length; done += 4 * kWidth) {
-            most = larger(most, larger(larger(copy(done), copy(done + kWidth)),
-                                       larger(copy(done + 2 * kWidth), copy(done + 3 * kWidth))));
-          }
-          for (; done + kWidth < length; done += kWidth) most = larger(most, copy(done));
-          return most;
-        });
-  }
-
-  template <class Stored>
-  [[gnu::noinline]] void write_rows(const RowArrays arrays, int64 length, Value offsets,
-                                    Value factors) const {
-    const auto write_each = [&](const auto& adjusted) AXFOLD_INLINE_LAMBDA {
-      for (int64 row = 0; row < tile_.rows; ++row) {
-        const std::byte* from = tile_.data + row * tile_.pitch;
-        std::byte* to = arrays.out + row * arrays.out_pitch;
-        const Value offset(lane_of(offsets, row));
-        const Value factor(lane_of(factors, row));
-        const auto write_at = [&](int64 position) AXFOLD_INLINE_LAMBDA {
-          const int64 at = position * int64{sizeof(Stored)};
-          store_results<Stored>(
-              to + at,
-              adjusted((load<T>(from + position * int64{sizeof(T)}) - offset) * factor, at));
-        };
-        for (int64 done = 0; done + kWidth < length; done += kWidth) write_at(done);
-        write_at(length - kWidth);
-      }
-    };
-    const auto weighted = [&](Value x, int64 at) AXFOLD_INLINE_LAMBDA {
-      return x * load<T, Stored>(arrays.weight + at);
-    };
-    if (arrays.weight == nullptr)
-      return write_each([](Value x, int64) AXFOLD_INLINE_LAMBDA { return x; });
-    if (arrays.bias == nullptr) return write_each(weighted);
-    write_each([&](Value x, int64 at) AXFOLD_INLINE_LAMBDA {
-      return weighted(x, at) + load<T, Stored>(arrays.bias + at);
+  // `Along` joins a row's vectors, and `Across` their lanes. Meanwhile it fetches what is upcoming.
+  template <bool kIsScaled, class Along, class Across, class Function>
+  AXFOLD_INLINE auto fold(const Value& contexts, const Function& function) {
+    const int64 whole = batch_.length / kWidth;
+    const std::byte* next_input = batch_.next_input.data;
+    const std::byte* next_out = batch_.next_out.data;
+    const int64 input_step = batch_.next_input.step * kWidth;
+    const int64 out_step = batch_.next_out.step * kWidth;
+    const int64 cached = input_step == 0 && out_step == 0 ? whole : 0;
+    return across_rows<T, Across>(batch_.rows, [&](int64 row) AXFOLD_INLINE_LAMBDA {
+      const std::byte* input = input_of(row);
+      std::byte* exponentials = exponentials_of(row);
+      const Value context(lane_of(contexts, row));
+      const Value scale(lane_of(scales_, row));
+      const auto vector = [&](int64 i) AXFOLD_INLINE_LAMBDA {
+        if (i >= cached) {
+          __builtin_prefetch(next_input = opaque(displaced(next_input, input_step)), 0, 2);
+          __builtin_prefetch(next_out = opaque(displaced(next_out, out_step)), 1, 2);
+        }
+        Value x;
+        if (kWidth == 1 || i < whole) [[likely]] {
+          x = kIsScaled ? read(input, i * kWidth) * scale : read(input, i * kWidth);
+        } else {
+          x = tails_[row];
+        }
+        const auto term = function(x, context);
+        if constexpr (kOperation == softmax) store(exponentials + i * int64{sizeof(Value)}, x);
+        return term;
+      };
+      return fold_vectors<T, Along>(vector, batch_.length);
     });
   }
 
-  // Joins all lanes of each vector_of(row).
-  template <class Joiner, class VectorOf, class State = typename Joiner::State>
-  AXFOLD_INLINE static State across_rows(const Joiner& neighbours, int64 rows,
-                                         const VectorOf& vector_of) {
-    State states[kWidth];
-    int64 count = 0;
-    do {
-      states[count] = vector_of(count);
-    } while (++count < lesser(rows, kWidth));
-    for (int64 lanes = kWidth; lanes > 1; lanes /= 2, count = (count + 1) / 2) {
-      for (int64 i = 0; i < count; i += 2)
-        states[i / 2] = neighbours.join(states[i], states[lesser(i + 1, count - 1)]);
+  // The last vector overlaps the one before it, and is read first, since `out` may be the input.
+  template <class Adjust>
+  AXFOLD_INLINE void write(const Value& offsets, const Value& factors, const Adjust& adjust) const {
+    for (int64 row = 0; row < batch_.rows; ++row) {
+      const std::byte* from = kOperation == softmax ? exponentials_of(row) : input_of(row);
+      std::byte* to = batch_.out + row * batch_.out_pitch;
+      const Value scale(lane_of(scales_, row));
+      const Value context(lane_of(contexts_, row));
+      const Value offset(lane_of(offsets, row));
+      const Value factor(lane_of(factors, row));
+      const auto result_at = [&](int64 position) AXFOLD_INLINE_LAMBDA {
+        if constexpr (kOperation == softmax)
+          return load<T>(from + position * int64{sizeof(T)}) * factor;
+        return adjust(
+            result_of_element<kOperation>(read(from, position), scale, context, offset, factor),
+            position);
+      };
+      const int64 end = last_;
+      const Value last = result_at(end);
+      for (int64 done = 0; done < end; done += kWidth)
+        store_results<Stored>(to + done * int64{sizeof(Stored)}, result_at(done));
+      store_results<Stored>(to + end * int64{sizeof(Stored)}, last);
     }
-    return states[0];
   }
 
-  RowTile tile_;
-  int64 vectors_;
+  RowBatch batch_;
+  int64 last_;           // where a row's last vector starts
+  Value tails_[kWidth];  // of each row, the vector that it ends within, scaled and padded
+  // A lane for each row.
+  Value scales_{1};
+  Value contexts_{0};  // of the last sum
 };
 
 }  // namespace axfold::detail::cpu::AXFOLD_TARGET

@@ -19,6 +19,15 @@ AXFOLD_INLINE auto narrowed(Pack<T> given) {
     return hn::BitCast(halves, hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<T>>(), x.raw));
   } else {
     using Bits = decltype(to_bits(x));
+    if constexpr (kLanes<T> == 16) {
+      // Masks make the choice free, and one permutation takes the upper halves.
+      const Bits bits = to_bits(x);
+      const auto is_odd = Bits::truth(hn::TestBit(bits.raw, Bits(1 << 16).raw));
+      const Bits even = bits + Bits(0x7FFF);
+      const hn::Repartition<uint16, Tag<T>> all;
+      const auto up = hn::BitCast(all, select(is_odd, bits + Bits(0x8000), even).raw);
+      return LowerHalf(halves, ConcatOdd(all, up, up));
+    }
     const Bits up = to_bits(x) + Bits(0x7FFF) + (shift_right<16>(to_bits(x)) & Bits(1));
     const hn::RebindToSigned<decltype(halves)> shorts;
     return hn::BitCast(halves, hn::DemoteTo(shorts, shift_right<16>(up).raw));

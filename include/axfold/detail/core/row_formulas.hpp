@@ -6,13 +6,12 @@
 // - start_softmax(): pads with -inf, and gives the largest element, perhaps without a NaN
 // - start_norm(f): pads with -0, and gives the largest magnitude, likewise, and sum(0, f)
 // - pad(value): changes what the places past a row's end hold
-// - sum(row, f): the sum of f(x, row) in the tree's order, padding too; f may change x
+// - sum(context, f): the sum of f(x, context) in the tree's order, padding too; f may change x
 // - all(condition): whether it holds for all the rows that are summed together
 // - multiply(factor): scales the elements
 // - finish(offset, factor): each element's result is (x - offset) * factor
 //
-// where f gets the lane of `row` that is for x's own row. gpu/map/packed_rows.hpp cannot keep what
-// f makes of x, and so repeats those changes.
+// where f gets the lane of `context` that is for x's own row.
 #pragma once
 
 #include "axfold/detail/core/exp_log.hpp"
@@ -104,6 +103,18 @@ AXFOLD_INLINE void normalize(Rows& rows, const V& length, const V& eps) {
   if constexpr (kOperation == RowOperation::log_softmax) detail::log_softmax(rows);
   if constexpr (kOperation == RowOperation::layer_norm) detail::layer_norm(rows, length, eps);
   if constexpr (kOperation == RowOperation::rms_norm) detail::rms_norm(rows, length, eps);
+}
+
+// For `Rows` that keep their elements as they were given: all that the steps above make of one.
+// `context` is the last sum's.
+template <RowOperation kOperation, class V>
+AXFOLD_INLINE V result_of_element(V x, const V& scale, const V& context, const V& offset,
+                                  const V& factor) {
+  using enum RowOperation;
+  if constexpr (kOperation == softmax) return exp_of_nonpositive(x - context) * factor;
+  if constexpr (kOperation == log_softmax) return x - context - offset;
+  if constexpr (kOperation == layer_norm) return (x * scale - context - offset) * factor;
+  return x * scale * factor;
 }
 
 #undef AXFOLD_OF

@@ -96,12 +96,8 @@ class PackedRows : RowFolds<kShape, Index, float> {
     const auto factors = of_rows<8>(factor_, lane() % 2);
     const auto cursor = loader.sequence(share.row);
     const auto result = [&](const auto& others, Narrow element, int row) {
-      // First, what the last sum made of it.
-      float x = scaled(element, scales[row]);
-      if constexpr (kOperation != rms_norm) x = x - contexts[row];
-      if constexpr (kOperation == softmax) x = exp_of_nonpositive(x);
-      if constexpr (kOperation == log_softmax || kOperation == layer_norm) x = x - offsets[row];
-      return values(others, kOperation == log_softmax ? x : x * factors[row]);
+      return values(others, result_of_element<kOperation>(convert<float>(element), scales[row],
+                                                          contexts[row], offsets[row], factors[row]));
     };
     // Of positions. A step of softmax is long enough by itself.
     constexpr int kUnrolled = kOperation == softmax ? kStep : kQuarter;
