@@ -10,11 +10,12 @@
 namespace axfold::detail {
 namespace {
 
-// The map, each step's values and number, and then what is summed.
+// Each step's values and number, the map, and then what is summed.
 Exprs expressions_in(const std::vector<FusedSteps::Step>& steps, const Expr& map,
                      const Exprs& summed) {
-  Exprs all{map};
+  Exprs all;
   for (const FusedSteps::Step& step : steps) all.insert(all.end(), {step.values, step.number});
+  all.push_back(map);
   all.insert(all.end(), summed.begin(), summed.end());
   return all;
 }
@@ -25,7 +26,7 @@ std::vector<StepsProblem::Step> grouped(const std::vector<FusedSteps::Step>& ste
   std::vector<StepsProblem::Step> groups;
   std::vector<Value> results;  // of the last
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    const Value values = whole.results[2 * i + 1];
+    const Value values = whole.results[2 * i];
     const auto uses_the_last = [&](const Instruction& instruction) {
       return instruction.op == Op::scalar &&
              std::ranges::count(groups.back().numbers, instruction.arguments[0],
@@ -40,7 +41,7 @@ std::vector<StepsProblem::Step> grouped(const std::vector<FusedSteps::Step>& ste
     results.push_back(values);
     groups.back().values = part_of(whole, results);
     groups.back().numbers.push_back(
-        {whole.code[whole.results[2 * i + 2].re].arguments[0], steps[i].is_written});
+        {whole.code[whole.results[2 * i + 1].re].arguments[0], steps[i].is_written});
   }
   return groups;
 }
@@ -78,7 +79,8 @@ FusedSteps::FusedSteps(const std::vector<Step>& steps, const Expr& map, const Ex
 
 FusedSteps::FusedSteps(Exprs operands, const std::vector<Step>& steps, const Axes& axes,
                        int threads)
-    : Mapping(Fusion(operands, "the steps"), operands[0].dtype(), std::nullopt, threads),
+    : Mapping(Fusion(operands, "the steps"), operands[2 * steps.size()].dtype(), std::nullopt,
+              threads),
       operands_(std::move(operands)) {
   if (steps.empty() || result().size() == 0) return;
   const Layout layout(fusion_.model(), axes, true);
@@ -87,13 +89,13 @@ FusedSteps::FusedSteps(Exprs operands, const std::vector<Step>& steps, const Axe
   const Program& whole = fusion_.program();
   problem_ = {problem_in(layout), grouped(steps, whole), layout.operand(numbers, "out")};
   problem_.map.pattern = pattern_of(problem_.map.inputs[problem_.map.leader]);
-  problem_.map.values = without_last_rounding(part_of(whole, {whole.results[0]}));
-  problem_.summed =
-      part_of(whole, {whole.results.begin() + 2 * std::ssize(steps) + 1, whole.results.end()});
+  problem_.map.values = without_last_rounding(
+      part_of(whole, {whole.results.begin() + 2 * std::ssize(steps), whole.results.end()}));
+  problem_.column_sums = static_cast<int>(problem_.map.values.results.size()) - 1;
   for (const Step& step : steps) {
     if (step.is_written) later_shapes_.push_back(layout.result_shape());
   }
-  if (!problem_.summed.results.empty() && !plan_band_sums(axes)) return;
+  if (problem_.column_sums > 0 && !plan_band_sums(axes)) return;
   const bool is_on_cpu = fusion_.device() == Device::cpu();
   if (is_on_cpu) hoist_row_numbers(problem_);
   backend_ = is_on_cpu ? cpu::make_backend(problem_) : gpu::make_backend(problem_);
@@ -108,7 +110,7 @@ int FusedSteps::choose_band_levels() const {
         static_cast<int>(std::bit_width(static_cast<std::uint64_t>(map.rows / 128)));
     return std::clamp(levels, 3, StepsProblem::kMaxBandLevels);
   }
-  const std::int64_t sums = std::ssize(problem_.summed.results);
+  const std::int64_t sums = problem_.column_sums;
   const bool needs_many_threads = sums > 1 && size_of(map.out.dtype) == 2;
   return sums * map.length <= 4096 && result().size() >= 1 << 25 && !needs_many_threads ? 4 : 3;
 }
@@ -127,7 +129,7 @@ bool FusedSteps::plan_band_sums(const Axes& axes) {
   }
   const View sums = View::from_bytes(&kNeverRead, problem_.numbers.dtype, shape, fusion_.device());
   problem_.band_sums = Layout(sums, axes, true).operand(sums, "out");
-  later_shapes_.insert(later_shapes_.end(), problem_.summed.results.size(), shape);
+  later_shapes_.insert(later_shapes_.end(), static_cast<std::size_t>(problem_.column_sums), shape);
   return true;
 }
 

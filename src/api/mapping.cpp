@@ -1,6 +1,7 @@
 #include "api/mapping.hpp"
 
 #include "base/fail.hpp"
+#include "expr/builder.hpp"
 #include "plan/checks.hpp"
 
 namespace axfold::detail {
@@ -19,14 +20,14 @@ bool is_element_for_element(const View& input, const std::byte* data, const View
 }  // namespace
 
 Program without_last_rounding(Program program) {
-  const Instruction last = program.code.back();
-  if ((last.op == Op::round_to_float16 || last.op == Op::round_to_bfloat16) &&
-      size_of(program.results[0].dtype) == 2 &&
-      program.code[last.arguments[0]].type == DType::float32) {
-    program.code.pop_back();
-    program.results[0] = {DType::float32, last.arguments[0], last.arguments[0]};
+  Value& result = program.results[0];
+  const Instruction last = program.code[result.re];
+  if ((last.op != Op::round_to_float16 && last.op != Op::round_to_bfloat16) ||
+      size_of(result.dtype) != 2 || program.code[last.arguments[0]].type != DType::float32) {
+    return program;
   }
-  return program;
+  result = {DType::float32, last.arguments[0], last.arguments[0]};
+  return part_of(program, program.results);
 }
 
 Mapping::Mapping(Fusion fusion, DType result, const std::optional<View>& out, int threads)

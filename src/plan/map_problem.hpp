@@ -37,7 +37,7 @@ struct RowProblem {
 
 // A map that uses numbers of its row. Steps compute those in order, each into one of the scalars
 // that all the programs share. The Call has a further destination for each that is written, and
-// then for each of `summed`.
+// then for each column sum.
 struct StepsProblem {
   static constexpr int kMaxSums = 4;  // in a step
   static constexpr int kMaxBandLevels = 7;
@@ -58,8 +58,8 @@ struct StepsProblem {
   MapProblem map;
   std::vector<Step> steps;
   Operand numbers;  // of a step that is written; float32 or float64, as all are
-  // The columns of each result, if any, are summed over each *band* of 2^band_levels rows.
-  Program summed{};
+  // Of each of the map's results after the first, over each *band* of 2^band_levels rows.
+  int column_sums = 0;
   int band_levels = 0;
   Operand band_sums{};
 

@@ -41,6 +41,13 @@ struct Lines {
   Storage storage = Storage::held;
 };
 
+// Memory that the next steps will use, and that a loop fetches meanwhile: `step` bytes of it for
+// each element.
+struct Upcoming {
+  const std::byte* data = nullptr;
+  int64 step = 0;
+};
+
 // Where a primitive writes, line after line. It overlaps no argument.
 struct OutputLines {
   std::byte* to;
@@ -50,6 +57,7 @@ struct OutputLines {
   // For chains: it writes results of this type past the caches, as a Storer would. Then `to` is
   // aligned to a cache line, and `steps` is a multiple of kStepsOfStreamedChain.
   std::optional<Storage> streamed{};
+  Upcoming* upcoming = nullptr;  // for chains, which move it past what they fetch
 };
 
 inline constexpr int64 kStepsOfStreamedChain = 16;
@@ -91,13 +99,6 @@ struct ResultLines {
 
 // Converts as to_result does. The lines may be the results' own memory.
 using Storer = void (*)(const ResultLines&, const Lines&);
-
-// Memory that the next steps will use, and that a loop fetches meanwhile: `step` bytes of it for
-// each element.
-struct Upcoming {
-  const std::byte* data = nullptr;
-  int64 step = 0;
-};
 
 // Whole rows of adjacent elements of one type, no more of them than a vector has lanes. A step can
 // be read and written at the start of each. `out` may be the input.

@@ -209,11 +209,12 @@ int64 TileProgram::scratch_bytes(int64 elements) const {
 }
 
 Interpreter::Interpreter(const TileProgram& program, std::span<const ScalarSlot> scalars,
-                         std::byte* scratch, int64 elements)
+                         std::byte* scratch, int64 elements, Upcoming* upcoming)
     : program_(program),
       slots_(reinterpret_cast<Lines*>(scratch)),
       buffers_(scratch + table_bytes(program)),
-      buffer_bytes_(program.buffer_bytes(elements)) {
+      buffer_bytes_(program.buffer_bytes(elements)),
+      upcoming_(upcoming) {
   for (const auto& [instruction, slot, is_only_chained] : program.uniforms) {
     const Register number = instruction.arguments[0];
     if (instruction.op == Op::scalar) {
@@ -246,8 +247,11 @@ void Interpreter::run(int64 lines, int64 count, bool into_twins, const OutputLin
     }
     const int64 width = elements_differ ? count : kStepElements;
     OutputLines out{buffers_ + buffer * buffer_bytes_,
-                    lines_differ ? width * operation.element_bytes : 0, lines_differ ? lines : 1,
-                    0};
+                    lines_differ ? width * operation.element_bytes : 0,
+                    lines_differ ? lines : 1,
+                    0,
+                    {},
+                    upcoming_};
     slots_[operation.slot] = {out.to, out.pitch,
                               elements_differ ? kStepElements * operation.element_bytes : 0, 0};
 

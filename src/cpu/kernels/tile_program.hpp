@@ -70,9 +70,9 @@ struct TileProgram {
 
 class Interpreter {
  public:
-  // `scratch` is aligned, and has the program's scratch_bytes(elements).
+  // `scratch` is aligned, and has the program's scratch_bytes(elements). Chains fetch `upcoming`.
   Interpreter(const TileProgram& program, std::span<const ScalarSlot> scalars, std::byte* scratch,
-              int64 elements);
+              int64 elements, Upcoming* upcoming = nullptr);
 
   [[nodiscard]] Lines& operator[](const TileProgram::Input& input) const {
     return slots_[input.slot];
@@ -91,6 +91,7 @@ class Interpreter {
   Lines* slots_;
   std::byte* buffers_;
   int64 buffer_bytes_;
+  Upcoming* upcoming_;
 };
 
 // Fills a step with one stored number, and returns it as any number of lines of any length.

@@ -44,7 +44,8 @@ class RowBackend final : public TiledBackend {
     }
     if (programs_ || problem.operation == RowOperation::softmax)
       tile_ = reserve(tiling_.worker_bytes, rows * pitch);
-    kernel_ = primitives.row_kernel(problem.operation, programs_ ? accumulator : problem_.out.dtype);
+    kernel_ =
+        primitives.row_kernel(problem.operation, programs_ ? accumulator : problem_.out.dtype);
     share_out(ceil_div(problem_.rows, rows), 8 * lane_bytes_ + cost_of(problem.elements));
   }
 
@@ -69,7 +70,8 @@ class RowBackend final : public TiledBackend {
           .length = problem_.length,
           .eps = eps_,
           .next_input = upcoming(tiling_.spec.leader, call.inputs[problem_.leader], row + rows),
-          .next_out = upcoming(problem_.out, call.outputs[0].data, programs_ ? problem_.rows : row)};
+          .next_out =
+              upcoming(problem_.out, call.outputs[0].data, programs_ ? problem_.rows : row)};
       checkpoint(batch.rows * batch.length);
       programs_ ? run_programs(*programs_, call, scratch, batch, row)
                 : run_on_arrays(call, batch, row);

@@ -4,15 +4,16 @@
 
 #include "cpu/kernels/subtree_stack.hpp"
 #include "cpu/map/backend.hpp"
+#include "cpu/map/batch_fetcher.hpp"
 #include "cpu/map/tiled_backend.hpp"
 #include "cpu/tiles/store.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
 
-// A batch shares the cost of each step that has one value for a row. It stays in the L2 cache, and
-// leaves enough batches for the threads.
-constexpr int64 kMaxBatchElements = 65536;
+// A batch shares the cost of each step that has one value for a row. It and the next stay in the L2
+// cache, and it leaves enough batches for the threads.
+constexpr int64 kMaxBatchElements = 16384;
 constexpr int64 kMaxBatchRows = 64;
 constexpr int64 kWantedBatches = 32;
 // A shorter row's numbers cost more than its elements, and a longer one would leave the caches.
@@ -42,20 +43,29 @@ class StepsBackend final : public TiledBackend {
         number_bytes_(round_up(patches_ - 1 + kStepElements, kStepElements) * bytes_),
         level_bytes_(round_up(problem_.length, kStepElements) * bytes_) {
     int64 cost = 0;
-    const auto add_program = [&](const Program& program) {
+    int64 operations = 0;
+    bool has_primitives = false;  // during which nothing would be fetched
+    const auto add_program = [&](const Program& program, bool is_of_elements) {
       programs_.push_back(tiling_.kernels_for(program));
       cost += cost_of(program);
+      if (!is_of_elements) return;
+      for (const TileProgram::Operation& operation : programs_.back().program.operations) {
+        has_primitives |= operation.chain == nullptr;
+        ++operations;
+      }
     };
     for (const StepsProblem::Step& step : problem.steps) {
-      add_program(step.values);
+      add_program(step.values, step.fold.has_value());
       if (!step.fold) continue;
       for (const StepsProblem::Number& number : step.numbers)
         numbers_[number.scalar] = reserve(tiling_.worker_bytes, batch_ * number_bytes_);
     }
-    add_program(problem_.values);
-    if (!problem.summed.results.empty()) add_program(problem.summed);
-    levels_ = reserve(tiling_.worker_bytes, std::ssize(problem.summed.results) *
-                                                (problem.band_levels + 1) * level_bytes_);
+    add_program(problem_.values, true);
+    if (!has_primitives && problem_.length <= kMaxBatchElements)
+      fetched_ = BatchFetcher::plan_for(problem_, operations);
+    if (!fetched_.inputs.empty()) tiling_.spec.prefetches = false;
+    levels_ = reserve(tiling_.worker_bytes,
+                      problem.column_sums * (problem.band_levels + 1) * level_bytes_);
     share_out(ceil_div(problem_.rows, unit_), cost);
   }
 
@@ -63,6 +73,7 @@ class StepsBackend final : public TiledBackend {
   struct Batch {
     const Call& call;
     std::byte* scratch;
+    BatchFetcher fetcher;
     std::vector<Evaluator> evaluators{};  // one for each program
     int64 first = 0;
     int64 rows = 0;
@@ -71,14 +82,15 @@ class StepsBackend final : public TiledBackend {
   };
 
   void work(const Call& call, std::byte* scratch, int64 first, int64 end) const override {
-    Batch batch{call, scratch};
+    Batch batch{call, scratch, {fetched_, problem_, call}};
     batch.evaluators.reserve(programs_.size());
     for (const ValueKernels& kernels : programs_)
-      batch.evaluators.emplace_back(tiling_.spec, kernels, call, scratch);
+      batch.evaluators.emplace_back(tiling_.spec, kernels, call, scratch, &batch.fetcher.upcoming);
     const int64 end_row = std::min(end * unit_, problem_.rows);
     for (batch.first = first * unit_; batch.first < end_row; batch.first += batch_) {
       batch.rows = std::min(batch_, end_row - batch.first);
       checkpoint(batch.rows * problem_.length);
+      batch.fetcher.start(batch.first + batch_, batch_);
       run_batch(batch);
     }
   }
@@ -95,17 +107,14 @@ class StepsBackend final : public TiledBackend {
                    {batch.first, 0, batch.rows, 1, 0}, batch.numbers[scalar]);
       }
     }
-    const Evaluator& map = batch.evaluators[steps_.steps.size()];
-    const Evaluator& summed = batch.evaluators.back();
-    const int64 sums = std::ssize(steps_.summed.results);
+    const Evaluator& map = batch.evaluators.back();
     for_each_patch(batch, [&](const Patch& patch) {
       evaluate(batch, map, patch);
       tiling_.store(map, patch, batch.call);
-      if (sums > 0) evaluate(batch, summed, patch);
-      for (int64 i = 0; i < sums; ++i) {
+      for (int64 i = 0; i < steps_.column_sums; ++i) {
         std::byte* const levels = batch.scratch + levels_ + patch.position * bytes_ +
                                   i * (steps_.band_levels + 1) * level_bytes_;
-        add_to_bands(summed.result(static_cast<std::size_t>(i)), patch, levels,
+        add_to_bands(map.result(static_cast<std::size_t>(i) + 1), patch, levels,
                      destination[i].data);
       }
     });
@@ -119,7 +128,8 @@ class StepsBackend final : public TiledBackend {
     }
   }
 
-  static void evaluate(const Batch& batch, const Evaluator& evaluator, const Patch& patch) {
+  static void evaluate(Batch& batch, const Evaluator& evaluator, const Patch& patch) {
+    batch.fetcher.advance();
     evaluator.vary_by_lane(batch.numbers, patch.output - batch.first);
     evaluator.evaluate(patch);
   }
@@ -193,7 +203,8 @@ class StepsBackend final : public TiledBackend {
   int64 patches_;       // in a row
   int64 number_bytes_;  // for a row's number, or first for those of its patches
   int64 level_bytes_;
-  std::vector<ValueKernels> programs_;  // of the steps, the map and what is summed
+  std::vector<ValueKernels> programs_;  // of the steps, and then the map
+  BatchFetcher::Plan fetched_;
   // Offsets in a worker's scratch.
   std::array<int64, kMaxScalars> numbers_{};
   int64 levels_ = 0;
@@ -208,7 +219,7 @@ std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
     return step.fold ? step.fold != Stat::mean
                      : std::ranges::count(step.values.code, Op::input, &Instruction::op) == 0;
   };
-  const int64 longest = problem.summed.results.empty() ? kLongestStepsRow : kLongestSummedRow;
+  const int64 longest = problem.column_sums == 0 ? kLongestStepsRow : kLongestSummedRow;
   if (map.pattern == Pattern::columns || map.length < kShortestStepsRow || map.length > longest ||
       !std::ranges::all_of(problem.steps, is_served)) {
     return nullptr;

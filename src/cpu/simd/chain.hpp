@@ -48,10 +48,15 @@ class Chain {
   [[gnu::noinline]] static void in_blocks(const OutputLines& given, const Lines* slots,
                                           const Argument* arguments, int64 count) {
     const OutputLines out = given;
+    Upcoming upcoming = out.upcoming != nullptr ? *out.upcoming : Upcoming{};
+    const int64 fetched = upcoming.step * kSteps * kLines * kStepElements;
     for (int64 next_line = 0; next_line < out.lines; next_line += kLines) {
       const int64 line = lesser(next_line, out.lines - kLines);
       for (int64 next_step = 0; next_step < out.steps; next_step += kSteps) {
         const int64 step = lesser(next_step, out.steps - kSteps);
+        for (int64 offset = 0; offset < fetched; offset += kCacheLine)
+          __builtin_prefetch(displaced(upcoming.data, offset), 0, 2);
+        upcoming.data = displaced(upcoming.data, fetched);
         V block[kLines][kSteps * kVectorsInStep]{};
         for (const Argument* argument = arguments; argument != arguments + count; ++argument) {
           const Lines& lines = slots[argument->slot];
@@ -69,6 +74,7 @@ class Chain {
         });
       }
     }
+    if (fetched != 0) *out.upcoming = upcoming;
   }
 
   template <class Block>

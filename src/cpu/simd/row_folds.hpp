@@ -69,7 +69,8 @@ AXFOLD_INLINE State across_rows(int64 rows, const VectorOf& vector_of) {
   } while (++count < lesser(rows, kLanes<T>));
   for (int64 lanes = kLanes<T>; lanes > 1; lanes /= 2, count = (count + 1) / 2) {
     for (int64 i = 0; i < count; i += 2)
-      states[i / 2] = join_sized(Neighbours{}, states[i], states[lesser(i + 1, count - 1)], EqualSizes<int64>{1});
+      states[i / 2] = join_sized(Neighbours{}, states[i], states[lesser(i + 1, count - 1)],
+                                 EqualSizes<int64>{1});
   }
   return states[0];
 }

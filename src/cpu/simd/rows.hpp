@@ -34,8 +34,9 @@ class CachedRows {
       Value largest = batch_.length % kWidth == 0 ? -infinity<Value>() : tails_[row];
       int64 done = 0;
       for (; done + 4 * kWidth <= batch_.length; done += 4 * kWidth) {
-        largest = at_least(largest, at_least(at_least(at(done), at(done + kWidth)),
-                                             at_least(at(done + 2 * kWidth), at(done + 3 * kWidth))));
+        largest =
+            at_least(largest, at_least(at_least(at(done), at(done + kWidth)),
+                                       at_least(at(done + 2 * kWidth), at(done + 3 * kWidth))));
       }
       for (; done + kWidth <= batch_.length; done += kWidth) largest = at_least(largest, at(done));
       return largest;
@@ -46,9 +47,8 @@ class CachedRows {
   AXFOLD_INLINE RowPair<Value> start_norm(const Function& function) {
     pad(Value(-0.0));
     return fold<false, BothJoiners<Larger, Tree>, BothJoiners<OfNeighbours<Larger>, Tree>>(
-        Value(0), [&](Value x, Value none) AXFOLD_INLINE_LAMBDA {
-          return RowPair<Value>{abs(x), function(x, none)};
-        });
+        Value(0), [&](Value x, Value none)
+                      AXFOLD_INLINE_LAMBDA { return RowPair<Value>{abs(x), function(x, none)}; });
   }
 
   AXFOLD_INLINE static bool all(const auto& condition) { return all_lanes(condition); }

@@ -26,13 +26,13 @@ Plane converted(const Lines& from, int64 lines, int64 count, const LaneConversio
 }  // namespace
 
 Evaluator::Evaluator(const TileSpec& spec, const ValueKernels& kernels, const Call& call,
-                     std::byte* scratch)
+                     std::byte* scratch, Upcoming* upcoming)
     : spec_(spec),
       kernels_(kernels),
       call_(call),
       scratch_(scratch),
-      interpreter_(kernels.program, call.scalars, scratch + kernels.interpreter, kernels.elements) {
-}
+      interpreter_(kernels.program, call.scalars, scratch + kernels.interpreter, kernels.elements,
+                   upcoming) {}
 
 void Evaluator::evaluate(const Patch& patch, const Lines& left, const OutputLines* last) const {
   for (std::size_t i = 0; i < kernels_.inputs.size(); ++i) {

@@ -7,9 +7,9 @@ namespace axfold::detail::cpu {
 
 class Evaluator {
  public:
-  // `scratch` is the worker's own.
-  Evaluator(const TileSpec& spec, const ValueKernels& kernels, const Call& call,
-            std::byte* scratch);
+  // `scratch` is the worker's own. `upcoming` is as for an Interpreter.
+  Evaluator(const TileSpec& spec, const ValueKernels& kernels, const Call& call, std::byte* scratch,
+            Upcoming* upcoming = nullptr);
 
   // The patch must fit a tile, or be a line for the scalar leaves. All below is about the last one.
   // A row operation's map reads `left`. `last` is as for Interpreter::run.

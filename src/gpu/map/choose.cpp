@@ -358,7 +358,7 @@ std::optional<MapLaunch> choose_launch(const StepsProblem& problem, bool is_elem
     return input.kept.inner().stride != 0 && input.reduced.inner().stride != 0;
   };
   const int64 arrays = std::ranges::count_if(map.inputs, is_full);
-  int64 cost = cost_of(map.values) + cost_of(problem.summed);
+  int64 cost = cost_of(map.values);
   for (const StepsProblem::Step& step : problem.steps) cost += step.fold ? cost_of(step.values) : 0;
   if (map.pattern == Pattern::columns || arrays > kMaxHeldArrays || cost > kMaxUnrolledOperations)
     return std::nullopt;
@@ -385,7 +385,7 @@ std::optional<MapLaunch> choose_launch(const StepsProblem& problem, bool is_elem
   shape.is_full = map.length == shape.node() * launch->geometry.nodes.value() &&
                   map.rows == problem.bands() << problem.band_levels;
   const int threads = launch->warps * shape.warp_size;
-  const int sums = static_cast<int>(problem.summed.results.size()) * shape.vectors * shape.vector;
+  const int sums = problem.column_sums * shape.vectors * shape.vector;
   // Shared memory leaves room for only a few threads with so many sums.
   launch->registers =
       sums > 2 * kBandElements ? std::min(2 * kMaxRegisters, kRegisters / threads) : kMaxRegisters;

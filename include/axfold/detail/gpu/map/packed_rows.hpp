@@ -96,8 +96,9 @@ class PackedRows : RowFolds<kShape, Index, float> {
     const auto factors = of_rows<8>(factor_, lane() % 2);
     const auto cursor = loader.sequence(share.row);
     const auto result = [&](const auto& others, Narrow element, int row) {
-      return values(others, result_of_element<kOperation>(convert<float>(element), scales[row],
-                                                          contexts[row], offsets[row], factors[row]));
+      return values(
+          others, result_of_element<kOperation>(convert<float>(element), scales[row], contexts[row],
+                                                offsets[row], factors[row]));
     };
     // Of positions. A step of softmax is long enough by itself.
     constexpr int kUnrolled = kOperation == softmax ? kStep : kQuarter;
