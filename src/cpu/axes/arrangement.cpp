@@ -22,6 +22,9 @@ constexpr int64 kStripBytes = 16 << 10;
 constexpr int64 kMaxStackBytes = 384 << 10;
 // The states of short sequences are soon finished, and should be in L1 until then.
 constexpr int64 kMaxShortSequences = 512;
+// Memory idles between two strips of rows, which outweighs that where they come from there.
+constexpr int64 kStreamedStripBytes = 256 << 10;
+constexpr int64 kMaxStreamedSequences = 8192;
 // A strip of narrow tables costs more to set up, which outweighs that.
 constexpr int64 kMaxTableColumns = 2048;
 constexpr int64 kNarrowestSharedStrip = 64;
@@ -34,7 +37,7 @@ constexpr int64 kShortestSpreadBytes = 64;
 constexpr int64 kMaxSpreadRows = 64;
 // Enough to cover the time that memory takes to answer, and as much as L2 has room for.
 constexpr int64 kShortestLead = 4096;
-constexpr int64 kLongestLead = 256 << 10;
+constexpr int64 kLongestLead = (256 << 10) + 2 * kShortestLead;
 
 // A tile's ends cut two lines, which go number by number. So it has many, as far as L2 has room.
 constexpr int64 kTransposedVectors = 16;
@@ -100,7 +103,8 @@ void Schedule::arrange_rows() {
     if (!interleaved || !short_runs) return go_along(1);
     if (reading == Reading::fused) return go_along(problem.outputs);
   } else if (problem.length >= kLongRow &&
-             (kernels.stops_early || (!fills_vectors && !interleaved))) {
+             (kernels.stops_early || (!fills_vectors && !interleaved) ||
+              (whole_rows != nullptr && problem.length * element_bytes > kLongestSubtreeBytes))) {
     return go_along(1);
   }
 
@@ -109,7 +113,9 @@ void Schedule::arrange_rows() {
   strip_unit = vector_lanes;
   const bool reads_across_runs =
       problem.length >= kLineBatch && interleaves_runs_under(kShortestRunInLines);
-  if (!gathers && !reads_across_runs && !(kernels.differences && should_spread())) {
+  if (whole_rows != nullptr) {
+    set_strip_width(std::min(kStreamedStripBytes / run_bytes, kMaxStreamedSequences));
+  } else if (!gathers && !reads_across_runs && !(kernels.differences && should_spread())) {
     const int64 positions = bit_ceil(std::min(problem.length, tiles.max_elements));
     set_strip_width(tiles.max_elements / std::max(positions, kShortestTile));
   } else if (reading == Reading::condensed && !has_gaps) {
@@ -125,6 +131,8 @@ void Schedule::arrange_rows() {
     const DType word = kernels.folds[0].scalar.result_bytes == 4 ? DType::int32 : DType::int64;
     result_copiers = tiles.target.copiers(word, word);
     set_strip_width(vector_lanes * std::clamp<int64>(kStreamBytes / run_bytes, 2, kMaxSpreadRows));
+  } else if (tiles.prefetches && reading == Reading::fused) {
+    set_strip_width(std::min(kStreamedStripBytes / run_bytes, kMaxStreamedSequences));
   } else {
     set_strip_width(std::min(kStripBytes / run_bytes, kMaxShortSequences));
   }
@@ -141,11 +149,9 @@ int64 Schedule::shortest_run_in_place() const {
 bool Schedule::should_spread() const {
   const int64 stride = leader.kept.inner().stride;
   const int64 row_bytes = std::min(problem.length, kStreamBytes) * element_bytes;
-  const bool nearly_dense =
-      leader.kept.rank() == 1 && stride >= row_bytes && stride <= row_bytes + 4 * kCacheLine;
-  return nearly_dense && !problem.gives_states && kernels.lane_state_bytes <= element_bytes &&
-         kernels.folds[0].scalar.result_bytes <= 8 && row_bytes >= kShortestSpreadBytes &&
-         row_bytes < kStreamBytes &&
+  return has_nearly_dense_rows() && !problem.gives_states &&
+         kernels.lane_state_bytes <= element_bytes && kernels.folds[0].scalar.result_bytes <= 8 &&
+         row_bytes >= kShortestSpreadBytes && row_bytes < kStreamBytes &&
          problem.outputs * stride > threads * vector_lanes * 2 * kStreamBytes;
 }
 
@@ -292,6 +298,8 @@ int64 Schedule::reach_of_reads() const {
   }
 
   const auto [run, step] = leader.reduced.inner();
+  if (rows && run == problem.length && reading == Reading::fused && gathers)
+    return vector_lanes * run * element_bytes + 2 * kShortestLead;
   if (rows ? run == problem.length : strips.width > neighbours && strip_unit == neighbours) {
     return strips.width * problem.length * element_bytes;
   }

@@ -18,6 +18,11 @@ int64 Lanes::fold(const Patch& patch, int64 done, int64 end, int64 taken, int64 
     rest = {patch.output, patch.position + done, patch.lanes, stretch_of(end - done, patch.lanes),
             patch.spacing};
     if (std::optional<Block> block = loader_.in_place(rest)) {
+      if (schedule_.whole_rows != nullptr && block->positions == patch.positions) {
+        checkpoint(block->lanes * block->positions);
+        schedule_.whole_rows(parameters(0), *block, 0, stack(0, first_lane));
+        return 1;
+      }
       rest.positions = block->positions;
       if (schedule_.tiles.prefetch_lead != 0) block->ahead = lookahead(patch, rest);
       taken = take(*block, taken, first_lane);
@@ -135,6 +140,8 @@ int64 Lanes::condense(Block& block, int64 taken, int64 first_lane) const {
     if (schedule_.tiles.prefetches && bytes <= kSmallTableBytes)
       block.re.ahead = std::max(bytes, kPageBytes);
   }
+  if (schedule_.problem.pattern == Pattern::rows && schedule_.prefetches_streams)
+    block.re.ahead = kPageBytes / 2;
   Block wide = block;
   wide.lanes += (merged - 1) * pitch;
   wide.re.position_stride *= merged;

@@ -28,6 +28,9 @@ constexpr int64 kMinElements = kStepElements * kColumnBatch;
 constexpr int64 kMinElementsInLines = kLongestVectorStep * kLineBatch;  // a batch of each channel
 constexpr int64 kMaxExpressionBytes = 384 << 10;
 
+// Little of what is prefetched past the end of a row of this length is wasted.
+constexpr int64 kLongStream = 1 << 15;
+
 // Shorter rows are not worth joining the lanes of a vector for, nor smaller tables a call each.
 constexpr int64 kShortestCondensedRow = 16;
 constexpr int64 kShortestCondensedRowBesideALeaf = 64;
@@ -51,6 +54,7 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   const int64 elements = problem.outputs * problem.length;
   // A piece of a chunk is no likelier to be cached than the chunk is.
   tiles.prefetches = elements > kCachedBytes / element_bytes || problem.gives_states;
+  prefetches_streams = tiles.prefetches && prefers_one_stream();
   crossing = Crossing::of(*this, threads == 1 ? 1 : threads * kTasksPerThread);
   if (!crossing) choose_reading();
   tiles.in_lines = should_read_lines();
@@ -119,6 +123,22 @@ void Schedule::choose_reading() {
     tiles.granule = rows ? kTransposedBytes / element_bytes : 1;
   }
   gathers = !kernels.values && (rows || reading == Reading::fused);
+  if (rows && reading == Reading::fused && prefetches_streams) choose_whole_rows();
+}
+
+bool Schedule::has_nearly_dense_rows() const {
+  const int64 gap = leader.kept.inner().stride - problem.length * element_bytes;
+  return leader.kept.rank() == 1 && gap >= 0 && gap <= 4 * kCacheLine;
+}
+
+void Schedule::choose_whole_rows() {
+  const int64 shortest = (element_bytes == 2 ? 8 : 2) * vector_lanes;
+  const bool is_a_stream = has_nearly_dense_rows() || problem.length >= kLongStream;
+  if (leader.reduced.rank() > 1 || problem.length < shortest || !is_a_stream) return;
+  const VectorLeaves& leaves = kernels.folds[0].vector;
+  if (!kernels.values) whole_rows = leaves.whole_rows;
+  if (kernels.differences) whole_rows = leaves.whole_differences;
+  if (whole_rows != nullptr) tiles.granule = vector_lanes;
 }
 
 bool Schedule::should_read_lines() const {
@@ -221,6 +241,7 @@ std::string Schedule::describe() const {
   const char* how = gathers && short_runs ? ", gathered" : ", fused";
   if (tiles.in_lines && !crossing) lanes += " in lines";
   if (reading != Reading::fused) how = reading == Reading::staged ? ", staged" : ", condensed";
+  if (whole_rows != nullptr) lanes += " in turn";
   std::string steps;
   if (kernels.values) {
     how = kernels.join ? ", joined" : (kernels.differences ? ", subtracted" : ", evaluated");

@@ -3,8 +3,8 @@
 // Outputs are cut into strips and positions into splits, which are subtrees. A strip's split is
 // a unit of work, and a task is a run of units.
 //
-// A core reads memory fastest as 4 to 8 long streams, which the hardware prefetches. Where lanes do
-// not make such streams, the leaves prefetch.
+// Most cores read memory fastest as 4 to 8 long streams, which the hardware prefetches. Where lanes
+// do not make such streams, the leaves prefetch.
 #pragma once
 
 #include <optional>
@@ -85,9 +85,11 @@ struct Schedule {
 
   Reading reading = Reading::staged;
   FoldLeaf fused = nullptr;
+  FoldLeaf whole_rows = nullptr;  // takes its place where it can
   Condensing condensing;
   bool gathers = false;     // whether the leaf's input can be gathered, and so is never staged
   bool short_runs = false;  // too short to be worth a call of the leaf each
+  bool prefetches_streams = false;  // even long ones, which most processors do better alone
   TileSpec tiles;
 
   Arrangement arrangement = Arrangement::across;
@@ -109,6 +111,8 @@ struct Schedule {
   [[nodiscard]] bool interleaves_runs_under(int64 length) const;
   void choose_reading();
   [[nodiscard]] bool choose_condenser();
+  [[nodiscard]] bool has_nearly_dense_rows() const;
+  void choose_whole_rows();
   [[nodiscard]] bool should_read_lines() const;
   [[nodiscard]] bool reads_in_place() const;
   void size_tiles();

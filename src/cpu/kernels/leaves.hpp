@@ -121,6 +121,10 @@ struct VectorLeaves {
   FoldLeaf fused_rows;
   // As fused_rows, of `re` less `im`, which have the same strides and the accumulator's type.
   FoldLeaf fused_differences;
+  // For sums of reals, and else null. They take all of their rows' positions, read whole vectors of
+  // those, and leave the stack as one position would.
+  FoldLeaf whole_rows;
+  FoldLeaf whole_differences;
   bool takes_tables;  // whether the leaves for columns heed Block::more_tables
   bool merges_rows;   // whether fused_columns fills its vectors from rows of a few columns
   // Takes lines of whole batches, in planes of the accumulator's type with adjacent positions or a

@@ -40,6 +40,8 @@ void multiply_on_loading(const Target& target, DType factors, FoldKernels& kerne
   kernels.vector.fused_columns = multiplying.fused_columns;
   kernels.vector.fused_rows = multiplying.fused_rows;
   kernels.vector.fused_differences = multiplying.fused_differences;
+  kernels.vector.whole_rows = nullptr;
+  kernels.vector.whole_differences = multiplying.whole_differences;
   kernels.scalar.fold = multiplying_fold(factors);
 }
 

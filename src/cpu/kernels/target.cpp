@@ -53,11 +53,15 @@ std::size_t count_supported() {
                           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
   return has_avx512 ? kTargets.size() : 2;
 }
+
+bool is_amd() { return __builtin_cpu_is("amd"); }
 #else
 constexpr std::array kTargets{&neon::kTarget};
 constexpr std::array kPrimitives{&neon::kPrimitives};
 
 std::size_t count_supported() { return 1; }
+
+bool is_amd() { return false; }
 #endif
 
 }  // namespace
@@ -89,6 +93,11 @@ const Target& target_for_columns(int64 columns, int64 lane_bytes) {
     return chosen;
   }
   return target_named("avx2");
+}
+
+bool prefers_one_stream() {
+  const std::string streams = environment("AXFOLD_TEST_STREAMS");
+  return streams.empty() ? is_amd() : streams == "one";
 }
 
 const Primitives& primitives_of(const Target& target) {

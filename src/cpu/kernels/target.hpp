@@ -21,6 +21,9 @@ const Target& chosen_target();
 // vectors would take a copy to fill, from twice as many places.
 const Target& target_for_columns(int64 columns, int64 lane_bytes);
 
+// Whether a core reads memory fastest as one prefetched stream, as AMD's do, and not as several.
+bool prefers_one_stream();
+
 const Primitives& primitives_of(const Target& target);
 
 }  // namespace axfold::detail::cpu

@@ -172,6 +172,7 @@ void condense_rows(const Block& given, std::byte* to) {
     const auto take = [&](int64 vector, const auto& keep) AXFOLD_INLINE_LAMBDA {
       AXFOLD_UNROLL
       for (int i = 0; i < kStreams; ++i) {
+        if (block.re.ahead != 0) prefetch(rows[i] + vector * kVectorBytes, block.re.ahead);
         totals[i] = Rule::join(totals[i], Rule::in_row(rows[i] + vector * kVectorBytes, keep));
       }
     };

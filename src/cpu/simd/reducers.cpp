@@ -4,6 +4,7 @@
 #include "cpu/simd/lines.hpp"
 #include "cpu/simd/logsumexp.hpp"
 #include "cpu/simd/parts.hpp"
+#include "cpu/simd/row_sums.hpp"
 #include "cpu/simd/small_integers.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
@@ -17,12 +18,20 @@ consteval bool serves(Fusing fusing) {
 }
 
 template <class Folder>
+void add_differences(VectorLeaves& leaves) {
+  using Stored = Difference<typename Folder::Lane>;
+  leaves.fused_differences = Folder::template fold_rows<Stored>;
+  leaves.whole_differences = sum_whole_rows<Folder, Stored>;
+}
+
+template <class Folder>
 void add_fused(DType stored, VectorLeaves& leaves) {
   using Lane = typename Folder::Lane;
   const auto add = [&]<class Stored>(DType dtype) {
     if (stored != dtype) return;
     leaves.fused_rows = Folder::template fold_rows<Stored>;
     leaves.fused_columns = Folder::template fold_columns<Stored>;
+    if constexpr (RealSum<Folder>) leaves.whole_rows = sum_whole_rows<Folder, Stored>;
   };
   if constexpr (kIsComplex<typename Folder::Value>) {
     if (stored == (kSame<Lane, float> ? DType::complex64 : DType::complex128)) {
@@ -91,9 +100,7 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
       add_small_integers<Folding, int8, uint8, int16, uint16>(stored, leaves);
     if constexpr (kPlainVectors && serves<Accumulator>(kCpuRules[kFolding].fusing)) {
       add_fused<Reader>(stored, leaves);
-      if constexpr (kCpuRules[kRow].reads_differences) {
-        leaves.fused_differences = Folder::template fold_rows<Difference<Lane>>;
-      }
+      if constexpr (kCpuRules[kRow].reads_differences) add_differences<Folder>(leaves);
     }
   }
 }
@@ -111,7 +118,7 @@ VectorLeaves find_multiplying_leaves(DType factors) {
     if constexpr (kLanes<Lane> > 1 && !kIsComplex<typename Folder::Value>) {
       leaves.fused_columns = leaves.fold;
       leaves.fused_rows = Folder::template fold_rows<Lane>;
-      leaves.fused_differences = Folder::template fold_rows<Difference<Lane>>;
+      add_differences<Folder>(leaves);
     }
     return leaves;
   });
