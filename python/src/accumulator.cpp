@@ -111,7 +111,7 @@ void update(Accumulation& self, nb::handle owner, nb::handle chunk, nb::handle l
             nb::handle where, nb::handle weights) try {
   const auto& library = nb::cast<const Library&>(owner);
   if (nb::isinstance<Term>(chunk)) {
-    const Term& term = nb::cast<const Term&>(chunk);
+    const Term& term = term_of(chunk);
     std::vector<nb::object> owners;
     term.hold_arrays(library, owners);
     update_statistics(self, owner, term.expr, like, where, weights);
@@ -129,7 +129,7 @@ void update_joined(Accumulation& self, nb::handle owner, const nb::list& terms, 
   std::vector<nb::object> owners;
   Device device = Device::cpu();
   for (const nb::handle item : terms) {
-    const Term& term = nb::cast<const Term&>(item);
+    const Term& term = term_of(item);
     term.hold_arrays(nb::cast<const Library&>(owner), owners);
     if (!term.arrays.empty()) device = term.expr.device();
     operands.push_back(term.expr);

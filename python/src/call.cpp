@@ -139,7 +139,7 @@ auto with_array(Library& library, const Arguments& arguments) try {
   const Borrowed input = library.borrow(arguments.x, "the input", Access::read);
   if (is_expr(arguments.where) || is_expr(arguments.weights)) {  // which may read the input too
     const nb::object shared = of_array(library, arguments.x);
-    return kUse(Call(library, arguments, nb::cast<const Term&>(shared).expr, arguments.x));
+    return kUse(Call(library, arguments, term_of(shared).expr, arguments.x));
   }
   return kUse(Call(library, arguments, input.view, arguments.x));
 } catch (...) {
@@ -151,7 +151,7 @@ struct ExprRoute {};
 
 template <auto kUse>
 auto with_expr(const ExprRoute& /*route*/, const Arguments& arguments) try {
-  const Term& term = nb::cast<const Term&>(arguments.x);
+  const Term& term = term_of(arguments.x);
   auto& library = nb::cast<Library&>(library_of(term.like));  // which outlives every call
   std::vector<nb::object> owners;
   term.hold_arrays(library, owners);

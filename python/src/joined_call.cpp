@@ -19,7 +19,7 @@ namespace {
 
 Exprs to_exprs(nb::handle terms) {
   Exprs exprs;
-  for (const nb::handle term : terms) exprs.push_back(nb::cast<const Term&>(term).expr);
+  for (const nb::handle term : terms) exprs.push_back(term_of(term).expr);
   return exprs;
 }
 
@@ -60,7 +60,7 @@ class JoinedCall {
   JoinedCall(Library& library, const JoinedArguments& arguments)
       : library_(library), arguments_(arguments), operands_(to_exprs(arguments.terms)) {
     for (const nb::handle item : arguments.terms) {
-      const Term& term = nb::cast<const Term&>(item);
+      const Term& term = term_of(item);
       term.hold_arrays(library, owners_);
       if (!term.arrays.empty()) device_ = term.expr.device();
       work_ = std::max(work_, detail::elements_up_to(kElementsWorthTheGil, term.expr.shape()));

@@ -15,7 +15,7 @@ namespace {
 class MapCall {
  public:
   MapCall(nb::handle x, bool shares_input)
-      : term_(is_expr(x) ? &nb::cast<const Term&>(x) : nullptr),
+      : term_(is_expr(x) ? &term_of(x) : nullptr),
         like_(term_ != nullptr ? nb::handle(term_->like) : x),
         library(nb::cast<Library&>(library_of(like_))),  // which outlives every call
         input(read_input(shares_input)) {}
@@ -57,7 +57,7 @@ class MapCall {
     Borrowed array = library.borrow(like_, "the input", Access::read);
     const View& view = array.kept_in(owners_);
     if (!is_shared) return view;
-    return nb::cast<const Term&>(owners_.emplace_back(of_array(library, like_))).expr;
+    return term_of(owners_.emplace_back(of_array(library, like_))).expr;
   }
 
   const Term* term_;

@@ -95,7 +95,7 @@ View OptionReader::array(nb::handle given, const char* role, std::optional<DType
 ViewOrExpr OptionReader::array_or_expr(nb::handle given, const char* role,
                                        std::optional<DType> weak) const {
   if (!is_expr(given)) return array(given, role, weak);
-  const Term& term = nb::cast<const Term&>(given);
+  const Term& term = term_of(given);
   const auto& own = nb::cast<const Library&>(library_of(term.like));
   if (&own != &library && term.expr.device() != Device::cpu()) {
     fail(type, role, " is an expression of a ", class_name(term.like),

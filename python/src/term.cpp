@@ -29,12 +29,6 @@ nb::handle expr_class() {
   return helper_once(known, "Expr");
 }
 
-// A cast would look up the subclass each time.
-const Term& term_of(nb::handle expr) {
-  return is_expr(expr) && nb::inst_ready(expr) ? *nb::inst_ptr<Term>(expr)
-                                               : nb::cast<const Term&>(expr);
-}
-
 // Calls fill(term) on the term of a new axfold.Expr, which is too large to move there.
 template <class Fill>
 nb::object new_expr(const Expr& expr, const Fill& fill) {

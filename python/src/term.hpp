@@ -49,4 +49,10 @@ nb::object library_of(nb::handle like);
 
 void bind_term(nb::module_& module);
 
+// A cast would look up the subclass each time.
+inline const Term& term_of(nb::handle expr) {
+  return is_expr(expr) && nb::inst_ready(expr) ? *nb::inst_ptr<Term>(expr)
+                                               : nb::cast<const Term&>(expr);
+}
+
 }  // namespace axfold::python

@@ -292,6 +292,9 @@ TEST_P(Expressions, DifferencesThatLeavesSubtract) {
   check_shape.operator()<float>({{41, 47}, {1}, {50, 1}}, "rows");
   check_shape.operator()<double>({{41, 15}, {1}}, "rows");
   check_shape.operator()<double>({{2403, 61}, {1}}, "spread rows");
+  const ScopedVariable streams("AXFOLD_TEST_STREAMS", "one");
+  check_shape.operator()<double>({{2403, 61}, {1}}, "rows in turn");
+  check_shape.operator()<float>({{2, 70'001}, {1}}, "long rows in turn");
 }
 
 TEST_P(Expressions, BroadcastsScalarsAndIndicesWithAMaskAndSeveralFolds) {

@@ -132,6 +132,28 @@ TEST_P(Paths, SpreadRows) {
   check_path("spread rows", {Stat::vector_norm}, float64, {{280, 1000}, {1}, {1003, 1}});
 }
 
+TEST_P(Paths, RowsInTurn) {
+  const ScopedVariable streams("AXFOLD_TEST_STREAMS", "one");
+  nan_share_ = 1e-5;
+  for (const int length : {32, 47, 128, 129, 383, 1000}) {
+    const Shape shape{{140'000 / length + 1, length}, {1}};
+    check_path("rows in turn", {Stat::sum}, float32, shape);
+    check_at_both_ends({Stat::vector_norm}, float64, shape);
+    check_at_both_ends({Stat::mean}, DType::bfloat16, {{2 * shape.sizes[0], length}, {1}});
+  }
+  check_path("rows in turn", {Stat::mean}, float64, {{280, 1000}, {1}, {1003, 1}});
+  check_path("rows in turn, fused, split", {Stat::sum}, float32, {{32, 20'001}, {1}});
+  check_path("long rows in turn", {Stat::sum}, float32, {{3, 100'003}, {1}});
+  check_at_both_ends({Stat::sum}, DType::float16, {{300'007}, {0}});
+}
+
+TEST_P(Paths, LongStripsOfShortRows) {
+  for (const int length : {2, 3, 10, 49}) {
+    check_at_both_ends({Stat::argmax}, float32, {{140'000 / length, length}, {1}});
+    check({Stat::var}, DType::bfloat16, {{280'000 / length, length}, {1}}, {.threads = 1});
+  }
+}
+
 TEST_P(Paths, CrossingLines) {
   nan_share_ = 1e-4;
   const auto transposed = [](int lines, int length) {

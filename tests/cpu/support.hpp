@@ -69,6 +69,7 @@ class OnEachTarget : public testing::TestWithParam<std::string> {
  private:
   ScopedVariable target_{"AXFOLD_CPU_TARGET", GetParam()};
   ScopedVariable threads_{"AXFOLD_NUM_THREADS", "7"};
+  ScopedVariable streams_{"AXFOLD_TEST_STREAMS", "several"};
   ScopedVariable thread_elements_{"AXFOLD_TEST_THREAD_ELEMENTS", "131072"};
 };
 
