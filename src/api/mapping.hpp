@@ -10,7 +10,7 @@
 
 namespace axfold::detail {
 
-// Storing a float32 in 16 bits rounds it anyway.
+// Of its first result, since storing a float32 in 16 bits rounds it anyway.
 Program without_last_rounding(Program program);
 
 // A derived class makes the back end, unless there are no elements.

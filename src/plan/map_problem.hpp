@@ -58,7 +58,8 @@ struct StepsProblem {
   MapProblem map;
   std::vector<Step> steps;
   Operand numbers;  // of a step that is written; float32 or float64, as all are
-  // Of each of the map's results after the first, over each *band* of 2^band_levels rows.
+  // How many more results the map has. Their columns are summed over each *band* of 2^band_levels
+  // rows.
   int column_sums = 0;
   int band_levels = 0;
   Operand band_sums{};

@@ -149,8 +149,11 @@ TEST_P(Paths, RowsInTurn) {
 
 TEST_P(Paths, LongStripsOfShortRows) {
   for (const int length : {2, 3, 10, 49}) {
-    check_at_both_ends({Stat::argmax}, float32, {{140'000 / length, length}, {1}});
-    check({Stat::var}, DType::bfloat16, {{280'000 / length, length}, {1}}, {.threads = 1});
+    check_at_both_ends({Stat::argmax}, float32, {{280'000 / length, length}, {1}});
+    const std::string plan =
+        check({Stat::var}, DType::bfloat16, {{280'000 / length, length}, {1}}, {.threads = 1});
+    if (target().lanes_of_32_bits == 1) continue;
+    EXPECT_GT(std::stoi(plan.substr(plan.find("strips of") + 9)), 1000) << plan;
   }
 }
 

@@ -22,12 +22,12 @@ constexpr int64 kStripBytes = 16 << 10;
 constexpr int64 kMaxStackBytes = 384 << 10;
 // The states of short sequences are soon finished, and should be in L1 until then.
 constexpr int64 kMaxShortSequences = 512;
-// Memory idles between two strips of rows, which outweighs that where they come from there.
-constexpr int64 kStreamedStripBytes = 256 << 10;
-constexpr int64 kMaxStreamedSequences = 8192;
 // A strip of narrow tables costs more to set up, which outweighs that.
 constexpr int64 kMaxTableColumns = 2048;
 constexpr int64 kNarrowestSharedStrip = 64;
+// Nothing is prefetched between two strips, so rows that come from memory take longer ones.
+constexpr int64 kLongStripBytes = 256 << 10;
+constexpr int64 kMaxRowsInLongStrip = 8192;
 
 // From this length, the hardware prefetches a run nearly as well as an endless one.
 constexpr int64 kStreamBytes = 32 << 10;
@@ -37,7 +37,8 @@ constexpr int64 kShortestSpreadBytes = 64;
 constexpr int64 kMaxSpreadRows = 64;
 // Enough to cover the time that memory takes to answer, and as much as L2 has room for.
 constexpr int64 kShortestLead = 4096;
-constexpr int64 kLongestLead = (256 << 10) + 2 * kShortestLead;
+constexpr int64 kLeadBeyondRows = 8192;  // past the vector of rows that a leaf is reading
+constexpr int64 kLongestLead = (256 << 10) + kLeadBeyondRows;
 
 // A tile's ends cut two lines, which go number by number. So it has many, as far as L2 has room.
 constexpr int64 kTransposedVectors = 16;
@@ -113,8 +114,12 @@ void Schedule::arrange_rows() {
   strip_unit = vector_lanes;
   const bool reads_across_runs =
       problem.length >= kLineBatch && interleaves_runs_under(kShortestRunInLines);
+  const auto take_long_strips = [&] {
+    has_long_strips = true;
+    set_strip_width(std::min(kLongStripBytes / run_bytes, kMaxRowsInLongStrip));
+  };
   if (whole_rows != nullptr) {
-    set_strip_width(std::min(kStreamedStripBytes / run_bytes, kMaxStreamedSequences));
+    take_long_strips();
   } else if (!gathers && !reads_across_runs && !(kernels.differences && should_spread())) {
     const int64 positions = bit_ceil(std::min(problem.length, tiles.max_elements));
     set_strip_width(tiles.max_elements / std::max(positions, kShortestTile));
@@ -131,8 +136,8 @@ void Schedule::arrange_rows() {
     const DType word = kernels.folds[0].scalar.result_bytes == 4 ? DType::int32 : DType::int64;
     result_copiers = tiles.target.copiers(word, word);
     set_strip_width(vector_lanes * std::clamp<int64>(kStreamBytes / run_bytes, 2, kMaxSpreadRows));
-  } else if (tiles.prefetches && reading == Reading::fused) {
-    set_strip_width(std::min(kStreamedStripBytes / run_bytes, kMaxStreamedSequences));
+  } else if (tiles.prefetches && reading == Reading::fused && !kernels.stops_early) {
+    take_long_strips();
   } else {
     set_strip_width(std::min(kStripBytes / run_bytes, kMaxShortSequences));
   }
@@ -299,7 +304,7 @@ int64 Schedule::reach_of_reads() const {
 
   const auto [run, step] = leader.reduced.inner();
   if (rows && run == problem.length && reading == Reading::fused && gathers)
-    return vector_lanes * run * element_bytes + 2 * kShortestLead;
+    return vector_lanes * run * element_bytes + kLeadBeyondRows;
   if (rows ? run == problem.length : strips.width > neighbours && strip_unit == neighbours) {
     return strips.width * problem.length * element_bytes;
   }

@@ -21,7 +21,7 @@ int64 Lanes::fold(const Patch& patch, int64 done, int64 end, int64 taken, int64 
       if (schedule_.whole_rows != nullptr && block->positions == patch.positions) {
         checkpoint(block->lanes * block->positions);
         schedule_.whole_rows(parameters(0), *block, 0, stack(0, first_lane));
-        return 1;
+        return 1;  // a whole row's state stands for one position
       }
       rest.positions = block->positions;
       if (schedule_.tiles.prefetch_lead != 0) block->ahead = lookahead(patch, rest);

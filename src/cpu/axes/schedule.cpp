@@ -138,7 +138,7 @@ void Schedule::choose_whole_rows() {
   const VectorLeaves& leaves = kernels.folds[0].vector;
   if (!kernels.values) whole_rows = leaves.whole_rows;
   if (kernels.differences) whole_rows = leaves.whole_differences;
-  if (whole_rows != nullptr) tiles.granule = vector_lanes;
+  if (whole_rows != nullptr) tiles.granule = std::max(tiles.granule, vector_lanes);
 }
 
 bool Schedule::should_read_lines() const {

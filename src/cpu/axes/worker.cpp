@@ -51,6 +51,13 @@ void Worker::fold_unit(int64 strip, int64 split) const {
   const int64 position = split * schedule_.split_length;
   const int64 length = std::min(schedule_.split_length, schedule_.problem.length - position);
   const Patch patch{first, call_.first_position + position, count, length, 0};
+  // Leaves read past a row, so the input's last rows need a copy, which a long strip is spared.
+  const int64 inner = (count - schedule_.vector_lanes) & -schedule_.vector_lanes;
+  if (schedule_.has_long_strips && first + count == schedule_.problem.outputs && inner > 0) {
+    fold_across(strip, split, {first, patch.position, inner, length, 0});
+    fold_across(strip, split, {first + inner, patch.position, count - inner, length, 0});
+    return;
+  }
   const bool settled =
       schedule_.along() ? fold_along(strip, split, patch) : fold_across(strip, split, patch);
   if (settled && schedule_.splits > 1) witness(strip).store(split, std::memory_order_relaxed);

@@ -27,7 +27,8 @@ class Worker {
 
  private:
   // These return whether the states that they leave are settled.
-  [[nodiscard]] bool fold_across(int64 strip, int64 split, const Patch& patch) const;
+  // NOLINTNEXTLINE(modernize-use-nodiscard)
+  bool fold_across(int64 strip, int64 split, const Patch& patch) const;
   [[nodiscard]] bool fold_along(int64 strip, int64 split, const Patch& patch) const;
 
   void prefetch_results(Strip strip) const;

@@ -36,7 +36,7 @@ struct Plane {
   const std::byte* data;
   int64 position_stride;
   int64 lane_stride;
-  int64 ahead = 0;  // how far beyond each read fold_lines and condensers of columns prefetch
+  int64 ahead = 0;  // how far beyond each read fold_lines and condensers prefetch
 };
 
 // What a leaf prefetches as it works, so that memory is not idle meanwhile. A row is a position of

@@ -130,14 +130,14 @@ class CachedRows {
     const std::byte* next_out = batch_.next_out.data;
     const int64 input_step = batch_.next_input.step * kWidth;
     const int64 out_step = batch_.next_out.step * kWidth;
-    const int64 cached = input_step == 0 && out_step == 0 ? whole : 0;
+    const int64 fetch_from = input_step == 0 && out_step == 0 ? whole : 0;
     return across_rows<T, Across>(batch_.rows, [&](int64 row) AXFOLD_INLINE_LAMBDA {
       const std::byte* input = input_of(row);
       std::byte* exponentials = exponentials_of(row);
       const Value context(lane_of(contexts, row));
       const Value scale(lane_of(scales_, row));
       const auto vector = [&](int64 i) AXFOLD_INLINE_LAMBDA {
-        if (i >= cached) {
+        if (i >= fetch_from) {
           __builtin_prefetch(next_input = opaque(displaced(next_input, input_step)), 0, 2);
           __builtin_prefetch(next_out = opaque(displaced(next_out, out_step)), 1, 2);
         }

@@ -23,9 +23,9 @@ AXFOLD_INLINE auto narrowed(Pack<T> given) {
       // Masks make the choice free, and one permutation takes the upper halves.
       const Bits bits = to_bits(x);
       const auto is_odd = Bits::truth(hn::TestBit(bits.raw, Bits(1 << 16).raw));
-      const Bits even = bits + Bits(0x7FFF);
       const hn::Repartition<uint16, Tag<T>> all;
-      const auto up = hn::BitCast(all, select(is_odd, bits + Bits(0x8000), even).raw);
+      const auto up =
+          hn::BitCast(all, select(is_odd, bits + Bits(0x8000), bits + Bits(0x7FFF)).raw);
       return LowerHalf(halves, ConcatOdd(all, up, up));
     }
     const Bits up = to_bits(x) + Bits(0x7FFF) + (shift_right<16>(to_bits(x)) & Bits(1));
