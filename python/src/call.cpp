@@ -152,7 +152,7 @@ struct ExprRoute {};
 template <auto kUse>
 auto with_expr(const ExprRoute& /*route*/, const Arguments& arguments) try {
   const Term& term = term_of(arguments.x);
-  auto& library = nb::cast<Library&>(library_of(term.like));  // which outlives every call
+  Library& library = library_of(term.like);
   std::vector<nb::object> owners;
   term.hold_arrays(library, owners);
   return kUse(Call(library, arguments, term.expr, term.like));

@@ -17,7 +17,7 @@ class MapCall {
   MapCall(nb::handle x, bool shares_input)
       : term_(is_expr(x) ? &term_of(x) : nullptr),
         like_(term_ != nullptr ? nb::handle(term_->like) : x),
-        library(nb::cast<Library&>(library_of(like_))),  // which outlives every call
+        library(library_of(like_)),
         input(read_input(shares_input)) {}
 
   [[nodiscard]] OptionReader reader() { return {library, input.device(), like_, owners_}; }
@@ -113,14 +113,13 @@ nb::object normalize(std::string_view name, nb::handle x, nb::handle axis, nb::h
 // For any `x`. Sorting out the usual one in Python would take a tenth of a small call.
 template <class... Options>
 nb::object normalize_any(std::string_view name, nb::handle x, Options... options) {
-  const nb::object route = route_of(x);
+  const Library* const library = library_of_class(x);
   const auto in_python = [&](const char* module, const char* function) {
     return nb::module_::import_(module).attr(function)(name, x, options...);
   };
-  if (!nb::isinstance<Library>(route)) return in_python("axfold._rows", "normalize_converted");
+  if (library == nullptr) return in_python("axfold._rows", "normalize_converted");
   try {
-    if (!nb::cast<const Library&>(route).needs_gradient(x))
-      return normalize<true>(name, x, options...);
+    if (!library->needs_gradient(x)) return normalize<true>(name, x, options...);
   } catch (const nb::python_error& error) {
     if (!error.matches(watched_error())) throw;
   }

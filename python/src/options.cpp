@@ -96,7 +96,7 @@ ViewOrExpr OptionReader::array_or_expr(nb::handle given, const char* role,
                                        std::optional<DType> weak) const {
   if (!is_expr(given)) return array(given, role, weak);
   const Term& term = term_of(given);
-  const auto& own = nb::cast<const Library&>(library_of(term.like));
+  const Library& own = library_of(term.like);
   if (&own != &library && term.expr.device() != Device::cpu()) {
     fail(type, role, " is an expression of a ", class_name(term.like),
          "; expected arrays of the input's library");

@@ -101,8 +101,7 @@ nb::object to_expr(nb::handle given) {
       PyComplex_CheckExact(object)) {
     return of_scalar(given);
   }
-  const nb::object route = route_of(given);
-  if (nb::isinstance<Library>(route)) return of_array(nb::cast<const Library&>(route), given);
+  if (const Library* library = library_of_class(given)) return of_array(*library, given);
   return helper("convert")(given);
 }
 
@@ -187,9 +186,14 @@ nb::object to_object(const Expr& expr) {
   return new_expr(expr, [](Term&) {});
 }
 
-nb::object library_of(nb::handle like) {
-  nb::object route = route_of(like);
-  return nb::isinstance<Library>(route) ? route : helper("library_of")(like);
+Library* library_of_class(nb::handle value) {
+  Library* library = nullptr;
+  return nb::try_cast(route_of(value), library, false) ? library : nullptr;
+}
+
+Library& library_of(nb::handle like) {
+  Library* const library = library_of_class(like);
+  return library != nullptr ? *library : nb::cast<Library&>(helper("library_of")(like));
 }
 
 void Term::hold_arrays(const Library& library, std::vector<nb::object>& owners) const {

@@ -45,7 +45,10 @@ nb::object of_array(const Library& library, nb::handle array);
 
 // As in _routes.py.
 nb::object route_of(nb::handle value);
-nb::object library_of(nb::handle like);
+// A library outlives every call.
+Library& library_of(nb::handle like);
+// Null unless the value is an array of a library's own class.
+Library* library_of_class(nb::handle value);
 
 void bind_term(nb::module_& module);
 
