@@ -114,20 +114,15 @@ void Schedule::arrange_rows() {
   strip_unit = vector_lanes;
   const bool reads_across_runs =
       problem.length >= kLineBatch && interleaves_runs_under(kShortestRunInLines);
-  const auto take_long_strips = [&] {
-    has_long_strips = true;
-    set_strip_width(std::min(kLongStripBytes / run_bytes, kMaxRowsInLongStrip));
-  };
-  if (whole_rows != nullptr) {
-    take_long_strips();
-  } else if (!gathers && !reads_across_runs && !(kernels.differences && should_spread())) {
+  if (whole_rows == nullptr && !gathers && !reads_across_runs &&
+      !(kernels.differences && should_spread())) {
     const int64 positions = bit_ceil(std::min(problem.length, tiles.max_elements));
     set_strip_width(tiles.max_elements / std::max(positions, kShortestTile));
   } else if (reading == Reading::condensed && !has_gaps) {
     set_strip_width(std::min(8 * kStreamBytes / run_bytes, 2 * kMaxShortSequences));
   } else if (has_gaps) {
     set_strip_width(kStripBytes / run_bytes);
-  } else if (should_spread()) {
+  } else if (whole_rows == nullptr && should_spread()) {
     // An odd distance keeps the lanes in different sets of the cache. Some rows are left over, so
     // that no lane reads past the input.
     arrangement = Arrangement::spread;
@@ -137,7 +132,8 @@ void Schedule::arrange_rows() {
     result_copiers = tiles.target.copiers(word, word);
     set_strip_width(vector_lanes * std::clamp<int64>(kStreamBytes / run_bytes, 2, kMaxSpreadRows));
   } else if (tiles.prefetches && reading == Reading::fused && !kernels.stops_early) {
-    take_long_strips();
+    has_long_strips = true;
+    set_strip_width(std::min(kLongStripBytes / run_bytes, kMaxRowsInLongStrip));
   } else {
     set_strip_width(std::min(kStripBytes / run_bytes, kMaxShortSequences));
   }

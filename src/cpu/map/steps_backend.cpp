@@ -65,7 +65,7 @@ class StepsBackend final : public TiledBackend {
       fetched_ = BatchFetcher::plan_for(problem_, operations);
     if (!fetched_.inputs.empty()) tiling_.spec.prefetches = false;
     levels_ = reserve(tiling_.worker_bytes,
-                      problem.column_sums * (problem.band_levels + 1) * level_bytes_);
+                      level_bytes_ * problem.column_sums * (problem.band_levels + 1));
     share_out(ceil_div(problem_.rows, unit_), cost);
   }
 
