@@ -1,14 +1,18 @@
 #include "numpy_library.hpp"
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <optional>
 #include <span>
 
 #include "arguments.hpp"
 #include "base/fail.hpp"
+#include "base/large_blocks.hpp"
 
 namespace axfold::python {
 namespace {
@@ -64,6 +68,34 @@ View view_of(PyArrayObject* array, DType dtype) {
              : View::from_bytes(static_cast<const void*>(data), dtype, shape, strides);
 }
 
+// While it lives, new arrays take their memory from take_block, unless the program has given NumPy an
+// allocator of its own. They still own it, so they can be resized.
+class BlockAllocation {
+ public:
+  BlockAllocation() {
+    if (!nb::steal(PyDataMem_GetHandler()).is(PyDataMem_DefaultHandler)) return;
+    // Arrays may outlive this module's objects.
+    static PyObject* const capsule = PyCapsule_New(&handler, "mem_handler", nullptr);
+    previous_ = nb::steal(PyDataMem_SetHandler(capsule));
+  }
+  BlockAllocation(const BlockAllocation&) = delete;
+  BlockAllocation& operator=(const BlockAllocation&) = delete;
+  ~BlockAllocation() {
+    if (previous_.is_valid()) nb::steal(PyDataMem_SetHandler(previous_.ptr()));
+  }
+
+ private:
+  static inline PyDataMem_Handler handler{
+      "axfold",
+      1,
+      {nullptr, [](void*, std::size_t bytes) { return detail::take_block(bytes); },
+       [](void*, std::size_t count, std::size_t size) { return std::calloc(count, size); },
+       [](void*, void* block, std::size_t bytes) { return std::realloc(block, bytes); },
+       [](void*, void* block, std::size_t bytes) { detail::release_block(block, bytes); }}};
+
+  nb::object previous_;
+};
+
 class NumpyLibrary final : public Library {
  public:
   // A subclass may have a mask or units, which borrow_host_data looks for.
@@ -81,6 +113,9 @@ class NumpyLibrary final : public Library {
     if (!descriptor.is_valid()) descriptor = helpers().attr("dtype_named")(python_name(dtype));
     std::array<npy_intp, kMaxRank> lengths;
     std::ranges::copy(shape, lengths.begin());
+    std::optional<BlockAllocation> in_blocks;
+    const auto elements = static_cast<std::size_t>(detail::elements_up_to(1 << 30, shape));
+    if (detail::is_worth_keeping(elements * size_of(dtype))) in_blocks.emplace();
     nb::object array = nb::steal(PyArray_NewFromDescr(
         &PyArray_Type, reinterpret_cast<PyArray_Descr*>(descriptor.inc_ref().ptr()), shape.size(),
         lengths.data(), nullptr, nullptr, 0, nullptr));

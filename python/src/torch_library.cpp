@@ -19,7 +19,7 @@
 #include "base/dtypes.hpp"
 #include "base/extent.hpp"
 #include "base/fail.hpp"
-#include "base/huge_pages.hpp"
+#include "base/large_blocks.hpp"
 #include "cpu/tasks/processors.hpp"
 
 namespace axfold::python {

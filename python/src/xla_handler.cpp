@@ -6,7 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/float_environment.hpp"
-#include "base/huge_pages.hpp"
+#include "base/large_blocks.hpp"
 #include "call_parts.hpp"
 #include "encoded_call.hpp"
 

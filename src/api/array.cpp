@@ -1,13 +1,12 @@
 #include "axfold/array.hpp"
 
 #include <cstring>
-#include <new>
 #include <utility>
 
 #include "axfold/detail/host/walk.hpp"
 #include "base/extent.hpp"
 #include "base/fail.hpp"
-#include "base/huge_pages.hpp"
+#include "base/large_blocks.hpp"
 #include "gpu/driver/runtime.hpp"
 
 namespace axfold {
@@ -16,19 +15,20 @@ namespace {
 using detail::fail;
 using enum Error::Kind;
 
-constexpr std::size_t kCacheLine = 64;
+struct alignas(std::max_align_t) FewBytes {
+  std::byte bytes[63];
+};
 
 std::shared_ptr<void> allocate(std::size_t bytes, Device device, Stream stream) {
   if (device.kind != Device::Kind::cpu) {
     const auto buffer = std::make_shared<detail::gpu::Buffer>(device, bytes, stream);
     return {buffer, buffer->data()};
   }
-  // Aligning further than malloc does would be a tenth of a small call.
-  const std::align_val_t alignment{bytes < kCacheLine ? alignof(std::max_align_t) : kCacheLine};
-  void* data = ::operator new(bytes, alignment, std::nothrow);
+  // A second allocation, or aligning further than malloc does, would show in a small call.
+  if (bytes <= sizeof(FewBytes)) return std::make_shared_for_overwrite<FewBytes>();
+  void* data = detail::take_block(bytes);
   if (data == nullptr) fail(memory, "could not allocate ", bytes, " bytes on the CPU");
-  detail::prefer_huge_pages(data, bytes);
-  return {data, [alignment](void* block) { ::operator delete(block, alignment); }};
+  return {data, [bytes](void* block) { detail::release_block(block, bytes); }};
 }
 
 Array copy_to(detail::Place place, const View& source, Stream source_stream) {

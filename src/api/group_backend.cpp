@@ -5,7 +5,6 @@
 #include "base/fail.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/segments/label_sort.hpp"
-#include "cpu/tasks/kept_memory.hpp"
 #include "gpu/backend.hpp"
 #include "plan/checks.hpp"
 
@@ -40,9 +39,7 @@ class GroupBackend final : public Backend {
   void run(const Call& given) const override {
     std::size_t room = workspace_bytes();
     std::optional<Array> allocated;
-    std::optional<cpu::KeptMemory> kept;
     void* memory = given.workspace.data;
-    if (memory == nullptr && segmented_.device == Device::cpu()) memory = kept.emplace(room).data();
     if (memory == nullptr)
       memory = allocated.emplace(Dims{room}, DType::uint8, segmented_.device, given.stream)
                    .mutable_data();
