@@ -142,22 +142,15 @@ void run(const std::vector<std::string>& words) {
   }
 }
 
-void* counted(void* memory) {
+}  // namespace
+
+// NOLINTNEXTLINE(misc-new-delete-overloads): the standard ones already call free.
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  void* const memory = std::malloc(bytes);
   if (memory == nullptr) throw std::bad_alloc();
   ++allocations;
   return memory;
 }
-
-}  // namespace
-
-// NOLINTBEGIN(misc-new-delete-overloads): the standard ones already call free.
-[[gnu::noinline]] void* operator new(std::size_t bytes) { return counted(std::malloc(bytes)); }
-
-[[gnu::noinline]] void* operator new(std::size_t bytes, std::align_val_t alignment) {
-  const auto unit = static_cast<std::size_t>(alignment);
-  return counted(std::aligned_alloc(unit, (bytes + unit - 1) / unit * unit));
-}
-// NOLINTEND(misc-new-delete-overloads)
 
 int main(int argc, char** argv) try {
   run({argv + 1, argv + argc});
