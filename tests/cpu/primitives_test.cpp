@@ -176,6 +176,26 @@ TEST_P(TilePrograms, EachOperationHasTheBitsOfItsDefinition) {
              double>::check_all(target());
 }
 
+// A vector takes a shorter way if all of its lanes can, so here neighbours are close.
+template <class T>
+void check_exp_and_log_of_a_ramp() {
+  using Limits = std::numeric_limits<T>;
+  std::vector<T> ramp;
+  for (int i = -Limits::max_exponent * 48; i < Limits::max_exponent * 48; ++i)
+    ramp.push_back(static_cast<T>(i) / 61);
+  const std::vector<T> powers = axfold::exp(lazy(View(ramp))).compute().template to_vector<T>();
+  const std::vector<T> logs = axfold::log(lazy(View(powers))).compute().template to_vector<T>();
+  for (std::size_t i = 0; i < ramp.size(); ++i) {
+    ASSERT_EQ(bits_of(powers[i]), bits_of(op::exp(ramp[i]))) << ramp[i];
+    ASSERT_EQ(bits_of(logs[i]), bits_of(op::log(powers[i]))) << powers[i];
+  }
+}
+
+TEST_P(TilePrograms, ExpAndLogKeepTheirBitsToTheEndsOfTheRange) {
+  check_exp_and_log_of_a_ramp<float>();
+  check_exp_and_log_of_a_ramp<double>();
+}
+
 TEST_P(TilePrograms, NestedFunctionsTakeTurnsInTwoBuffers) {
   Program program{{{Op::input, DType::float32}}, {{DType::float32, 100, 100}}};
   for (Register last = 0; last < 100; ++last)

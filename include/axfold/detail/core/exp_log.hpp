@@ -121,13 +121,6 @@ class ExpArgument {
   V rounded_;
 };
 
-template <class V>
-AXFOLD_INLINE V exp(const V& x) {
-  const ExpArgument<V> argument(x);
-  const auto [first, second] = argument.power();
-  return exp_of_remainder(argument.x, argument.n()) * first * second;
-}
-
 // (2^n - 1) + 2^n * expm1(remainder), with half of the power held back until the end.
 template <class V>
 AXFOLD_INLINE V expm1(const V& x) {
@@ -142,7 +135,7 @@ AXFOLD_INLINE V expm1(const V& x) {
 template <int kScale, class T>
 inline constexpr T kLowestScaledExp = static_cast<T>(-(FloatFormat<T>::kBias + kScale) * kLn2);
 
-// exp(x) * 2^kScale * scale, for x from there up to 0, or NaN.
+// exp(x) * 2^kScale * scale, for x from there up to where 2^n overflows, or NaN.
 template <int kScale, class V>
 AXFOLD_INLINE V scaled_exp(const V& x, double scale = 1) {
   using T = LaneOf<V>;
@@ -154,6 +147,18 @@ AXFOLD_INLINE V scaled_exp(const V& x, double scale = 1) {
          from_bits(shift_left<Constants::kFractionBits>(to_bits(rounded)));
 }
 
+template <class V>
+AXFOLD_INLINE V exp(const V& x) {
+  if constexpr (!Number<V>) {
+    // Nearly always every result is normal, and then this gives the same bits in fewer steps.
+    const V limit(static_cast<LaneOf<V>>((FloatFormat<LaneOf<V>>::kBias - 2) * kLn2));
+    if (all_lanes(abs(x) < limit)) return scaled_exp<0>(x);
+  }
+  const ExpArgument<V> argument(x);
+  const auto [first, second] = argument.power();
+  return exp_of_remainder(argument.x, argument.n()) * first * second;
+}
+
 // The bits of exp(x) in fewer steps, for x up to 0, or NaN.
 template <class V>
 AXFOLD_INLINE V exp_of_nonpositive(const V& x) {
@@ -163,19 +168,25 @@ AXFOLD_INLINE V exp_of_nonpositive(const V& x) {
 // A positive x as 2^e * (1 + f), where 1 + f is within a factor of sqrt(2) of 1.
 template <class V>
 struct LogArgument {
-  AXFOLD_INLINE explicit LogArgument(const V& x) {
-    using T = LaneOf<V>;
-    constexpr int kShift = FloatFormat<T>::kFractionBits;
-    const auto subnormal = x < V(T{FloatFormat<T>::kMinNormal});
-    const auto bits = to_bits(abs(select(subnormal, x * V(static_cast<T>(int64{1} << kShift)), x)));
+  AXFOLD_INLINE static LogArgument of_normal(const V& x) {
     const auto exponent =
-        shift_right<kShift>(bits - to_bits(V(static_cast<T>(0x1.6a09e667f3bcdp-1))));
-    e = V(exponent) - select(subnormal, V(T{kShift}), V(0));
-    f = from_bits(bits - shift_left<kShift>(exponent)) - V(1);
+        shift_right<kShift>(to_bits(x) - to_bits(V(static_cast<T>(0x1.6a09e667f3bcdp-1))));
+    return {V(exponent), from_bits(to_bits(x) - shift_left<kShift>(exponent)) - V(1)};
+  }
+
+  AXFOLD_INLINE static LogArgument of(const V& x) {
+    const auto subnormal = x < V(T{FloatFormat<T>::kMinNormal});
+    const LogArgument scaled =
+        of_normal(abs(select(subnormal, x * V(static_cast<T>(int64{1} << kShift)), x)));
+    return {scaled.e - select(subnormal, V(T{kShift}), V(0)), scaled.f};
   }
 
   V e;
   V f;
+
+ private:
+  using T = LaneOf<V>;
+  static constexpr int kShift = FloatFormat<T>::kFractionBits;
 };
 
 // log(x), given what it is where x is positive and finite.
@@ -186,18 +197,28 @@ AXFOLD_INLINE V with_limits_of_log(const V& x, const V& ordinary) {
   return select(x > zero && x < infinity<V>(), ordinary, special);
 }
 
-// log(x * 2^power) = e * ln 2 + log(1 + f), and log(1 + f) = 2 atanh(s) for s = f / (2 + f).
+// e * ln 2 + log(1 + f), and log(1 + f) = 2 atanh(s) for s = f / (2 + f).
 template <class V>
-AXFOLD_INLINE V log_of_scaled(const V& x, const V& power) {
+AXFOLD_INLINE V log_of_parts(const V& e, const V& f) {
   using Constants = ExpLogConstants<LaneOf<V>>;
-  const LogArgument<V> argument(x);
-  const V e = argument.e + power;
-  const V f = argument.f;
   const V s = f / (V(2) + f);
   const V z = s * s;
   const V shortfall = s * (f - z * log_series<1, Constants::kLogTerms>(z));
-  return with_limits_of_log(
-      x, fma(e, V(+Constants::kLn2High), f - fma(e, V(-Constants::kLn2Low), shortfall)));
+  return fma(e, V(+Constants::kLn2High), f - fma(e, V(-Constants::kLn2Low), shortfall));
+}
+
+// log(x * 2^power).
+template <class V>
+AXFOLD_INLINE V log_of_scaled(const V& x, const V& power) {
+  if constexpr (!Number<V>) {
+    // Nearly always every lane is positive and normal, which takes half of the steps.
+    if (all_lanes(x >= V(+FloatFormat<LaneOf<V>>::kMinNormal) && x < infinity<V>())) {
+      const auto [e, f] = LogArgument<V>::of_normal(x);
+      return log_of_parts(e + power, f);
+    }
+  }
+  const auto [e, f] = LogArgument<V>::of(x);
+  return with_limits_of_log(x, log_of_parts(e + power, f));
 }
 
 template <class V>

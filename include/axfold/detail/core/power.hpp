@@ -10,7 +10,7 @@ template <class V>
 AXFOLD_INLINE DoubleWord<V> precise_log(const V& x) {
   using T = LaneOf<V>;
   using Constants = ExpLogConstants<T>;
-  const auto [e, f] = LogArgument<V>(x);
+  const auto [e, f] = LogArgument<V>::of(x);
   const DoubleWord<V> s = quotient_of(f, exact_ordered_sum(V(2), f));
   const DoubleWord<V> z = product_of(s, s);
   const V two_thirds(T{2} / 3);
