@@ -68,8 +68,8 @@ View view_of(PyArrayObject* array, DType dtype) {
              : View::from_bytes(static_cast<const void*>(data), dtype, shape, strides);
 }
 
-// While it lives, new arrays take their memory from take_block, unless the program has given NumPy an
-// allocator of its own. They still own it, so they can be resized.
+// While it lives, new arrays take their memory from take_block, unless the program has given NumPy
+// an allocator of its own. They still own it, so they can be resized.
 class BlockAllocation {
  public:
   BlockAllocation() {

@@ -25,7 +25,7 @@ std::shared_ptr<void> allocate(std::size_t bytes, Device device, Stream stream) 
     return {buffer, buffer->data()};
   }
   // A second allocation, or aligning further than malloc does, would show in a small call.
-  if (bytes <= sizeof(FewBytes)) return std::make_shared_for_overwrite<FewBytes>();
+  if (bytes <= sizeof(FewBytes::bytes)) return std::make_shared_for_overwrite<FewBytes>();
   void* data = detail::take_block(bytes);
   if (data == nullptr) fail(memory, "could not allocate ", bytes, " bytes on the CPU");
   return {data, [bytes](void* block) { detail::release_block(block, bytes); }};

@@ -1,5 +1,6 @@
 #include "base/large_blocks.hpp"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <atomic>
@@ -13,8 +14,8 @@ namespace {
 constexpr std::size_t kCacheLine = 64;
 constexpr std::size_t kHugePage = 2 << 20;
 
-// It starts with its size. There is no lock, which a fork could leave held.
-constinit std::atomic<std::size_t*> kept_block = nullptr;
+// There is no lock, which a fork could leave held.
+constinit std::atomic<void*> kept_block = nullptr;
 
 void advise_huge_pages_within(void* data, std::size_t bytes, int advice) {
   std::align(kHugePage, kHugePage, data, bytes);
@@ -29,8 +30,9 @@ void prefer_huge_pages(void* data, std::size_t bytes) {
 
 void* take_block(std::size_t bytes) {
   if (is_worth_keeping(bytes)) {
-    std::size_t* const kept = kept_block.exchange(nullptr);
-    if (kept != nullptr && *kept == bytes) return kept;
+    void* const kept = kept_block.exchange(nullptr);
+    const std::size_t room = malloc_usable_size(kept);
+    if (room >= bytes && room <= bytes + bytes / 4) return kept;
     std::free(kept);
   }
   void* block = nullptr;
@@ -41,10 +43,8 @@ void* take_block(std::size_t bytes) {
 
 void release_block(void* block, std::size_t bytes) {
   if (is_worth_keeping(bytes) && reinterpret_cast<std::uintptr_t>(block) % kCacheLine == 0) {
-    auto* const size = static_cast<std::size_t*>(block);
-    *size = bytes;
-    advise_huge_pages_within(size + 1, bytes - sizeof(*size), MADV_FREE);
-    block = kept_block.exchange(size);
+    advise_huge_pages_within(block, bytes, MADV_FREE);
+    block = kept_block.exchange(block);
   }
   std::free(block);
 }

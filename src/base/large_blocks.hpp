@@ -15,8 +15,8 @@ constexpr bool is_worth_keeping(std::size_t bytes) {
   return bytes >= 32 << 20 && bytes <= 128 << 20;
 }
 
-// The kept block if it has this size, or else a new one, or null. It starts a cache line, and is
-// from malloc's heap.
+// The kept block if it has this size or up to a quarter more, or else a new one, or null. It starts
+// a cache line, and is from malloc's heap.
 void* take_block(std::size_t bytes);
 
 // Keeps or frees any block from that heap.

@@ -26,6 +26,12 @@ def test_a_freed_result_is_reused_and_a_live_one_is_not():
     assert (second == 4).all() and (third == 6).all() and (other == 1).all()
 
 
+def test_a_freed_result_serves_one_that_is_a_little_smaller():
+    address = doubled(1, 2 * LENGTH).ctypes.data
+    smaller = doubled(2, 2 * LENGTH - 100_000)
+    assert smaller.ctypes.data == address and (smaller == 4).all()
+
+
 def test_a_result_owns_its_memory_and_can_be_resized():
     for length in (3, LENGTH + 1, 2 * LENGTH):
         result = doubled(1)
