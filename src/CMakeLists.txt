@@ -20,6 +20,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64
   # Views and options are long enough for it to copy and clear them with `rep`, which starts slowly.
   target_compile_options(axfold_core PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-mstringop-strategy=libcall>)
 endif()
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  # A small call is hundreds of short functions, which should be called directly or inlined.
+  target_compile_options(axfold_core PRIVATE -fno-semantic-interposition -fno-plt)
+endif()
 add_subdirectory(cpu)
 add_subdirectory(gpu)
 axfold_compile_by_folder(axfold_core)
@@ -37,6 +41,6 @@ set_target_properties(axfold PROPERTIES VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-  target_link_options(axfold PRIVATE LINKER:--version-script=${exports})
+  target_link_options(axfold PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions)
   set_target_properties(axfold PROPERTIES LINK_DEPENDS ${exports})
 endif()

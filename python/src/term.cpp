@@ -39,6 +39,14 @@ nb::object new_expr(const Expr& expr, const Fill& fill) {
   return made;
 }
 
+// As in _routes.py.
+nb::object route_of(nb::handle value) {
+  static nb::handle known;
+  const nb::handle routes = helper_once(known, "routes");
+  PyObject* const found = PyDict_GetItem(routes.ptr(), value.type().ptr());
+  return found != nullptr ? nb::borrow(found) : nb::object(routes[value.type()]);
+}
+
 nb::object common_like(std::string_view operation, const nb::tuple& operands) {
   nb::handle like = nb::none();
   for (const nb::handle operand : operands) {
@@ -158,13 +166,6 @@ nb::object apply_operation(nb::handle form, const nb::args& values) {
 }
 
 }  // namespace
-
-nb::object route_of(nb::handle value) {
-  static nb::handle known;
-  const nb::handle routes = helper_once(known, "routes");
-  PyObject* const found = PyDict_GetItem(routes.ptr(), value.type().ptr());
-  return found != nullptr ? nb::borrow(found) : nb::object(routes[value.type()]);
-}
 
 bool is_expr(nb::handle value) { return value.type().is(expr_class()); }
 

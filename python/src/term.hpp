@@ -43,8 +43,6 @@ bool is_expr(nb::handle value);
 // The array as an axfold.Expr, which other expressions of it share their input with.
 nb::object of_array(const Library& library, nb::handle array);
 
-// As in _routes.py.
-nb::object route_of(nb::handle value);
 // A library outlives every call.
 Library& library_of(nb::handle like);
 // Null unless the value is an array of a library's own class.

@@ -174,10 +174,17 @@ PlanKey::PlanKey(std::string_view call, std::span<const View> arrays) {
 // One pass finds them all, in the time that getenv takes for one.
 void PlanKey::add_environment() {
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    if (**entry != 'A' || std::strncmp(*entry, "AXFOLD_", 7) != 0) continue;
+    if ((*entry)[0] != 'A' || (*entry)[1] != 'X' || std::strncmp(*entry, "AXFOLD_", 7) != 0)
+      continue;
     const std::size_t bytes = std::strlen(*entry) + 1;
     std::memcpy(bytes_.extend(bytes), *entry, bytes);
   }
+}
+
+bool has_run_options(const Options& options) {
+  return options.stream != nullptr || options.workspace.data != nullptr ||
+         options.workspace.bytes != 0 || options.executor != nullptr || options.where ||
+         options.weights || options.initial || options.offsets || options.groups;
 }
 
 RunOptions run_options_of(const Options& options) {

@@ -57,6 +57,9 @@ class PlanKey {
   SmallVector<char, 1024> bytes_;
 };
 
+// Whether run_options_of would give anything but the defaults.
+bool has_run_options(const Options& options);
+
 // For a plan that was made from other options with the same key.
 RunOptions run_options_of(const Options& options);
 ReduceRunOptions run_options_of(const ReduceOptions& options);

@@ -46,7 +46,12 @@ template <class Input>
 Array compute_one(const Input& input, const Request& request, const Options& options) {
   const Plan plan = plan_for({&request, 1}, input, options);
   Array result = result_of(plan, 0, request.stat, options);
-  plan.run(input, result, detail::run_options_of(options));
+  if (detail::has_run_options(options)) {
+    plan.run(input, result, detail::run_options_of(options));
+  } else {
+    static const RunOptions kNone;  // since making them is a tenth of a small call
+    plan.run(input, result, kNone);
+  }
   return result;
 }
 

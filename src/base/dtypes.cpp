@@ -55,11 +55,6 @@ std::size_t float_size_for(DType dtype) {
 Category category_of(DType dtype) { return facts_of(dtype).category; }
 std::string_view source_name_of(DType dtype) { return facts_of(dtype).source_name; }
 
-DType real_part_of(DType dtype) {
-  if (!is_complex(dtype)) return dtype;
-  return dtype == DType::complex64 ? DType::float32 : DType::float64;
-}
-
 DType promote_inexact(DType a, DType b) {
   if (a == b) return a;
   const bool wide = std::max(float_size_for(a), float_size_for(b)) == 8;

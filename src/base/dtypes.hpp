@@ -14,14 +14,20 @@ enum class Category { boolean, unsigned_integer, signed_integer, floating, compl
 
 Category category_of(DType dtype);
 
-inline bool is_integral(DType dtype) { return category_of(dtype) < Category::floating; }
-inline bool is_complex(DType dtype) { return category_of(dtype) == Category::complex; }
+// DType lists the integers first, and then the floats from the narrowest.
+inline bool is_integral(DType dtype) { return dtype <= DType::uint64; }
+inline bool is_complex(DType dtype) {
+  return dtype == DType::complex64 || dtype == DType::complex128;
+}
 inline bool is_float8(DType dtype) {
   return dtype == DType::float8_e4m3fn || dtype == DType::float8_e5m2;
 }
 
 // The type of a complex number's parts, or the type itself.
-DType real_part_of(DType dtype);
+inline DType real_part_of(DType dtype) {
+  if (!is_complex(dtype)) return dtype;
+  return dtype == DType::complex64 ? DType::float32 : DType::float64;
+}
 
 // NumPy's promotion of two types of which at least one is floating or complex.
 DType promote_inexact(DType a, DType b);

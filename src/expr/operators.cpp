@@ -275,7 +275,8 @@ Expr cast(const Expr& x, DType dtype) {
     operation.refuse(type, "dtype is ", dtype,
                      ", which is an input type only; expected a wider one");
   }
-  if (is_complex(x.dtype()) && !is_complex(dtype) && dtype != DType::boolean) {
+  const bool to_complex = category_of(dtype) == Category::complex;  // refuses what is no DType
+  if (is_complex(x.dtype()) && !to_complex && dtype != DType::boolean) {
     operation.refuse(type, x.dtype(), " to ", dtype, " would drop the imaginary part; expected a",
                      " complex type, or cast real(x)");
   }

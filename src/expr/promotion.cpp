@@ -29,12 +29,6 @@ ScalarSlot cast_slot(From x, DType to) {
 
 }  // namespace
 
-DType widened(DType dtype) {
-  return category_of(dtype) == Category::floating && size_of(dtype) < 4 ? DType::float32 : dtype;
-}
-
-DType register_type(DType dtype) { return real_part_of(widened(dtype)); }
-
 DType widest_of_kind(DType dtype) {
   constexpr std::array kWidest{DType::boolean, DType::uint64, DType::int64, DType::float64,
                                DType::complex128};

@@ -3,15 +3,18 @@
 
 #include <cstring>
 
+#include "base/dtypes.hpp"
 #include "expr/term.hpp"
 
 namespace axfold::detail {
 
 // float32 for a narrower float, else the type itself.
-DType widened(DType dtype);
+inline DType widened(DType dtype) {
+  return is_integral(dtype) || dtype > DType::float32 ? dtype : DType::float32;
+}
 
 // The type of the registers that hold a value.
-DType register_type(DType dtype);
+inline DType register_type(DType dtype) { return real_part_of(widened(dtype)); }
 
 // bool, int64, uint64, float64 or complex128.
 DType widest_of_kind(DType dtype);

@@ -75,6 +75,7 @@ TEST(HostExpr, RefusesOperandsThatDoNotSuit) {
   EXPECT_ERROR(type, "less: not defined for complex64", z < z);
   EXPECT_ERROR(type, "exp: not defined for complex64", exp(z));
   EXPECT_ERROR(type, "cast: complex64 to float32 would drop", cast(z, DType::float32));
+  EXPECT_ERROR(type, "99 is not a value of DType", cast(x, DType{99}));
   EXPECT_ERROR(type, "cast: dtype is float8_e5m2", cast(x, DType::float8_e5m2));
   EXPECT_ERROR(type, "max: max is not defined for complex64", max(z * 2));
 }
