@@ -91,11 +91,10 @@ FusedSteps::FusedSteps(Exprs operands, const std::vector<Step>& steps, const Axe
   problem_.map.pattern = pattern_of(problem_.map.inputs[problem_.map.leader]);
   problem_.map.values = without_last_rounding(
       part_of(whole, {whole.results.begin() + 2 * std::ssize(steps), whole.results.end()}));
-  problem_.column_sums = static_cast<int>(problem_.map.values.results.size()) - 1;
   for (const Step& step : steps) {
     if (step.is_written) later_shapes_.push_back(layout.result_shape());
   }
-  if (problem_.column_sums > 0 && !plan_band_sums(axes)) return;
+  if (problem_.column_sums() > 0 && !plan_band_sums(axes)) return;
   const bool is_on_cpu = fusion_.device() == Device::cpu();
   if (is_on_cpu) hoist_row_numbers(problem_);
   backend_ = is_on_cpu ? cpu::make_backend(problem_) : gpu::make_backend(problem_);
@@ -110,7 +109,7 @@ int FusedSteps::choose_band_levels() const {
         static_cast<int>(std::bit_width(static_cast<std::uint64_t>(map.rows / 128)));
     return std::clamp(levels, 3, StepsProblem::kMaxBandLevels);
   }
-  const std::int64_t sums = problem_.column_sums;
+  const std::int64_t sums = problem_.column_sums();
   const bool needs_many_threads = sums > 1 && size_of(map.out.dtype) == 2;
   return sums * map.length <= 4096 && result().size() >= 1 << 25 && !needs_many_threads ? 4 : 3;
 }
@@ -129,7 +128,8 @@ bool FusedSteps::plan_band_sums(const Axes& axes) {
   }
   const View sums = View::from_bytes(&kNeverRead, problem_.numbers.dtype, shape, fusion_.device());
   problem_.band_sums = Layout(sums, axes, true).operand(sums, "out");
-  later_shapes_.insert(later_shapes_.end(), static_cast<std::size_t>(problem_.column_sums), shape);
+  later_shapes_.insert(later_shapes_.end(), static_cast<std::size_t>(problem_.column_sums()),
+                       shape);
   return true;
 }
 

@@ -58,12 +58,11 @@ struct StepsProblem {
   MapProblem map;
   std::vector<Step> steps;
   Operand numbers;  // of a step that is written; float32 or float64, as all are
-  // How many more results the map has. Their columns are summed over each *band* of 2^band_levels
-  // rows.
-  int column_sums = 0;
+  // The columns of the map's later results are summed over each *band* of 2^band_levels rows.
   int band_levels = 0;
   Operand band_sums{};
 
+  [[nodiscard]] int column_sums() const { return static_cast<int>(map.values.results.size()) - 1; }
   [[nodiscard]] std::int64_t bands() const {
     return ceil_div(map.rows, std::int64_t{1} << band_levels);
   }

@@ -65,7 +65,7 @@ class StepsBackend final : public TiledBackend {
       fetched_ = BatchFetcher::plan_for(problem_, operations);
     if (!fetched_.inputs.empty()) tiling_.spec.prefetches = false;
     levels_ = reserve(tiling_.worker_bytes,
-                      level_bytes_ * problem.column_sums * (problem.band_levels + 1));
+                      level_bytes_ * problem.column_sums() * (problem.band_levels + 1));
     share_out(ceil_div(problem_.rows, unit_), cost);
   }
 
@@ -111,7 +111,7 @@ class StepsBackend final : public TiledBackend {
     for_each_patch(batch, [&](const Patch& patch) {
       evaluate(batch, map, patch);
       tiling_.store(map, patch, batch.call);
-      for (int64 i = 0; i < steps_.column_sums; ++i) {
+      for (int64 i = 0; i < steps_.column_sums(); ++i) {
         std::byte* const levels = batch.scratch + levels_ + patch.position * bytes_ +
                                   i * (steps_.band_levels + 1) * level_bytes_;
         add_to_bands(map.result(static_cast<std::size_t>(i) + 1), patch, levels,
@@ -219,7 +219,7 @@ std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
     return step.fold ? step.fold != Stat::mean
                      : std::ranges::count(step.values.code, Op::input, &Instruction::op) == 0;
   };
-  const int64 longest = problem.column_sums == 0 ? kLongestStepsRow : kLongestSummedRow;
+  const int64 longest = problem.column_sums() == 0 ? kLongestStepsRow : kLongestSummedRow;
   if (map.pattern == Pattern::columns || map.length < kShortestStepsRow || map.length > longest ||
       !std::ranges::all_of(problem.steps, is_served)) {
     return nullptr;

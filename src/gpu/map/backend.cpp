@@ -219,7 +219,7 @@ std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
   const MapProblem& map = problem.map;
   const std::string_view type = source_name_of(problem.numbers.dtype);
   MapSource source{"steps", "steps", {}};
-  std::string body = text("  HeldInputs<kShape, Index, ", type, ", Loader, ", problem.column_sums,
+  std::string body = text("  HeldInputs<kShape, Index, ", type, ", Loader, ", problem.column_sums(),
                           "> row(arguments.geometry);\n"
                           "  AXFOLD_KEEP_LOOP\n"
                           "  for (int i = 0; i < 1 << kShape.band_levels; ++i) {\n"
@@ -228,7 +228,7 @@ std::unique_ptr<Backend> make_backend(const StepsProblem& problem) {
                           map.values.scalars, ">([&](int j) { return arguments.scalars[j]; });\n");
   // 16-bit rows gain up to a tenth from this. Wider ones, and those with few sums to keep, leave
   // memory busy as it is, and would lose as much.
-  if (problem.column_sums * map.length > 1024 && size_of(map.out.dtype) == 2)
+  if (problem.column_sums() * map.length > 1024 && size_of(map.out.dtype) == 2)
     body += "  row.expect_next_row(arguments.loader);\n";
   const auto function = [&](const Program& values, std::size_t result) {
     return function_source(map, part_of(values, {values.results[result]}), "", "scalars");

@@ -385,7 +385,7 @@ std::optional<MapLaunch> choose_launch(const StepsProblem& problem, bool is_elem
   shape.is_full = map.length == shape.node() * launch->geometry.nodes.value() &&
                   map.rows == problem.bands() << problem.band_levels;
   const int threads = launch->warps * shape.warp_size;
-  const int sums = problem.column_sums * shape.vectors * shape.vector;
+  const int sums = problem.column_sums() * shape.vectors * shape.vector;
   // Shared memory leaves room for only a few threads with so many sums.
   launch->registers =
       sums > 2 * kBandElements ? std::min(2 * kMaxRegisters, kRegisters / threads) : kMaxRegisters;
