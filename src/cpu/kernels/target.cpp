@@ -97,7 +97,10 @@ const Target& target_for_columns(int64 columns, int64 lane_bytes) {
 
 bool prefers_one_stream() {
   const std::string streams = environment("AXFOLD_TEST_STREAMS");
-  return streams.empty() ? is_amd() : streams == "one";
+  if (streams.empty()) return is_amd();
+  if (streams != "one" && streams != "several")
+    fail(Error::Kind::value, "AXFOLD_TEST_STREAMS is \"", streams, "\"; expected one or several");
+  return streams == "one";
 }
 
 const Primitives& primitives_of(const Target& target) {
