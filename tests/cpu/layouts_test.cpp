@@ -85,15 +85,24 @@ TEST_P(Paths, ASearchOfChannelsGoesOnUntilAllAreSettled) {
 }
 
 TEST_P(Paths, PoolingWindows) {
-  for (const int side : {2, 3}) {
+  for (const int side : {2, 3, 4, 8}) {
     for (const int width : {16, 37, 600}) {
-      for (const DType dtype : {DType::uint8, DType::float16, float32, float64}) {
-        const Shape shape{{5, side, width, side}, {1, 3}};
-        check_path("rows, staged", {Stat::argmax}, dtype, shape);
-        check_path("rows, staged", {Stat::var}, dtype, shape);
+      for (const DType dtype : {DType::uint8, DType::bfloat16, float32, float64}) {
+        const Shape shape{{2000 / width / side + 2, side, width, side}, {1, 3}};
+        const auto* path = side == 3               ? "rows, staged"
+                           : dtype == DType::uint8 ? "rows"
+                                                   : "short rows";
+        check_path(path, {Stat::argmax}, dtype, shape);
+        check_path(path, {Stat::var}, dtype, shape);
       }
     }
   }
+  check_path("short rows", {Stat::max}, DType::uint8, {{3, 2, 4500, 2}, {1, 3}});
+  check_path("tables", {Stat::argmax}, float32, {{5, 3, 9, 3, 24}, {1, 3}});
+  check_path("tables", {Stat::var}, DType::bfloat16, {{5, 2, 70, 2, 64}, {1, 3}});
+  check_path("short rows", {Stat::max}, float32, {{300, 2, 7, 2}, {1, 3}});
+  check_path("short rows", {Stat::mean}, float32, {{3, 2, 5, 3, 21, 2}, {1, 3, 5}});
+  check_path("short rows", {Stat::argmin}, float32, {{40, 3, 19, 2}, {1, 3}, {150, -45, 2, 1}});
 }
 
 TEST_P(Paths, AKeptAxisAmongTransposedOnesIsReadByRows) {
@@ -145,6 +154,50 @@ TEST_P(Paths, RowsInTurn) {
   check_path("rows in turn, fused, split", {Stat::sum}, float32, {{32, 20'001}, {1}});
   check_path("long rows in turn", {Stat::sum}, float32, {{3, 100'003}, {1}});
   check_at_both_ends({Stat::sum}, DType::float16, {{300'007}, {0}});
+}
+
+TEST_P(Paths, RowsOfAFewElements) {
+  nan_share_ = 0.01;
+  for (const int length : kShortRowLengths) {
+    for (const Stat stat : {Stat::mean, Stat::max, Stat::argmin, Stat::var, Stat::vector_norm}) {
+      check_path("short rows", {stat}, float32, {{1003, length}, {1}});
+      for (const DType dtype : kFloats)
+        check_at_both_ends({stat}, dtype, {{3, 131, length}, {2}, {1100, length, 1}});
+    }
+    check_path("short rows", {Stat::count_nonzero}, DType::uint8, {{1003, length}, {1}});
+    for (const DType dtype :
+         {boolean, DType::int8, DType::uint8, DType::int16, DType::uint16, DType::int32}) {
+      for (const Stat stat : {Stat::sum, Stat::mean, Stat::min, Stat::max})
+        check_path("short rows", {stat}, dtype, {{1003, length}, {1}});
+    }
+  }
+}
+
+// Each row is filled with one of these numbers, and has another twice.
+TEST_P(Paths, LongRowsAreSearchedForTheFirstExtremeOrNan) {
+  constexpr int64 kLength = 2101;
+  const double nan = std::nan("");
+  const std::array numbers{0.0, -0.0, 6e-8, -6e-8, 1.0, -1.0, -2.0, HUGE_VAL, -HUGE_VAL, nan, -nan};
+  const auto check_type = [&]<class T>(DType dtype) {
+    std::vector<T> rows;
+    for (const double most : numbers) {
+      for (const double other : numbers) {
+        const std::size_t place = rows.size() / kLength * 131 % kLength;
+        rows.insert(rows.end(), kLength, T(most));
+        rows[rows.size() - 1 - place] = rows[rows.size() - 1 - place / 3] = T(other);
+      }
+    }
+    const View input = View::from_bytes(rows.data(), dtype, {std::ssize(rows) / kLength, kLength});
+    for (const Stat stat : {Stat::argmin, Stat::argmax}) check({stat}, input, {.axes = {1}});
+  };
+  check_type.operator()<float16>(DType::float16);
+  check_type.operator()<bfloat16>(DType::bfloat16);
+  check_type.operator()<float>(float32);
+  check_type.operator()<double>(float64);
+  for (const DType dtype : kFloats) {
+    check_at_both_ends({Stat::argmin}, dtype, {{19, 1500}, {1}});
+    check_at_both_ends({Stat::argmax}, dtype, {{3, 5, 9001}, {0, 2}});
+  }
 }
 
 TEST_P(Paths, LongStripsOfShortRows) {

@@ -163,11 +163,10 @@ TEST_P(Packs, NarrowedResults) {
     }
   }
   const auto check = [&]<class Narrow>(DType dtype) {
-    const Narrower narrow = target().narrower(dtype);
-    if (narrow == nullptr) return;
+    const Storer store = primitives_of(target()).storer(dtype);
     std::vector<Narrow> results(floats.size());
-    narrow(reinterpret_cast<const std::byte*>(floats.data()), std::ssize(floats),
-           reinterpret_cast<std::byte*>(results.data()));
+    store({reinterpret_cast<std::byte*>(results.data()), 1, 0, std::ssize(floats), 2, false},
+          {reinterpret_cast<const std::byte*>(floats.data()), 0, kStepElements * 4, 0});
     for (std::size_t i = 0; i < floats.size(); ++i) {
       ASSERT_EQ(results[i].bits, Narrow(bit_cast<float>(floats[i])).bits) << floats[i];
     }

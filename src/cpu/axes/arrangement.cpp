@@ -94,6 +94,11 @@ void Schedule::arrange_rows() {
   // Other sequences lie between this one's runs, so they are best read together.
   const bool interleaved = has_gaps && run_bytes < kStripBytes && stride == run_bytes;
   const bool fills_vectors = neighbours % vector_lanes == 0 || neighbours >= 8 * vector_lanes;
+  if (reads_short_rows) {
+    const bool is_long = tiles.prefetches && !has_gaps;
+    return take_tables(is_long ? std::min(kLongStripBytes / run_bytes, kMaxRowsInLongStrip)
+                               : kStripBytes / element_bytes / problem.length);
+  }
   if (tiles.in_lines && has_channels(problem)) return go_along(neighbours);
   if (tiles.in_lines && transposed_elements() > tiles.max_elements) {
     tiles.max_elements = transposed_elements();
@@ -187,15 +192,12 @@ void Schedule::arrange_columns() {
   const bool several =
       leader.kept.rank() > 1 && stride == element_bytes && vector_lanes > 1 && !merges;
   const bool in_place = several && gathers && !packs && kernels.folds[0].vector.takes_tables &&
-                        !has_gaps && !kernels.stops_early &&
+                        (!has_gaps || !problem.gives_states) && !kernels.stops_early &&
                         leader.kept[leader.kept.rank() - 2].stride > 0;
   const bool can_gather =
       gathers || (reading == Reading::staged && !kernels.values && tiles.parts == 1);
   if (in_place && tables > 1) {
-    arrangement = Arrangement::tables;
-    strips.band = neighbours * leader.kept[leader.kept.rank() - 2].size;
-    strip_unit = neighbours;
-    set_strip_width(tables * neighbours);
+    take_tables(tables * neighbours);
   } else if (several && !in_place && can_gather && (tables_in_tile > 1 || narrow)) {
     strips.band = problem.outputs;
     strip_unit = neighbours;
@@ -207,6 +209,17 @@ void Schedule::arrange_columns() {
     strip_unit = vector_lanes;
     set_strip_width(kStripBytes / element_bytes);
   }
+}
+
+// A strip of up to so many outputs has whole tables, or else a part of one.
+void Schedule::take_tables(int64 outputs) {
+  const Walk& kept = leader.kept;
+  const int64 width = kept.inner().size;
+  const bool has_several = kept.rank() > 1 && kept[kept.rank() - 2].stride > 0 && width <= outputs;
+  arrangement = Arrangement::tables;
+  strip_unit = has_several ? width : vector_lanes;
+  strips.band = has_several ? width * kept[kept.rank() - 2].size : width;
+  set_strip_width(outputs);
 }
 
 // Lanes are subtrees of so many neighbouring outputs.

@@ -85,6 +85,41 @@ int64 Lanes::fold_rows_as_lines(Patch patch) const {
   return whole;
 }
 
+bool Lanes::fold_tables(Strip strip) const {
+  const Operand& input = schedule_.leader;
+  const int64 size = schedule_.element_bytes;
+  const int64 length = schedule_.problem.length;
+  const int64 width = std::min(input.kept.inner().size, strip.count);
+  const int64 padded = round_up(width, schedule_.vector_lanes);
+  const int64 stride = input.kept.inner().stride;
+  const int64 step = input.reduced.inner().stride;
+  const int64 run = std::min(input.reduced.inner().size, length);
+
+  Block block = block_of({Plane{nullptr, step, stride}}, width, run);
+  block.more_tables = strip.count / width - 1;
+  block.table_stride = strip.count > width ? input.kept[input.kept.rank() - 2].stride : 0;
+  const int64 reach = block.more_tables * block.table_stride + (padded - 1) * stride +
+                      std::max<int64>((run - 1) * step, 0);
+  const int64 first = input.kept.offset(strip.first);
+  const int64 next = input.kept.offset((strip.first + strip.count) % schedule_.problem.outputs);
+  // Whole rows are read in order. Otherwise each read prefetches its like in the next strip.
+  const bool in_order = schedule_.reads_short_rows && run == length;
+  const int64 lead = in_order ? kPageBytes : std::max(next - first, kPageBytes);
+  for (int64 done = 0; done < length; done += run) {
+    const int64 offset = first + input.reduced.offset(done);
+    if (offset + reach + size > input.extent.end) return false;
+    block.re.data = call_.inputs[0] + offset;
+    block.re.ahead = schedule_.tiles.prefetches ? lead : 0;
+    if (schedule_.tiles.prefetch_lead != 0) {
+      block.ahead = {displaced(block.re.data, lead), strip.count * size,
+                     ceil_div(schedule_.vector_lanes * size * width, padded)};
+    }
+    checkpoint(strip.count * run);
+    schedule_.fused(parameters(0), block, done, stack(0));
+  }
+  return true;
+}
+
 int64 Lanes::fold_tile(const Patch& patch, const Lookahead& ahead, int64 taken,
                        int64 first_lane) const {
   checkpoint(patch.lanes * patch.positions);

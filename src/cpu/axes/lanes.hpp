@@ -28,6 +28,10 @@ class Lanes {
   // Does so to all of a patch that is whole batches, on empty stacks.
   [[nodiscard]] int64 fold_rows_as_lines(Patch patch) const;
 
+  // Reads whole tables, or a part of one, in place. Returns false, with nothing of use on the
+  // stack, if they end too near the input's end.
+  [[nodiscard]] bool fold_tables(Strip strip) const;
+
   // Hands a block to the fused leaf or the condenser, and leaves in it how many positions that
   // read.
   int64 take(Block& block, int64 taken, int64 first_lane = 0) const;
@@ -35,13 +39,12 @@ class Lanes {
   // Joins all that waits on a stack into its highest level, and returns that.
   [[nodiscard]] std::byte* close(std::size_t fold, int64 lanes, int64 taken) const;
 
-  // For reading `part` of the patch `whole`, as if the strip's memory were read in order.
-  [[nodiscard]] Lookahead lookahead(const Patch& whole, const Patch& part) const;
-
   [[nodiscard]] Stack stack(std::size_t fold, int64 first_lane = 0) const;
   [[nodiscard]] const TileLoader& loader() const { return loader_; }
 
  private:
+  // For reading `part` of the patch `whole`, as if the strip's memory were read in order.
+  [[nodiscard]] Lookahead lookahead(const Patch& whole, const Patch& part) const;
   [[nodiscard]] int64 fold_tile(const Patch& patch, const Lookahead& ahead, int64 taken,
                                 int64 first_lane) const;
   int64 condense(Block& block, int64 taken, int64 first_lane) const;

@@ -97,10 +97,25 @@ bool Schedule::interleaves_runs_under(int64 length) const {
          neighbours >= vector_lanes && vector_lanes > 1 && tiles.parts == 1;
 }
 
+// Whole sequences, or as in pooling a few runs of each, which must then be subtrees.
+bool Schedule::has_short_rows() const {
+  const auto [run, step] = leader.reduced.inner();
+  const auto [neighbours, stride] = leader.kept.inner();
+  return std::ranges::count(kShortRowLengths, run) != 0 && step == element_bytes &&
+         stride == run * step && 4 * neighbours >= vector_lanes && problem.length <= kLineBatch &&
+         (run == problem.length || run == bit_floor(run));
+}
+
 void Schedule::choose_reading() {
   if (kernels.folds.size() != 1 || problem.options() > 0) return;
   const bool rows = problem.pattern == Pattern::rows;
   const FoldKernels& fold = kernels.folds[0];
+  if (rows && fold.vector.short_rows != nullptr && !kernels.values && !problem.gives_states &&
+      has_short_rows()) {
+    reads_short_rows = true;
+    fused = fold.vector.short_rows;
+    return;
+  }
   // As in pooling. Runs of two or three can be taken apart into columns.
   if (rows && interleaves_runs_under(kLongestVectorStep) && problem.length < kLineBatch) return;
   if (kernels.values) {
@@ -143,7 +158,7 @@ void Schedule::choose_whole_rows() {
 
 bool Schedule::should_read_lines() const {
   return problem.pattern == Pattern::rows && problem.length >= kLineBatch && !gathers &&
-         !kernels.differences && kernels.takes_lines &&
+         !reads_short_rows && !kernels.differences && kernels.takes_lines &&
          !interleaves_runs_under(kShortestRunInLines);
 }
 
@@ -236,11 +251,14 @@ std::string Schedule::describe() const {
   const bool rows = problem.pattern == Pattern::rows || (along() && strips.width == 1);
   std::string lanes = text(along() ? "long " : "", rows ? "rows" : "columns");
   if (arrangement == Arrangement::spread) lanes = "spread rows";
-  if (arrangement == Arrangement::tables) lanes = "tables";
   if (crossing) lanes = "crossing lines";
   const char* how = gathers && short_runs ? ", gathered" : ", fused";
   if (tiles.in_lines && !crossing) lanes += " in lines";
   if (reading != Reading::fused) how = reading == Reading::staged ? ", staged" : ", condensed";
+  if (arrangement == Arrangement::tables) {
+    lanes = reads_short_rows ? "short rows" : "tables";
+    how = ", fused";
+  }
   if (whole_rows != nullptr) lanes += " in turn";
   std::string steps;
   if (kernels.values) {

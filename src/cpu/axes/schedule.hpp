@@ -28,7 +28,7 @@ bool has_channels(const Problem& problem);
 // What the lanes of vectors are.
 enum class Arrangement {
   across,  // a strip's outputs
-  tables,  // the same, but each of several runs of columns starts a vector
+  tables,  // the same, but each of several runs of columns or short rows starts a vector
   spread,  // rows far apart, so that each lane reads on from one row to the next
   along,   // subtrees of a few long sequences; what fills no vector is folded in scalars
 };
@@ -87,8 +87,9 @@ struct Schedule {
   FoldLeaf fused = nullptr;
   FoldLeaf whole_rows = nullptr;  // replaces that leaf for a block that has all positions
   Condensing condensing;
-  bool gathers = false;     // whether the leaf's input can be gathered, and so is never staged
-  bool short_runs = false;  // too short to be worth a call of the leaf each
+  bool gathers = false;  // whether the leaf's input can be gathered, and so is never staged
+  bool reads_short_rows = false;    // with that leaf as `fused`; what it cannot reach is staged
+  bool short_runs = false;          // too short to be worth a call of the leaf each
   bool prefetches_streams = false;  // even long ones, which Intel's cores fetch better alone
   bool has_long_strips = false;     // of rows that come from memory
   TileSpec tiles;
@@ -111,6 +112,7 @@ struct Schedule {
  private:
   [[nodiscard]] bool interleaves_runs_under(int64 length) const;
   void choose_reading();
+  [[nodiscard]] bool has_short_rows() const;
   [[nodiscard]] bool choose_condenser();
   [[nodiscard]] bool has_nearly_dense_rows() const;
   void choose_whole_rows();
@@ -122,6 +124,7 @@ struct Schedule {
   [[nodiscard]] int64 shortest_run_in_place() const;
   [[nodiscard]] bool should_spread() const;
   void arrange_columns();
+  void take_tables(int64 outputs);
   void go_along(int64 outputs);
   void set_strip_width(int64 width);
   void shape_tile();

@@ -135,30 +135,20 @@ void Worker::fold_spread(Strip rows) const {
   }
 }
 
-// One call of the leaf takes all of a strip's tables, but for any that end too near the input's
-// end.
+// Each table starts a vector of lanes, so the results may have gaps to close.
 void Worker::fold_tables(Strip strip) const {
-  const Walk& kept = schedule_.leader.kept;
   const int64 length = schedule_.problem.length;
-  const int64 width = kept.inner().size;
+  const int64 width = std::min(schedule_.leader.kept.inner().size, strip.count);
   const int64 padded = round_up(width, schedule_.vector_lanes);
   const int64 tables = strip.count / width;
-  const int64 table_stride = kept[kept.rank() - 2].stride;
-  const auto table = [&](int64 index) {
-    return Patch{strip.first + index * width, 0, width, length, 0};
-  };
-  std::optional<Block> last = lanes_.loader().in_place(table(tables - 1));
-  if (last && last->positions == length) {
-    const Patch whole{strip.first, 0, strip.count, length, 0};
-    Block& block = *last;
-    block.re.data -= (tables - 1) * table_stride;
-    block.more_tables = tables - 1;
-    block.table_stride = table_stride;
-    block.ahead = lanes_.lookahead(whole, whole);
-    block.ahead.vector_bytes = ceil_div(block.ahead.vector_bytes * width, padded);
-    lanes_.take(block, 0);
-  } else {
-    for (int64 i = 0; i < tables; ++i) lanes_.fold(table(i), 0, length, 0, i * padded);
+  prefetch_results(strip);
+  // Leaves read whole vectors, so the input's last outputs may need a copy.
+  const int64 unit = tables > 1 ? width : schedule_.vector_lanes;
+  int64 done = strip.count;
+  while (done > 0 && !lanes_.fold_tables({strip.first, done})) done = (done - 1) / unit * unit;
+  for (; done < strip.count; done += unit) {
+    lanes_.fold({strip.first + done, 0, std::min(unit, strip.count - done), length, 0}, 0, length,
+                0, done / unit * round_up(unit, schedule_.vector_lanes));
   }
 
   const std::byte* states = lanes_.close(0, tables * padded, length);
@@ -354,15 +344,14 @@ void Worker::store_results(std::size_t fold, Strip strip, const std::byte* resul
   const FoldKernels& kernels = folds_[fold];
   const Destination& destination = call_.outputs[fold];
   const int64 stride = destination.walk.inner().stride;
-  const bool narrows = kernels.narrow != nullptr && stride == sizeof(float16);
   for (int64 done = 0, count = 0; done < strip.count; done += count) {
     const int64 output = strip.first + done;
     const std::byte* from = results + done * kernels.scalar.result_bytes;
     std::byte* to = destination.data + destination.walk.offset(output);
     count = std::min(strip.count - done, run_from(destination.walk, output));
-    if (narrows && count >= kernels.values.vector_lanes) {
-      count &= -kernels.values.vector_lanes;
-      kernels.narrow(from, count, to);
+    if (kernels.storer != nullptr && count >= kStepElements) {
+      kernels.storer({to, 1, 0, count, stride, false},
+                     {from, 0, kStepElements * kernels.scalar.result_bytes, 0});
     } else {
       kernels.scalar.store(from, count, to, stride);
     }

@@ -51,7 +51,10 @@ FoldKernels::FoldKernels(const Problem& problem, const Fold& fold, const Target&
       finishes_in_place(!is_complex(fold.result) && bytes_of(fold.result) == scalar.result_bytes),
       values(target, problem.values ? real_part_of(stored) : stored,
              real_part_of(fold.accumulator)) {
-  if (fold.accumulator == DType::float32) narrow = target.narrower(fold.result);
+  // Whether the reducer's results have the type that the storer reads.
+  const bool is_held = bytes_of(held_as(fold.result)) == scalar.result_bytes &&
+                       is_integral(fold.result) == is_integral(fold.accumulator);
+  if (finishes_in_place || is_held) storer = primitives_of(target).storer(fold.result);
   for (std::size_t i = 0; i < problem.options(); ++i) {
     const DType given = problem.computes_options()
                             ? held_as(problem.values->results[1 + i].dtype)

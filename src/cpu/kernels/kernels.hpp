@@ -46,9 +46,9 @@ struct FoldKernels {
 
   VectorLeaves vector;
   ScalarLeaves scalar;
-  bool finishes_in_place;     // whether results need no conversion
-  Narrower narrow = nullptr;  // stores adjacent results faster than the scalar leaf; may be null
-  LaneConversion values;      // of the input, or of a part of the expression's result
+  bool finishes_in_place;   // whether results need no conversion
+  Storer storer = nullptr;  // stores results faster than the scalar leaf; may be null
+  LaneConversion values;    // of the input, or of a part of the expression's result
   std::array<LaneConversion, 2> options;
   std::size_t result = 0;  // which of the expression's it folds
   // Whether it reads the same tile as the fold before it in the staging order.

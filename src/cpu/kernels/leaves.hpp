@@ -24,6 +24,7 @@ inline constexpr int64 kMaxRangeSafeLaneLength = int64{1} << 22;
 inline constexpr int kColumnBatch = 8;
 inline constexpr int kRowBatch = 16;
 inline constexpr int kLineBatch = 64;
+inline constexpr int kShortRowLengths[] = {2, 3, 4, 8};
 
 inline constexpr int64 kCacheLine = 64;
 inline constexpr int64 kPageBytes = 4096;
@@ -36,7 +37,7 @@ struct Plane {
   const std::byte* data;
   int64 position_stride;
   int64 lane_stride;
-  int64 ahead = 0;  // how far beyond each read fold_lines and condensers prefetch
+  int64 ahead = 0;  // how far beyond each read prefetches go, in leaves that read in order
 };
 
 // What a leaf prefetches as it works, so that memory is not idle meanwhile. A row is a position of
@@ -58,7 +59,8 @@ struct Block {
   int64 lanes;
   int64 positions;
   Lookahead ahead;
-  // For fused columns: `re` repeats this many more times, each in the next whole vectors of lanes.
+  // For fused columns and short rows: `re` repeats this many more times, each in the next whole
+  // vectors of lanes.
   int64 more_tables;
   int64 table_stride;
   // For fused rows: how much further than lane_stride says each vector of lanes is from the last.
@@ -125,6 +127,9 @@ struct VectorLeaves {
   // those, and leave the stack as one position would.
   FoldLeaf whole_rows;
   FoldLeaf whole_differences;
+  // Takes rows without gaps that have one of kShortRowLengths, in the input's own type, and reads
+  // whole vectors of lanes. Unless the stack is empty, they must be subtrees. May be null.
+  FoldLeaf short_rows;
   bool takes_tables;  // whether the leaves for columns heed Block::more_tables
   bool merges_rows;   // whether fused_columns fills its vectors from rows of a few columns
   // Takes lines of whole batches, in planes of the accumulator's type with adjacent positions or a
@@ -220,9 +225,6 @@ struct RunsToCopy {
   int64 pitch;
 };
 
-// Stores whole vectors of floats as adjacent results of a 16-bit type.
-using Narrower = void (*)(const std::byte* floats, int64 count, std::byte* to);
-
 // The kernels that fill tiles of one lane type.
 struct Copiers {
   void (*convert)(const RowsToConvert&);
@@ -248,9 +250,8 @@ struct Target {
   // Only the leaves that fold, for a sum of products; see products.hpp.
   VectorLeaves (*multiplying_leaves)(DType factors);
   void (*copy_runs)(const RunsToCopy&);
-  // These give null functions where there are none.
+  // Gives null functions where there are none.
   Condenser (*condenser)(Condensed, DType stored);
-  Narrower (*narrower)(DType result);
 };
 
 }  // namespace axfold::detail::cpu

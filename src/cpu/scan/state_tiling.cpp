@@ -56,8 +56,6 @@ StateTiling::StateTiling(const Problem& problem, int64 longest, int64 results)
   for (const Fold& fold : problem.folds) {
     Statistic& added = statistics.emplace_back(
         Statistic{{problem, fold, spec.target, stored}, fields.size(), fields.size()});
-    if (added.kernels.finishes_in_place || added.kernels.narrow != nullptr)
-      added.storer = primitives_of(spec.target).storer(fold.result);
     const int64 field_bytes =
         step == 1 ? added.kernels.scalar.state_bytes : added.kernels.values.lane_bytes;
     const int64 bytes = step == 1 ? field_bytes : added.kernels.vector.state_bytes;

@@ -27,8 +27,7 @@ class StateTiling {
     // Where a masked state has the number of its elements.
     std::size_t count_field;
     int64 count_offset = 0;
-    int64 min_count = 0;      // with fewer, the result is NaN or -1
-    Storer storer = nullptr;  // null unless it takes the reducer's results as they are
+    int64 min_count = 0;  // with fewer, the result is NaN or -1
   };
 
   // No state stands for more than `longest` positions, and each sequence has `results`.

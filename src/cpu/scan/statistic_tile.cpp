@@ -155,7 +155,7 @@ void StatisticTile::finish_piece(const Patch& piece, TileLines from, const State
     const ScalarLeaves& scalar = statistic.kernels.scalar;
     const Destination& output = call_.outputs[fold];
     const auto store_lines = [&](const ResultLines& to, const Lines& results) {
-      if (statistic.storer != nullptr) return statistic.storer(to, results);
+      if (const Storer storer = statistic.kernels.storer) return storer(to, results);
       for (int64 line = 0; line < to.lines; ++line)
         scalar.store(results.data + line * results.pitch, to.count, to.to + line * to.pitch,
                      to.stride);

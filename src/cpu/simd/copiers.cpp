@@ -1,6 +1,6 @@
 // The kernels that know no reducer, and this instruction set's Target.
+#include "cpu/simd/load.hpp"
 #include "cpu/simd/parts.hpp"
-#include "cpu/simd/store.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 namespace {
@@ -333,21 +333,6 @@ void copy_runs(const RunsToCopy& given) {
   }
 }
 
-template <class Narrow, class T = float>
-void narrow(const std::byte* floats, int64 count, std::byte* to) {
-  for (int64 done = 0; done < count; done += kLanes<T>) {
-    store_results<Narrow>(to + done * int64{sizeof(Narrow)},
-                          load<T>(floats + done * int64{sizeof(T)}));
-  }
-}
-
-Narrower narrower(DType result) {
-  if constexpr (kConvertsHalves) {
-    if (result == DType::float16) return narrow<float16>;
-  }
-  return result == DType::bfloat16 ? narrow<bfloat16> : nullptr;
-}
-
 template <class T>
 Copiers copiers_to(DType stored) {
   return visit_dtype(stored, []<class Stored>(std::type_identity<Stored>) -> Copiers {
@@ -382,6 +367,6 @@ VectorLeaves leaves(const Fold& fold, Wrapping wrapping, DType stored) {
 
 extern constinit const Target kTarget{
     AXFOLD_TARGET_NAME,      kLanes<float>, kLanes<double>, copiers, leaves,
-    find_multiplying_leaves, copy_runs,     find_condenser, narrower};
+    find_multiplying_leaves, copy_runs,     find_condenser};
 
 }  // namespace axfold::detail::cpu::AXFOLD_TARGET

@@ -5,6 +5,8 @@
 #include "cpu/simd/logsumexp.hpp"
 #include "cpu/simd/parts.hpp"
 #include "cpu/simd/row_sums.hpp"
+#include "cpu/simd/search.hpp"
+#include "cpu/simd/short_rows.hpp"
 #include "cpu/simd/small_integers.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
@@ -24,13 +26,22 @@ void add_differences(VectorLeaves& leaves) {
   leaves.whole_differences = sum_whole_rows<Folder, Stored>;
 }
 
-template <class Folder>
+template <class Type>
+concept FindsPosition = requires { &LaneFolder<Type>::State::position; };
+
+template <class Type, class Folder>
 void add_fused(DType stored, VectorLeaves& leaves) {
   using Lane = typename Folder::Lane;
   const auto add = [&]<class Stored>(DType dtype) {
     if (stored != dtype) return;
     leaves.fused_rows = Folder::template fold_rows<Stored>;
     leaves.fused_columns = Folder::template fold_columns<Stored>;
+    if constexpr (kSame<Folder, LaneFolder<Type>>)
+      leaves.short_rows = fold_short_rows<Folder, Stored>;
+    if constexpr (FindsPosition<Type>) {
+      leaves.fused_rows =
+          RowSearch<Type, Stored>::template fold_rows<Folder::template fold_rows<Stored>>;
+    }
     if constexpr (RealSum<Folder>) leaves.whole_rows = sum_whole_rows<Folder, Stored>;
   };
   if constexpr (kIsComplex<typename Folder::Value>) {
@@ -57,12 +68,23 @@ void add_small_integers(DType stored, VectorLeaves& leaves) {
       leaves.fused_rows = IntegerMoments<Type, Integers>::fold_rows;
       leaves.fused_columns = IntegerMoments<Type, Integers>::fold_columns;
       leaves.merges_rows = true;
-    } else if constexpr (kSame<typename Type::Lane, int32> && requires { &State::position; }) {
-      leaves.fused_rows = IntegerPositions<Type, Integers>::fold_rows;
+    } else if constexpr (kSame<typename Type::Lane, int32> && FindsPosition<Type>) {
+      leaves.fused_rows =
+          RowSearch<Type,
+                    Integers>::template fold_rows<IntegerPositions<Type, Integers>::fold_rows>;
       leaves.fused_columns = LaneFolder<Type>::template fold_columns<Integers>;
     }
   };
   ((stored == dtype_of<Stored> ? add.template operator()<Stored>() : void()), ...);
+}
+
+template <class Folder, class... Stored>
+void add_short_rows(DType stored, VectorLeaves& leaves) {
+  const auto add = [&]<class Element>(DType dtype) {
+    if (stored == dtype) leaves.short_rows = fold_short_rows<Folder, Element>;
+  };
+  add.template operator()<Boolean>(DType::boolean);
+  (add.template operator()<Stored>(dtype_of<Stored>), ...);
 }
 
 template <std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kRangeSafe>
@@ -98,8 +120,16 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
     }
     if constexpr (kPlainVectors)
       add_small_integers<Folding, int8, uint8, int16, uint16>(stored, leaves);
+    // Rows too short to be condensed, in the lanes that narrow integers have by default.
+    constexpr Condensed kGoal = kCpuRules[kFolding].condensed;
+    constexpr bool kTakesIntegers =
+        kGoal == Condensed::to_sum ? kSame<Accumulator, double> || kSame<Accumulator, uint64>
+                                   : kSame<Accumulator, int32> &&
+                                         (kGoal == Condensed::to_min || kGoal == Condensed::to_max);
+    if constexpr (kPlainVectors && kTakesIntegers)
+      add_short_rows<Folder, int8, uint8, int16, uint16, int32>(stored, leaves);
     if constexpr (kPlainVectors && serves<Accumulator>(kCpuRules[kFolding].fusing)) {
-      add_fused<Reader>(stored, leaves);
+      add_fused<Folding, Reader>(stored, leaves);
       if constexpr (kCpuRules[kRow].reads_differences) add_differences<Folder>(leaves);
     }
   }

@@ -25,14 +25,13 @@ AXFOLD_INLINE void push_rows(const Parameters& parameters, const Block& given, i
   }
 }
 
-// For argmin and argmax. A long row is searched for its extreme, and then for that number. In short
-// ones, a key has a number in its high bits and its position in the low ones, and the least wins.
+// For argmin and argmax of short rows. A key has a number in its high bits and its position in the
+// low ones, and the least wins.
 template <class Type, class Stored>
 class IntegerPositions {
  public:
   static void fold_rows(const Parameters& parameters, const Block& block, int64 done, Stack stack) {
-    if (block.positions * kSize >= kShortestSearch) return search_rows(block, done, stack);
-    push_rows<Plain, int32>(parameters, block, done, stack, kShortestSearch,
+    push_rows<Plain, int32>(parameters, block, done, stack, kPositionBits + 1,
                             [](auto&... arguments)
                                 AXFOLD_INLINE_LAMBDA { return subtree_of_rows(arguments...); });
   }
@@ -44,10 +43,7 @@ class IntegerPositions {
 
   static constexpr int64 kSize = sizeof(Stored);
   static constexpr bool kLargest = Type::kRules.stat == Stat::argmax;
-  static constexpr int64 kShortestSearch = 512;  // bytes
-  // Only the stretch that has the extreme is read again.
-  static constexpr int64 kStretch = 2048 / kSize;
-  static constexpr int64 kAheadOfSearch = 4096;
+  static constexpr int32 kPositionBits = 0xFFFF;
   static constexpr int kShift = 32 - 8 * kSize;
   static constexpr int32 kHighBits = -(1 << kShift);
   // Flipping these gives keys their order.
@@ -77,55 +73,7 @@ class IntegerPositions {
     }
     const Keys number = shift_right<kShift>(least ^ Keys(kFlipped));
     return {std::is_signed_v<Stored> ? number : number & Keys((1 << 8 * kSize) - 1),
-            least & Keys(0xFFFF)};
-  }
-
-  static void search_rows(Block block, int64 done, Stack stack) {
-    for (int64 lane = 0, offset = 0; lane < block.lanes; lane += Plain::kWidth) {
-      const Rows<int32> rows(block.re.data + offset, block.re.lane_stride, block.rows);
-      offset += Plain::kWidth * block.re.lane_stride + block.vector_gap;
-      const auto position = lane_by_lane<int32>([&](int64 i) AXFOLD_INLINE_LAMBDA {
-        return lane + i < block.lanes ? search(rows.at[i], block.positions) : 0;
-      });
-      const auto value = lane_by_lane<int32>([&](int64 i) AXFOLD_INLINE_LAMBDA {
-        return read<Stored>(rows.at[i] + lane_of(position, i) * kSize);
-      });
-      // Each subtree gives the whole block's answer, which joining them leaves as it is.
-      for (int64 first = 0, size = 0; first < block.positions; first += size) {
-        size = largest_subtree(done + first, block.positions - first);
-        Plain::push({}, {value, position - Keys(first)}, size, done + first, stack, lane);
-      }
-    }
-  }
-
-  AXFOLD_INLINE static int32 search(const std::byte* row, int64 count) {
-    const Tag<Stored> d;
-    const int64 last = count - kLanes<Stored>;  // the last vector steps back into the row
-    const auto at = [&](int64 position) AXFOLD_INLINE_LAMBDA {
-      return load_raw(d, row + lesser(position, last) * kSize);
-    };
-    const auto join = [](auto a, auto b)
-                          AXFOLD_INLINE_LAMBDA { return kLargest ? hn::Max(a, b) : hn::Min(a, b); };
-    auto best = read<Stored>(row);
-    int64 position = 0;
-    for (int64 first = 0; first < count; first += kStretch) {
-      auto extremes = at(first);
-      for (int64 next = first; next < lesser(first + kStretch, count); next += kLanes<Stored>) {
-        prefetch(row, next * kSize + kAheadOfSearch);
-        extremes = join(extremes, at(next));
-      }
-      const Stored extreme = GetLane(join_lanes(extremes, join));
-      if (kLargest ? extreme > best : extreme < best) {
-        best = extreme;
-        position = first;
-      }
-    }
-    // Another thread may have changed the row meanwhile.
-    for (; position < count; position += kLanes<Stored>) {
-      const int64 lane = hn::FindFirstTrue(d, hn::Eq(at(position), hn::Set(d, best)));
-      if (lane >= 0) return static_cast<int32>(lesser(position, last) + lane);
-    }
-    return 0;
+            least & Keys(kPositionBits)};
   }
 };
 

@@ -391,19 +391,26 @@ template <Pattern kPattern>
 void InputReader::copy_runs(const Patch& patch, int64 part, std::byte* to, int64 pitch) const {
   const int64 ahead = ahead_by_pattern(patch);
   Walk::Axis lanes{patch.lanes, lane_stride(patch)};
+  Walk::Axis runs{1, 0};  // of such lanes
   Walk::Axis positions = operand_.reduced.inner();
-  for (int64 lane = 0; lane < patch.lanes; lane += lanes.size) {
-    if (patch.spacing == 0)
-      lanes.size = std::min(patch.lanes - lane, run_from(operand_.kept, patch.output + lane));
-    const int64 sequence = part * part_bytes_ + operand_.kept.offset(patch.output + lane);
+  for (int64 first = 0; first < patch.lanes; first += runs.size * lanes.size) {
+    if (patch.spacing == 0) {
+      lanes.size = std::min(patch.lanes - first, run_from(operand_.kept, patch.output + first));
+      runs = runs_from(operand_.kept, patch.output + first, patch.lanes - first);
+    }
+    const int64 sequence = part * part_bytes_ + operand_.kept.offset(patch.output + first);
     for (int64 done = 0; done < patch.positions; done += positions.size) {
       const int64 position = patch.position + done;
       positions.size = std::min(patch.positions - done, run_from(operand_.reduced, position));
-      const int64 from = sequence + operand_.reduced.offset(position);
-      if constexpr (kPattern == Pattern::rows) {
-        convert(from, lanes, positions, ahead, to + lane * pitch + done * lane_bytes_, pitch);
-      } else {
-        convert(from, positions, lanes, ahead, to + done * pitch + lane * lane_bytes_, pitch);
+      const int64 start = sequence + operand_.reduced.offset(position);
+      for (int64 run = 0; run < runs.size; ++run) {
+        const int64 from = start + run * runs.stride;
+        const int64 lane = first + run * lanes.size;
+        if constexpr (kPattern == Pattern::rows) {
+          convert(from, lanes, positions, ahead, to + lane * pitch + done * lane_bytes_, pitch);
+        } else {
+          convert(from, positions, lanes, ahead, to + done * pitch + lane * lane_bytes_, pitch);
+        }
       }
     }
   }
