@@ -7,6 +7,7 @@
 
 #include "base/fail.hpp"
 #include "cpu/axes/backend.hpp"
+#include "cpu/kernels/kernels.hpp"
 #include "cpu/kernels/range_watch.hpp"
 #include "cpu/kernels/target.hpp"
 #include "cpu/scan/backend.hpp"
@@ -18,9 +19,6 @@
 
 namespace axfold::detail::cpu {
 namespace {
-
-constexpr std::size_t kSumReducer = 0;
-static_assert(kReducerRules[kSumReducer].stat == Stat::sum);
 
 constexpr int64 kMinElementsApart = 4096;
 constexpr int64 kLargestTableApart = 1024;

@@ -140,6 +140,17 @@ Operand Layout::operand(const View& view, std::string_view role) const {
   return operand;
 }
 
+std::int64_t Layout::slab_outputs() const {
+  std::int64_t last = -1;
+  std::int64_t outputs = 1;
+  for (const std::int64_t axis : kept_) {
+    const std::int64_t size = shape_[static_cast<int>(axis)];
+    outputs *= size;
+    if (size > 1 && axis > last) last = axis, outputs = 1;
+  }
+  return outputs;
+}
+
 void Layout::walk_result(const View& out, Walk& walk) const {
   for (const std::int64_t input_axis : kept_) {
     const auto axis = static_cast<int>(result_axis_[static_cast<int>(input_axis)]);

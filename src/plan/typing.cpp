@@ -165,9 +165,9 @@ void check_options_are_used(std::span<const Fold> folds, const Options& options)
   }
 }
 
-bool sums_exactly(const Fold& fold, DType values, std::int64_t length) {
+bool sums_exactly(const Fold& fold, DType values, std::int64_t length, int power) {
   if (is_integral(fold.accumulator)) return true;
-  const auto bits = static_cast<int>(8 * size_of(values));
+  const auto bits = power * static_cast<int>(8 * size_of(values));
   return is_integral(values) && fold.accumulator == DType::float64 && bits < 53 &&
          length <= std::int64_t{1} << (53 - bits);
 }

@@ -22,7 +22,8 @@ void check_options_are_used(std::span<const Fold> folds, const Options& options)
 
 Wrapping choose_wrapping(DType input, const Options& options);
 
-// Whether the fold adds that many numbers of that type without rounding, and so in any order.
-bool sums_exactly(const Fold& fold, DType values, std::int64_t length);
+// Whether the fold adds that many numbers of that type, to that power, without rounding, and so in
+// any order.
+bool sums_exactly(const Fold& fold, DType values, std::int64_t length, int power = 1);
 
 }  // namespace axfold::detail

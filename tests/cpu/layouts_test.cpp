@@ -66,7 +66,7 @@ TEST_P(Paths, ChannelsAreTakenApartIntoLines) {
       const Dims sizes{2, length, channels};
       const Shape shape{sizes, {1}, {length * step, step, 1}};
       check_path(channels == 2 ? path : "long columns", {Stat::argmax}, DType::uint8, shape);
-      check_path(path, {Stat::vector_norm}, DType::uint8, shape);
+      check_path(path, {Stat::vector_norm}, DType::int32, shape);
       check_path(path, {Stat::mean, Stat::argmin}, float64, shape, {.skipna = true});
       check({Stat::var}, DType::float16, shape,
             {.where = make(boolean, sizes), .weights = make(DType::uint8, {1, length, 1})});
@@ -321,8 +321,10 @@ TEST_P(Paths, SmallIntegers) {
       for (const Stat stat : {Stat::var, Stat::argmax})
         check({stat}, dtype, {{2, 59, width}, {1}, {64 * width, width + 1, 1}});
     }
-    check_path("rows, condensed", {Stat::mean}, dtype, {{13, 71}, {1}});
-    check_path("columns, condensed", {Stat::mean}, dtype, {{1101, 3}, {0}});
+    for (const Stat stat : {Stat::mean, Stat::vector_norm}) {
+      check_path("rows, condensed", {stat}, dtype, {{13, 71}, {1}});
+      check_path("columns, condensed", {stat}, dtype, {{1101, 3}, {0}});
+    }
     check_path("columns, condensed", {Stat::max}, dtype, {{2, 3, 701}, {1}});
     check_path("long rows, condensed", {Stat::mean}, dtype, {{67, 131}, {0, 1}, {1, 67}});
   }
@@ -337,7 +339,8 @@ TEST_P(Paths, SmallIntegersAtTheEndsOfTheirRange) {
       for (std::size_t i = 0; i < numbers.size(); i += 1499)
         numbers[i] = static_cast<uint16>(others);
       for (const DType dtype : {DType::int8, DType::uint8, DType::int16, DType::uint16}) {
-        for (const Stat stat : {Stat::var, Stat::mean, Stat::argmin, Stat::argmax}) {
+        for (const Stat stat :
+             {Stat::var, Stat::mean, Stat::vector_norm, Stat::argmin, Stat::argmax}) {
           check({stat}, View::from_bytes(numbers.data(), dtype, {16, 4100}), {.axes = {1}});
           check({stat}, View::from_bytes(numbers.data(), dtype, {4100, 16}), {.axes = {0}});
           check({stat}, View::from_bytes(numbers.data(), dtype, {1600, 41}), {.axes = {0}});
@@ -352,6 +355,23 @@ TEST_P(Paths, AMeanOfIntegersThatRoundsKeepsTheOrder) {
   zero_share_ = 0;
   check_path("long rows in lines", {Stat::mean}, DType::uint32, {{5'000'001}, {0}});
   check_path("long rows in lines", {Stat::mean}, DType::int64, {{3001}, {0}});
+  check_path("long rows in lines", {Stat::vector_norm}, DType::uint16, {{7'000'001}, {0}});
+}
+
+TEST_P(Paths, ResultsOfColumnMajorArraysAreTransposed) {
+  const auto check_transposed = [&](const std::vector<Request>& requests, DType dtype,
+                                    const Dims& sizes, int axis) {
+    Dims strides{1};
+    for (int i = 1; i < sizes.size(); ++i) strides.push_back(strides[i - 1] * sizes[i - 1]);
+    const std::string plan = check(requests, dtype, {sizes, {axis}, strides});
+    EXPECT_NE(plan.find("transposes results"), std::string::npos) << plan;
+  };
+  check_transposed({Stat::mean}, float32, {4500, 3, 21}, 1);
+  check_transposed({Stat::argmax}, DType::float16, {37, 5, 1501}, 1);
+  check_transposed({Stat::max}, DType::uint8, {4, 301, 230}, 0);
+  check_transposed({Stat::any}, float64, {13, 25, 71, 12}, 3);
+  check_transposed({Stat::min, Stat::argmin}, float64, {9, 100, 300}, 0);
+  check_transposed({Stat::sum}, complex128, {17, 15, 5, 211}, 1);
 }
 
 TEST_P(Paths, StatisticsThatIgnoreOrderFollowMemory) {

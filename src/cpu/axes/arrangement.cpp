@@ -155,7 +155,7 @@ int64 Schedule::shortest_run_in_place() const {
 bool Schedule::should_spread() const {
   const int64 stride = leader.kept.inner().stride;
   const int64 row_bytes = std::min(problem.length, kStreamBytes) * element_bytes;
-  return has_nearly_dense_rows() && !problem.gives_states &&
+  return has_nearly_dense_rows() && !problem.gives_states && !has_many_transposed_results() &&
          kernels.lane_state_bytes <= element_bytes && kernels.folds[0].scalar.result_bytes <= 8 &&
          row_bytes >= kShortestSpreadBytes && row_bytes < kStreamBytes &&
          problem.outputs * stride > threads * vector_lanes * 2 * kStreamBytes;
@@ -220,6 +220,29 @@ void Schedule::take_tables(int64 outputs) {
   strip_unit = has_several ? width : vector_lanes;
   strips.band = has_several ? width * kept[kept.rank() - 2].size : width;
   set_strip_width(outputs);
+}
+
+// Each then lies in one slab, or has whole ones. A slab, a band and a run of the kept axes are all
+// products of the innermost sizes, so of any two, one divides the other.
+void Schedule::align_strips_with_slabs() {
+  const int64 slab = problem.slab_outputs;
+  const bool is_free = strip_unit == vector_lanes;
+  if (along() || strips.band <= slab || (!is_free && strip_unit >= slab)) return;
+  if (slab <= strips.width && (is_free || arrangement == Arrangement::across)) {
+    strip_unit = slab;
+  } else {
+    strips.band = slab;
+  }
+  set_strip_width(strips.width);
+}
+
+void Schedule::choose_slabs_together() {
+  const int64 slab = problem.slab_outputs;
+  if (along() || splits > 1 || (strips.band > slab && strips.width % slab != 0)) return;
+  int64 in_line = kCacheLine;
+  for (const Fold& fold : problem.folds)
+    in_line = std::min(in_line, kCacheLine / static_cast<int64>(size_of(fold.result)));
+  slabs_together = round_up(in_line, std::max<int64>(strips.width / slab, 1));
 }
 
 // Lanes are subtrees of so many neighbouring outputs.

@@ -6,6 +6,7 @@
 
 #include "cpu/axes/join_worker.hpp"
 #include "cpu/axes/tiny.hpp"
+#include "cpu/axes/transposed_results.hpp"
 #include "cpu/axes/worker.hpp"
 #include "cpu/kernels/target.hpp"
 #include "cpu/tasks/aligned_scratch.hpp"
@@ -48,33 +49,6 @@ std::optional<Problem> as_rows(const Problem& problem) {
   rows.pattern = Pattern::rows;
   return rows;
 }
-
-// Strips follow the input. Where the results lie the other way, as from a column-major array, those
-// that share the results' cache lines go one after another.
-class StripOrder {
- public:
-  StripOrder(const Walk& results, int64 strips) {
-    const auto [size, stride] = results[0];
-    if (results.rank() == 1 || stride == 0 || std::abs(stride) >= kCacheLine || strips % size != 0)
-      return;
-    slabs_ = size;
-    per_slab_ = strips / size;
-    together_ = kCacheLine / std::abs(stride);
-  }
-
-  int64 operator[](int64 index) const {
-    if (slabs_ == 1) return index;
-    const int64 first = index / (together_ * per_slab_) * together_;
-    const int64 slabs = std::min(together_, slabs_ - first);
-    const int64 within = index - first * per_slab_;
-    return (first + within % slabs) * per_slab_ + within / slabs;
-  }
-
- private:
-  int64 slabs_ = 1;  // along the outermost kept axis
-  int64 per_slab_ = 1;
-  int64 together_ = 1;
-};
 
 // Worker is that class, or JoinWorker.
 template <class Worker>
@@ -136,14 +110,19 @@ class AxesBackend final : public Backend {
                    static_cast<std::size_t>(schedule_.strips.count)};
       std::ranges::fill(witnesses, kNoWitness);
     }
-    const StripOrder order(call.outputs[0].walk, schedule_.strips.count);
+    const Walk& results = call.outputs[0].walk;
+    const bool is_strided =
+        results.inner().stride != static_cast<int64>(size_of(schedule_.problem.folds[0].result));
+    const StripOrder order = is_strided ? StripOrder(schedule_, results) : StripOrder();
     const int64 units = schedule_.strips.count * splits;
     const auto fold_task = [&](int number, int64 task) {
-      Worker worker(schedule_, call, scratch, number);  // NOLINT(misc-const-correctness)
+      const int64 begin = start_of_part(task, schedule_.tasks, units);
       const int64 end = start_of_part(task + 1, schedule_.tasks, units);
-      for (int64 unit = start_of_part(task, schedule_.tasks, units); unit < end; ++unit) {
+      if (is_strided && schedule_.slabs_together != 0)
+        return fold_and_transpose(call, scratch, number, order, begin, end);
+      Worker worker(schedule_, call, scratch, number);  // NOLINT(misc-const-correctness)
+      for (int64 unit = begin; unit < end; ++unit)
         worker.fold_unit(order[unit / splits], unit % splits);
-      }
     };
     int64 done = 0;
     if (schedule_.kernels.stops_early && schedule_.threads > 1) {
@@ -160,6 +139,18 @@ class AxesBackend final : public Backend {
         call.executor, threads_for(rest), rest,
         [&](int number, int64 task) { fold_task(number, done + task); },
         witnesses.empty() ? TaskOrder::any : TaskOrder::ascending);
+  }
+
+  void fold_and_transpose(const Call& call, std::byte* scratch, int number, const StripOrder& order,
+                          int64 index, int64 end) const {
+    TransposedResults results(schedule_, call, scratch + number * schedule_.scratch.worker_bytes);
+    Worker worker(schedule_, results.call(), scratch, number);  // NOLINT(misc-const-correctness)
+    while (index < end) {
+      const int64 next = std::min(index + order.sharing(index), end);
+      results.expect(schedule_.strips[order[index]], schedule_.strips[order[next - 1]]);
+      for (; index < next; ++index) worker.fold_unit(order[index], 0);
+      results.store();
+    }
   }
 
   void merge_splits(const Call& call, std::byte* scratch) const {

@@ -190,8 +190,8 @@ int64 Lanes::condense(Block& block, int64 taken, int64 first_lane) const {
   conversion.copiers.convert(
       {numbers, 1, 0, wide.lanes, conversion.element_bytes, converted, 0, converted, 0});
   const Plane plane{converted, pitch * conversion.lane_bytes, conversion.lane_bytes};
-  folds_[0].vector.fold(parameters(0), block_of({plane}, lanes, merged), taken,
-                        stack(0, first_lane));
+  schedule_.condensing.fold(parameters(0), block_of({plane}, lanes, merged), taken,
+                            stack(0, first_lane));
   return merged;
 }
 

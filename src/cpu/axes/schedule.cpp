@@ -17,6 +17,12 @@ constexpr int64 kSmallJob = int64{1} << 18;
 // Up to this size, an input is likely to be in the caches.
 constexpr int64 kCachedBytes = 512 << 10;
 
+// For transposing results. The caches can hold the lines of a shorter slab, however they are
+// spaced.
+constexpr int64 kShortestSlab = 16;
+constexpr int64 kManyResults = 1 << 14;
+constexpr int64 kShortSequenceBytes = 1024;
+
 // One plane of a tile. Up to four of them and the stack's low levels share the L1 cache.
 constexpr int64 kTileBytes = 8 << 10;
 
@@ -69,13 +75,26 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   } else {
     problem.pattern == Pattern::rows ? arrange_rows() : arrange_columns();
   }
+  if (has_many_transposed_results()) align_strips_with_slabs();
   split_for_threads();
+  if (has_many_transposed_results()) choose_slabs_together();
   lay_out_scratch();
   if (elements < kSmallJob && !along()) fit_scratch_inline();
   choose_prefetch_lead();
   tiles.strip_width = strips.width;
   tiles.lanes_are_subtrees = along();
   tasks = threads == 1 ? 1 : std::min(strips.count * splits, threads * kTasksPerThread);
+  if (slabs_together != 0) {
+    const int64 collected = slabs_together * std::min(strips.width, problem.slab_outputs);
+    tasks = std::min(tasks, std::max<int64>(problem.outputs / collected, threads));
+  }
+}
+
+// Of sequences so short that storing the results would show.
+bool Schedule::has_many_transposed_results() const {
+  return problem.slab_outputs >= kShortestSlab && problem.outputs >= kManyResults &&
+         problem.outputs * problem.length >= kSmallJob && !problem.gives_states && !kernels.join &&
+         problem.length <= kShortSequenceBytes / element_bytes;
 }
 
 // A small job would rather take narrow strips than allocate.
@@ -165,9 +184,11 @@ bool Schedule::should_read_lines() const {
 bool Schedule::choose_condenser() {
   const Fold& fold = problem.folds[0];
   const Condensed goal = kCpuRules[fold.reducer].condensed;
-  const bool rounds =
-      goal == Condensed::to_sum && !sums_exactly(fold, kernels.stored, problem.length);
-  if (problem.wrapping != Wrapping::plain || rounds) return false;
+  const bool squares = goal == Condensed::to_sum_of_squares;
+  const bool rounds = (goal == Condensed::to_sum || squares) &&
+                      !sums_exactly(fold, kernels.stored, problem.length, squares ? 2 : 1);
+  if (problem.wrapping != Wrapping::plain || rounds || (squares && fold.is_range_safe))
+    return false;
 
   const int64 run = leader.reduced.inner().size;
   const Condenser found = tiles.target.condenser(goal, kernels.stored);
@@ -187,6 +208,10 @@ bool Schedule::choose_condenser() {
   }
   if (condensing.kernel.condense == nullptr) return false;
   condensing.conversion = LaneConversion(tiles.target, condensing.kernel.yields, fold.accumulator);
+  // A norm's own leaf would square them again.
+  const Fold sum{kSumReducer, fold.accumulator, fold.result};
+  condensing.fold = squares ? tiles.target.leaves(sum, Wrapping::plain, fold.accumulator).fold
+                            : kernels.folds[0].vector.fold;
   return true;
 }
 
@@ -270,7 +295,8 @@ std::string Schedule::describe() const {
   }
   return text("path: ", scalar ? "scalar" : lanes + how, splits > 1 ? ", split, " : ", whole, ",
               threads, threads == 1 ? " thread" : " threads",
-              kernels.stops_early ? ", stops early" : "", "\ntarget: ", tiles.target.name,
+              kernels.stops_early ? ", stops early" : "",
+              slabs_together != 0 ? ", transposes results" : "", "\ntarget: ", tiles.target.name,
               "\nwork: ", strips.count, " strips of ", strips.width, " by ", splits, " splits of ",
               std::min(split_length, problem.length), ", in ", tasks, " tasks\n", steps);
 }

@@ -9,8 +9,12 @@
 #include "cpu/kernels/scalar.hpp"
 #include "cpu/kernels/tile_program.hpp"
 #include "plan/problem.hpp"
+#include "plan/reducer_table.hpp"
 
 namespace axfold::detail::cpu {
+
+inline constexpr std::size_t kSumReducer = 0;
+static_assert(kReducerRules[kSumReducer].stat == Stat::sum);
 
 // The most positions that a lane of the problem's leaves may take.
 inline int64 longest_lane(const Problem& problem) {
@@ -54,10 +58,11 @@ struct FoldKernels {
   // Whether it reads the same tile as the fold before it in the staging order.
   bool shares_tile = false;
 
-  int64 stack = 0;     // offset in a worker's scratch of the lanes' stack
-  int64 states = 0;    // offset in a worker's scratch of scalar states, when going along
-  int64 partials = 0;  // offset among one split's partial states
-  int64 nodes = 0;     // offset in the call's scratch, if the sequences cross memory
+  int64 stack = 0;      // offset in a worker's scratch of the lanes' stack
+  int64 states = 0;     // offset in a worker's scratch of scalar states, when going along
+  int64 collected = 0;  // offset in a worker's scratch of results that are to be transposed
+  int64 partials = 0;   // offset among one split's partial states
+  int64 nodes = 0;      // offset in the call's scratch, if the sequences cross memory
 };
 
 // All that computes the values of an expression.

@@ -167,7 +167,7 @@ struct Condenser {
   Kernel columns;  // needs adjacent lanes
 };
 
-enum class Condensed { never, to_sum, to_min, to_max, to_min_bits, to_max_bits };
+enum class Condensed { never, to_sum, to_sum_of_squares, to_min, to_max, to_min_bits, to_max_bits };
 
 // Numbers up to so many apart are converted in vectors.
 inline constexpr int64 kLongestVectorStep = 4;

@@ -41,7 +41,11 @@ inline constexpr auto kCpuRules = [] {
       {.stat = Stat::mean, .folds_as = Stat::sum, .condensed = Condensed::to_sum},
       {.stat = Stat::var, .fusing = reals, .work_per_byte = 1.5},
       {.stat = Stat::std, .folds_as = Stat::var, .work_per_byte = 1.5},
-      {.stat = Stat::vector_norm, .ord = 2, .fusing = reals, .reads_differences = true},
+      {.stat = Stat::vector_norm,
+       .ord = 2,
+       .fusing = reals,
+       .condensed = Condensed::to_sum_of_squares,
+       .reads_differences = true},
       {.stat = Stat::logsumexp, .fusing = reals, .work_per_byte = 6},
   };
   std::array<CpuRules, kReducerRules.size()> rules;

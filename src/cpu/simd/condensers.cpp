@@ -73,6 +73,22 @@ struct Extremes {
   }
 };
 
+// Adds up the numbers in each 64 bits.
+template <class V>
+AXFOLD_INLINE auto to_totals(V numbers) {
+  using Narrow = hn::TFromV<V>;
+  if constexpr (sizeof(Narrow) == 8) {
+    return numbers;
+  } else if constexpr (sizeof(Narrow) == 1) {
+    return hn::SumsOf8(numbers);
+  } else {
+    const Tag<Unsigned<2 * sizeof(Narrow)> > d;
+    const auto pairs = hn::BitCast(d, numbers);
+    return to_totals(hn::Add(hn::And(pairs, hn::Set(d, static_cast<Narrow>(-1))),
+                             hn::ShiftRight<8 * sizeof(Narrow)>(pairs)));
+  }
+}
+
 template <class T, bool kTruths = false>
 struct Sums {
   using Element = Unsigned<sizeof(T)>;
@@ -124,21 +140,39 @@ struct Sums {
       return load_raw(d, from);
     }
   }
+};
 
-  // Adds up the numbers in each 64 bits.
+// A square fits in twice the bits, without a sign.
+template <class T>
+struct Squares : Sums<T> {
+  using Partial = Unsigned<4 * sizeof(T)>;
+  static constexpr int64 kMaxInColumn = 4096;
+
+  AXFOLD_INLINE static auto in_column(const std::byte* from) {
+    const hn::Rebind<typename Sums<T>::Partial, Tag<Partial> > d;
+    const auto numbers = hn::PromoteTo(d, load_raw(hn::Rebind<T, decltype(d)>(), from));
+    return hn::PromoteTo(Tag<Partial>(), squared(numbers));
+  }
+
+  template <class Keep>
+  AXFOLD_INLINE static auto in_row(const std::byte* from, const Keep& keep) {
+    constexpr int kBits = 8 * sizeof(T);
+    const auto pairs = hn::BitCast(Tag<typename Sums<T>::Partial>(),
+                                   keep(load_raw(Tag<Unsigned<sizeof(T)> >(), from), 0));
+    return hn::Add(to_totals(squared(hn::ShiftRight<kBits>(hn::ShiftLeft<kBits>(pairs)))),
+                   to_totals(squared(hn::ShiftRight<kBits>(pairs))));
+  }
+
   template <class V>
-  AXFOLD_INLINE static auto to_totals(V numbers) {
-    using Narrow = hn::TFromV<V>;
-    if constexpr (sizeof(Narrow) == 8) {
-      return numbers;
-    } else if constexpr (sizeof(Narrow) == 1) {
-      return hn::SumsOf8(numbers);
-    } else {
-      const Tag<Unsigned<2 * sizeof(Narrow)> > d;
-      const auto pairs = hn::BitCast(d, numbers);
-      return to_totals(hn::Add(hn::And(pairs, hn::Set(d, static_cast<Narrow>(-1))),
-                               hn::ShiftRight<8 * sizeof(Narrow)>(pairs)));
-    }
+  AXFOLD_INLINE static uint64 of_row(V sums, int64 /*positions*/) {
+    return hn::GetLane(sums);
+  }
+
+ private:
+  template <class V>
+  AXFOLD_INLINE static auto squared(V numbers) {
+    const auto bits = hn::BitCast(hn::RebindToUnsigned<hn::DFromV<V> >(), numbers);
+    return hn::Mul(bits, bits);
   }
 };
 
@@ -250,6 +284,10 @@ Condenser condenser_for(Condensed goal, DType stored) {
       return extremes<Bits>(largest, stored);
     if (goal == Condensed::to_sum)
       return condenser_of<Rule>(DType::int64, dtype_of<typename Rule::Partial>);
+    if constexpr (Integer<T> && sizeof(T) <= 2) {
+      if (goal == Condensed::to_sum_of_squares)
+        return condenser_of<Squares<T> >(DType::int64, dtype_of<typename Squares<T>::Partial>);
+    }
   } else if constexpr (!kIsComplex<T> && sizeof(T) > 1) {
     using Key = std::make_signed_t<Unsigned<sizeof(T)> >;
     constexpr int kFractionBits =

@@ -1,0 +1,108 @@
+#include "cpu/axes/transposed_results.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "cpu/kernels/value.hpp"
+#include "cpu/tiles/gather.hpp"
+
+namespace axfold::detail::cpu {
+namespace {
+
+constexpr int64 kLinesAhead = 8;
+
+// Result j of slab i goes from from + i * pitch + j * size to slabs[i] + j * along.stride.
+template <class Result>
+void store_across(const std::byte* from, int64 pitch, std::span<std::byte* const> slabs,
+                  int64 offset, Walk::Axis along) {
+  for (int64 j = 0; j < along.size; ++j, from += sizeof(Result), offset += along.stride) {
+    for (const std::byte* end : {slabs.front(), slabs.back()})
+      __builtin_prefetch(displaced(end, offset + kLinesAhead * along.stride), 1);
+    for (int64 i = 0; std::byte* const slab : slabs)
+      std::memcpy(slab + offset, from + i++ * pitch, sizeof(Result));
+  }
+}
+
+}  // namespace
+
+StripOrder::StripOrder(const Schedule& schedule, const Walk& results) {
+  const Strips& strips = schedule.strips;
+  const auto [size, stride] = results[0];
+  if (schedule.slabs_together != 0) {
+    const int64 slab = schedule.problem.slab_outputs;
+    rows_ = std::min(strips.count, schedule.problem.outputs / slab);
+    together_ = schedule.slabs_together / std::max<int64>(strips.width / slab, 1);
+  } else if (results.rank() > 1 && stride != 0 && std::abs(stride) < kCacheLine &&
+             strips.count % size == 0) {
+    rows_ = size;
+    together_ = kCacheLine / std::abs(stride);
+  }
+  per_row_ = strips.count / rows_;
+}
+
+int64 StripOrder::operator[](int64 index) const {
+  if (rows_ == 1) return index;
+  const int64 first = index / (together_ * per_row_) * together_;
+  const int64 rows = std::min(together_, rows_ - first);
+  const int64 within = index - first * per_row_;
+  return (first + within % rows) * per_row_ + within / rows;
+}
+
+int64 StripOrder::sharing(int64 index) const {
+  const int64 row = (*this)[index] / per_row_;
+  return std::min(together_ - row % together_, rows_ - row);
+}
+
+TransposedResults::TransposedResults(const Schedule& schedule, const Call& call, std::byte* scratch)
+    : schedule_(schedule),
+      given_(call),
+      scratch_(scratch),
+      destinations_(call.outputs.begin(), call.outputs.end()),
+      collecting_(call) {
+  collecting_.outputs = destinations_;
+  const Problem& problem = schedule.problem;
+  for (std::size_t fold = 0; fold < destinations_.size(); ++fold) {
+    Walk& walk = destinations_[fold].walk = {};
+    walk.append({problem.outputs / problem.slab_outputs, schedule.collected_pitch(fold)});
+    walk.append({problem.slab_outputs, static_cast<int64>(size_of(problem.folds[fold].result))});
+  }
+}
+
+void TransposedResults::expect(Strip first, Strip last) {
+  const int64 slab = schedule_.problem.slab_outputs;
+  slabs_ = {first.first / slab, ceil_div(last.first + last.count, slab) - first.first / slab};
+  within_ = {first.first % slab, std::min(first.count, slab)};
+  for (std::size_t fold = 0; fold < destinations_.size(); ++fold) {
+    Destination& destination = destinations_[fold];
+    destination.data = const_cast<std::byte*>(displaced(
+        scratch_ + schedule_.kernels.folds[fold].collected, -destination.walk.offset(first.first)));
+  }
+}
+
+void TransposedResults::store() const {
+  for (std::size_t fold = 0; fold < destinations_.size(); ++fold) {
+    const Destination& to = given_.outputs[fold];
+    const DType dtype = schedule_.problem.folds[fold].result;
+    const auto size = static_cast<int64>(size_of(dtype));
+    const int64 pitch = schedule_.collected_pitch(fold);
+    const auto store_run = visit_dtype(dtype, []<class T>(std::type_identity<T>) {
+      return &store_across<std::array<std::byte, sizeof(T)>>;
+    });
+    std::array<std::byte*, kCacheLine> slabs{};
+    for (int64 first = 0, count = 0; first < slabs_.count; first += count) {
+      count = std::min(slabs_.count - first, kCacheLine / size);
+      for (int64 i = 0; i < count; ++i) {
+        slabs[static_cast<std::size_t>(i)] =
+            to.data + to.walk.offset((slabs_.first + first + i) * schedule_.problem.slab_outputs);
+      }
+      const std::byte* from = scratch_ + schedule_.kernels.folds[fold].collected + first * pitch;
+      for (int64 done = 0, run = 0; done < within_.count; done += run) {
+        run = std::min(within_.count - done, run_from(to.walk, within_.first + done));
+        store_run(from + done * size, pitch, {slabs.data(), static_cast<std::size_t>(count)},
+                  to.walk.offset(within_.first + done), {run, to.walk.inner().stride});
+      }
+    }
+  }
+}
+
+}  // namespace axfold::detail::cpu
