@@ -32,6 +32,7 @@ TEST_P(Paths, SmallTables) {
   }
   check_path("tables, fused", {Stat::sum}, float32, {{700, 3, 11}, {1}});
   check_path("tables, fused", {Stat::var}, float64, {{3, 30, 5, 11}, {2}, {2000, 60, 12, 1}});
+  check_path("tables, fused", {Stat::var}, float32, {{131, 200, 3, 11}, {0, 2}}, {.threads = 2});
   check_path("columns, gathered", {Stat::var}, DType::bfloat16, {{700, 5, 2}, {1}});
   check_at_both_ends({Stat::sum}, float32, {{70, 3, 11}, {1}, {-33, 11, 1}});
   check_at_both_ends({Stat::sum}, float32, {{70, 3, 11}, {1}, {33, -11, 1}});

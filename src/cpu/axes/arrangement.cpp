@@ -187,8 +187,8 @@ void Schedule::arrange_columns() {
   }
 
   const int64 table = neighbours * std::min(problem.length, kStripBytes);
-  const int64 tables = std::min(kStripBytes / element_bytes / table, kMaxTableColumns / neighbours);
-  const int64 tables_in_tile = std::min(tables, tiles.max_elements / table);
+  const int64 tables_in_tile =
+      std::min(tables_in_strip(problem.length), tiles.max_elements / table);
   const bool several =
       leader.kept.rank() > 1 && stride == element_bytes && vector_lanes > 1 && !merges;
   const bool in_place = several && gathers && !packs && kernels.folds[0].vector.takes_tables &&
@@ -196,8 +196,8 @@ void Schedule::arrange_columns() {
                         leader.kept[leader.kept.rank() - 2].stride > 0;
   const bool can_gather =
       gathers || (reading == Reading::staged && !kernels.values && tiles.parts == 1);
-  if (in_place && tables > 1) {
-    take_tables(tables * neighbours);
+  if (in_place && tables_in_place() > 1) {
+    take_tables(tables_in_place() * neighbours);
   } else if (several && !in_place && can_gather && (tables_in_tile > 1 || narrow)) {
     strips.band = problem.outputs;
     strip_unit = neighbours;
@@ -209,6 +209,24 @@ void Schedule::arrange_columns() {
     strip_unit = vector_lanes;
     set_strip_width(kStripBytes / element_bytes);
   }
+}
+
+int64 Schedule::tables_in_strip(int64 positions) const {
+  return std::min(kStripBytes / element_bytes / positions, kMaxTableColumns) /
+         leader.kept.inner().size;
+}
+
+// Where the next table lies between this one's runs, a strip reads a run of each in one place.
+int64 Schedule::tables_in_place() const {
+  const auto outer = [](const Walk& walk) { return std::abs(walk[walk.rank() - 2].stride); };
+  const int64 whole = tables_in_strip(problem.length);
+  if (leader.reduced.rank() == 1 || outer(leader.kept) > outer(leader.reduced) ||
+      problem.length > longest_lane(problem)) {
+    return whole;
+  }
+  // These strips are not split, so there must be enough for the threads.
+  const int64 share = problem.outputs / leader.kept.inner().size / (threads == 1 ? 1 : 4 * threads);
+  return std::max(whole, std::min(tables_in_strip(leader.reduced.inner().size), share));
 }
 
 // A strip of up to so many outputs has whole tables, or else a part of one.

@@ -10,6 +10,7 @@ namespace axfold::detail::cpu {
 namespace {
 
 constexpr int64 kSmallTableBytes = 32 << 10;
+constexpr int64 kFewRuns = 4;
 
 }  // namespace
 
@@ -102,15 +103,19 @@ bool Lanes::fold_tables(Strip strip) const {
                       std::max<int64>((run - 1) * step, 0);
   const int64 first = input.kept.offset(strip.first);
   const int64 next = input.kept.offset((strip.first + strip.count) % schedule_.problem.outputs);
-  // Whole rows are read in order. Otherwise each read prefetches its like in the next strip.
+  // Whole rows are read in order. Otherwise each read prefetches its like in the next strip, or for
+  // columns of many runs, in the next run.
   const bool in_order = schedule_.reads_short_rows && run == length;
-  const int64 lead = in_order ? kPageBytes : std::max(next - first, kPageBytes);
+  const bool is_deep =
+      schedule_.tiles.prefetches && !schedule_.reads_short_rows && length > kFewRuns * run;
+  int64 lead = in_order ? kPageBytes : std::max(next - first, kPageBytes);
   for (int64 done = 0; done < length; done += run) {
     const int64 offset = first + input.reduced.offset(done);
+    if (is_deep) lead = first + input.reduced.offset(done + run) - offset;
     if (offset + reach + size > input.extent.end) return false;
     block.re.data = call_.inputs[0] + offset;
     block.re.ahead = schedule_.tiles.prefetches ? lead : 0;
-    if (schedule_.tiles.prefetch_lead != 0) {
+    if (schedule_.tiles.prefetch_lead != 0 || is_deep) {
       block.ahead = {displaced(block.re.data, lead), strip.count * size,
                      ceil_div(schedule_.vector_lanes * size * width, padded)};
     }

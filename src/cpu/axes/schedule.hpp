@@ -127,6 +127,8 @@ struct Schedule {
   [[nodiscard]] int64 shortest_run_in_place() const;
   [[nodiscard]] bool should_spread() const;
   void arrange_columns();
+  [[nodiscard]] int64 tables_in_strip(int64 positions) const;
+  [[nodiscard]] int64 tables_in_place() const;
   void take_tables(int64 outputs);
   [[nodiscard]] bool has_many_transposed_results() const;
   void align_strips_with_slabs();
