@@ -65,7 +65,7 @@ Reduction::Reduction(const Layout& layout, Device device, int threads, Slicing s
   problem_.device = device;
   problem_.outputs = layout_.outputs();
   problem_.length = layout_.length();
-  problem_.slab_outputs = layout_.slab_outputs();
+  problem_.sheet_outputs = layout_.sheet_outputs();
   problem_.max_threads = threads;
   problem_.segments = layout_.segments();
 }

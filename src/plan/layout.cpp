@@ -140,7 +140,7 @@ Operand Layout::operand(const View& view, std::string_view role) const {
   return operand;
 }
 
-std::int64_t Layout::slab_outputs() const {
+std::int64_t Layout::sheet_outputs() const {
   std::int64_t last = -1;
   std::int64_t outputs = 1;
   for (const std::int64_t axis : kept_) {

@@ -36,7 +36,7 @@ class Layout {
 
   [[nodiscard]] std::int64_t outputs() const { return outputs_; }
   [[nodiscard]] std::int64_t length() const { return length_; }
-  [[nodiscard]] std::int64_t slab_outputs() const;  // as in Problem
+  [[nodiscard]] std::int64_t sheet_outputs() const;  // as in Problem
   [[nodiscard]] const Dims& result_shape() const { return result_shape_; }
   [[nodiscard]] const std::optional<Segments>& segments() const { return segments_; }
 

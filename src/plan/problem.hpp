@@ -60,9 +60,9 @@ enum class Pattern {
 
 struct Problem {
   Device device;
-  std::int64_t outputs = 1;       // back ends never run with none
-  std::int64_t length = 1;        // with none, each result is the reducer's empty()
-  std::int64_t slab_outputs = 1;  // from one output to its neighbour in a row-major result
+  std::int64_t outputs = 1;        // back ends never run with none
+  std::int64_t length = 1;         // with none, each result is the reducer's empty()
+  std::int64_t sheet_outputs = 1;  // from one output to its neighbour in a row-major result
   Pattern pattern = Pattern::rows;
   Wrapping wrapping = Wrapping::plain;
   // The values, or each input of `values` (at least one); then the options, unless `values`

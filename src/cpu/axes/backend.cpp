@@ -118,7 +118,7 @@ class AxesBackend final : public Backend {
     const auto fold_task = [&](int number, int64 task) {
       const int64 begin = start_of_part(task, schedule_.tasks, units);
       const int64 end = start_of_part(task + 1, schedule_.tasks, units);
-      if (is_strided && schedule_.slabs_together != 0)
+      if (is_strided && schedule_.sheets_together != 0)
         return fold_and_transpose(call, scratch, number, order, begin, end);
       Worker worker(schedule_, call, scratch, number);  // NOLINT(misc-const-correctness)
       for (int64 unit = begin; unit < end; ++unit)

@@ -17,9 +17,9 @@ constexpr int64 kSmallJob = int64{1} << 18;
 // Up to this size, an input is likely to be in the caches.
 constexpr int64 kCachedBytes = 512 << 10;
 
-// For transposing results. The caches can hold the lines of a shorter slab, however they are
+// For transposing results. The caches can hold the lines of a shorter sheet, however they are
 // spaced.
-constexpr int64 kShortestSlab = 16;
+constexpr int64 kShortestSheet = 16;
 constexpr int64 kManyResults = 1 << 14;
 constexpr int64 kShortSequenceBytes = 1024;
 
@@ -75,24 +75,24 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   } else {
     problem.pattern == Pattern::rows ? arrange_rows() : arrange_columns();
   }
-  if (has_many_transposed_results()) align_strips_with_slabs();
+  if (has_many_transposed_results()) align_strips_with_sheets();
   split_for_threads();
-  if (has_many_transposed_results()) choose_slabs_together();
+  if (has_many_transposed_results()) choose_sheets_together();
   lay_out_scratch();
   if (elements < kSmallJob && !along()) fit_scratch_inline();
   choose_prefetch_lead();
   tiles.strip_width = strips.width;
   tiles.lanes_are_subtrees = along();
   tasks = threads == 1 ? 1 : std::min(strips.count * splits, threads * kTasksPerThread);
-  if (slabs_together != 0) {
-    const int64 collected = slabs_together * std::min(strips.width, problem.slab_outputs);
+  if (sheets_together != 0) {
+    const int64 collected = sheets_together * std::min(strips.width, problem.sheet_outputs);
     tasks = std::min(tasks, std::max<int64>(problem.outputs / collected, threads));
   }
 }
 
 // Of sequences so short that storing the results would show.
 bool Schedule::has_many_transposed_results() const {
-  return problem.slab_outputs >= kShortestSlab && problem.outputs >= kManyResults &&
+  return problem.sheet_outputs >= kShortestSheet && problem.outputs >= kManyResults &&
          problem.outputs * problem.length >= kSmallJob && !problem.gives_states && !kernels.join &&
          problem.length <= kShortSequenceBytes / element_bytes;
 }
@@ -296,7 +296,7 @@ std::string Schedule::describe() const {
   return text("path: ", scalar ? "scalar" : lanes + how, splits > 1 ? ", split, " : ", whole, ",
               threads, threads == 1 ? " thread" : " threads",
               kernels.stops_early ? ", stops early" : "",
-              slabs_together != 0 ? ", transposes results" : "", "\ntarget: ", tiles.target.name,
+              sheets_together != 0 ? ", transposes results" : "", "\ntarget: ", tiles.target.name,
               "\nwork: ", strips.count, " strips of ", strips.width, " by ", splits, " splits of ",
               std::min(split_length, problem.length), ", in ", tasks, " tasks\n", steps);
 }

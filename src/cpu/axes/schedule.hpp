@@ -76,7 +76,7 @@ struct Schedule {
   [[nodiscard]] int64 largest_transposed_tile() const;  // in elements
   // When going along, fewer positions are folded as scalars.
   [[nodiscard]] int64 shortest_vector_piece() const;
-  [[nodiscard]] int64 collected_pitch(std::size_t fold) const;  // from one slab to the next
+  [[nodiscard]] int64 collected_pitch(std::size_t fold) const;  // from one sheet to the next
   [[nodiscard]] std::string describe() const;
 
   const Problem& problem;
@@ -109,7 +109,7 @@ struct Schedule {
   int64 splits = 1;
   int threads;
   int64 tasks = 1;
-  int64 slabs_together = 0;  // whose results are collected and then transposed; 0 for none
+  int64 sheets_together = 0;  // whose results are collected and then transposed; 0 for none
   ScratchLayout scratch;
 
  private:
@@ -131,8 +131,8 @@ struct Schedule {
   [[nodiscard]] int64 tables_in_place() const;
   void take_tables(int64 outputs);
   [[nodiscard]] bool has_many_transposed_results() const;
-  void align_strips_with_slabs();
-  void choose_slabs_together();
+  void align_strips_with_sheets();
+  void choose_sheets_together();
   void go_along(int64 outputs);
   void set_strip_width(int64 width);
   void shape_tile();

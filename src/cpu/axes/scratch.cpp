@@ -7,10 +7,10 @@
 
 namespace axfold::detail::cpu {
 
-// An odd number of cache lines keeps the slabs in different sets of the cache.
+// An odd number of cache lines keeps the sheets in different sets of the cache.
 int64 Schedule::collected_pitch(std::size_t fold) const {
   const auto size = static_cast<int64>(size_of(problem.folds[fold].result));
-  const int64 bytes = std::min(strips.width, problem.slab_outputs) * size;
+  const int64 bytes = std::min(strips.width, problem.sheet_outputs) * size;
   return (ceil_div(bytes, kCacheLine) | 1) * kCacheLine;
 }
 
@@ -90,8 +90,8 @@ void Schedule::lay_out_scratch() {
                   : round_up(stack_lanes, vector_lanes * tiles.target.lanes_of_32_bits);
   scratch.results = reserve(end, result_lanes * result_bytes);
   scratch.ordered_results = reserve(end, reorders ? result_lanes * result_bytes + kRunSlack : 0);
-  for (std::size_t fold = 0; slabs_together != 0 && fold < kernels.folds.size(); ++fold)
-    kernels.folds[fold].collected = reserve(end, slabs_together * collected_pitch(fold));
+  for (std::size_t fold = 0; sheets_together != 0 && fold < kernels.folds.size(); ++fold)
+    kernels.folds[fold].collected = reserve(end, sheets_together * collected_pitch(fold));
   scratch.worker_bytes = end;
 
   end = scratch.worker_bytes * threads;

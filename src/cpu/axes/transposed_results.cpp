@@ -11,15 +11,15 @@ namespace {
 
 constexpr int64 kLinesAhead = 8;
 
-// Result j of slab i goes from from + i * pitch + j * size to slabs[i] + j * along.stride.
+// Result j of sheet i goes from from + i * pitch + j * size to sheets[i] + j * along.stride.
 template <class Result>
-void store_across(const std::byte* from, int64 pitch, std::span<std::byte* const> slabs,
+void store_across(const std::byte* from, int64 pitch, std::span<std::byte* const> sheets,
                   int64 offset, Walk::Axis along) {
   for (int64 j = 0; j < along.size; ++j, from += sizeof(Result), offset += along.stride) {
-    for (const std::byte* end : {slabs.front(), slabs.back()})
+    for (const std::byte* end : {sheets.front(), sheets.back()})
       __builtin_prefetch(displaced(end, offset + kLinesAhead * along.stride), 1);
-    for (int64 i = 0; std::byte* const slab : slabs)
-      std::memcpy(slab + offset, from + i++ * pitch, sizeof(Result));
+    for (int64 i = 0; std::byte* const sheet : sheets)
+      std::memcpy(sheet + offset, from + i++ * pitch, sizeof(Result));
   }
 }
 
@@ -28,10 +28,10 @@ void store_across(const std::byte* from, int64 pitch, std::span<std::byte* const
 StripOrder::StripOrder(const Schedule& schedule, const Walk& results) {
   const Strips& strips = schedule.strips;
   const auto [size, stride] = results[0];
-  if (schedule.slabs_together != 0) {
-    const int64 slab = schedule.problem.slab_outputs;
-    rows_ = std::min(strips.count, schedule.problem.outputs / slab);
-    together_ = schedule.slabs_together / std::max<int64>(strips.width / slab, 1);
+  if (schedule.sheets_together != 0) {
+    const int64 sheet = schedule.problem.sheet_outputs;
+    rows_ = std::min(strips.count, schedule.problem.outputs / sheet);
+    together_ = schedule.sheets_together / std::max<int64>(strips.width / sheet, 1);
   } else if (results.rank() > 1 && stride != 0 && std::abs(stride) < kCacheLine &&
              strips.count % size == 0) {
     rows_ = size;
@@ -63,15 +63,15 @@ TransposedResults::TransposedResults(const Schedule& schedule, const Call& call,
   const Problem& problem = schedule.problem;
   for (std::size_t fold = 0; fold < destinations_.size(); ++fold) {
     Walk& walk = destinations_[fold].walk = {};
-    walk.append({problem.outputs / problem.slab_outputs, schedule.collected_pitch(fold)});
-    walk.append({problem.slab_outputs, static_cast<int64>(size_of(problem.folds[fold].result))});
+    walk.append({problem.outputs / problem.sheet_outputs, schedule.collected_pitch(fold)});
+    walk.append({problem.sheet_outputs, static_cast<int64>(size_of(problem.folds[fold].result))});
   }
 }
 
 void TransposedResults::expect(Strip first, Strip last) {
-  const int64 slab = schedule_.problem.slab_outputs;
-  slabs_ = {first.first / slab, ceil_div(last.first + last.count, slab) - first.first / slab};
-  within_ = {first.first % slab, std::min(first.count, slab)};
+  const int64 sheet = schedule_.problem.sheet_outputs;
+  sheets_ = {first.first / sheet, ceil_div(last.first + last.count, sheet) - first.first / sheet};
+  within_ = {first.first % sheet, std::min(first.count, sheet)};
   for (std::size_t fold = 0; fold < destinations_.size(); ++fold) {
     Destination& destination = destinations_[fold];
     destination.data = const_cast<std::byte*>(displaced(
@@ -88,17 +88,17 @@ void TransposedResults::store() const {
     const auto store_run = visit_dtype(dtype, []<class T>(std::type_identity<T>) {
       return &store_across<std::array<std::byte, sizeof(T)>>;
     });
-    std::array<std::byte*, kCacheLine> slabs{};
-    for (int64 first = 0, count = 0; first < slabs_.count; first += count) {
-      count = std::min(slabs_.count - first, kCacheLine / size);
+    std::array<std::byte*, kCacheLine> sheets{};
+    for (int64 first = 0, count = 0; first < sheets_.count; first += count) {
+      count = std::min(sheets_.count - first, kCacheLine / size);
       for (int64 i = 0; i < count; ++i) {
-        slabs[static_cast<std::size_t>(i)] =
-            to.data + to.walk.offset((slabs_.first + first + i) * schedule_.problem.slab_outputs);
+        sheets[static_cast<std::size_t>(i)] =
+            to.data + to.walk.offset((sheets_.first + first + i) * schedule_.problem.sheet_outputs);
       }
       const std::byte* from = scratch_ + schedule_.kernels.folds[fold].collected + first * pitch;
       for (int64 done = 0, run = 0; done < within_.count; done += run) {
         run = std::min(within_.count - done, run_from(to.walk, within_.first + done));
-        store_run(from + done * size, pitch, {slabs.data(), static_cast<std::size_t>(count)},
+        store_run(from + done * size, pitch, {sheets.data(), static_cast<std::size_t>(count)},
                   to.walk.offset(within_.first + done), {run, to.walk.inner().stride});
       }
     }

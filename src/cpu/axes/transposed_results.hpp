@@ -1,6 +1,6 @@
 // Strips follow the input. Where the results lie the other way, as from a column-major array, each
-// result of a strip is in another cache line, which it shares with those of other *slabs*: ranges
-// of outputs that are Problem::slab_outputs long.
+// result of a strip is in another cache line, which it shares with those of other *sheets*: ranges
+// of outputs that are Problem::sheet_outputs long.
 #pragma once
 
 #include <vector>
@@ -21,7 +21,7 @@ class StripOrder {
   [[nodiscard]] int64 sharing(int64 index) const;
 
  private:
-  int64 rows_ = 1;  // of strips: slabs, or else strips of whole slabs
+  int64 rows_ = 1;  // of strips: sheets, or else strips of whole sheets
   int64 per_row_ = 1;
   int64 together_ = 1;
 };
@@ -47,7 +47,7 @@ class TransposedResults {
   std::byte* scratch_;
   std::vector<Destination> destinations_;
   Call collecting_;
-  Strip slabs_{};
+  Strip sheets_{};
   Strip within_{};  // each of those
 };
 
