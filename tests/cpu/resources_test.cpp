@@ -49,7 +49,13 @@ int64 scratch_of(const std::vector<Request>& requests, const View& input, const 
   const std::vector<View> outs(arrays.begin(), arrays.end());
   const int64 before = allocated_bytes;
   plan.run(input, outs);
-  return allocated_bytes - before;
+  const int64 bytes = allocated_bytes - before;
+
+  std::vector<std::byte> workspace(plan.workspace_bytes());
+  const int64 with_workspace = allocated_bytes;
+  plan.run(input, outs, {.workspace = {workspace.data(), workspace.size()}});
+  EXPECT_EQ(allocated_bytes, with_workspace) << plan.explain();
+  return bytes;
 }
 
 TEST_P(Resources, SmallJobsAllocateNothing) {
@@ -83,6 +89,19 @@ TEST_P(Resources, ScratchStaysWithinItsBound) {
     }
   }
   EXPECT_GT(most, 0) << "the scratch memory was not counted";
+}
+
+TEST_P(Resources, TransposedResultsKeepScratchWithinItsBound) {
+  constexpr int64 kBytes = 1 << 21;
+  const GuardedPages zeros(kBytes);
+  const std::vector<Request> several{Stat::sum, Stat::mean, Stat::prod, Stat::min, Stat::max};
+  for (const auto& [dtype, sheet] : {std::pair(DType::uint8, 16384), {DType::float32, 8192}}) {
+    const auto size = static_cast<int64>(size_of(dtype));
+    const View input = View::from_bytes(zeros.begin(), dtype, {sheet, 2, kBytes / size / sheet / 2},
+                                        {size, sheet * size, 2 * sheet * size});
+    for (const auto& requests : {std::vector<Request>{Stat::any}, several})
+      EXPECT_LE(scratch_of(requests, input, {.axes = {1}, .threads = 1}), kBytes / 20 + (1 << 20));
+  }
 }
 
 TEST_P(Resources, AnyAndAllStopBeforeMemoryThatFaults) {

@@ -196,8 +196,8 @@ void Schedule::arrange_columns() {
                         leader.kept[leader.kept.rank() - 2].stride > 0;
   const bool can_gather =
       gathers || (reading == Reading::staged && !kernels.values && tiles.parts == 1);
-  if (in_place && tables_in_place() > 1) {
-    take_tables(tables_in_place() * neighbours);
+  if (const int64 tables = in_place ? tables_in_place() : 0; tables > 1) {
+    take_tables(tables * neighbours);
   } else if (several && !in_place && can_gather && (tables_in_tile > 1 || narrow)) {
     strips.band = problem.outputs;
     strip_unit = neighbours;
@@ -238,29 +238,6 @@ void Schedule::take_tables(int64 outputs) {
   strip_unit = has_several ? width : vector_lanes;
   strips.band = has_several ? width * kept[kept.rank() - 2].size : width;
   set_strip_width(outputs);
-}
-
-// Each then lies in one sheet, or has whole ones. A sheet, a band and a run of the kept axes are
-// all products of the innermost sizes, so of any two, one divides the other.
-void Schedule::align_strips_with_sheets() {
-  const int64 sheet = problem.sheet_outputs;
-  const bool is_free = strip_unit == vector_lanes;
-  if (along() || strips.band <= sheet || (!is_free && strip_unit >= sheet)) return;
-  if (sheet <= strips.width && (is_free || arrangement == Arrangement::across)) {
-    strip_unit = sheet;
-  } else {
-    strips.band = sheet;
-  }
-  set_strip_width(strips.width);
-}
-
-void Schedule::choose_sheets_together() {
-  const int64 sheet = problem.sheet_outputs;
-  if (along() || splits > 1 || (strips.band > sheet && strips.width % sheet != 0)) return;
-  int64 in_line = kCacheLine;
-  for (const Fold& fold : problem.folds)
-    in_line = std::min(in_line, kCacheLine / static_cast<int64>(size_of(fold.result)));
-  sheets_together = round_up(in_line, std::max<int64>(strips.width / sheet, 1));
 }
 
 // Lanes are subtrees of so many neighbouring outputs.
@@ -359,10 +336,10 @@ int64 Schedule::reach_of_reads() const {
     return strips.width * problem.length * element_bytes;
   }
   // The strip goes through its positions, and all of its outputs at each.
-  const int64 sheet_bytes = rows ? neighbours * run * step : step;
-  if (strips.width < neighbours || sheet_bytes > (rows ? kShortestLead : kStreamBytes)) return 0;
-  if (reading == Reading::fused && !short_runs) return kColumnBatch * sheet_bytes;
-  return std::max(tile_bytes, tiles.positions * neighbours * element_bytes) + sheet_bytes;
+  const int64 slab_bytes = rows ? neighbours * run * step : step;
+  if (strips.width < neighbours || slab_bytes > (rows ? kShortestLead : kStreamBytes)) return 0;
+  if (reading == Reading::fused && !short_runs) return kColumnBatch * slab_bytes;
+  return std::max(tile_bytes, tiles.positions * neighbours * element_bytes) + slab_bytes;
 }
 
 void Schedule::choose_prefetch_lead() {

@@ -99,9 +99,14 @@ bool Lanes::fold_tables(Strip strip) const {
   Block block = block_of({Plane{nullptr, step, stride}}, width, run);
   block.more_tables = strip.count / width - 1;
   block.table_stride = strip.count > width ? input.kept[input.kept.rank() - 2].stride : 0;
-  const int64 reach = block.more_tables * block.table_stride + (padded - 1) * stride +
-                      std::max<int64>((run - 1) * step, 0);
   const int64 first = input.kept.offset(strip.first);
+  int64 furthest = first + block.more_tables * block.table_stride + (padded - 1) * stride;
+  for (int axis = 0; axis < input.reduced.rank(); ++axis) {
+    const auto [positions, distance] = input.reduced[axis];
+    furthest += std::max<int64>((std::min(positions, length) - 1) * distance, 0);
+  }
+  if (furthest + size > input.extent.end) return false;
+
   const int64 next = input.kept.offset((strip.first + strip.count) % schedule_.problem.outputs);
   // Whole rows are read in order. Otherwise each read prefetches its like in the next strip, or for
   // columns of many runs, in the next run.
@@ -112,7 +117,6 @@ bool Lanes::fold_tables(Strip strip) const {
   for (int64 done = 0; done < length; done += run) {
     const int64 offset = first + input.reduced.offset(done);
     if (is_deep) lead = first + input.reduced.offset(done + run) - offset;
-    if (offset + reach + size > input.extent.end) return false;
     block.re.data = call_.inputs[0] + offset;
     block.re.ahead = schedule_.tiles.prefetches ? lead : 0;
     if (schedule_.tiles.prefetch_lead != 0 || is_deep) {

@@ -28,8 +28,8 @@ class Lanes {
   // Does so to all of a patch that is whole batches, on empty stacks.
   [[nodiscard]] int64 fold_rows_as_lines(Patch patch) const;
 
-  // Reads whole tables, or a part of one, in place. Returns false, with nothing of use on the
-  // stack, if they end too near the input's end.
+  // Reads whole tables, or a part of one, in place. Returns false, and reads nothing, if they end
+  // too near the input's end.
   [[nodiscard]] bool fold_tables(Strip strip) const;
 
   // Hands a block to the fused leaf or the condenser, and leaves in it how many positions that

@@ -12,16 +12,8 @@
 namespace axfold::detail::cpu {
 namespace {
 
-// Under this many elements, allocating scratch memory would show.
-constexpr int64 kSmallJob = int64{1} << 18;
 // Up to this size, an input is likely to be in the caches.
 constexpr int64 kCachedBytes = 512 << 10;
-
-// For transposing results. The caches can hold the lines of a shorter sheet, however they are
-// spaced.
-constexpr int64 kShortestSheet = 16;
-constexpr int64 kManyResults = 1 << 14;
-constexpr int64 kShortSequenceBytes = 1024;
 
 // One plane of a tile. Up to four of them and the stack's low levels share the L1 cache.
 constexpr int64 kTileBytes = 8 << 10;
@@ -75,9 +67,10 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   } else {
     problem.pattern == Pattern::rows ? arrange_rows() : arrange_columns();
   }
-  if (has_many_transposed_results()) align_strips_with_sheets();
+  const bool transposes = has_many_transposed_results() && !along();
+  if (transposes) align_strips_with_sheets();
   split_for_threads();
-  if (has_many_transposed_results()) choose_sheets_together();
+  if (transposes && splits == 1) choose_sheets_together();
   lay_out_scratch();
   if (elements < kSmallJob && !along()) fit_scratch_inline();
   choose_prefetch_lead();
@@ -88,13 +81,6 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
     const int64 collected = sheets_together * std::min(strips.width, problem.sheet_outputs);
     tasks = std::min(tasks, std::max<int64>(problem.outputs / collected, threads));
   }
-}
-
-// Of sequences so short that storing the results would show.
-bool Schedule::has_many_transposed_results() const {
-  return problem.sheet_outputs >= kShortestSheet && problem.outputs >= kManyResults &&
-         problem.outputs * problem.length >= kSmallJob && !problem.gives_states && !kernels.join &&
-         problem.length <= kShortSequenceBytes / element_bytes;
 }
 
 // A small job would rather take narrow strips than allocate.

@@ -19,6 +19,9 @@ namespace axfold::detail::cpu {
 // Narrow columns are condensed as if their rows were this long.
 inline constexpr int64 kCondensedRowBytes = 512;
 
+// Under this many elements, allocating scratch memory would show.
+inline constexpr int64 kSmallJob = int64{1} << 18;
+
 // Shorter runs that alternate with their neighbours' are not gathered into lines.
 inline constexpr int64 kShortestRunInLines = 32;
 

@@ -9,9 +9,28 @@
 namespace axfold::detail::cpu {
 namespace {
 
+// The caches can hold the lines of a shorter sheet, however they are spaced. No vector is longer,
+// so a table that is one vector wide divides a sheet.
+constexpr int64 kShortestSheet = 16;
+constexpr int64 kManyResults = 1 << 14;
+constexpr int64 kShortSequenceBytes = 1024;
+constexpr int64 kMaxCollectedBytes = 256 << 10;
 constexpr int64 kLinesAhead = 8;
 
-// Result j of sheet i goes from from + i * pitch + j * size to sheets[i] + j * along.stride.
+// The most bytes of one result, and those of all an output's results.
+std::pair<int64, int64> result_bytes_of(const Problem& problem) {
+  int64 widest = 1;
+  int64 all = 0;
+  for (const Fold& fold : problem.folds) {
+    const auto size = static_cast<int64>(size_of(fold.result));
+    widest = std::max(widest, size);
+    all += size;
+  }
+  return {widest, all};
+}
+
+// Result j of sheet i goes from from + i * pitch + j * size to sheets[i] + offset + j *
+// along.stride.
 template <class Result>
 void store_across(const std::byte* from, int64 pitch, std::span<std::byte* const> sheets,
                   int64 offset, Walk::Axis along) {
@@ -24,6 +43,43 @@ void store_across(const std::byte* from, int64 pitch, std::span<std::byte* const
 }
 
 }  // namespace
+
+// Of sequences so short that storing the results would show.
+bool Schedule::has_many_transposed_results() const {
+  return problem.sheet_outputs >= kShortestSheet && problem.outputs >= kManyResults &&
+         problem.outputs * problem.length >= kSmallJob && !problem.gives_states && !kernels.join &&
+         problem.length <= kShortSequenceBytes / element_bytes;
+}
+
+// Each then lies in one sheet, or has whole ones. A sheet, a band and a run of the kept axes are
+// all products of the innermost sizes, so of any two, one divides the other.
+void Schedule::align_strips_with_sheets() {
+  const int64 sheet = problem.sheet_outputs;
+  const auto [widest, all] = result_bytes_of(problem);
+  const int64 width = std::min(strips.width, kMaxCollectedBytes / (kCacheLine / widest * all));
+  const bool has_whole_tables = strip_unit != vector_lanes;
+  if (strips.band > sheet && (!has_whole_tables || strip_unit < sheet)) {
+    const bool may_change_unit = !has_whole_tables || arrangement == Arrangement::across;
+    (sheet <= width && may_change_unit ? strip_unit : strips.band) = sheet;
+  }
+  set_strip_width(width);
+}
+
+void Schedule::choose_sheets_together() {
+  const int64 sheet = problem.sheet_outputs;
+  if (strips.band > sheet && strips.width % sheet != 0) return;
+  const auto [widest, all] = result_bytes_of(problem);
+  const int64 room = kMaxCollectedBytes / (std::min(strips.width, sheet) * all);
+  sheets_together = round_up(std::clamp<int64>(room, 1, kCacheLine / widest),
+                             std::max<int64>(strips.width / sheet, 1));
+}
+
+// An odd number of cache lines keeps the sheets in different sets of the cache.
+int64 Schedule::collected_pitch(std::size_t fold) const {
+  const auto size = static_cast<int64>(size_of(problem.folds[fold].result));
+  const int64 bytes = std::min(strips.width, problem.sheet_outputs) * size;
+  return (ceil_div(bytes, kCacheLine) | 1) * kCacheLine;
+}
 
 StripOrder::StripOrder(const Schedule& schedule, const Walk& results) {
   const Strips& strips = schedule.strips;
@@ -54,14 +110,11 @@ int64 StripOrder::sharing(int64 index) const {
 }
 
 TransposedResults::TransposedResults(const Schedule& schedule, const Call& call, std::byte* scratch)
-    : schedule_(schedule),
-      given_(call),
-      scratch_(scratch),
-      destinations_(call.outputs.begin(), call.outputs.end()),
-      collecting_(call) {
-  collecting_.outputs = destinations_;
+    : schedule_(schedule), given_(call), scratch_(scratch), collecting_(call) {
+  std::ranges::copy(call.outputs, destinations_.begin());
+  collecting_.outputs = std::span(destinations_).first(call.outputs.size());
   const Problem& problem = schedule.problem;
-  for (std::size_t fold = 0; fold < destinations_.size(); ++fold) {
+  for (std::size_t fold = 0; fold < given_.outputs.size(); ++fold) {
     Walk& walk = destinations_[fold].walk = {};
     walk.append({problem.outputs / problem.sheet_outputs, schedule.collected_pitch(fold)});
     walk.append({problem.sheet_outputs, static_cast<int64>(size_of(problem.folds[fold].result))});
@@ -72,7 +125,7 @@ void TransposedResults::expect(Strip first, Strip last) {
   const int64 sheet = schedule_.problem.sheet_outputs;
   sheets_ = {first.first / sheet, ceil_div(last.first + last.count, sheet) - first.first / sheet};
   within_ = {first.first % sheet, std::min(first.count, sheet)};
-  for (std::size_t fold = 0; fold < destinations_.size(); ++fold) {
+  for (std::size_t fold = 0; fold < given_.outputs.size(); ++fold) {
     Destination& destination = destinations_[fold];
     destination.data = const_cast<std::byte*>(displaced(
         scratch_ + schedule_.kernels.folds[fold].collected, -destination.walk.offset(first.first)));
@@ -80,7 +133,7 @@ void TransposedResults::expect(Strip first, Strip last) {
 }
 
 void TransposedResults::store() const {
-  for (std::size_t fold = 0; fold < destinations_.size(); ++fold) {
+  for (std::size_t fold = 0; fold < given_.outputs.size(); ++fold) {
     const Destination& to = given_.outputs[fold];
     const DType dtype = schedule_.problem.folds[fold].result;
     const auto size = static_cast<int64>(size_of(dtype));

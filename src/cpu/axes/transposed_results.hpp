@@ -3,7 +3,7 @@
 // of outputs that are Problem::sheet_outputs long.
 #pragma once
 
-#include <vector>
+#include <array>
 
 #include "cpu/axes/schedule.hpp"
 
@@ -37,7 +37,7 @@ class TransposedResults {
   // The call, with the scratch as its destinations.
   [[nodiscard]] const Call& call() const { return collecting_; }
 
-  // These come before and after folding the strips.
+  // These come before and after folding strips that share lines.
   void expect(Strip first, Strip last);
   void store() const;
 
@@ -45,7 +45,7 @@ class TransposedResults {
   const Schedule& schedule_;
   const Call& given_;
   std::byte* scratch_;
-  std::vector<Destination> destinations_;
+  std::array<Destination, kMaxFolds> destinations_{};
   Call collecting_;
   Strip sheets_{};
   Strip within_{};  // each of those
