@@ -98,7 +98,7 @@ TEST_P(Resources, TransposedResultsKeepScratchWithinItsBound) {
   for (const auto& [dtype, sheet] : {std::pair(DType::uint8, 16384), {DType::float32, 8192}}) {
     const auto size = static_cast<int64>(size_of(dtype));
     const View input = View::from_bytes(zeros.begin(), dtype, {sheet, 2, kBytes / size / sheet / 2},
-                                        {size, sheet * size, 2 * sheet * size});
+                                        {size, size * sheet, size * sheet * 2});
     for (const auto& requests : {std::vector<Request>{Stat::any}, several})
       EXPECT_LE(scratch_of(requests, input, {.axes = {1}, .threads = 1}), kBytes / 20 + (1 << 20));
   }
