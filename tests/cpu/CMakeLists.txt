@@ -1,4 +1,5 @@
 add_executable(axfold_cpu_tests
+  crossing_test.cpp
   expressions_test.cpp
   layouts_test.cpp
   pack_test.cpp

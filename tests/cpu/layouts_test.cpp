@@ -211,59 +211,6 @@ TEST_P(Paths, LongStripsOfShortRows) {
   }
 }
 
-TEST_P(Paths, CrossingLines) {
-  nan_share_ = 1e-4;
-  const auto transposed = [](int lines, int length) {
-    return Shape{{lines, length}, {0, 1}, {1, lines}};
-  };
-  const auto path = "crossing lines";
-  for (const int length : {128, 1027, 1545})
-    check_path(path, {Stat::sum}, float32, transposed(17, length));
-  check_path(path, {Stat::argmax}, float32, transposed(520, 1027));
-  check_path(path, {Stat::var}, DType::float16, transposed(19, 1031));
-  check_path(path, {Stat::var}, float64, transposed(18, 1035), {.skipna = true});
-  check_path(path, {Stat::sum}, complex64, transposed(21, 133));
-  check_path(path, {Stat::sum, Stat::argmin, Stat::logsumexp}, DType::int32, transposed(17, 2051));
-  nan_share_ = 0;
-  check_path(path, {Stat::logsumexp}, float32, transposed(17, 301));
-  check_path(path, {Stat::sum}, float32, {{2, 20, 11, 13}, {1, 2, 3}, {3000, 1, 20, -220}});
-  check_path("crossing lines, staged, split", {Stat::sum}, float32, transposed(67, 4099));
-}
-
-TEST_P(Paths, ShortLinesAreTransposedWhole) {
-  nan_share_ = 1e-5;
-  const auto path = "long rows in lines";
-  for (const auto& [lines, length] : {std::pair(1003, 9), {301, 70}, {131, 515}}) {
-    const Shape shape{{lines, length}, {0, 1}, {1, lines}};
-    check_path(path, {Stat::sum}, float32, shape);
-    check_path(path, {Stat::var, Stat::argmax}, DType::bfloat16, shape, {.skipna = true});
-    expect_path(path, check({Stat::mean}, DType::uint8, shape,
-                            {.where = make(boolean, {lines, length}),
-                             .weights = make(float32, {1, length})}));
-    check_at_both_ends({Stat::var}, DType::int16, shape);
-  }
-  check_path(path, {Stat::var}, float64, {{401, 5, 33}, {0, 2}, {1, 401, 2005}});
-}
-
-TEST_P(Paths, CrossingLinesWithOptions) {
-  nan_share_ = 1e-5;
-  const auto path = "crossing lines";
-  for (const auto& [lines, length] : {std::pair(3, 4311), {7, 4096}, {19, 4099}}) {
-    const Dims sizes{lines, length};
-    const Shape shape{sizes, {0, 1}, {1, lines}};
-    expect_path(path,
-                check({Stat::sum, Stat::argmax}, float32, shape, {.where = make(boolean, sizes)}));
-    expect_path(path, check({Stat::mean}, DType::bfloat16, shape,
-                            {.weights = make(float32, {lines, 1}), .skipna = true}));
-    expect_path(path, check({Stat::var}, float64, shape, {.weights = make(float64, {1, length})}));
-  }
-  for (const int run : {5, 67}) {
-    const Shape shape{{2, 5, 70, run}, {1, 2, 3}, {400 * run, 1, 5, 350}};
-    check_at_both_ends({Stat::sum}, float32, shape);
-    check_at_both_ends({Stat::argmin}, DType::int16, shape);
-  }
-}
-
 TEST_P(Paths, ReversedRuns) {
   for (const int length : {7, 16, 53, 1031}) {
     for (const DType dtype : {DType::uint8, DType::int32, DType::bfloat16, float32, float64}) {
@@ -271,18 +218,6 @@ TEST_P(Paths, ReversedRuns) {
         check_at_both_ends({Stat::argmax}, dtype, {{19, length}, {axis}, {length, -1}});
     }
   }
-}
-
-TEST_P(Paths, AFewCrossingLines) {
-  for (const int lines : {2, 3, 5, 32, 64}) {
-    const Shape shape{{lines, 9000 + lines}, {0, 1}, {1, lines}};
-    check_path("crossing lines", {Stat::sum}, float32, shape);
-    check_path("crossing lines", {Stat::mean, Stat::argmax}, float64, shape, {.skipna = true});
-    check_path("crossing lines", {Stat::sum}, DType::bfloat16, shape);
-  }
-  check_path("crossing lines", {Stat::var}, float32, {{2, 3, 9001}, {1, 2}, {50'000, 1, 5}});
-  check_path("crossing lines", {Stat::vector_norm}, DType::int16, {{3, 9001}, {0, 1}, {1, 4}});
-  check_path("crossing lines, staged, split", {Stat::sum}, float32, {{3, 100'003}, {0, 1}, {1, 3}});
 }
 
 TEST_P(Paths, SequencesThatInterleaveAFewRows) {

@@ -57,6 +57,15 @@ constexpr int64 kShortestSplit = 256;
 // Under this length, merging splits costs more than having half the tasks does.
 constexpr int64 kCheapSplit = 2048;
 
+// Whether it passes over more memory than any lead covers, and then returns to where it began.
+bool goes_back_far(const Walk& walk) {
+  for (int axis = 1; axis < walk.rank(); ++axis) {
+    const auto [size, stride] = walk[axis];
+    if (size * stride - walk[axis - 1].stride > kLongestLead) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 bool has_channels(const Problem& problem) {
@@ -324,6 +333,7 @@ int64 Schedule::reach_of_reads() const {
   const bool rows = problem.pattern == Pattern::rows;
   const int64 neighbours = leader.kept.inner().size;
   const int64 tile_bytes = tiles.lanes * tiles.positions * element_bytes;
+  if (rows && goes_back_far(leader.reduced)) return 0;
   if (along()) {
     const bool one_tile = short_runs && gathers && longest_subtree == tiles.positions;
     return one_tile && (!rows || strips.count == 1) ? tile_bytes : 0;
@@ -337,6 +347,10 @@ int64 Schedule::reach_of_reads() const {
   }
   // The strip goes through its positions, and all of its outputs at each.
   const int64 slab_bytes = rows ? neighbours * run * step : step;
+  // With more outputs than a slab has, it is in several places at once.
+  if (rows && strips.width > neighbours && strips.band > neighbours &&
+      problem.length > 2 * tiles.positions)
+    return 0;
   if (strips.width < neighbours || slab_bytes > (rows ? kShortestLead : kStreamBytes)) return 0;
   if (reading == Reading::fused && !short_runs) return kColumnBatch * slab_bytes;
   return std::max(tile_bytes, tiles.positions * neighbours * element_bytes) + slab_bytes;

@@ -24,6 +24,8 @@ constexpr int64 kShortestChannelBesideALeaf = 16384;
 const Target& target_for(const Problem& problem) {
   if (problem.pattern != Pattern::columns || problem.join) return chosen_target();
   const Operand& leader = problem.inputs[problem.leader];
+  if (leader.reduced.rank() > 1 && Schedule(problem, chosen_target(), 1).crossing)
+    return chosen_target();
   if (has_channels(problem) &&
       chosen_target().leaves(problem.folds[0], problem.wrapping, leader.dtype).merges_rows)
     return chosen_target();

@@ -14,17 +14,30 @@ namespace axfold::detail::cpu {
 
 struct Schedule;
 
+// Lanes in step do much for each row, which shows where it is narrower.
+inline constexpr int64 kWideRowBytes = 256;
+
 struct Crossing {
   // Nothing if the problem is not of this kind, or its lines are too few or too short.
   static std::optional<Crossing> of(const Schedule& schedule, int64 wanted_tasks);
 
   // How many positions from this one on have nodes; or, negated, how many have none.
   [[nodiscard]] int64 nodes_from(int64 position) const;
+  // Whether each starts with a batch of its sequence, so that lanes in step need no skew.
+  [[nodiscard]] bool has_aligned_lines() const { return line_length % kColumnBatch == 0; }
 
-  int64 lines;  // in step, all but the last, past whose end lanes cannot read
+  int64 lines;  // that lie side by side
   int64 line_length;
   int64 node_length;
-  int64 covered;  // no node lies past this position
+  // At each multiple of this position is a *seam*: the next line is not read with this one, so no
+  // node spans the two.
+  int64 seam_spacing;
+
+  // In step, those lines may be of several axes, kept ones too. These walks take all lines of all
+  // sequences, `lines` adjacent ones at a time, to their offsets and their first elements' numbers.
+  Walk line_offsets;
+  Walk line_starts;
+  Walk rows;  // from the start of a line, on into the next
 
   int64 copied;    // how many positions of each line have nodes; 0 unless lines are copied apart
   int64 block;     // how many of those are copied at a time
@@ -37,7 +50,8 @@ struct Crossing {
   int64 pieces;
   int64 tasks;
 
-  // A worker's scratch has a tile, then levels of a band's states.
+  // A worker's scratch has its lanes' pieces if they go in step, a tile, then levels of a band's
+  // states.
   int64 pitch;
   int64 tile_bytes;
   int64 level_bytes;
@@ -45,7 +59,8 @@ struct Crossing {
   int64 scratch;  // its offset
 };
 
-// For Crossing::of. The first takes a few lines of one array that lie close together.
+// For Crossing::of. The first two take one array, and the second only a few lines close together.
+std::optional<Crossing> in_step(const Schedule& schedule, int64 wanted_tasks);
 std::optional<Crossing> in_dense_blocks(const Schedule& schedule, int64 wanted_tasks);
 std::optional<Crossing> in_loaded_blocks(const Schedule& schedule, int64 wanted_tasks);
 int64 shortest_node(const Schedule& schedule);
@@ -53,6 +68,8 @@ int64 shortest_node(const Schedule& schedule);
 // Comes before any unit of work. `shared` is the whole call's scratch.
 void write_nodes(const Schedule& schedule, const Call& call, std::byte* shared, int worker,
                  int64 task);
+void write_nodes_in_step(const Schedule& schedule, const Call& call, std::byte* shared,
+                         std::byte* own, int64 task);
 void write_nodes_of_blocks(const Schedule& schedule, const Call& call, std::byte* shared,
                            std::byte* own, int64 task);
 

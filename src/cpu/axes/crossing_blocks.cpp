@@ -6,6 +6,7 @@
 #include "cpu/axes/crossing.hpp"
 #include "cpu/axes/lanes.hpp"
 #include "cpu/axes/schedule.hpp"
+#include "cpu/kernels/value.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
@@ -27,13 +28,12 @@ std::optional<Crossing> in_blocks(const Schedule& schedule, int64 wanted_tasks, 
   const Problem& problem = schedule.problem;
   Crossing crossing{};
   crossing.band_width = crossing.lines = schedule.leader.reduced[0].size;
-  crossing.line_length = problem.length / crossing.lines;
+  crossing.seam_spacing = crossing.line_length = problem.length / crossing.lines;
   const int64 node = crossing.node_length = node_length_of(schedule);
   if (!schedule.kernels.takes_lines || crossing.line_length < kMinNodesInLine * node)
     return std::nullopt;
   crossing.block = node * std::min(schedule.vector_lanes, most_nodes);
   crossing.copied = (crossing.line_length & -node) - node;
-  crossing.covered = round_up(problem.length, node);
   const int64 blocks = ceil_div(crossing.copied, crossing.block);
   crossing.piece_length =
       ceil_div(blocks, ceil_div(wanted_tasks, problem.outputs)) * crossing.block;

@@ -89,7 +89,7 @@ void Schedule::lay_out_scratch() {
 
   end = scratch.worker_bytes * threads;
   for (FoldKernels& fold : kernels.folds) {
-    const int64 nodes = crossing ? problem.outputs * crossing->covered / crossing->node_length : 0;
+    const int64 nodes = crossing ? problem.outputs * (problem.length / crossing->node_length) : 0;
     fold.nodes = reserve(end, nodes * fold.scalar.state_bytes);
   }
   scratch.bytes = scratch.partials = end;

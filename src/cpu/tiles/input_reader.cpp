@@ -140,12 +140,21 @@ int64 InputReader::ahead_by_lines() const {
   return ceil_div(kAheadOverLines, stride) * operand_.kept.inner().stride;
 }
 
-// Further on in a long run, or else at the same place of a later one.
+// Further on in a long run, or else at the same place of a later one. Where runs lie side by side,
+// a tile may have all of them, and then it is in a later such plane.
 int64 InputReader::ahead_in_line() const {
   const Walk& walk = operand_.reduced;
   const int64 step = std::abs(walk.inner().stride);
-  const int64 next_run = walk.rank() == 1 ? 0 : walk[walk.rank() - 2].stride;
-  if (!spec_.prefetches || step == 0 || std::abs(next_run) <= step) return kAheadOfCopy;
+  if (!spec_.prefetches || step == 0 || walk.rank() == 1) return kAheadOfCopy;
+  const auto [runs, next_run] = walk[walk.rank() - 2];
+  if (std::abs(next_run) <= step) {
+    const int64 plane = runs * walk.inner().size;
+    const int64 next_plane =
+        (walk.rank() > 2 ? walk[walk.rank() - 3] : operand_.kept.inner()).stride;
+    if (plane > spec_.max_elements || step != runs * std::abs(next_run) || next_plane == 0)
+      return kAheadOfCopy;
+    return ceil_div(kAheadOverLines, plane * element_bytes_) * next_plane;
+  }
   const int64 run_bytes = walk.inner().size * step;
   return run_bytes >= 2 * kAheadOverRuns ? kAheadOverRuns
                                          : ceil_div(kAheadOverRuns, run_bytes) * next_run;
