@@ -3,17 +3,11 @@
 #pragma once
 
 #include "axfold/detail/core/row_formulas.hpp"
+#include "axfold/detail/reducers/sum.hpp"
 #include "cpu/kernels/primitives.hpp"
 #include "cpu/simd/load.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
-
-template <class V>
-struct Sums {
-  using State = V;
-  AXFOLD_INLINE static V join(const V& a, const V& b) { return a + b; }
-  AXFOLD_INLINE static V neutral() { return V(-0.0); }
-};
 
 // Unless kKeepsNans, a NaN may be lost, and zeros are alike.
 template <class V, bool kKeepsNans>
@@ -86,7 +80,7 @@ template <class T, bool kSums>
 void fold_lines(const Lines& given, int64 lines, int64 count, std::byte* to, int64 pitch) {
   using Value = Pack<T>;
   constexpr int64 kWidth = kLanes<T>;
-  using Joiner = If<kSums, Sums<Value>, Maxima<Value, true>>;
+  using Joiner = If<kSums, Sum<Value, int64>, Maxima<Value, true>>;
   using Neighbours = OfNeighbours<Joiner>;
   const Lines from = given;
   const int64 step = from.step / kStepElements * kWidth;

@@ -16,7 +16,7 @@ template <class Folder, class Stored>
 void sum_whole_rows(const Parameters& /*parameters*/, const Block& given, int64 /*done*/,
                     Stack stack) {
   using T = typename Folder::Lane;
-  using Tree = OfNeighbours<Sums<Pack<T>>>;
+  using Tree = OfNeighbours<Sum<Pack<T>, int64>>;
   constexpr int64 kWidth = kLanes<T>;
   constexpr int64 kBytes = kWidth * sizeof(Stored);
   constexpr int64 kAhead = 4096;

@@ -60,7 +60,7 @@ class CachedRows {
       return fold<kIsNorm, Tree, Tree>(contexts, function);
     } else {
       // The second sum of log_softmax is a count, and so is exact in any order.
-      using Second = If<kOperation == log_softmax, Sums<Value>, Tree>;
+      using Second = If<kOperation == log_softmax, Sum<Value, int64>, Tree>;
       return fold<kIsNorm, BothJoiners<Tree, Second>, BothJoiners<Tree, Tree>>(contexts, function);
     }
   }
@@ -92,7 +92,7 @@ class CachedRows {
 
  private:
   using enum RowOperation;
-  using Tree = OfNeighbours<Sums<Value>>;
+  using Tree = OfNeighbours<Sum<Value, int64>>;
   using Larger = Maxima<Value, false>;
   static constexpr bool kIsNorm = kOperation == layer_norm || kOperation == rms_norm;
   static constexpr int64 kWidth = kLanes<T>;
