@@ -84,15 +84,15 @@ TEST_P(Paths, CrossingLinesOfSeveralAxes) {
   const auto path = "crossing lines";
   for (const int length : {1024, 1032, 1027}) {
     for (const Axes& axes : {Axes{0, 1, 2}, Axes{1, 2}})
-      check_path(path, {Stat::sum}, float32, column_major({3, 45, length}, axes));
-    check_path(path, {Stat::argmax}, DType::bfloat16, column_major({17, 5, length}, {0, 2}));
+      check_path(path, {Stat::sum}, float32, column_major({3, 173, length}, axes));
+    check_path(path, {Stat::argmax}, DType::bfloat16, column_major({16, 67, length}, {0, 2}));
     check_path(path, {Stat::var, Stat::logsumexp}, float32,
-               column_major({2, 19, length}, {0, 1, 2}));
+               column_major({2, 257, length}, {0, 1, 2}));
     // Each of three planes is transposed, and they lie in reverse.
     check_path(path, {Stat::sum}, float64, {{3, 33, length + 8}, {0, 1, 2}, {-40'000, 1, 33}});
   }
-  check_path(path, {Stat::var}, DType::int16, column_major({3, 37, 48, 56}, {1, 2, 3}));
-  check_path(path, {Stat::sum}, complex64, column_major({3, 21, 23, 47}, {1, 2, 3}));
+  check_path(path, {Stat::var}, DType::int16, column_major({3, 37, 48, 240}, {0, 2, 3}));
+  check_path(path, {Stat::sum}, complex64, column_major({3, 21, 93, 47}, {1, 2, 3}));
 }
 
 TEST_P(Paths, RandomlyPermutedAxes) {
@@ -102,10 +102,10 @@ TEST_P(Paths, RandomlyPermutedAxes) {
   };
   nan_share_ = 1e-6;
   int crossings = 0;
-  for (int round = 0; round < 60; ++round) {
+  for (int round = 0; round < 40; ++round) {
     // In memory's order, nearest first.
     Dims sizes{pick({2, 3, 4, 7, 16, 33}), pick({5, 17, 24, 40}), pick({1, 2, 8, 11})};
-    sizes.push_back(((150'000 / (sizes[0] * sizes[1] * sizes[2])) + 32) & pick({-1, -1, -8, -32}));
+    sizes.push_back(((600'000 / (sizes[0] * sizes[1] * sizes[2])) + 32) & pick({-1, -1, -8, -32}));
     const Shape dense = column_major(sizes, {});
     std::array order{0, 1, 2, 3};
     std::swap(order[random() % 3], order[random() % 4]);
@@ -119,7 +119,7 @@ TEST_P(Paths, RandomlyPermutedAxes) {
     crossings += check({stat}, dtype, shape).find("crossing") != std::string::npos ? 1 : 0;
   }
   if (target().lanes_of_32_bits > 1) {
-    EXPECT_GE(crossings, 20);
+    EXPECT_GE(crossings, 13);
   }
 }
 

@@ -347,7 +347,8 @@ int64 Schedule::reach_of_reads() const {
   }
   // The strip goes through its positions, and all of its outputs at each.
   const int64 slab_bytes = rows ? neighbours * run * step : step;
-  // With more outputs than a slab has, it is in several places at once.
+  // A strip with the outputs of several slabs is in as many places, unless a tile or two is all of
+  // it.
   if (rows && strips.width > neighbours && strips.band > neighbours &&
       problem.length > 2 * tiles.positions)
     return 0;

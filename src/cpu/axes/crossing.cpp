@@ -14,6 +14,12 @@ constexpr int64 kLongLine = 1024;
 constexpr int64 kAliasingLine = 128;
 // With more lines than this, lanes in step that need no skew beat any copy.
 constexpr int64 kFewAlignedLines = 24;
+// Other ways read a cache line several times, which costs little while it stays cached.
+constexpr int64 kBeyondL2 = 2 << 20;
+constexpr int64 kBeyondL3 = 32 << 20;
+// Columns that fill no more of a vector are slow even then.
+constexpr int64 kFewColumnsBytes = 12;
+constexpr int64 kLineWorthItsNodes = 256;
 constexpr int64 kMaxBroadcastElements = 1 << 24;
 
 // The size of the axis whose elements are adjacent, or 0 if there is none.
@@ -22,6 +28,27 @@ int64 adjacent_in(const Walk& walk, int64 element_bytes) {
     if (walk[axis].stride == element_bytes) return walk[axis].size;
   }
   return 0;
+}
+
+// Where the adjacent axis is kept, a fold of its columns uses a part of each cache line in turn.
+bool beats_columns(const Schedule& schedule, const Crossing& stepping) {
+  const int64 size = schedule.element_bytes;
+  const int64 columns = adjacent_in(schedule.leader.kept, size);
+  const int64 input_bytes = bytes_spanned(schedule.leader);
+  if (stepping.lines * size < 2 * kCacheLine) return false;
+  if (columns * schedule.kernels.lane_bytes <= kFewColumnsBytes) return input_bytes >= kBeyondL2;
+  const bool reads_in_place =
+      stepping.has_aligned_lines() || schedule.kernels.folds[0].values.stored_as_lanes;
+  return columns * size < kCacheLine && input_bytes >= kBeyondL3 && reads_in_place &&
+         stepping.line_length >= kLineWorthItsNodes;
+}
+
+// Where it is reduced, and rows that take in further axes are wider.
+bool beats_one_axis(const Schedule& schedule, const Crossing& stepping, int64 adjacent) {
+  const int64 axis_bytes = adjacent * schedule.element_bytes;
+  return axis_bytes < kWideRowBytes &&
+         stepping.lines * schedule.element_bytes > std::max(axis_bytes, kCacheLine) &&
+         bytes_spanned(schedule.leader) >= (2 * axis_bytes <= kCacheLine ? kBeyondL2 : kBeyondL3);
 }
 
 }  // namespace
@@ -48,26 +75,18 @@ std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_task
     return std::nullopt;
   const bool is_plain = !problem.values && problem.inputs.size() == 1;
   const auto stepping = is_plain ? in_step(schedule, wanted_tasks) : std::nullopt;
-  const int64 lines = stepping ? stepping->lines : 0;
 
-  // Other ways read only one axis at a time, which wastes the bandwidth of memory if it is short.
+  // Other ways read one axis at a time, which wastes the bandwidth of memory if it is short.
   const int64 adjacent = adjacent_in(walk, size);
-  if (adjacent == 0) {
-    if (lines * size < kWideRowBytes / 2 || !schedule.tiles.prefetches) return std::nullopt;
-    const bool is_quick =
-        stepping->line_length >= kLongLine / 4 &&
-        (stepping->has_aligned_lines() || schedule.kernels.folds[0].values.stored_as_lanes);
-    const int64 narrow = is_quick ? kCacheLine : kCacheLine / 4;
-    return adjacent_in(schedule.leader.kept, size) * size <= narrow ? stepping : std::nullopt;
-  }
-  if (lines > adjacent && lines * size > kCacheLine && adjacent * size < kWideRowBytes)
-    return stepping;
+  if (adjacent == 0)
+    return stepping && beats_columns(schedule, *stepping) ? stepping : std::nullopt;
+  if (stepping && beats_one_axis(schedule, *stepping, adjacent)) return stepping;
 
   const int64 run = walk.inner().size;
   const bool is_short = schedule.transposed_elements() > 0 && run <= kLongLine;
-  const bool is_wide =
-      lines * size >= kWideRowBytes || (lines > kFewAlignedLines && stepping->has_aligned_lines() &&
-                                        walk.inner().stride == lines * size);
+  const bool is_wide = stepping && (adjacent * size >= kWideRowBytes ||
+                                    (adjacent > kFewAlignedLines && stepping->has_aligned_lines() &&
+                                     walk.inner().stride == adjacent * size));
   if (is_wide && (!is_short || run % kAliasingLine == 0)) return stepping;
   if (is_short || walk[0].stride != size) return std::nullopt;
   if (const auto dense = is_plain ? in_dense_blocks(schedule, wanted_tasks) : std::nullopt)

@@ -172,8 +172,8 @@ struct Band {
   }
 };
 
-// With lines that are the reduced axes inside this one. `lines` is 0 unless neighbours along it lie
-// in one row without gaps, as the next line must.
+// A line is the reduced axes inside `axis`. A lane that passes its end reads on in the next line, a
+// few lanes further along the row. So `lines` is 0 unless `axis` is among those that make a row.
 Crossing lines_inside(const Operand& input, int64 element_bytes, int axis) {
   struct OuterAxis {
     Walk::Axis in_memory;
@@ -223,10 +223,12 @@ std::optional<Crossing> choose_lines(const Schedule& schedule) {
     Crossing next = lines_inside(schedule.leader, schedule.element_bytes, axis);
     const int64 length = next.line_length;
     const int64 longest = std::min(next.seam_spacing / kMinNodesPerSeam, kLongNode);
-    // Nodes that divide a line need nothing of the next.
+    // Long nodes are fewer to store. Unless they divide a line, they also make lanes read further
+    // past its end, and more go number by number at a seam.
     const int64 dividing = std::min(length & -length, bit_floor(longest));
     const int64 node = next.node_length =
         std::max({shortest, dividing, bit_floor(std::min(length / kNodesPerPiece, longest / 4))});
+    // Rows that are wide already are not worth short lines.
     const int64 fewest_nodes = row_bytes >= kWideRowBytes ? kNodesPerPiece : kMinNodesPerLine;
     if (next.lines >= (best ? 2 * best->lines : kMinLines) &&
         next.seam_spacing >= kMinNodesPerSeam * node &&

@@ -221,7 +221,8 @@ Block InputReader::gathered(const Patch& patch, std::byte* buffer) const {
   if (spec_.prefetches && spec_.prefetch_lead == 0 && walk.rank() > 1) {
     const int64 next =
         patch.spacing == patch.positions ? subtrees * patch.positions : patch.positions;
-    where.ahead = ceil_div(next, walk.inner().size) * walk[walk.rank() - 2].stride;
+    where.ahead = walk.offset(patch.position + round_up(next, walk.inner().size)) -
+                  walk.offset(patch.position);
   }
   Block block = block_of({Plane{buffer, element_bytes_, pitch}}, patch.lanes, patch.positions);
   if (patch.spacing == patch.positions) {  // then an output's subtrees make one line
