@@ -19,7 +19,7 @@ TEST_P(Paths, CrossingLines) {
     return Shape{{lines, length}, {0, 1}, {1, lines}};
   };
   const auto path = "crossing lines";
-  for (const auto& [lines, length] : {std::pair(33, 128), {17, 1027}, {17, 1545}})
+  for (const auto& [lines, length] : {std::pair(65, 128), {17, 1027}, {17, 1545}})
     check_path(path, {Stat::sum}, float32, transposed(lines, length));
   check_path(path, {Stat::argmax}, float32, transposed(520, 1027));
   check_path(path, {Stat::var}, DType::float16, transposed(19, 1031));

@@ -12,7 +12,7 @@ namespace {
 // Shorter lines are better transposed whole, unless their copies would share sets of the cache.
 constexpr int64 kLongLine = 1024;
 constexpr int64 kAliasingLine = 128;
-// With more lines than this, lanes in step that need no skew beat any copy.
+// With more long lines than this, lanes in step that need no skew beat any copy.
 constexpr int64 kFewAlignedLines = 24;
 // Other ways read a cache line several times, which costs little while it stays cached.
 constexpr int64 kBeyondL2 = 2 << 20;
@@ -84,9 +84,10 @@ std::optional<Crossing> Crossing::of(const Schedule& schedule, int64 wanted_task
 
   const int64 run = walk.inner().size;
   const bool is_short = schedule.transposed_elements() > 0 && run <= kLongLine;
-  const bool is_wide = stepping && (adjacent * size >= kWideRowBytes ||
-                                    (adjacent > kFewAlignedLines && stepping->has_aligned_lines() &&
-                                     walk.inner().stride == adjacent * size));
+  const bool is_wide =
+      stepping && (adjacent * size >= kWideRowBytes ||
+                   (adjacent > kFewAlignedLines && run >= kLongLine &&
+                    stepping->has_aligned_lines() && walk.inner().stride == adjacent * size));
   if (is_wide && (!is_short || run % kAliasingLine == 0)) return stepping;
   if (is_short || walk[0].stride != size) return std::nullopt;
   if (const auto dense = is_plain ? in_dense_blocks(schedule, wanted_tasks) : std::nullopt)

@@ -222,12 +222,12 @@ std::optional<Crossing> choose_lines(const Schedule& schedule) {
     if (row_bytes >= kBandBytes / 2) break;
     Crossing next = lines_inside(schedule.leader, schedule.element_bytes, axis);
     const int64 length = next.line_length;
-    const int64 longest = std::min(next.seam_spacing / kMinNodesPerSeam, kLongNode);
     // Long nodes are fewer to store. Unless they divide a line, they also make lanes read further
     // past its end, and more go number by number at a seam.
-    const int64 dividing = std::min(length & -length, bit_floor(longest));
-    const int64 node = next.node_length =
-        std::max({shortest, dividing, bit_floor(std::min(length / kNodesPerPiece, longest / 4))});
+    const int64 longest = next.seam_spacing / kMinNodesPerSeam;
+    const int64 dividing = std::min({length & -length, bit_floor(longest), kLongNode});
+    const int64 other = bit_floor(std::min({length / kNodesPerPiece, longest / 4, kLongNode}));
+    const int64 node = next.node_length = std::max({shortest, dividing, other});
     // Rows that are wide already are not worth short lines.
     const int64 fewest_nodes = row_bytes >= kWideRowBytes ? kNodesPerPiece : kMinNodesPerLine;
     if (next.lines >= (best ? 2 * best->lines : kMinLines) &&
