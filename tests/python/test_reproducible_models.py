@@ -4,6 +4,7 @@ As a program it prints the hashes, for the instruction sets that a process choos
 """
 
 import hashlib
+import inspect
 import json
 import os
 import runpy
@@ -92,10 +93,12 @@ def logits_in_a_batch(model, rows, length):
 
 def logits_in_pieces(model, sizes, cache=None):
     found = []
+    # AXFOLD_PYTHON may have a transformers from before the argument was renamed.
+    name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
     with reproducible(), torch.no_grad():
         for piece in some_tokens(1, LENGTH, model.device).split(sizes, 1):
-            output = model(piece, cache=cache, use_cache=True)
-            cache = output.cache
+            output = model(piece, **{name: cache}, use_cache=True)
+            cache = output[name]
             found.append(output.logits[0])
     return torch.cat(found)
 
