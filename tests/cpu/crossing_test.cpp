@@ -13,11 +13,10 @@ Shape column_major(const Dims& sizes, const Axes& axes) {
   return shape;
 }
 
+Shape transposed(int lines, int length) { return column_major({lines, length}, {0, 1}); }
+
 TEST_P(Paths, CrossingLines) {
   nan_share_ = 1e-4;
-  const auto transposed = [](int lines, int length) {
-    return Shape{{lines, length}, {0, 1}, {1, lines}};
-  };
   const auto path = "crossing lines";
   for (const auto& [lines, length] : {std::pair(65, 128), {17, 1027}, {17, 1545}})
     check_path(path, {Stat::sum}, float32, transposed(lines, length));
@@ -36,7 +35,7 @@ TEST_P(Paths, ShortLinesAreTransposedWhole) {
   nan_share_ = 1e-5;
   const auto path = "long rows in lines";
   for (const auto& [lines, length] : {std::pair(1003, 9), {17, 128}, {301, 70}, {131, 515}}) {
-    const Shape shape{{lines, length}, {0, 1}, {1, lines}};
+    const Shape shape = transposed(lines, length);
     check_path(path, {Stat::sum}, float32, shape);
     check_path(path, {Stat::var, Stat::argmax}, DType::bfloat16, shape, {.skipna = true});
     expect_path(path, check({Stat::mean}, DType::uint8, shape,
@@ -52,7 +51,7 @@ TEST_P(Paths, CrossingLinesWithOptions) {
   const auto path = "crossing lines";
   for (const auto& [lines, length] : {std::pair(3, 4311), {7, 4096}, {19, 4099}}) {
     const Dims sizes{lines, length};
-    const Shape shape{sizes, {0, 1}, {1, lines}};
+    const Shape shape = transposed(lines, length);
     expect_path(path,
                 check({Stat::sum, Stat::argmax}, float32, shape, {.where = make(boolean, sizes)}));
     expect_path(path, check({Stat::mean}, DType::bfloat16, shape,
@@ -68,14 +67,14 @@ TEST_P(Paths, CrossingLinesWithOptions) {
 
 TEST_P(Paths, AFewCrossingLines) {
   for (const int lines : {2, 3, 5, 32, 64}) {
-    const Shape shape{{lines, 9000 + lines}, {0, 1}, {1, lines}};
+    const Shape shape = transposed(lines, 9000 + lines);
     check_path("crossing lines", {Stat::sum}, float32, shape);
     check_path("crossing lines", {Stat::mean, Stat::argmax}, float64, shape, {.skipna = true});
     check_path("crossing lines", {Stat::sum}, DType::bfloat16, shape);
   }
   check_path("crossing lines", {Stat::var}, float32, {{2, 3, 9001}, {1, 2}, {50'000, 1, 5}});
   check_path("crossing lines", {Stat::vector_norm}, DType::int16, {{3, 9001}, {0, 1}, {1, 4}});
-  check_path("crossing lines, staged, split", {Stat::sum}, float32, {{3, 100'003}, {0, 1}, {1, 3}});
+  check_path("crossing lines, staged, split", {Stat::sum}, float32, transposed(3, 100'003));
 }
 
 // Lengths that nodes divide, that only batches do, and that need a skew.
@@ -93,6 +92,15 @@ TEST_P(Paths, CrossingLinesOfSeveralAxes) {
   }
   check_path(path, {Stat::var}, DType::int16, column_major({3, 37, 48, 240}, {0, 2, 3}));
   check_path(path, {Stat::sum}, complex64, column_major({3, 21, 93, 47}, {1, 2, 3}));
+}
+
+// Only an input of 32 MiB makes these rows worth their nodes.
+TEST_P(Paths, CrossingLinesBeyondTheCaches) {
+  if (target().lanes_of_32_bits == 1) GTEST_SKIP() << "lines cross only in vectors";
+  expect_path("columns", check({Stat::sum}, float64, column_major({3, 171, 1032}, {1, 2})));
+  expect_path("crossing lines", check({Stat::sum}, float64, column_major({3, 171, 8200}, {1, 2})));
+  expect_path("crossing lines",
+              check({Stat::sum}, float64, column_major({9, 57, 8201}, {0, 1, 2})));
 }
 
 TEST_P(Paths, RandomlyPermutedAxes) {

@@ -90,9 +90,7 @@ TEST_P(Paths, PoolingWindows) {
     for (const int width : {16, 37, 600}) {
       for (const DType dtype : {DType::uint8, DType::bfloat16, float32, float64}) {
         const Shape shape{{2000 / width / side + 2, side, width, side}, {1, 3}};
-        const auto* path = side == 3               ? "rows, staged"
-                           : dtype == DType::uint8 ? "rows"
-                                                   : "short rows";
+        const auto* path = side == 3 ? "rows, staged" : "short rows";
         check_path(path, {Stat::argmax}, dtype, shape);
         check_path(path, {Stat::var}, dtype, shape);
       }
@@ -136,6 +134,18 @@ TEST_P(Paths, ReducedAxesSplitIntoRuns) {
   check_path("long rows, gathered", {Stat::sum}, float32, {{19, 2, 301}, {0, 2}});
 }
 
+TEST_P(Paths, RunsOfWholeBatchesAreReadInPlace) {
+  for (const int run : {16, 48, 144}) {
+    for (const DType dtype : {DType::int16, DType::float16, float32, float64}) {
+      for (const Stat stat : {Stat::var, Stat::argmin})
+        check_path("rows, fused", {stat}, dtype, {{7, 37, run}, {0, 2}});
+      check_at_both_ends({Stat::std}, dtype, {{19, 6, run}, {1, 2}, {-1000, 150, 1}});
+    }
+  }
+  check_path("rows, fused, split", {Stat::logsumexp}, float32, {{301, 32, 32}, {0, 2}});
+  check_path("rows, staged", {Stat::mean}, float32, {{23, 37, 49}, {0, 2}}, {.skipna = true});
+}
+
 TEST_P(Paths, SpreadRows) {
   check_path("spread rows", {Stat::sum}, float32, {{2203, 127}, {1}}, {.threads = 1});
   check_path("spread rows", {Stat::mean}, complex64, {{16'401, 9}, {1}}, {.threads = 1});
@@ -168,8 +178,11 @@ TEST_P(Paths, RowsOfAFewElements) {
     check_path("short rows", {Stat::count_nonzero}, DType::uint8, {{1003, length}, {1}});
     for (const DType dtype :
          {boolean, DType::int8, DType::uint8, DType::int16, DType::uint16, DType::int32}) {
-      for (const Stat stat : {Stat::sum, Stat::mean, Stat::min, Stat::max})
-        check_path("short rows", {stat}, dtype, {{1003, length}, {1}});
+      using enum Stat;
+      zero_share_ = 0.4;
+      std::vector stats{sum, mean, min, max, any, all, vector_norm};
+      if (dtype != DType::int32) stats.insert(stats.end(), {var, argmin, argmax});
+      for (const Stat stat : stats) check_path("short rows", {stat}, dtype, {{1003, length}, {1}});
     }
   }
 }
@@ -245,9 +258,9 @@ TEST_P(Paths, RowsInLines) {
 }
 
 TEST_P(Paths, SmallIntegers) {
-  for (const DType dtype : {DType::int8, DType::uint8, DType::int16, DType::uint16}) {
+  for (const DType dtype : {boolean, DType::int8, DType::uint8, DType::int16, DType::uint16}) {
     for (const Stat stat : {Stat::var, Stat::argmin, Stat::argmax}) {
-      for (const int length : {1, 6, 14, 15, 16, 49, 1000, 3001})
+      for (const int length : {4, 6, 14, 15, 16, 49, 1000, 3001})
         check_path("rows, fused", {stat}, dtype, {{32, length + 1}, {1}});
       check_path("long rows, fused", {stat}, dtype, {{3, 5, 2115}, {0, 1, 2}, {15'000, 2120, 1}});
     }
@@ -257,7 +270,7 @@ TEST_P(Paths, SmallIntegers) {
       for (const Stat stat : {Stat::var, Stat::argmax})
         check({stat}, dtype, {{2, 59, width}, {1}, {64 * width, width + 1, 1}});
     }
-    for (const Stat stat : {Stat::mean, Stat::vector_norm}) {
+    for (const Stat stat : {Stat::mean, dtype == boolean ? Stat::sum : Stat::vector_norm}) {
       check_path("rows, condensed", {stat}, dtype, {{13, 71}, {1}});
       check_path("columns, condensed", {stat}, dtype, {{1101, 3}, {0}});
     }
@@ -336,6 +349,24 @@ TEST_P(Paths, CondensedRowsAndColumns) {
       check_path("columns, condensed", {stat}, dtype, {{1101, 3}, {0}});
     }
   }
+}
+
+// They end at each byte of a word, in either word of a block.
+TEST_P(Paths, CondensedShortRows) {
+  using enum Stat;
+  for (const DType dtype : {boolean, DType::int8, DType::uint8, DType::int16, DType::uint16,
+                            DType::int32, DType::uint32, DType::int64}) {
+    for (int64 length = 2; length * static_cast<int64>(size_of(dtype)) <= 64; ++length) {
+      const int64 pitch = (length + 1) * (length % 3 == 0 ? -1 : 1);
+      for (const Stat stat : {sum, min, max, any, all}) {
+        zero_share_ = stat == any ? 0.9 : 0.1;
+        check_path("rows, condensed", {stat}, dtype, {{35, length}, {1}, {pitch, 1}});
+      }
+      check_at_both_ends({vector_norm}, dtype, {{35, length}, {1}});
+    }
+  }
+  check_path("rows, condensed", {mean}, DType::uint8, {{60'001, 10}, {1}});
+  check_path("rows, condensed", {max}, DType::int8, {{7, 5, 19, 5}, {1, 3}});
 }
 
 // Columns of bytes add up in 16 bits for a while.

@@ -123,6 +123,10 @@ void Schedule::arrange_rows() {
     return go_along(1);
   }
 
+  // Runs of whole batches have no seams, and a call of the leaf takes one of each lane in the
+  // strip.
+  if (reading == Reading::fused && run % kRowBatch == 0 && run_bytes > kTransposedBytes)
+    short_runs = false;
   // Strips that keep to one run of the kept axes are regular, which is worth some idle lanes.
   strips.band = fills_vectors ? neighbours : problem.outputs;
   strip_unit = vector_lanes;

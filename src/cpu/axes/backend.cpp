@@ -25,8 +25,7 @@ const Target& target_for(const Problem& problem) {
   if (problem.pattern != Pattern::columns || problem.join) return chosen_target();
   const Operand& leader = problem.inputs[problem.leader];
   // Crossing lines fill the widest vectors, however few the columns are.
-  if (leader.reduced.rank() > 1 && problem.length >= kShortestCrossedSequence &&
-      Schedule(problem, chosen_target(), 1).crossing)
+  if (leader.reduced.rank() > 1 && Schedule(problem, chosen_target(), 1).crossing)
     return chosen_target();
   if (has_channels(problem) &&
       chosen_target().leaves(problem.folds[0], problem.wrapping, leader.dtype).merges_rows)

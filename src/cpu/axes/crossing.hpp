@@ -14,7 +14,6 @@ namespace axfold::detail::cpu {
 
 struct Schedule;
 
-inline constexpr int64 kShortestCrossedSequence = 1024;
 // Lanes in step do much for each row, which shows where it is narrower.
 inline constexpr int64 kWideRowBytes = 256;
 

@@ -126,9 +126,7 @@ struct Band {
     const int64 size = conversion.element_bytes;
     const int64 stride = crossing.rows.inner().stride;
     const int64 offset = first + crossing.rows.offset(row);
-    const auto ahead = [&](int64 later) {
-      return first + crossing.rows.offset(row + later) - offset;
-    };
+    const auto ahead = [&](int64 later) { return distance_along(crossing.rows, row, later); };
     const bool has_leaf = kernels.in_place_columns() != nullptr;
     const bool in_place = has_leaf && (conversion.stored_as_lanes || !skews) &&
                           run_from(crossing.rows, row) >= rows &&
@@ -266,12 +264,9 @@ std::optional<Crossing> in_step(const Schedule& schedule, int64 wanted_tasks) {
   crossing.pieces = ceil_div(length, crossing.piece_length);
   crossing.tasks = planes * crossing.bands * crossing.pieces;
 
-  // An odd number of cache lines, so that rows fall into different sets of the cache.
-  const auto room_for = [&](int64 lane_bytes) {
-    return (ceil_div(crossing.band_width * lane_bytes, kCacheLine) | 1) * kCacheLine;
-  };
-  crossing.pitch = room_for(schedule.kernels.lane_bytes);
-  crossing.level_bytes = room_for(std::max(state_bytes, schedule.kernels.lane_bytes));
+  crossing.pitch = odd_pitch(crossing.band_width * schedule.kernels.lane_bytes);
+  crossing.level_bytes =
+      odd_pitch(crossing.band_width * std::max(state_bytes, schedule.kernels.lane_bytes));
   crossing.tile_bytes = std::max(
       (kSkewedRows + kColumnBatch * schedule.tiles.parts) * crossing.pitch, crossing.level_bytes);
   crossing.worker_bytes = pieces_bytes(crossing) + crossing.tile_bytes +

@@ -5,12 +5,12 @@
 #include "base/interruption.hpp"
 #include "cpu/kernels/subtree_stack.hpp"
 #include "cpu/kernels/value.hpp"
+#include "cpu/tiles/gather.hpp"
 
 namespace axfold::detail::cpu {
 namespace {
 
 constexpr int64 kSmallTableBytes = 32 << 10;
-constexpr int64 kFewRuns = 4;
 
 }  // namespace
 
@@ -116,7 +116,7 @@ bool Lanes::fold_tables(Strip strip) const {
   int64 lead = in_order ? kPageBytes : std::max(next - first, kPageBytes);
   for (int64 done = 0; done < length; done += run) {
     const int64 offset = first + input.reduced.offset(done);
-    if (is_deep) lead = first + input.reduced.offset(done + run) - offset;
+    if (is_deep) lead = distance_along(input.reduced, done, run);
     block.re.data = call_.inputs[0] + offset;
     block.re.ahead = schedule_.tiles.prefetches ? lead : 0;
     if (schedule_.tiles.prefetch_lead != 0 || is_deep) {

@@ -29,8 +29,7 @@ constexpr int64 kMaxExpressionBytes = 384 << 10;
 // Little of what is prefetched past the end of a row of this length is wasted.
 constexpr int64 kLongStream = 1 << 15;
 
-// Shorter rows are not worth joining the lanes of a vector for, nor smaller tables a call each.
-constexpr int64 kShortestCondensedRow = 16;
+// A fused leaf is faster on shorter rows, and smaller tables are not worth a call each.
 constexpr int64 kShortestCondensedRowBesideALeaf = 64;
 constexpr int64 kSmallestCondensedTable = 640;
 constexpr int64 kSmallestCondensedTableBesideALeaf = 2048;
@@ -180,7 +179,7 @@ bool Schedule::choose_condenser() {
   const Condenser found = tiles.target.condenser(goal, kernels.stored);
   if (problem.pattern == Pattern::rows) {
     const bool has_leaf = kernels.folds[0].vector.fused_rows != nullptr;
-    if (problem.length >= (has_leaf ? kShortestCondensedRowBesideALeaf : kShortestCondensedRow))
+    if (!has_leaf || problem.length >= kShortestCondensedRowBesideALeaf)
       condensing.kernel = found.rows;
   } else {
     const bool has_leaf = kernels.folds[0].in_place_columns() != nullptr;

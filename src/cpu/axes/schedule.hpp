@@ -23,7 +23,12 @@ inline constexpr int64 kCondensedRowBytes = 512;
 inline constexpr int64 kSmallJob = int64{1} << 18;
 
 // Shorter runs that alternate with their neighbours' are not gathered into lines.
-inline constexpr int64 kShortestRunInLines = 32;
+inline constexpr int64 kShortestRunInLines = 512;
+
+// An odd number of cache lines, so that rows fall into different sets of the cache.
+inline int64 odd_pitch(int64 row_bytes) {
+  return (ceil_div(row_bytes, kCacheLine) | 1) * kCacheLine;
+}
 
 // Whether a few long sequences are interleaved, as the channels of pixels are.
 bool has_channels(const Problem& problem);

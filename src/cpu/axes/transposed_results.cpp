@@ -77,8 +77,7 @@ void Schedule::choose_sheets_together() {
 // An odd number of cache lines keeps the sheets in different sets of the cache.
 int64 Schedule::collected_pitch(std::size_t fold) const {
   const auto size = static_cast<int64>(size_of(problem.folds[fold].result));
-  const int64 bytes = std::min(strips.width, problem.sheet_outputs) * size;
-  return (ceil_div(bytes, kCacheLine) | 1) * kCacheLine;
+  return odd_pitch(std::min(strips.width, problem.sheet_outputs) * size);
 }
 
 StripOrder::StripOrder(const Schedule& schedule, const Walk& results) {

@@ -52,8 +52,9 @@ FoldKernels::FoldKernels(const Problem& problem, const Fold& fold, const Target&
       values(target, problem.values ? real_part_of(stored) : stored,
              real_part_of(fold.accumulator)) {
   // Whether the reducer's results have the type that the storer reads.
-  const bool is_held = bytes_of(held_as(fold.result)) == scalar.result_bytes &&
-                       is_integral(fold.result) == is_integral(fold.accumulator);
+  const bool is_held =
+      bytes_of(held_as(fold.result)) == scalar.result_bytes &&
+      (fold.result == DType::boolean || is_integral(fold.result) == is_integral(fold.accumulator));
   if (finishes_in_place || is_held) storer = primitives_of(target).storer(fold.result);
   for (std::size_t i = 0; i < problem.options(); ++i) {
     const DType given = problem.computes_options()

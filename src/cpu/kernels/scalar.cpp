@@ -69,8 +69,8 @@ struct ScalarFolder {
   static void finish(const Parameters& parameters, const std::byte* state, int64 length,
                      std::byte* result) {
     const auto reducer = make_reducer<Reducer>(parameters);
-    write<Result>(result,
-                  length == 0 ? reducer.empty() : reducer.finish(read<State>(state), length));
+    write(result,
+          Result(length == 0 ? reducer.empty() : reducer.finish(read<State>(state), length)));
   }
 
   static bool in_range([[maybe_unused]] const std::byte* state) {

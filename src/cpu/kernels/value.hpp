@@ -67,12 +67,17 @@ AXFOLD_INLINE auto visit_factors(DType factors, const Visitor& visitor) {
   }
 }
 
+template <class Type>
+concept YieldsTruth = (Type::kRules.yields == Yields::truth);
+
 // A ReducerType over single numbers, in which states pass between tasks.
 template <class Type>
 struct ScalarTypes {
   using Reducer = typename Type::template Reducer<typename Type::Lane, int64>;
   using State = typename Reducer::State;
-  using Result = decltype(std::declval<Reducer>().empty());
+  // A truth stays as wide as its lane, so that vectors of them are stored as they are.
+  using Result = If<YieldsTruth<Type> && sizeof(typename Type::Lane) == 4, int32,
+                    decltype(std::declval<Reducer>().empty())>;
 };
 
 }  // namespace axfold::detail::cpu

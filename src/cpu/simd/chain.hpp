@@ -16,7 +16,7 @@ class Chain {
       return in_blocks<kMemoryBlock, 1>(out, slots, arguments, count);
     if (out.steps >= kLongBlock) return in_blocks<kLongBlock, 1>(out, slots, arguments, count);
     if (out.steps >= kShortBlock) return in_blocks<kShortBlock, 1>(out, slots, arguments, count);
-    if (out.steps == 1 && out.lines >= kLongBlock / 2)
+    if (out.lines >= kLongBlock / 2)
       return in_blocks<1, kLongBlock / 2>(out, slots, arguments, count);
     in_blocks<1, 1>(out, slots, arguments, count);
   }
@@ -53,7 +53,9 @@ class Chain {
     for (int64 next_line = 0; next_line < out.lines; next_line += kLines) {
       const int64 line = lesser(next_line, out.lines - kLines);
       for (int64 next_step = 0; next_step < out.steps; next_step += kSteps) {
-        const int64 step = lesser(next_step, out.steps - kSteps);
+        // A line's last step may write into the next line, so several lines go backwards.
+        const int64 step =
+            kLines > 1 ? out.steps - 1 - next_step : lesser(next_step, out.steps - kSteps);
         for (int64 offset = 0; offset < fetched; offset += kCacheLine)
           __builtin_prefetch(displaced(upcoming.data, offset), 0, 2);
         upcoming.data = displaced(upcoming.data, fetched);

@@ -16,6 +16,8 @@ namespace {
 
 // A core reads fastest from several distant places at once, so each kernel works on quarters.
 constexpr int kStreams = 4;
+// Shorter rows are transposed, since joining a vector's lanes for each would take longer.
+constexpr int64 kShortRowBytes = 64;
 
 template <std::size_t kBytes>
 using Unsigned = hwy::UnsignedFromSize<kBytes>;
@@ -37,8 +39,7 @@ struct Extremes {
   }
 
   AXFOLD_INLINE static auto in_column(const std::byte* from) {
-    const Tag<Key> d;
-    return hn::Sub(ordered(load_raw(d, from)), hn::Set(d, kRotation));
+    return keys_of(load_raw(Tag<Key>(), from));
   }
 
   template <class V>
@@ -47,18 +48,23 @@ struct Extremes {
   }
 
   // `keep` replaces the lanes past the row's end by its second argument.
-  template <class Keep>
-  AXFOLD_INLINE static auto in_row(const std::byte* from, const Keep& keep) {
-    return keep(in_column(from), kNeutral);
+  template <class V, class Keep>
+  AXFOLD_INLINE static auto in_row(V elements, const Keep& keep) {
+    return keep(keys_of(elements), kNeutral);
   }
 
   template <class V>
-  AXFOLD_INLINE static Total of_row(V keys, int64 /*positions*/) {
-    return hn::GetLane(of_column(keys));
+  AXFOLD_INLINE static V of_row(V keys, int64 /*positions*/) {
+    return of_column(keys);
   }
 
  private:
   static constexpr Key kRotation = kLargest ? kNans : static_cast<Key>(-kNans);
+
+  template <class V>
+  AXFOLD_INLINE static V keys_of(V bits) {
+    return hn::Sub(ordered(bits), hn::Set(Tag<Key>(), kRotation));
+  }
 
   // From sign and magnitude to two's complement, and back.
   template <class V>
@@ -89,7 +95,7 @@ AXFOLD_INLINE auto to_totals(V numbers) {
   }
 }
 
-template <class T, bool kTruths = false>
+template <class T, class Stored = T>
 struct Sums {
   using Element = Unsigned<sizeof(T)>;
   using Wide = Unsigned<lesser<std::size_t>(2 * sizeof(T), 8)>;
@@ -104,7 +110,7 @@ struct Sums {
   }
 
   AXFOLD_INLINE static auto in_column(const std::byte* from) {
-    const auto numbers = read_numbers(hn::Rebind<T, Tag<Partial> >(), from);
+    const auto numbers = as_numbers<Stored>(load_raw(hn::Rebind<T, Tag<Partial> >(), from));
     if constexpr (sizeof(T) == 8) {
       return numbers;
     } else {
@@ -117,29 +123,20 @@ struct Sums {
     return sums;
   }
 
-  template <class Keep>
-  AXFOLD_INLINE static auto in_row(const std::byte* from, const Keep& keep) {
-    const Tag<Element> d;
-    return to_totals(keep(hn::Xor(read_numbers(d, from), hn::Set(d, kBias)), Element{0}));
+  template <class V, class Keep>
+  AXFOLD_INLINE static auto in_row(V elements, const Keep& keep) {
+    const V biased = hn::Xor(as_numbers<Stored>(elements), hn::Set(Tag<Element>(), kBias));
+    return to_totals(keep(biased, Element{0}));
   }
 
   template <class V>
-  AXFOLD_INLINE static Total of_row(V sums, int64 positions) {
-    return hn::GetLane(sums) - static_cast<uint64>(positions) * kBias;
+  AXFOLD_INLINE static V of_row(V sums, int64 positions) {
+    return hn::Sub(sums, hn::Set(hn::DFromV<V>(), static_cast<uint64>(positions) * kBias));
   }
 
  private:
   // Rows are summed without a sign, as if this were added to each number.
   static constexpr Element kBias = Element{std::is_signed_v<T>} << (8 * sizeof(T) - 1);
-
-  template <class D>
-  AXFOLD_INLINE static auto read_numbers(D d, const std::byte* from) {
-    if constexpr (kTruths) {
-      return hn::Min(load_raw(d, from), hn::Set(d, 1));
-    } else {
-      return load_raw(d, from);
-    }
-  }
 };
 
 // A square fits in twice the bits, without a sign.
@@ -154,18 +151,17 @@ struct Squares : Sums<T> {
     return hn::PromoteTo(Tag<Partial>(), squared(numbers));
   }
 
-  template <class Keep>
-  AXFOLD_INLINE static auto in_row(const std::byte* from, const Keep& keep) {
+  template <class V, class Keep>
+  AXFOLD_INLINE static auto in_row(V elements, const Keep& keep) {
     constexpr int kBits = 8 * sizeof(T);
-    const auto pairs = hn::BitCast(Tag<typename Sums<T>::Partial>(),
-                                   keep(load_raw(Tag<Unsigned<sizeof(T)> >(), from), 0));
+    const auto pairs = hn::BitCast(Tag<typename Sums<T>::Partial>(), keep(elements, 0));
     return hn::Add(to_totals(squared(hn::ShiftRight<kBits>(hn::ShiftLeft<kBits>(pairs)))),
                    to_totals(squared(hn::ShiftRight<kBits>(pairs))));
   }
 
   template <class V>
-  AXFOLD_INLINE static uint64 of_row(V sums, int64 /*positions*/) {
-    return hn::GetLane(sums);
+  AXFOLD_INLINE static V of_row(V sums, int64 /*positions*/) {
+    return sums;
   }
 
  private:
@@ -176,21 +172,70 @@ struct Squares : Sums<T> {
   }
 };
 
+// For Rule::in_row, of a row's last vector and of the others.
+template <class D>
+AXFOLD_INLINE auto keeping(D d, hn::Mask<D> used) {
+  return [=](auto x, hn::TFromD<D> neutral)
+             AXFOLD_INLINE_LAMBDA { return hn::IfThenElse(used, x, hn::Set(d, neutral)); };
+}
+
+constexpr auto kKeepAll = [](auto x, auto /*neutral*/) AXFOLD_INLINE_LAMBDA { return x; };
+
+template <class Rule>
+constexpr auto kJoin = [](auto a, auto b) AXFOLD_INLINE_LAMBDA { return Rule::join(a, b); };
+
+// Each row has 64 bits of a vector, so that few lanes are left to join.
+template <class Rule>
+[[gnu::noinline]] void condense_short_rows(const Block& given, std::byte* to) {
+  using Element = typename Rule::Element;
+  using Total = typename Rule::Total;
+  constexpr int64 kWordBytes = sizeof(uint64);
+  const Tag<Element> d;
+  const Block block = given;
+  const int64 stride = block.re.lane_stride;
+  const int64 bytes = block.positions * int64{sizeof(Element)};
+  const int64 last = (bytes - 1) & -kWordBytes;
+  const Pack<uint64> used(~uint64{0} >> 8 * (last + kWordBytes - bytes));
+  const auto keep_used = keeping(d, hn::MaskFromVec(hn::BitCast(d, used.raw)));
+  const int64 rows_per_line = stride > 0 ? greater<int64>(kCacheLine / stride, 1) : 1;
+
+  for (int64 lane = 0; lane < block.lanes; lane += kLanes<uint64>) {
+    for (int64 row = 0; row < kLanes<uint64> && block.ahead.data != nullptr; row += rows_per_line)
+      prefetch(block.ahead.data, (lane + row) * stride);
+    const Rows<uint64> rows(block.re.data + lane * stride, stride);
+    auto totals = hn::Set(Tag<Total>(), Rule::kNeutral);
+    for (int64 at = 0; at <= last; at += kTransposedBytes) {
+      const Transposed<uint64> words(rows, at);
+      const auto take = [&](int i, const auto& keep) AXFOLD_INLINE_LAMBDA {
+        totals = Rule::join(totals, Rule::in_row(hn::BitCast(d, words.element(i).raw), keep));
+      };
+      at == last ? take(0, keep_used) : take(0, kKeepAll);
+      if (at < last) at + kWordBytes == last ? take(1, keep_used) : take(1, kKeepAll);
+    }
+    const auto joined = hn::BitCast(
+        Tag<uint64>(), Rule::of_row(join_lanes<kWordBytes>(totals, kJoin<Rule>), block.positions));
+    const hn::Rebind<Unsigned<sizeof(Total)>, Tag<uint64> > narrow;
+    auto* const first = reinterpret_cast<Unsigned<sizeof(Total)>*>(to) + lane;
+    if constexpr (sizeof(Total) == kWordBytes) {
+      hn::StoreU(joined, narrow, first);
+    } else {
+      hn::StoreU(hn::TruncateTo(narrow, joined), narrow, first);
+    }
+  }
+}
+
 template <class Rule>
 void condense_rows(const Block& given, std::byte* to) {
   using Element = typename Rule::Element;
   using Total = typename Rule::Total;
   constexpr int64 kVectorBytes = kLanes<Element> * sizeof(Element);
+  if (given.positions * int64{sizeof(Element)} < kShortRowBytes)
+    return condense_short_rows<Rule>(given, to);
   const Tag<Element> d;
   const Block block = given;
   const int64 last = (block.positions - 1) / kLanes<Element>;
-  const auto used =
-      hn::FirstN(d, static_cast<std::size_t>(block.positions - last * kLanes<Element>));
-  const auto join = [](auto a, auto b) AXFOLD_INLINE_LAMBDA { return Rule::join(a, b); };
-  const auto keep_all = [](auto x, Element /*neutral*/) AXFOLD_INLINE_LAMBDA { return x; };
-  const auto keep_used = [&](auto x, Element neutral) AXFOLD_INLINE_LAMBDA {
-    return hn::IfThenElse(used, x, hn::Set(d, neutral));
-  };
+  const auto keep_used =
+      keeping(d, hn::FirstN(d, static_cast<std::size_t>(block.positions - last * kLanes<Element>)));
 
   const int64 quarter = ceil_div<int64>(block.lanes, kStreams);
   for (int64 first = 0; first < quarter; ++first) {
@@ -207,15 +252,16 @@ void condense_rows(const Block& given, std::byte* to) {
       AXFOLD_UNROLL
       for (int i = 0; i < kStreams; ++i) {
         if (block.re.ahead != 0) prefetch(rows[i] + vector * kVectorBytes, block.re.ahead);
-        totals[i] = Rule::join(totals[i], Rule::in_row(rows[i] + vector * kVectorBytes, keep));
+        totals[i] =
+            Rule::join(totals[i], Rule::in_row(load_raw(d, rows[i] + vector * kVectorBytes), keep));
       }
     };
-    for (int64 vector = 0; vector < last; ++vector) take(vector, keep_all);
+    for (int64 vector = 0; vector < last; ++vector) take(vector, kKeepAll);
     take(last, keep_used);
     AXFOLD_UNROLL
     for (int i = 0; i < kStreams; ++i) {
       write<Total>(to + lanes[i] * int64{sizeof(Total)},
-                   Rule::of_row(join_lanes(totals[i], join), block.positions));
+                   hn::GetLane(Rule::of_row(join_lanes(totals[i], kJoin<Rule>), block.positions)));
     }
   }
 }
@@ -278,7 +324,7 @@ Condenser condenser_for(Condensed goal, DType stored) {
   if constexpr (Integer<T> || kTruths) {
     using Bits = Unsigned<sizeof(T)>;
     using Key = If<kTruths, Bits, T>;
-    using Rule = Sums<If<sizeof(T) == 8, uint64, Key>, kTruths>;
+    using Rule = If<sizeof(T) == 8, Sums<uint64>, Sums<Key, T> >;
     if (compares) return extremes<Key>(largest, stored);
     if (goal == Condensed::to_max_bits || goal == Condensed::to_min_bits)
       return extremes<Bits>(largest, stored);

@@ -34,6 +34,25 @@ template <class T, class Stored>
   }
 }
 
+// The same for at least a vector of rows, which have kCount numbers and are to have no gaps.
+template <int kCount, class T, class Stored>
+AXFOLD_INLINE void convert_interleaved(const RowsToConvert& job) {
+  for (int64 next = 0; next < job.rows; next += kLanes<T>) {
+    const int64 row = lesser(next, job.rows - kLanes<T>);
+    Pack<T> columns[kCount];
+    AXFOLD_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const std::byte* from = job.from + row * int64{sizeof(Stored)} + i * job.step;
+      prefetch(from, job.ahead);
+      columns[i] = load<T, Stored>(from);
+    }
+    [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) AXFOLD_INLINE_LAMBDA {
+      std::byte* to = job.to + row * job.pitch;
+      (store(to + kIndex * sizeof(Pack<T>), interleaved_lanes<kIndex>(columns)), ...);
+    }(std::make_integer_sequence<int, kCount>{});
+  }
+}
+
 // convert_vectors(from, to, rows) does what it can of some rows, and returns how many numbers of
 // each that was. The rest go one by one.
 template <class T, class Stored, class ConvertVectors>
@@ -95,29 +114,38 @@ AXFOLD_INLINE void convert_reversed(const RowsToConvert& job) {
   }
 }
 
+// Each row is one number.
+template <class T, class Stored>
+AXFOLD_INLINE void convert_broadcast(const RowsToConvert& job) {
+  for (int64 row = 0; row < job.rows; ++row) {
+    const Pack<T> same(convert<T>(read<Stored>(job.from + row * job.row_stride)));
+    for (int64 at = 0; at < job.count; at += kLanes<T>)
+      store(job.to + row * job.pitch + at * int64{sizeof(T)}, same);
+  }
+}
+
 template <class T, class Stored>
 void convert_rows(const RowsToConvert& given) {
   constexpr int64 kSize = sizeof(Stored);
   const RowsToConvert job = given;
   if (job.step == kSize) return convert_spaced<1, T, Stored>(job);
+  if (job.step == 0) return convert_broadcast<T, Stored>(job);
   if constexpr (kConvertsInVectors<T, Stored>) {
     if (job.step == 2 * kSize) return convert_spaced<2, T, Stored>(job);
     if (job.step == 3 * kSize) return convert_spaced<3, T, Stored>(job);
     if (job.step == 4 * kSize) return convert_spaced<4, T, Stored>(job);
-    if (job.row_stride == kSize && job.step != 0 && job.rows > 1) {
+    if (job.row_stride == kSize && job.rows > 1) {
+      if (job.rows >= kLanes<T> && job.pitch == job.count * int64{sizeof(T)}) {
+        if (job.count == 2) return convert_interleaved<2, T, Stored>(job);
+        if (job.count == 3) return convert_interleaved<3, T, Stored>(job);
+        if (job.count == 4) return convert_interleaved<4, T, Stored>(job);
+      }
       const int64 reach = greater<int64>((job.count - 1) * job.step, 0) + kLanes<T> * kSize;
       if (reach <= job.limit - job.from) return convert_across<T, Stored>(given);
     }
     if (job.step == -kSize && job.count >= kLanes<T>) return convert_reversed<T, Stored>(job);
   }
-  const auto broadcast = [&](const std::byte* from, std::byte* to,
-                             int64 /*rows*/) AXFOLD_INLINE_LAMBDA {
-    const int64 count = job.step == 0 ? job.count : 0;
-    for (int64 at = 0; at < count; at += kLanes<T>)
-      store(to + at * int64{sizeof(T)}, Pack<T>(convert<T>(read<Stored>(from))));
-    return count;
-  };
-  convert_each_row<T, Stored>(job, 1, broadcast);
+  convert_each_row<T, Stored>(job, 1, [](auto...) AXFOLD_INLINE_LAMBDA { return 0; });
 }
 
 // Block i of vector j becomes block j of vector i.

@@ -288,7 +288,7 @@ struct LaneFolder {
 
   template <int kCount, class Stored, class Element>
   AXFOLD_INLINE static State fold_elements(const Reducer& reducer, const Element& element) {
-    if constexpr (Integer<Stored> && Floating<Lane> && kCount > 2) {
+    if constexpr ((Integer<Stored> || kSame<Stored, Boolean>) && Floating<Lane> && kCount > 2) {
       const Value first = element(0).anchor;
       Value sum = first;
       Value squares = first * first;

@@ -68,6 +68,17 @@ AXFOLD_INLINE hn::Vec<D> load_raw(D d, const std::byte* from) {
   }
 }
 
+// One of Highway's vectors of stored elements. Any byte but 0 is a true Boolean, and becomes 1.
+template <class Stored, class V>
+AXFOLD_INLINE V as_numbers(V stored) {
+  if constexpr (kSame<Stored, Boolean>) {
+    const hn::Repartition<uint8, hn::DFromV<V>> bytes;
+    return hn::BitCast(hn::DFromV<V>(), hn::Min(hn::BitCast(bytes, stored), hn::Set(bytes, 1)));
+  } else {
+    return stored;
+  }
+}
+
 template <class D, class Bits>
 AXFOLD_INLINE hn::Vec<D> halves_to_floats(D floats, Bits bits) {
   return hn::PromoteTo(floats, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
@@ -81,7 +92,7 @@ AXFOLD_INLINE auto load_narrow(const std::byte* from) {
   const hn::Rebind<int32, D> ints;
   const hn::Rebind<float, D> floats;
   if constexpr (kSame<Stored, Boolean>) {
-    return hn::PromoteTo(ints, hn::Min(load_raw(bytes, from), hn::Set(bytes, 1)));
+    return hn::PromoteTo(ints, as_numbers<Stored>(load_raw(bytes, from)));
   } else if constexpr (Integer<Stored>) {
     return hn::PromoteTo(ints, load_raw(hn::Rebind<Stored, D>(), from));
   } else if constexpr (kSame<Stored, bfloat16>) {
@@ -243,9 +254,7 @@ class Transposed {
       return as_lanes(shift == 0 ? hn::ShiftLeft<16>(word) : hn::And(word, hn::Set(d, 0xFFFF0000)));
     } else {
       static_assert(kSame<Stored, Boolean>);
-      const Tag<uint8> bytes;
-      const Vector truths = hn::BitCast(d, hn::Min(hn::BitCast(bytes, word), hn::Set(bytes, 1)));
-      return as_lanes(hn::And(hn::ShiftRightSame(truths, shift), hn::Set(d, 1)));
+      return as_lanes(hn::And(hn::ShiftRightSame(as_numbers<Stored>(word), shift), hn::Set(d, 1)));
     }
   }
 

@@ -161,18 +161,18 @@ AXFOLD_INLINE Pack<T> alternate_lanes_of_blocks(const Pack<T>& a, const Pack<T>&
   }(std::make_integer_sequence<int, kLanes<T>>{});
 }
 
-// Every kStep-th lane of as many vectors, from lane kFirst on.
-template <int kFirst, class T, int kStep>
-AXFOLD_INLINE Pack<T> spaced_lanes(const Pack<T> (&vectors)[kStep]) {
+// Lane i is lane Source{}(i) of the vectors, counted end to end.
+template <class Source, class T, int kCount>
+AXFOLD_INLINE Pack<T> picked_lanes(const Pack<T> (&vectors)[kCount]) {
   constexpr int kWidth = kLanes<T>;
-  if constexpr (kStep == 1) return vectors[0];
+  if constexpr (kCount == 1) return vectors[0];
 #if HWY_TARGET < HWY_EMU128
   const Tag<If<sizeof(T) == 4, float, double>> d;
   auto picked = hn::BitCast(d, vectors[0].raw);
   const auto take =
       [&]<int kVector, int... kLane>(std::integer_sequence<int, kLane...>) AXFOLD_INLINE_LAMBDA {
         constexpr auto kSource = [](int lane) {
-          const int place = lane * kStep + kFirst - (kVector - 1) * kWidth;
+          const int place = Source{}(lane) - (kVector - 1) * kWidth;
           return place >= 2 * kWidth ? -1 : (place >= kWidth || kVector == 1 ? place : lane);
         };
         picked.raw = __builtin_shufflevector(picked.raw, hn::BitCast(d, vectors[kVector].raw).raw,
@@ -180,19 +180,39 @@ AXFOLD_INLINE Pack<T> spaced_lanes(const Pack<T> (&vectors)[kStep]) {
       };
   [&]<int... kBefore>(std::integer_sequence<int, kBefore...>) AXFOLD_INLINE_LAMBDA {
     (take.template operator()<kBefore + 1>(std::make_integer_sequence<int, kWidth>{}), ...);
-  }(std::make_integer_sequence<int, kStep - 1>{});
+  }(std::make_integer_sequence<int, kCount - 1>{});
   return Pack<T>(hn::BitCast(Tag<T>(), picked));
 #else
   return lane_by_lane<T>([&](int64 lane) AXFOLD_INLINE_LAMBDA {
-    return lane_of(vectors[(lane * kStep + kFirst) / kWidth], (lane * kStep + kFirst) % kWidth);
+    const int place = Source{}(static_cast<int>(lane));
+    return lane_of(vectors[place / kWidth], place % kWidth);
   });
 #endif
 }
 
+// Every kStep-th lane of as many vectors, from lane kFirst on.
+template <int kFirst, class T, int kStep>
+AXFOLD_INLINE Pack<T> spaced_lanes(const Pack<T> (&vectors)[kStep]) {
+  constexpr auto kSource = [](int lane) { return lane * kStep + kFirst; };
+  return picked_lanes<decltype(kSource)>(vectors);
+}
+
+// The inverse: the vectors give a lane each in turn, and this is vector kIndex of those lanes.
+template <int kIndex, class T, int kCount>
+AXFOLD_INLINE Pack<T> interleaved_lanes(const Pack<T> (&vectors)[kCount]) {
+  constexpr auto kSource = [](int lane) {
+    constexpr int kWidth = kLanes<T>;
+    return (kIndex * kWidth + lane) % kCount * kWidth + (kIndex * kWidth + lane) / kCount;
+  };
+  return picked_lanes<decltype(kSource)>(vectors);
+}
+
 #if HWY_TARGET != HWY_SCALAR
-// Joins the lanes of the first kBytes of one of Highway's vectors into the first, in any order.
-template <class V, class Join, int kBytes = sizeof(V)>
+// Joins the lanes of one of Highway's vectors into the first, in any order. With kMostBytes under
+// 16, it does so in each part of that size.
+template <int kMostBytes = kCacheLine, class V, class Join>
 AXFOLD_INLINE auto join_lanes(V vector, const Join& join) {
+  constexpr int kBytes = lesser<int>(kMostBytes, sizeof(V));
   const hn::DFromV<V> d;
   if constexpr (kBytes == sizeof(hn::TFromV<V>)) {
     return vector;
@@ -200,8 +220,7 @@ AXFOLD_INLINE auto join_lanes(V vector, const Join& join) {
     const hn::Half<decltype(d)> half;
     return join_lanes(join(LowerHalf(half, vector), UpperHalf(half, vector)), join);
   } else {
-    return join_lanes<V, Join, kBytes / 2>(join(vector, hn::ShiftRightBytes<kBytes / 2>(d, vector)),
-                                           join);
+    return join_lanes<kBytes / 2>(join(vector, hn::ShiftRightBytes<kBytes / 2>(d, vector)), join);
   }
 }
 #endif

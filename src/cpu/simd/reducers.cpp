@@ -49,8 +49,9 @@ void add_fused(DType stored, VectorLeaves& leaves) {
       leaves.fused_rows = Folder::template fold_rows<Lane>;
     }
   } else if constexpr (Integer<Lane>) {
-    add.template operator()<Boolean>(DType::boolean);
-    add.template operator()<Boolean>(DType::uint8);  // only whether it is zero counts
+    // Only whether a byte is zero counts.
+    for (const DType byte : {DType::boolean, DType::uint8, DType::int8})
+      add.template operator()<Boolean>(byte);
   } else {
     add.template operator()<Lane>(dtype_of<Lane>);
     if constexpr (kSame<Lane, float>) {
@@ -60,31 +61,32 @@ void add_fused(DType stored, VectorLeaves& leaves) {
   }
 }
 
-template <class Type, class... Stored>
+// Calls visit.operator()<T>() if the stored type is T, one of Stored.
+template <class... Stored, class Visit>
+void if_among(DType stored, const Visit& visit) {
+  ((stored == dtype_of<If<kSame<Stored, Boolean>, bool, Stored>>
+        ? visit.template operator()<Stored>()
+        : void()),
+   ...);
+}
+
+template <class Type>
 void add_small_integers(DType stored, VectorLeaves& leaves) {
   using State = typename LaneFolder<Type>::State;
-  const auto add = [&]<class Integers>() {
+  if_among<Boolean, int8, uint8, int16, uint16>(stored, [&]<class Integers>() {
     if constexpr (kSame<State, Moments<Pack<double>, Pack<double>>>) {
       leaves.fused_rows = IntegerMoments<Type, Integers>::fold_rows;
       leaves.fused_columns = IntegerMoments<Type, Integers>::fold_columns;
       leaves.merges_rows = true;
+      leaves.short_rows = fold_short_rows<LaneFolder<Type>, Integers>;
     } else if constexpr (kSame<typename Type::Lane, int32> && FindsPosition<Type>) {
       leaves.fused_rows =
           RowSearch<Type,
                     Integers>::template fold_rows<IntegerPositions<Type, Integers>::fold_rows>;
       leaves.fused_columns = LaneFolder<Type>::template fold_columns<Integers>;
+      leaves.short_rows = fold_short_rows<LaneFolder<Type>, Integers>;
     }
-  };
-  ((stored == dtype_of<Stored> ? add.template operator()<Stored>() : void()), ...);
-}
-
-template <class Folder, class... Stored>
-void add_short_rows(DType stored, VectorLeaves& leaves) {
-  const auto add = [&]<class Element>(DType dtype) {
-    if (stored == dtype) leaves.short_rows = fold_short_rows<Folder, Element>;
-  };
-  add.template operator()<Boolean>(DType::boolean);
-  (add.template operator()<Stored>(dtype_of<Stored>), ...);
+  });
 }
 
 template <std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kRangeSafe>
@@ -118,16 +120,18 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
           LineFolder<Folding>::template fold<ignores_order(Folding::kRules, Integer<Lane>)>;
       leaves.pad_lines = LineFolder<Folding>::pad;
     }
-    if constexpr (kPlainVectors)
-      add_small_integers<Folding, int8, uint8, int16, uint16>(stored, leaves);
-    // Rows too short to be condensed, in the lanes that narrow integers have by default.
+    if constexpr (kPlainVectors) add_small_integers<Folding>(stored, leaves);
+    // For rows that this takes faster than a condenser does, in the lanes that narrow integers have
+    // by default.
     constexpr Condensed kGoal = kCpuRules[kFolding].condensed;
     constexpr bool kTakesIntegers =
-        kGoal == Condensed::to_sum ? kSame<Accumulator, double> || kSame<Accumulator, uint64>
-                                   : kSame<Accumulator, int32> &&
-                                         (kGoal == Condensed::to_min || kGoal == Condensed::to_max);
-    if constexpr (kPlainVectors && kTakesIntegers)
-      add_short_rows<Folder, int8, uint8, int16, uint16, int32>(stored, leaves);
+        kGoal == Condensed::to_sum || kGoal == Condensed::to_sum_of_squares
+            ? kSame<Accumulator, double> || kSame<Accumulator, uint64>
+            : kSame<Accumulator, int32> && kGoal != Condensed::never;
+    if constexpr (kPlainVectors && kTakesIntegers) {
+      if_among<Boolean, int8, uint8, int16, uint16, int32>(
+          stored, [&]<class Stored>() { leaves.short_rows = fold_short_rows<Folder, Stored>; });
+    }
     if constexpr (kPlainVectors && serves<Accumulator>(kCpuRules[kFolding].fusing)) {
       add_fused<Folding, Reader>(stored, leaves);
       if constexpr (kCpuRules[kRow].reads_differences) add_differences<Folder>(leaves);

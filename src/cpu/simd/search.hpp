@@ -35,12 +35,13 @@ class RowSearch {
  private:
   using Plain = LaneFolder<Type>;
   using Lane = typename Type::Lane;
-  using Bits = If<Integer<Stored>, Stored, hwy::SignedFromSize<sizeof(Stored)>>;
+  using Bits = If<Floating<Lane>, hwy::SignedFromSize<sizeof(Stored)>,
+                  If<kSame<Stored, Boolean>, uint8, Stored>>;
   using Vector = hn::Vec<Tag<Bits>>;
 
   static constexpr int64 kSize = sizeof(Stored);
   static constexpr bool kLargest = Type::kRules.stat == Stat::argmax;
-  static constexpr int64 kShortestRowBytes = Integer<Stored> ? 512 : (kSize == 2 ? 1024 : 8192);
+  static constexpr int64 kShortestRowBytes = Integer<Lane> ? 512 : (kSize == 2 ? 1024 : 8192);
   // Only the stretch that has the extreme is read again.
   static constexpr int64 kStretch = 2048 / kSize;
   static constexpr int64 kAhead = 4096;
@@ -48,7 +49,7 @@ class RowSearch {
   // The largest key wins. Both zeros have one key, and so have all NaNs.
   AXFOLD_INLINE static Vector keys_of(Vector bits) {
     const Tag<Bits> d;
-    if constexpr (Integer<Stored>) {
+    if constexpr (Integer<Lane>) {
       return kLargest ? bits : hn::Not(bits);
     } else {
       const Vector highest = hn::Set(d, hwy::HighestValue<Bits>());
@@ -75,7 +76,7 @@ class RowSearch {
       lowest = hn::Min(lowest, bits);
       highest_unsigned = hn::Max(highest_unsigned, hn::BitCast(magnitudes, bits));
     }
-    if constexpr (Integer<Stored>) return keys_of(kLargest ? highest : lowest);
+    if constexpr (Integer<Lane>) return keys_of(kLargest ? highest : lowest);
     return hn::Max(hn::Max(keys_of(highest), keys_of(lowest)),
                    keys_of(hn::BitCast(d, highest_unsigned)));
   }
@@ -85,7 +86,7 @@ class RowSearch {
     const int64 last = count - kLanes<Bits>;  // the last vector steps back into the row
     const auto at = [&](int64 position) AXFOLD_INLINE_LAMBDA {
       prefetch(row, position * kSize + kAhead);
-      return load_raw(d, row + lesser(position, last) * kSize);
+      return as_numbers<Stored>(load_raw(d, row + lesser(position, last) * kSize));
     };
     const auto larger = [](auto a, auto b) AXFOLD_INLINE_LAMBDA { return hn::Max(a, b); };
     Vector best = hn::Set(d, hwy::LowestValue<Bits>());

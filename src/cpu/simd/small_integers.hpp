@@ -1,4 +1,5 @@
-// Leaves for integers of 8 and 16 bits, which give a whole subtree's state without its joins.
+// Leaves for Booleans and integers of 8 and 16 bits, which give a whole subtree's state without its
+// joins.
 #pragma once
 
 #include <limits>
@@ -52,7 +53,8 @@ class IntegerPositions {
       (std::is_signed_v<Stored> ? 0 : std::numeric_limits<int32>::min());
 
   AXFOLD_INLINE static Keys key(Keys word, int index, int position) {
-    const Keys high(hn::ShiftLeftSame(word.raw, kShift - index * 8 * static_cast<int>(kSize)));
+    const Keys high(hn::ShiftLeftSame(as_numbers<Stored>(word.raw),
+                                      kShift - index * 8 * static_cast<int>(kSize)));
     return (high & Keys(kHighBits)) ^ Keys(kFlipped | position);
   }
 
@@ -130,6 +132,7 @@ class IntegerMoments {
   static constexpr int64 kMaxColumns = 16;
   static constexpr int64 kShortestMerged = 64;
   static constexpr int64 kAheadOfMerged = 4096;
+  static constexpr int kChains = 4;  // of additions, which hide each other's latency
 
   // Rows are read as unsigned bytes or signed halves, which are less than the numbers by this.
   static constexpr int kBias = kSame<Stored, int8> ? -128 : (kSame<Stored, uint16> ? 32768 : 0);
@@ -137,7 +140,7 @@ class IntegerMoments {
   AXFOLD_INLINE static auto unbiased(Pack<int64> word) {
     const Tag<int16> d;
     constexpr auto kSigns = static_cast<int16>(kBias == 0 ? 0 : (kSize == 1 ? 0x8080 : 0x8000));
-    return hn::Xor(hn::BitCast(d, word.raw), hn::Set(d, kSigns));
+    return hn::Xor(hn::BitCast(d, as_numbers<Stored>(word.raw)), hn::Set(d, kSigns));
   }
 
   AXFOLD_INLINE static Real element(const Rows<int64>& rows, int64 position) {
@@ -254,24 +257,28 @@ class IntegerMoments {
                                              Stack stack) {
     const int64 merged_bytes = kWidth * block.re.position_stride;
     const int64 columns = block.re.position_stride / kSize;
+    const int64 ahead = greater(block.positions * block.re.position_stride, kAheadOfMerged);
     double sums[kMaxColumns]{};
     double squares[kMaxColumns]{};
     for (int64 vector = 0, column = 0; vector < columns; ++vector) {
-      Real sum[2]{Real(0), Real(0)};  // two chains hide the latency
-      Real square[2]{Real(0), Real(0)};
+      Real sum[kChains]{};
+      Real square[kChains]{};
       const std::byte* from = block.re.data + vector * kWidth * kSize;
-      for (int64 row = 0; row < block.positions; row += 2 * kWidth) {
-        if (vector * kWidth * kSize % kCacheLine == 0) prefetch(from, kAheadOfMerged);
+      for (int64 row = 0; row < block.positions; row += kChains * kWidth) {
+        // Each pass prefetches its share, so that memory is never idle.
+        prefetch(block.re.data, (vector * block.positions + row) * kSize + ahead);
         AXFOLD_UNROLL
-        for (int i = 0; i < 2; ++i, from += merged_bytes) {
+        for (int i = 0; i < kChains; ++i, from += merged_bytes) {
           const Real x = load<double, Stored>(from);
           sum[i] = sum[i] + x;
           square[i] = Real(hn::MulAdd(x.raw, x.raw, square[i].raw));
         }
       }
+      AXFOLD_UNROLL
+      for (int i = 1; i < kChains; ++i) sum[0] = sum[0] + sum[i], square[0] = square[0] + square[i];
       for (int64 lane = 0; lane < kWidth; ++lane) {
-        sums[column] += lane_of(sum[0] + sum[1], lane);
-        squares[column] += lane_of(square[0] + square[1], lane);
+        sums[column] += lane_of(sum[0], lane);
+        squares[column] += lane_of(square[0], lane);
         if (++column == columns) column = 0;
       }
     }

@@ -76,11 +76,17 @@ Plane Evaluator::tile(const Patch& patch, std::size_t index, const LaneConversio
     const Plane lanes = converted(lines, patch.positions, patch.lanes, conversion, tile);
     return {lanes.data, lanes.lane_stride, lanes.position_stride};
   }
+  const int64 pitch = round_up(patch.lanes, conversion.vector_lanes) * conversion.lane_bytes;
+  const int64 size = lines.step / kStepElements;
+  if (patch.positions <= kLongestVectorStep && lines.pitch == patch.positions * size) {
+    conversion.copiers.convert({lines.data, patch.positions, size, patch.lanes, lines.pitch,
+                                lines.data + patch.lanes * lines.pitch, 0, tile, pitch});
+    return {tile, pitch, conversion.lane_bytes};
+  }
   // A transposition reads whole vectors of lanes, which an input may not have.
   const Plane rows =
       converted(lines, patch.lanes, patch.positions, conversion, scratch_ + spec_.row_buffer,
                 lines.step == 0 || kernels_.leaves_inputs);
-  const int64 pitch = round_up(patch.lanes, conversion.vector_lanes) * conversion.lane_bytes;
   conversion.copiers.transpose(rows, patch.lanes, patch.positions, 0, tile, pitch);
   return {tile, pitch, conversion.lane_bytes};
 }

@@ -21,6 +21,11 @@ inline int64 run_from(const Walk& walk, int64 index) {
   return size - (walk.rank() == 1 ? index : index % size);
 }
 
+// In bytes, from an index to the one `count` later.
+inline int64 distance_along(const Walk& walk, int64 index, int64 count) {
+  return walk.offset(index + count) - walk.offset(index);
+}
+
 // The evenly spaced whole runs among `count` indices from this one on, or else a single part of
 // one.
 inline Walk::Axis runs_from(const Walk& walk, int64 index, int64 count) {

@@ -124,7 +124,12 @@ int64 InputReader::ahead_by_rows(const Patch& patch) const {
   const auto [run, step] = operand_.reduced.inner();
   if (patch.spacing != 0)
     return prefetch_distance(patch.spacing * std::abs(step), patch.lanes, patch.spacing * step);
-  return prefetch_distance(run * std::abs(step), vector_lanes_, operand_.kept.inner().stride);
+  const int64 ahead =
+      prefetch_distance(run * std::abs(step), vector_lanes_, operand_.kept.inner().stride);
+  // Later rows may be another strip's, while this one goes on to its next runs.
+  const Walk& walk = operand_.reduced;
+  const bool is_deep = walk.rank() > 1 && walk[walk.rank() - 2].size > kFewRuns;
+  return ahead != 0 && is_deep ? distance_along(walk, patch.position, run) : ahead;
 }
 
 int64 InputReader::ahead_by_columns() const {
@@ -221,8 +226,7 @@ Block InputReader::gathered(const Patch& patch, std::byte* buffer) const {
   if (spec_.prefetches && spec_.prefetch_lead == 0 && walk.rank() > 1) {
     const int64 next =
         patch.spacing == patch.positions ? subtrees * patch.positions : patch.positions;
-    where.ahead = walk.offset(patch.position + round_up(next, walk.inner().size)) -
-                  walk.offset(patch.position);
+    where.ahead = distance_along(walk, patch.position, round_up(next, walk.inner().size));
   }
   Block block = block_of({Plane{buffer, element_bytes_, pitch}}, patch.lanes, patch.positions);
   if (patch.spacing == patch.positions) {  // then an output's subtrees make one line
@@ -353,6 +357,9 @@ Lines InputReader::lines(const Patch& patch, Pattern pattern, int64 part, std::b
   }
 
   const int64 offset = plane.offset + part * part_bytes_;
+  const bool wastes_steps = inner.size < kLineBatch && inner.size % kStepElements != 0;
+  if (wastes_steps && outer.stride == 0 && outer.size > 1 && inner.stride != 0)
+    return repeated_line(offset, outer.size, inner, tile);
   // Lines without gaps are one long run.
   const bool dense = outer.stride == inner.size * inner.stride;
   const int64 ahead =
@@ -377,6 +384,16 @@ Lines InputReader::lines(const Patch& patch, Pattern pattern, int64 part, std::b
           is_stream
               ? ahead_of_copy(displaced(data_, offset + bytes + ahead), bytes, tile + copied_bytes)
               : 0};
+}
+
+// Primitives take short lines several to a step, but only if no argument has gaps or repeats.
+Lines InputReader::repeated_line(int64 offset, int64 lines, Walk::Axis line,
+                                 std::byte* tile) const {
+  const int64 pitch = line.size * lane_bytes_;
+  convert(offset, {1, 0}, line, 0, tile, 0);
+  for (int64 done = 1; done < lines; done *= 2)
+    std::copy_n(tile, std::min(done, lines - done) * pitch, tile + done * pitch);
+  return {tile, pitch, kStepElements * lane_bytes_, 0};
 }
 
 Parts InputReader::parts_of(const Plane& re, int64 gap) const {

@@ -18,6 +18,9 @@ struct Patch {
   int64 spacing;
 };
 
+// Sequences of more runs prefetch their next run, and others what the next outputs will read.
+inline constexpr int64 kFewRuns = 4;
+
 // The real and imaginary parts of an input; the second is unused if it is real.
 using Parts = std::array<Plane, 2>;
 
@@ -101,6 +104,8 @@ class InputReader {
 
   [[nodiscard]] Parts copied(const Patch& patch, const Corner& plane, bool regular, std::byte* tile,
                              std::byte* buffer) const;
+  [[nodiscard]] Lines repeated_line(int64 offset, int64 lines, Walk::Axis line,
+                                    std::byte* tile) const;
   void convert(int64 offset, Walk::Axis outer, Walk::Axis inner, int64 ahead, std::byte* to,
                int64 pitch) const;
   template <Pattern kPattern>
