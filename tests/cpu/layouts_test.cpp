@@ -143,7 +143,7 @@ TEST_P(Paths, RunsOfWholeBatchesAreReadInPlace) {
     }
   }
   check_path("rows, fused, split", {Stat::logsumexp}, float32, {{301, 32, 32}, {0, 2}});
-  check_path("rows, staged", {Stat::mean}, float32, {{23, 37, 49}, {0, 2}}, {.skipna = true});
+  check_path("rows, staged", {Stat::mean}, float32, {{23, 48, 49}, {0, 2}}, {.skipna = true});
 }
 
 TEST_P(Paths, SpreadRows) {

@@ -102,7 +102,7 @@ void Schedule::arrange_rows() {
   short_runs = gathers && has_gaps && run_bytes < kLongRunBytes;
   // Other sequences lie between this one's runs, so they are best read together.
   const bool interleaved = has_gaps && run_bytes < kStripBytes && stride == run_bytes;
-  const bool fills_vectors = neighbours % vector_lanes == 0 || neighbours >= 8 * vector_lanes;
+  const bool fills_vectors = neighbours_fill_vectors();
   if (reads_short_rows) {
     const bool is_long = tiles.prefetches && !has_gaps;
     return take_tables(is_long ? std::min(kLongStripBytes / run_bytes, kMaxRowsInLongStrip)
@@ -125,14 +125,13 @@ void Schedule::arrange_rows() {
 
   // Runs of whole batches have no seams, and a call of the leaf takes one of each lane in the
   // strip.
-  if (reading == Reading::fused && run % kRowBatch == 0 && run_bytes > kTransposedBytes)
+  if (reading == Reading::fused && run % kRowBatch == 0 &&
+      std::min(neighbours, kStripBytes) * run_bytes >= 2 * kLongRunBytes)
     short_runs = false;
   // Strips that keep to one run of the kept axes are regular, which is worth some idle lanes.
   strips.band = fills_vectors ? neighbours : problem.outputs;
   strip_unit = vector_lanes;
-  const bool reads_across_runs =
-      problem.length >= kLineBatch && interleaves_runs_under(kShortestRunInLines);
-  if (whole_rows == nullptr && !gathers && !reads_across_runs &&
+  if (whole_rows == nullptr && !gathers && !reads_across_runs() &&
       !(kernels.differences && should_spread())) {
     const int64 positions = bit_ceil(std::min(problem.length, tiles.max_elements));
     set_strip_width(tiles.max_elements / std::max(positions, kShortestTile));

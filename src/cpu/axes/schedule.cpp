@@ -26,6 +26,9 @@ constexpr int64 kMinElements = kStepElements * kColumnBatch;
 constexpr int64 kMinElementsInLines = kLongestVectorStep * kLineBatch;  // a batch of each channel
 constexpr int64 kMaxExpressionBytes = 384 << 10;
 
+constexpr int64 kShortRun = 32;
+constexpr int64 kLongRun = 512;
+
 // Little of what is prefetched past the end of a row of this length is wasted.
 constexpr int64 kLongStream = 1 << 15;
 
@@ -93,12 +96,26 @@ void Schedule::fit_scratch_inline() {
   }
 }
 
+bool Schedule::neighbours_fill_vectors() const {
+  const int64 neighbours = leader.kept.inner().size;
+  return neighbours % vector_lanes == 0 || neighbours >= 8 * vector_lanes;
+}
+
 // Whether such short runs of many neighbours lie side by side.
 bool Schedule::interleaves_runs_under(int64 length) const {
   const int64 run = leader.reduced.inner().size;
   const auto [neighbours, stride] = leader.kept.inner();
   return leader.reduced.rank() > 1 && run < length && stride == run * element_bytes &&
          neighbours >= vector_lanes && vector_lanes > 1 && tiles.parts == 1;
+}
+
+// A line would take a short piece from each of many places. Idle lanes can cost more than that,
+// and so can converting before transposing.
+bool Schedule::reads_across_runs() const {
+  const bool transposes_well =
+      neighbours_fill_vectors() && !kernels.stops_early && element_bytes == kernels.lane_bytes;
+  return problem.length >= kLineBatch &&
+         interleaves_runs_under(transposes_well ? kLongRun : kShortRun);
 }
 
 // Whole sequences, or as in pooling a few runs of each, which must then be subtrees.
@@ -162,8 +179,7 @@ void Schedule::choose_whole_rows() {
 
 bool Schedule::should_read_lines() const {
   return problem.pattern == Pattern::rows && problem.length >= kLineBatch && !gathers &&
-         !reads_short_rows && !kernels.differences && kernels.takes_lines &&
-         !interleaves_runs_under(kShortestRunInLines);
+         !reads_short_rows && !kernels.differences && kernels.takes_lines && !reads_across_runs();
 }
 
 bool Schedule::choose_condenser() {

@@ -22,9 +22,6 @@ inline constexpr int64 kCondensedRowBytes = 512;
 // Under this many elements, allocating scratch memory would show.
 inline constexpr int64 kSmallJob = int64{1} << 18;
 
-// Shorter runs that alternate with their neighbours' are not gathered into lines.
-inline constexpr int64 kShortestRunInLines = 512;
-
 // An odd number of cache lines, so that rows fall into different sets of the cache.
 inline int64 odd_pitch(int64 row_bytes) {
   return (ceil_div(row_bytes, kCacheLine) | 1) * kCacheLine;
@@ -121,7 +118,9 @@ struct Schedule {
   ScratchLayout scratch;
 
  private:
+  [[nodiscard]] bool neighbours_fill_vectors() const;
   [[nodiscard]] bool interleaves_runs_under(int64 length) const;
+  [[nodiscard]] bool reads_across_runs() const;
   void choose_reading();
   [[nodiscard]] bool has_short_rows() const;
   [[nodiscard]] bool choose_condenser();

@@ -128,7 +128,8 @@ int64 InputReader::ahead_by_rows(const Patch& patch) const {
       prefetch_distance(run * std::abs(step), vector_lanes_, operand_.kept.inner().stride);
   // Later rows may be another strip's, while this one goes on to its next runs.
   const Walk& walk = operand_.reduced;
-  const bool is_deep = walk.rank() > 1 && walk[walk.rank() - 2].size > kFewRuns;
+  const bool is_deep = walk.rank() > 1 && walk[walk.rank() - 2].size > kFewRuns &&
+                       spec_.strip_width * run * std::abs(step) >= kUnaidedRunBytes;
   return ahead != 0 && is_deep ? distance_along(walk, patch.position, run) : ahead;
 }
 
