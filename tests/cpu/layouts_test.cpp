@@ -138,8 +138,8 @@ TEST_P(Paths, RunsOfWholeBatchesAreReadInPlace) {
   for (const int run : {16, 48, 144}) {
     for (const DType dtype : {DType::int16, DType::float16, float32, float64}) {
       for (const Stat stat : {Stat::var, Stat::argmin})
-        check_path("rows, fused", {stat}, dtype, {{7, 37, run}, {0, 2}});
-      check_at_both_ends({Stat::std}, dtype, {{19, 6, run}, {1, 2}, {-1000, 150, 1}});
+        check_path("rows, fused", {stat}, dtype, {{7, 67, run}, {0, 2}});
+      check_at_both_ends({Stat::std}, dtype, {{67, 6, run}, {1, 2}, {-1000, 150, 1}});
     }
   }
   check_path("rows, fused, split", {Stat::logsumexp}, float32, {{301, 32, 32}, {0, 2}});

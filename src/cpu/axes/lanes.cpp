@@ -184,7 +184,7 @@ int64 Lanes::condense(Block& block, int64 taken, int64 first_lane) const {
     if (schedule_.tiles.prefetches && bytes <= kSmallTableBytes)
       block.re.ahead = std::max(bytes, kPageBytes);
   }
-  if (schedule_.problem.pattern == Pattern::rows && schedule_.prefetches_streams)
+  if (schedule_.problem.pattern == Pattern::rows && schedule_.tiles.prefetches)
     block.re.ahead = kPageBytes / 2;
   Block wide = block;
   wide.lanes += (merged - 1) * pitch;

@@ -27,7 +27,7 @@ constexpr int64 kMinElementsInLines = kLongestVectorStep * kLineBatch;  // a bat
 constexpr int64 kMaxExpressionBytes = 384 << 10;
 
 constexpr int64 kShortRun = 32;
-constexpr int64 kLongRun = 512;
+constexpr int64 kLongRun = 128;
 
 // Little of what is prefetched past the end of a row of this length is wasted.
 constexpr int64 kLongStream = 1 << 15;
@@ -54,7 +54,6 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   const int64 elements = problem.outputs * problem.length;
   // A piece of a chunk is no likelier to be cached than the chunk is.
   tiles.prefetches = elements > kCachedBytes / element_bytes || problem.gives_states;
-  prefetches_streams = tiles.prefetches && prefers_one_stream();
   crossing = Crossing::of(*this, threads == 1 ? 1 : threads * kTasksPerThread);
   if (!crossing) choose_reading();
   tiles.in_lines = should_read_lines();
@@ -159,7 +158,8 @@ void Schedule::choose_reading() {
     tiles.granule = rows ? kTransposedBytes / element_bytes : 1;
   }
   gathers = !kernels.values && (rows || reading == Reading::fused);
-  if (rows && reading == Reading::fused && prefetches_streams) choose_whole_rows();
+  if (rows && reading == Reading::fused && tiles.prefetches && prefers_one_stream())
+    choose_whole_rows();
 }
 
 bool Schedule::has_nearly_dense_rows() const {

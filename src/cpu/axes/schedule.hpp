@@ -95,10 +95,9 @@ struct Schedule {
   FoldLeaf whole_rows = nullptr;  // replaces that leaf for a block that has all positions
   Condensing condensing;
   bool gathers = false;  // whether the leaf's input can be gathered, and so is never staged
-  bool reads_short_rows = false;    // with that leaf as `fused`; what it cannot reach is staged
-  bool short_runs = false;          // too short to be worth a call of the leaf each
-  bool prefetches_streams = false;  // even long ones, which Intel's cores fetch better alone
-  bool has_long_strips = false;     // of rows that come from memory
+  bool reads_short_rows = false;  // with that leaf as `fused`; what it cannot reach is staged
+  bool short_runs = false;        // too short to be worth a call of the leaf each
+  bool has_long_strips = false;   // of rows that come from memory
   TileSpec tiles;
 
   Arrangement arrangement = Arrangement::across;

@@ -255,28 +255,32 @@ class IntegerMoments {
 
   AXFOLD_INLINE static void push_merged_rows(const Reducer& reducer, const Block& block, int64 done,
                                              Stack stack) {
-    const int64 merged_bytes = kWidth * block.re.position_stride;
+    // A lane's share of the squares of bytes has 24 bits at most.
+    using Exact = If<kSize == 1, float, double>;
+    constexpr int64 kRows = kLanes<Exact>;
+    static_assert(kMaxExact / kLanes<float> <= 256 && kChains * kRows <= kShortestMerged);
+    const int64 merged_bytes = kRows * block.re.position_stride;
     const int64 columns = block.re.position_stride / kSize;
     const int64 ahead = greater(block.positions * block.re.position_stride, kAheadOfMerged);
     double sums[kMaxColumns]{};
     double squares[kMaxColumns]{};
     for (int64 vector = 0, column = 0; vector < columns; ++vector) {
-      Real sum[kChains]{};
-      Real square[kChains]{};
-      const std::byte* from = block.re.data + vector * kWidth * kSize;
-      for (int64 row = 0; row < block.positions; row += kChains * kWidth) {
+      Pack<Exact> sum[kChains]{};
+      Pack<Exact> square[kChains]{};
+      const std::byte* from = block.re.data + vector * kRows * kSize;
+      for (int64 row = 0; row < block.positions; row += kChains * kRows) {
         // Each pass prefetches its share, so that memory is never idle.
         prefetch(block.re.data, (vector * block.positions + row) * kSize + ahead);
         AXFOLD_UNROLL
         for (int i = 0; i < kChains; ++i, from += merged_bytes) {
-          const Real x = load<double, Stored>(from);
+          const Pack<Exact> x = load<Exact, Stored>(from);
           sum[i] = sum[i] + x;
-          square[i] = Real(hn::MulAdd(x.raw, x.raw, square[i].raw));
+          square[i] = Pack<Exact>(hn::MulAdd(x.raw, x.raw, square[i].raw));
         }
       }
       AXFOLD_UNROLL
       for (int i = 1; i < kChains; ++i) sum[0] = sum[0] + sum[i], square[0] = square[0] + square[i];
-      for (int64 lane = 0; lane < kWidth; ++lane) {
+      for (int64 lane = 0; lane < kRows; ++lane) {
         sums[column] += lane_of(sum[0], lane);
         squares[column] += lane_of(square[0], lane);
         if (++column == columns) column = 0;
