@@ -34,11 +34,11 @@ std::vector<Extents> shapes() {
       {{19, 2500}, {1}},
       {{32, 9000}, {1}},
       {{700, 1}, {1}},
-      {{70, 2}, {1}},
+      {{70, 2}, {1}},  // up to 4, results are taken apart and not transposed
       {{700, 3}, {1}},
       {{70, 4}, {1}},
-      {{33, 41}, {1}, {50, 1}},
-      {{70, 5}, {0}},
+      {{33, 41}, {1}, {50, 1}},  // lines of a few steps, with gaps
+      {{70, 5}, {0}},            // a broadcast line is repeated
       {{3, 700}, {0}},
       {{90'001, 3}, {0}},
       {{3000, 100}, {0}},
@@ -275,6 +275,20 @@ TEST_P(Expressions, ChainsThatReadTheirInputsInPlace) {
     check_types.operator()<float, bfloat16>(shape);
     check_types.operator()<double, double>(shape);
   });
+}
+
+// The row meets full lines as an input, as a result and again after that.
+TEST_P(Expressions, ShortBroadcastLinesAreRepeated) {
+  for (const int width : {2, 3, 15, 17, 63}) {
+    const Dims sizes{701, width};
+    const View a = make(float32, sizes);
+    const View row = make(float32, {1, width});
+    const auto formula = [](const auto& x, const auto& y) { return (x - y) / (y / 3) + y; };
+    for (const int axis : {0, 1}) {
+      check({Stat::sum}, formula(lazy(a), lazy(row)), {.axes = {axis}},
+            [&](int64 i) { return formula(at<float>(a, sizes, i), at<float>(row, sizes, i)); });
+    }
+  }
 }
 
 TEST_P(Expressions, DifferencesThatLeavesSubtract) {

@@ -293,6 +293,7 @@ TEST_P(Paths, SmallIntegersAtTheEndsOfTheirRange) {
           check({stat}, View::from_bytes(numbers.data(), dtype, {16, 4100}), {.axes = {1}});
           check({stat}, View::from_bytes(numbers.data(), dtype, {4100, 16}), {.axes = {0}});
           check({stat}, View::from_bytes(numbers.data(), dtype, {1600, 41}), {.axes = {0}});
+          check({stat}, View::from_bytes(numbers.data(), dtype, {4100, 3}), {.axes = {0}});
         }
       }
     }

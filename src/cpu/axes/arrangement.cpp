@@ -13,8 +13,9 @@ constexpr int64 kMaxTilePositions = 128;
 constexpr int64 kMaxExpressionPositions = 256;
 // Shorter runs are gathered, and that much at a time. Longer ones are read in place.
 constexpr int64 kLongRunBytes = 1024;
-// Fewer positions are not worth a call of the leaf.
+// Less is not worth a call of the leaf.
 constexpr int64 kShortestStretch = 64;
+constexpr int64 kSmallestSlabBytes = 2048;
 
 // A strip reads this much in one place, so that hardware prefetch pays and its own cost does not
 // show, if its stack then fits in L2.
@@ -123,11 +124,10 @@ void Schedule::arrange_rows() {
     return go_along(1);
   }
 
-  // Runs of whole batches have no seams, and a call of the leaf takes one of each lane in the
-  // strip.
-  if (reading == Reading::fused && run % kRowBatch == 0 &&
-      std::min(neighbours, kStripBytes) * run_bytes >= 2 * kLongRunBytes)
-    short_runs = false;
+  // Runs of whole batches have no seams, and a call of the leaf takes one of each neighbour.
+  const bool is_worth_a_call = neighbours >= kSmallestSlabBytes / run_bytes;
+  if (reading == Reading::fused && run % kRowBatch == 0 && is_worth_a_call) short_runs = false;
+
   // Strips that keep to one run of the kept axes are regular, which is worth some idle lanes.
   strips.band = fills_vectors ? neighbours : problem.outputs;
   strip_unit = vector_lanes;

@@ -112,7 +112,7 @@ bool Lanes::fold_tables(Strip strip) const {
   // columns of many runs, in the next run.
   const bool in_order = schedule_.reads_short_rows && run == length;
   const bool is_deep =
-      schedule_.tiles.prefetches && !schedule_.reads_short_rows && length > kFewRuns * run;
+      schedule_.tiles.prefetches && !schedule_.reads_short_rows && has_many_runs(input.reduced);
   int64 lead = in_order ? kPageBytes : std::max(next - first, kPageBytes);
   for (int64 done = 0; done < length; done += run) {
     const int64 offset = first + input.reduced.offset(done);

@@ -26,8 +26,10 @@ constexpr int64 kMinElements = kStepElements * kColumnBatch;
 constexpr int64 kMinElementsInLines = kLongestVectorStep * kLineBatch;  // a batch of each channel
 constexpr int64 kMaxExpressionBytes = 384 << 10;
 
-constexpr int64 kShortRun = 32;
-constexpr int64 kLongRun = 128;
+// Shorter runs that alternate with their neighbours' are not gathered into lines. The second holds
+// where a transposed tile is cheap.
+constexpr int64 kShortestRunInLines = 32;
+constexpr int64 kShortestRunBesideTiles = 128;
 
 // Little of what is prefetched past the end of a row of this length is wasted.
 constexpr int64 kLongStream = 1 << 15;
@@ -114,7 +116,7 @@ bool Schedule::reads_across_runs() const {
   const bool transposes_well =
       neighbours_fill_vectors() && !kernels.stops_early && element_bytes == kernels.lane_bytes;
   return problem.length >= kLineBatch &&
-         interleaves_runs_under(transposes_well ? kLongRun : kShortRun);
+         interleaves_runs_under(transposes_well ? kShortestRunBesideTiles : kShortestRunInLines);
 }
 
 // Whole sequences, or as in pooling a few runs of each, which must then be subtrees.

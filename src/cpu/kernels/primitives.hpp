@@ -39,6 +39,8 @@ struct Lines {
   int64 step;   // from one step to the next; with 0, a line is one step, all of the same number
   int64 ahead;  // how far beyond each read to prefetch; 0 for none
   Storage storage = Storage::held;
+  // Whether all lines are one, at the start of a buffer with room for a copy in place of each.
+  bool can_repeat = false;
 };
 
 // Memory that the next steps will use, and that a loop fetches meanwhile: `step` bytes of it for

@@ -47,6 +47,14 @@ bool cast_keeps_bits(DType from, DType to) {
   return is_integral(from) && is_integral(to) && size_of(to) == size_of(held_as(from));
 }
 
+// Gives each line its own copy, without gaps.
+void repeat(Lines& x, int64 lines, int64 count) {
+  auto* const first = const_cast<std::byte*>(x.data);  // NOLINT(*-const-cast): it is a buffer
+  x.pitch = count * x.step / kStepElements;
+  for (int64 done = 1; done < lines; done *= 2)
+    std::copy_n(first, std::min(done, lines - done) * x.pitch, first + done * x.pitch);
+}
+
 int64 table_bytes(const TileProgram& program) {
   return round_up(static_cast<int64>(program.slots * sizeof(Lines)), kCacheLine);
 }
@@ -231,19 +239,27 @@ Interpreter::Interpreter(const TileProgram& program, std::span<const ScalarSlot>
 }
 
 void Interpreter::run(int64 lines, int64 count, bool into_twins, const OutputLines* last) const {
+  const bool is_wasteful = wastes_steps(lines, count);
   const int64 twinned = into_twins ? program_.alternating : 0;
   for (const TileProgram::Operation& operation : program_.operations) {
     const int64 buffer = operation.buffer + (operation.buffer < twinned ? twinned : 0);
+    const auto argument = [&](std::size_t i) -> Lines& {
+      return slots_[operation.arguments[i].slot];
+    };
 
     // A value is broadcast in each direction in which all its arguments are.
     bool lines_differ = false;
     bool elements_differ = false;
     bool is_dense = true;
-    for (const Argument& argument : operation.arguments) {
-      const Lines& x = slots_[argument.slot];
+    for (std::size_t i = 0; i < operation.arguments.size(); ++i) {
+      const Lines& x = argument(i);
       lines_differ |= x.pitch != 0;
       elements_differ |= x.step != 0;
-      is_dense &= x.pitch * kStepElements == count * x.step;
+      is_dense &= x.pitch * kStepElements == count * x.step || (is_wasteful && x.can_repeat);
+    }
+    const bool repeats = is_wasteful && is_dense && lines_differ;
+    for (std::size_t i = 0; repeats && i < operation.arguments.size(); ++i) {
+      if (argument(i).can_repeat && argument(i).pitch == 0) repeat(argument(i), lines, count);
     }
     const int64 width = elements_differ ? count : kStepElements;
     OutputLines out{buffers_ + buffer * buffer_bytes_,
@@ -254,19 +270,23 @@ void Interpreter::run(int64 lines, int64 count, bool into_twins, const OutputLin
                     upcoming_};
     slots_[operation.slot] = {out.to, out.pitch,
                               elements_differ ? kStepElements * operation.element_bytes : 0, 0};
+    slots_[operation.slot].can_repeat = is_wasteful && elements_differ && !lines_differ;
 
     // Lines without gaps are as good as one, which matters where they are short.
     out.steps = ceil_div(is_dense ? std::exchange(out.lines, 1) * width : width, kStepElements);
     if (last != nullptr && &operation == &program_.operations.back()) out = *last;
-    const auto argument = [&](std::size_t i) -> const Lines& {
-      return slots_[operation.arguments[i].slot];
-    };
     if (operation.primitive != nullptr) {
       operation.primitive(out, argument(0), argument(1), argument(2));
     } else {
       operation.chain(out, slots_, operation.arguments.data(), std::ssize(operation.arguments));
     }
+    // What depends only on these is still computed for one line.
+    for (std::size_t i = 0; repeats && i < operation.arguments.size(); ++i) {
+      if (argument(i).can_repeat) argument(i).pitch = 0;
+    }
   }
+  // Another program may take these for more lines.
+  for (const std::size_t slot : program_.results) slots_[slot].can_repeat = false;
 }
 
 Lines spread(const void* number, DType dtype, std::byte* to) {

@@ -68,6 +68,11 @@ struct TileProgram {
   void assign_buffers(Results placement);
 };
 
+// Whether much of each line's last step would be idle, unless the lines are taken as one.
+inline bool wastes_steps(int64 lines, int64 count) {
+  return lines > 1 && count < 4 * kStepElements && count % kStepElements != 0;
+}
+
 class Interpreter {
  public:
   // `scratch` is aligned, and has the program's scratch_bytes(elements). Chains fetch `upcoming`.

@@ -206,11 +206,15 @@ template <class Rule>
     auto totals = hn::Set(Tag<Total>(), Rule::kNeutral);
     for (int64 at = 0; at <= last; at += kTransposedBytes) {
       const Transposed<uint64> words(rows, at);
-      const auto take = [&](int i, const auto& keep) AXFOLD_INLINE_LAMBDA {
-        totals = Rule::join(totals, Rule::in_row(hn::BitCast(d, words.element(i).raw), keep));
-      };
-      at == last ? take(0, keep_used) : take(0, kKeepAll);
-      if (at < last) at + kWordBytes == last ? take(1, keep_used) : take(1, kKeepAll);
+      AXFOLD_UNROLL
+      for (int i = 0; i < Transposed<uint64>::kWords; ++i) {
+        const auto elements = hn::BitCast(d, words.element(i).raw);
+        if (at + i * kWordBytes == last) {
+          totals = Rule::join(totals, Rule::in_row(elements, keep_used));
+          break;
+        }
+        totals = Rule::join(totals, Rule::in_row(elements, kKeepAll));
+      }
     }
     const auto joined = hn::BitCast(
         Tag<uint64>(), Rule::of_row(join_lanes<kWordBytes>(totals, kJoin<Rule>), block.positions));

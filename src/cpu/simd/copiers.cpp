@@ -53,21 +53,14 @@ AXFOLD_INLINE void convert_interleaved(const RowsToConvert& job) {
   }
 }
 
-// convert_vectors(from, to, rows) does what it can of some rows, and returns how many numbers of
-// each that was. The rest go one by one.
-template <class T, class Stored, class ConvertVectors>
-AXFOLD_INLINE void convert_each_row(const RowsToConvert& job, int64 together,
-                                    const ConvertVectors& convert_vectors) {
-  for (int64 row = 0; row < job.rows; row += together) {
-    const std::byte* from = job.from + row * job.row_stride;
-    std::byte* to = job.to + row * job.pitch;
-    const int64 rows = lesser(together, job.rows - row);
-    const int64 done = convert_vectors(from, to, rows);
-    for (int64 i = 0; i < rows && done < job.count; ++i) {
-      for (int64 at = done; at < job.count; ++at) {
-        write(to + i * job.pitch + at * int64{sizeof(T)},
-              convert<T>(read<Stored>(from + i * job.row_stride + at * job.step)));
-      }
+// Of `rows` rows from `row` on, the numbers from `first` on.
+template <class T, class Stored>
+AXFOLD_INLINE void convert_one_by_one(const RowsToConvert& job, int64 row, int64 rows,
+                                      int64 first) {
+  for (const int64 end = row + rows; row < end && first < job.count; ++row) {
+    for (int64 at = first; at < job.count; ++at) {
+      write(job.to + row * job.pitch + at * int64{sizeof(T)},
+            convert<T>(read<Stored>(job.from + row * job.row_stride + at * job.step)));
     }
   }
 }
@@ -76,8 +69,11 @@ AXFOLD_INLINE void convert_each_row(const RowsToConvert& job, int64 together,
 template <int kStep, class T, class Stored>
 AXFOLD_INLINE void convert_spaced(const RowsToConvert& job) {
   constexpr int64 kVectorBytes = kLanes<T> * sizeof(Stored);
-  const auto convert_vectors = [&](const std::byte* from, std::byte* to,
-                                   int64 rows) AXFOLD_INLINE_LAMBDA {
+  const int64 together = job.row_stride == sizeof(Stored) ? kStep : 1;
+  for (int64 row = 0; row < job.rows; row += together) {
+    const std::byte* from = job.from + row * job.row_stride;
+    std::byte* to = job.to + row * job.pitch;
+    const int64 rows = lesser(together, job.rows - row);
     const int64 vectors =
         lesser(ceil_div(job.count, kLanes<T>), (job.limit - from) / (kStep * kVectorBytes));
     // The last of several rows' vectors goes first, since it may write into the next row.
@@ -95,9 +91,8 @@ AXFOLD_INLINE void convert_spaced(const RowsToConvert& job) {
         ((kRow < rows ? store(first + kRow * job.pitch, spaced_lanes<kRow>(mixed)) : void()), ...);
       }(std::make_integer_sequence<int, kStep>{});
     }
-    return vectors * kLanes<T>;
-  };
-  convert_each_row<T, Stored>(job, job.row_stride == sizeof(Stored) ? kStep : 1, convert_vectors);
+    convert_one_by_one<T, Stored>(job, row, rows, vectors * kLanes<T>);
+  }
 }
 
 // The last vector of a row overlaps the one before it.
@@ -145,7 +140,7 @@ void convert_rows(const RowsToConvert& given) {
     }
     if (job.step == -kSize && job.count >= kLanes<T>) return convert_reversed<T, Stored>(job);
   }
-  convert_each_row<T, Stored>(job, 1, [](auto...) AXFOLD_INLINE_LAMBDA { return 0; });
+  convert_one_by_one<T, Stored>(job, 0, job.rows, 0);
 }
 
 // Block i of vector j becomes block j of vector i.

@@ -279,7 +279,10 @@ class IntegerMoments {
         }
       }
       AXFOLD_UNROLL
-      for (int i = 1; i < kChains; ++i) sum[0] = sum[0] + sum[i], square[0] = square[0] + square[i];
+      for (int i = 1; i < kChains; ++i) {
+        sum[0] = sum[0] + sum[i];
+        square[0] = square[0] + square[i];
+      }
       for (int64 lane = 0; lane < kRows; ++lane) {
         sums[column] += lane_of(sum[0], lane);
         squares[column] += lane_of(square[0], lane);

@@ -128,8 +128,8 @@ int64 InputReader::ahead_by_rows(const Patch& patch) const {
       prefetch_distance(run * std::abs(step), vector_lanes_, operand_.kept.inner().stride);
   // Later rows may be another strip's, while this one goes on to its next runs.
   const Walk& walk = operand_.reduced;
-  const bool is_deep = walk.rank() > 1 && walk[walk.rank() - 2].size > kFewRuns &&
-                       spec_.strip_width * run * std::abs(step) >= kUnaidedRunBytes;
+  const bool is_deep =
+      has_many_runs(walk) && spec_.strip_width * run * std::abs(step) >= kUnaidedRunBytes;
   return ahead != 0 && is_deep ? distance_along(walk, patch.position, run) : ahead;
 }
 
@@ -358,9 +358,10 @@ Lines InputReader::lines(const Patch& patch, Pattern pattern, int64 part, std::b
   }
 
   const int64 offset = plane.offset + part * part_bytes_;
-  const bool wastes_steps = inner.size < kLineBatch && inner.size % kStepElements != 0;
-  if (wastes_steps && outer.stride == 0 && outer.size > 1 && inner.stride != 0)
-    return repeated_line(offset, outer.size, inner, tile);
+  if (outer.stride == 0 && inner.stride != 0 && wastes_steps(outer.size, inner.size)) {
+    convert(offset, {1, 0}, inner, 0, tile, 0);
+    return {tile, 0, step, 0, Storage::held, true};
+  }
   // Lines without gaps are one long run.
   const bool dense = outer.stride == inner.size * inner.stride;
   const int64 ahead =
@@ -385,16 +386,6 @@ Lines InputReader::lines(const Patch& patch, Pattern pattern, int64 part, std::b
           is_stream
               ? ahead_of_copy(displaced(data_, offset + bytes + ahead), bytes, tile + copied_bytes)
               : 0};
-}
-
-// Primitives take short lines several to a step, but only if no argument has gaps or repeats.
-Lines InputReader::repeated_line(int64 offset, int64 lines, Walk::Axis line,
-                                 std::byte* tile) const {
-  const int64 pitch = line.size * lane_bytes_;
-  convert(offset, {1, 0}, line, 0, tile, 0);
-  for (int64 done = 1; done < lines; done *= 2)
-    std::copy_n(tile, std::min(done, lines - done) * pitch, tile + done * pitch);
-  return {tile, pitch, kStepElements * lane_bytes_, 0};
 }
 
 Parts InputReader::parts_of(const Plane& re, int64 gap) const {

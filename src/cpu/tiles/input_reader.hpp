@@ -18,8 +18,11 @@ struct Patch {
   int64 spacing;
 };
 
-// Sequences of more runs prefetch their next run, and others what the next outputs will read.
-inline constexpr int64 kFewRuns = 4;
+// Such sequences prefetch their own next run, and others what the next outputs will read.
+inline bool has_many_runs(const Walk& reduced) {
+  constexpr int64 kFewRuns = 4;
+  return positions_in(reduced) / kFewRuns > reduced.inner().size;
+}
 
 // The real and imaginary parts of an input; the second is unused if it is real.
 using Parts = std::array<Plane, 2>;
@@ -104,8 +107,6 @@ class InputReader {
 
   [[nodiscard]] Parts copied(const Patch& patch, const Corner& plane, bool regular, std::byte* tile,
                              std::byte* buffer) const;
-  [[nodiscard]] Lines repeated_line(int64 offset, int64 lines, Walk::Axis line,
-                                    std::byte* tile) const;
   void convert(int64 offset, Walk::Axis outer, Walk::Axis inner, int64 ahead, std::byte* to,
                int64 pitch) const;
   template <Pattern kPattern>
