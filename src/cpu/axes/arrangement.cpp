@@ -11,7 +11,7 @@ namespace {
 constexpr int64 kShortestTile = kTransposedBytes / sizeof(float);
 constexpr int64 kMaxTilePositions = 128;
 constexpr int64 kMaxExpressionPositions = 256;
-// Shorter runs are gathered, and that much at a time. Longer ones are read in place.
+// Shorter runs are usually gathered, and that much at a time. Longer ones are read in place.
 constexpr int64 kLongRunBytes = 1024;
 // Less is not worth a call of the leaf.
 constexpr int64 kShortestStretch = 64;

@@ -74,7 +74,6 @@ void Schedule::choose_sheets_together() {
                              std::max<int64>(strips.width / sheet, 1));
 }
 
-// An odd number of cache lines keeps the sheets in different sets of the cache.
 int64 Schedule::collected_pitch(std::size_t fold) const {
   const auto size = static_cast<int64>(size_of(problem.folds[fold].result));
   return odd_pitch(std::min(strips.width, problem.sheet_outputs) * size);

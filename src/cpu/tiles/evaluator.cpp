@@ -78,6 +78,7 @@ Plane Evaluator::tile(const Patch& patch, std::size_t index, const LaneConversio
   }
   const int64 pitch = round_up(patch.lanes, conversion.vector_lanes) * conversion.lane_bytes;
   const int64 size = lines.step / kStepElements;
+  // Such short rows are taken apart as the channels of pixels are.
   if (patch.positions <= kLongestVectorStep && lines.pitch == patch.positions * size) {
     conversion.copiers.convert({lines.data, patch.positions, size, patch.lanes, lines.pitch,
                                 lines.data + patch.lanes * lines.pitch, 0, tile, pitch});

@@ -128,9 +128,10 @@ int64 InputReader::ahead_by_rows(const Patch& patch) const {
       prefetch_distance(run * std::abs(step), vector_lanes_, operand_.kept.inner().stride);
   // Later rows may be another strip's, while this one goes on to its next runs.
   const Walk& walk = operand_.reduced;
-  const bool is_deep =
-      has_many_runs(walk) && spec_.strip_width * run * std::abs(step) >= kUnaidedRunBytes;
-  return ahead != 0 && is_deep ? distance_along(walk, patch.position, run) : ahead;
+  if (ahead != 0 && has_many_runs(walk) &&
+      run * std::abs(step) * spec_.strip_width >= kUnaidedRunBytes)
+    return distance_along(walk, patch.position, run);
+  return ahead;
 }
 
 int64 InputReader::ahead_by_columns() const {
