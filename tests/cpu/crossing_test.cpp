@@ -127,7 +127,7 @@ TEST_P(Paths, RandomlyPermutedAxes) {
     crossings += check({stat}, dtype, shape).find("crossing") != std::string::npos ? 1 : 0;
   }
   if (target().lanes_of_32_bits > 1) {
-    EXPECT_GE(crossings, 13);
+    EXPECT_GE(crossings, 14);
   }
 }
 

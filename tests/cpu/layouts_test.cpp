@@ -176,10 +176,15 @@ TEST_P(Paths, RowsOfAFewElements) {
         check_at_both_ends({stat}, dtype, {{3, 131, length}, {2}, {1100, length, 1}});
     }
     check_path("short rows", {Stat::count_nonzero}, DType::uint8, {{1003, length}, {1}});
+  }
+}
+
+TEST_P(Paths, RowsOfAFewIntegers) {
+  using enum Stat;
+  zero_share_ = 0.4;
+  for (const int length : kShortRowLengths) {
     for (const DType dtype :
          {boolean, DType::int8, DType::uint8, DType::int16, DType::uint16, DType::int32}) {
-      using enum Stat;
-      zero_share_ = 0.4;
       std::vector stats{sum, mean, min, max, any, all, vector_norm};
       if (dtype != DType::int32) stats.insert(stats.end(), {var, argmin, argmax});
       for (const Stat stat : stats) check_path("short rows", {stat}, dtype, {{1003, length}, {1}});

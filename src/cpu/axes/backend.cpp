@@ -22,18 +22,19 @@ constexpr std::chrono::microseconds kSearchAlone{40};
 constexpr int64 kShortestChannelBesideALeaf = 16384;
 
 const Target& target_for(const Problem& problem) {
-  if (problem.pattern != Pattern::columns || problem.join) return chosen_target();
+  const Target& chosen = chosen_target();
+  if (problem.pattern != Pattern::columns || problem.join) return chosen;
   const Operand& leader = problem.inputs[problem.leader];
-  // Crossing lines fill the widest vectors, however few the columns are.
-  if (leader.reduced.rank() > 1 && Schedule(problem, chosen_target(), 1).crossing)
-    return chosen_target();
+  const Target& narrow = target_for_columns(
+      leader.kept.inner().size, static_cast<int64>(size_of(problem.folds[0].accumulator)));
+  if (&narrow == &chosen) return chosen;
   if (has_channels(problem) &&
-      chosen_target().leaves(problem.folds[0], problem.wrapping, leader.dtype).merges_rows)
-    return chosen_target();
+      chosen.leaves(problem.folds[0], problem.wrapping, leader.dtype).merges_rows)
+    return chosen;
   // These are copied together in any case, and then bound by their arithmetic.
-  if (size_of(leader.dtype) <= 2 && leader.kept.inner().size <= 4) return chosen_target();
-  return target_for_columns(leader.kept.inner().size,
-                            static_cast<int64>(size_of(problem.folds[0].accumulator)));
+  if (size_of(leader.dtype) <= 2 && leader.kept.inner().size <= 4) return chosen;
+  // Crossing lines fill the widest vectors, however few the columns are.
+  return leader.reduced.rank() > 1 && Schedule(problem, chosen, 1).crossing ? chosen : narrow;
 }
 
 // So few columns leave lanes idle, unless a leaf merges their rows. Taken apart, they make lines.

@@ -197,7 +197,7 @@ template <class Rule>
   const int64 last = (bytes - 1) & -kWordBytes;
   const Pack<uint64> used(~uint64{0} >> 8 * (last + kWordBytes - bytes));
   const auto keep_used = keeping(d, hn::MaskFromVec(hn::BitCast(d, used.raw)));
-  const int64 rows_per_line = stride > 0 ? greater<int64>(kCacheLine / stride, 1) : 1;
+  const int rows_per_line = rows_in_a_cache_line(stride);
 
   for (int64 lane = 0; lane < block.lanes; lane += kLanes<uint64>) {
     for (int64 row = 0; row < kLanes<uint64> && block.ahead.data != nullptr; row += rows_per_line)

@@ -188,9 +188,7 @@ void transpose(const Plane& given, int64 lanes, int64 positions, int64 ahead, st
   constexpr int64 kSize = sizeof(Word);
   constexpr int kWords = Transposed<Word>::kWords;
   const Plane from = given;
-  int rows_per_line = 1;
-  while (from.lane_stride > 0 && 2 * from.lane_stride * rows_per_line <= kCacheLine)
-    rows_per_line *= 2;
+  const int rows_per_line = rows_in_a_cache_line(from.lane_stride);
   for (int64 lane = 0; lane < lanes; lane += kLanes<Word>) {
     const Rows<Word> rows(from.data + lane * from.lane_stride, from.lane_stride);
     const auto prefetch_rows = [&](int64 position) AXFOLD_INLINE_LAMBDA {

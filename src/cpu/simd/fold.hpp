@@ -16,6 +16,9 @@ AXFOLD_INLINE void for_each_plane(Block& block, const Visit& visit) {
   visit(block.re), visit(block.im), visit(block.weight), visit(block.keep);
 }
 
+template <class T>
+concept SmallInteger = kSame<T, Boolean> || (Integer<T> && sizeof(T) <= 2);
+
 // What a join of two vectors pairs up: neighbouring lanes, those within each block, or blocks.
 enum class Pairing { lanes, lanes_of_blocks, blocks };
 
@@ -288,7 +291,7 @@ struct LaneFolder {
 
   template <int kCount, class Stored, class Element>
   AXFOLD_INLINE static State fold_elements(const Reducer& reducer, const Element& element) {
-    if constexpr ((Integer<Stored> || kSame<Stored, Boolean>) && Floating<Lane> && kCount > 2) {
+    if constexpr (SmallInteger<Stored> && Floating<Lane> && kCount > 2) {
       const Value first = element(0).anchor;
       Value sum = first;
       Value squares = first * first;

@@ -17,6 +17,13 @@ AXFOLD_INLINE void prefetch(const std::byte* near, int64 ahead) {
   __builtin_prefetch(displaced(near, ahead));
 }
 
+// How many rows one prefetch serves: a power of two.
+AXFOLD_INLINE int rows_in_a_cache_line(int64 stride) {
+  int rows = 1;
+  while (stride > 0 && 2 * stride * rows <= kCacheLine) rows *= 2;
+  return rows;
+}
+
 // Follows a Lookahead from one row on.
 class Prefetcher {
  public:

@@ -61,32 +61,20 @@ void add_fused(DType stored, VectorLeaves& leaves) {
   }
 }
 
-// Calls visit.operator()<T>() if the stored type is T, one of Stored.
-template <class... Stored, class Visit>
-void if_among(DType stored, const Visit& visit) {
-  ((stored == dtype_of<If<kSame<Stored, Boolean>, bool, Stored>>
-        ? visit.template operator()<Stored>()
-        : void()),
-   ...);
-}
-
-template <class Type>
-void add_small_integers(DType stored, VectorLeaves& leaves) {
-  using State = typename LaneFolder<Type>::State;
-  if_among<Boolean, int8, uint8, int16, uint16>(stored, [&]<class Integers>() {
-    if constexpr (kSame<State, Moments<Pack<double>, Pack<double>>>) {
-      leaves.fused_rows = IntegerMoments<Type, Integers>::fold_rows;
-      leaves.fused_columns = IntegerMoments<Type, Integers>::fold_columns;
-      leaves.merges_rows = true;
-      leaves.short_rows = fold_short_rows<LaneFolder<Type>, Integers>;
-    } else if constexpr (kSame<typename Type::Lane, int32> && FindsPosition<Type>) {
-      leaves.fused_rows =
-          RowSearch<Type,
-                    Integers>::template fold_rows<IntegerPositions<Type, Integers>::fold_rows>;
-      leaves.fused_columns = LaneFolder<Type>::template fold_columns<Integers>;
-      leaves.short_rows = fold_short_rows<LaneFolder<Type>, Integers>;
-    }
-  });
+template <class Type, class Stored>
+void add_small_integers(VectorLeaves& leaves) {
+  using Folder = LaneFolder<Type>;
+  if constexpr (kSame<typename Folder::State, Moments<Pack<double>, Pack<double>>>) {
+    leaves.fused_rows = IntegerMoments<Type, Stored>::fold_rows;
+    leaves.fused_columns = IntegerMoments<Type, Stored>::fold_columns;
+    leaves.merges_rows = true;
+    leaves.short_rows = fold_short_rows<Folder, Stored>;
+  } else if constexpr (kSame<typename Type::Lane, int32> && FindsPosition<Type>) {
+    leaves.fused_rows =
+        RowSearch<Type, Stored>::template fold_rows<IntegerPositions<Type, Stored>::fold_rows>;
+    leaves.fused_columns = Folder::template fold_columns<Stored>;
+    leaves.short_rows = fold_short_rows<Folder, Stored>;
+  }
 }
 
 template <std::size_t kRow, class Accumulator, Wrapping kWrapping, bool kRangeSafe>
@@ -120,7 +108,6 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
           LineFolder<Folding>::template fold<ignores_order(Folding::kRules, Integer<Lane>)>;
       leaves.pad_lines = LineFolder<Folding>::pad;
     }
-    if constexpr (kPlainVectors) add_small_integers<Folding>(stored, leaves);
     // For rows that this takes faster than a condenser does, in the lanes that narrow integers have
     // by default.
     constexpr Condensed kGoal = kCpuRules[kFolding].condensed;
@@ -128,9 +115,12 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
         kGoal == Condensed::to_sum || kGoal == Condensed::to_sum_of_squares
             ? kSame<Accumulator, double> || kSame<Accumulator, uint64>
             : kSame<Accumulator, int32> && kGoal != Condensed::never;
-    if constexpr (kPlainVectors && kTakesIntegers) {
-      if_among<Boolean, int8, uint8, int16, uint16, int32>(
-          stored, [&]<class Stored>() { leaves.short_rows = fold_short_rows<Folder, Stored>; });
+    if constexpr (kPlainVectors) {
+      visit_dtype(stored, [&]<class Stored>(std::type_identity<Stored>) {
+        if constexpr (SmallInteger<Stored>) add_small_integers<Folding, Stored>(leaves);
+        if constexpr (kTakesIntegers && (SmallInteger<Stored> || kSame<Stored, int32>))
+          leaves.short_rows = fold_short_rows<Folder, Stored>;
+      });
     }
     if constexpr (kPlainVectors && serves<Accumulator>(kCpuRules[kFolding].fusing)) {
       add_fused<Folding, Reader>(stored, leaves);
