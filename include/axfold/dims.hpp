@@ -38,6 +38,15 @@ class Dims {
     for (const auto value : values) push_back(static_cast<std::int64_t>(value));
   }
 
+  // Only the values in use are set and copied: doing so for all would show in a small call.
+  Dims(const Dims& other) { *this = other; }
+  Dims& operator=(const Dims& other) {
+    size_ = other.size_;
+    for (int i = 0; i < size_; ++i) (*this)[i] = other[i];
+    return *this;
+  }
+  ~Dims() = default;
+
   void push_back(std::int64_t value) {
     if (size_ == kMaxRank) detail::throw_rank_too_high();
     (*this)[size_++] = value;
@@ -61,7 +70,7 @@ class Dims {
   }
 
  private:
-  std::array<std::int64_t, kMaxRank> values_{};
+  std::array<std::int64_t, kMaxRank> values_;
   int size_ = 0;
 };
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "cpu/simd/load.hpp"
+#include "cpu/simd/masking.hpp"
+#include "cpu/simd/neighbours.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 
@@ -11,16 +13,16 @@ AXFOLD_INLINE int64 largest_subtree(int64 position, int64 most) {
   return position == 0 ? size : lesser(size, position & -position);
 }
 
-template <class Visit>
-AXFOLD_INLINE void for_each_plane(Block& block, const Visit& visit) {
-  visit(block.re), visit(block.im), visit(block.weight), visit(block.keep);
+AXFOLD_INLINE void advance(Block& block, int64 positions, int64 lanes) {
+  const auto move = [&](Plane& plane) AXFOLD_INLINE_LAMBDA {
+    plane.data =
+        displaced(plane.data, positions * plane.position_stride + lanes * plane.lane_stride);
+  };
+  move(block.re), move(block.im), move(block.weight), move(block.keep);
 }
 
 template <class T>
 concept SmallInteger = kSame<T, Boolean> || (Integer<T> && sizeof(T) <= 2);
-
-// What a join of two vectors pairs up: neighbouring lanes, those within each block, or blocks.
-enum class Pairing { lanes, lanes_of_blocks, blocks };
 
 template <class Type>
 struct LaneFolder {
@@ -60,10 +62,10 @@ struct LaneFolder {
     const int64 stride = block.re.lane_stride;
     const int64 whole = block.positions & -kRowBatch;
     const bool shares = done == 0 && can_share_rows<Stored>(block);
-    const int64 sharers = shares ? kBlockLanes : 1;
+    const int64 sharers = shares ? kBlockLanes<Lane> : 1;
     for (int64 lane = 0, offset = 0; lane < block.lanes; lane += kWidth) {
       Rows<Lane> rows(block.re.data + offset, stride, block.rows);
-      if (shares) rows.deal(kBlockLanes, kRowBatch * kValueBytes<Stored>);
+      if (shares) rows.deal(kBlockLanes<Lane>, kRowBatch * kValueBytes<Stored>);
       if constexpr (kSame<Stored, Difference<Lane>>) {
         rows.to_subtrahend = bit_cast<int64>(block.im.data) - bit_cast<int64>(block.re.data);
       }
@@ -76,7 +78,7 @@ struct LaneFolder {
           push(reducer, state, kRowBatch, done + first, stack, lane);
         } else if constexpr (kHasBlocks) {
           if (block.ahead.data == nullptr) {
-            prefetch_shared<Stored>(rows, first * kBlockLanes * kValueBytes<Stored>);
+            prefetch_shared<Stored>(rows, first * kBlockLanes<Lane> * kValueBytes<Stored>);
           }
           push(Lanewise{reducer}, state, kRowBatch, first, stack, lane);
         }
@@ -160,36 +162,11 @@ struct LaneFolder {
            lane * kStateBytes;
   }
 
-  // Joins the neighbours of one vector, and then those of the next, into one vector.
-  template <Pairing kPairing>
-  struct Neighbours {
-    using State = LaneFolder::State;
-
-    const Reducer& reducer;
-
-    [[nodiscard]] AXFOLD_INLINE State join(const State& a, const State& b,
-                                           EqualSizes<int32> sizes) const {
-      const auto side = [&]<int kFirst>() AXFOLD_INLINE_LAMBDA {
-        return fieldwise(a, b, [](const auto& x, const auto& y) AXFOLD_INLINE_LAMBDA {
-          if constexpr (kPairing == Pairing::blocks) {
-            return alternate_blocks<kFirst>(x, y);
-          } else if constexpr (kPairing == Pairing::lanes_of_blocks) {
-            return alternate_lanes_of_blocks<kFirst>(x, y);
-          } else {
-            return spaced_lanes<kFirst>({x, y});
-          }
-        });
-      };
-      return combine(reducer, side.template operator()<0>(), side.template operator()<1>(), sizes);
-    }
-  };
-
  private:
-  using Blockwise = Neighbours<Pairing::blocks>;
-  using Lanewise = Neighbours<Pairing::lanes_of_blocks>;
+  using Blockwise = Neighbours<Reducer, Pairing::blocks>;
+  using Lanewise = Neighbours<Reducer, Pairing::lanes_of_blocks>;
 
-  static constexpr int kBlockLanes = Transposed<Lane>::kWords;
-  static constexpr bool kHasBlocks = kWidth > kBlockLanes;
+  static constexpr bool kHasBlocks = kWidth > kBlockLanes<Lane>;
   static constexpr int64 kShortestSharedBytes = 1024;
   static constexpr int64 kAheadOfShared = 512;
 
@@ -208,9 +185,9 @@ struct LaneFolder {
 
   template <class Stored>
   AXFOLD_INLINE static void prefetch_shared(const Rows<Lane>& rows, int64 offset) {
-    constexpr int64 kBytes = kBlockLanes * kRowBatch * kValueBytes<Stored>;
+    constexpr int64 kBytes = kBlockLanes<Lane> * kRowBatch * kValueBytes<Stored>;
     AXFOLD_UNROLL
-    for (int lane = 0; lane < kWidth; lane += kBlockLanes) {
+    for (int lane = 0; lane < kWidth; lane += kBlockLanes<Lane>) {
       AXFOLD_UNROLL
       for (int64 line = 0; line < kBytes; line += kCacheLine) {
         prefetch(rows.at[lane], offset + line + kAheadOfShared);
@@ -249,7 +226,7 @@ struct LaneFolder {
     constexpr int kPerBlock =
         lesser(kSize, Transposed<Lane, Stored>::kElements / (kIsComplex<Value> ? 2 : 1));
     constexpr int kPerGroup = kSize / kPerBlock;
-    constexpr int kPerVector = kWidth / Transposed<Lane>::kWords;
+    constexpr int kPerVector = kWidth / kBlockLanes<Lane>;
     const auto vector = [&](int index) AXFOLD_INLINE_LAMBDA {
       const int block = index * kPerVector;
       const Transposed<Lane, Stored, lesser(kPerGroup, kPerVector)> words(
@@ -290,20 +267,23 @@ struct LaneFolder {
   }
 
   template <int kCount, class Stored, class Element>
-  AXFOLD_INLINE static State fold_elements(const Reducer& reducer, const Element& element) {
+  AXFOLD_INLINE static State fold_elements(BatchLifter<Reducer, Lane>& lifter,
+                                           const Element& element) {
     if constexpr (SmallInteger<Stored> && Floating<Lane> && kCount > 2) {
-      const Value first = element(0).anchor;
+      const Value first = element(0);
       Value sum = first;
       Value squares = first * first;
       AXFOLD_UNROLL
       for (int i = 1; i < kCount; ++i) {
-        const Value x = element(i).anchor;
+        const Value x = element(i);
         sum = sum + x;
         squares = Value(hn::MulAdd(x.raw, x.raw, squares.raw));
       }
       return exact_moments(first, sum, squares, kCount);
     } else {
-      return fold_subtree<kCount>(reducer, element, 0, 1);
+      return lifter.template fold<kCount>(
+          element, [](const auto& joiner, const auto& state)
+                       AXFOLD_INLINE_LAMBDA { return fold_subtree<kCount>(joiner, state, 0, 1); });
     }
   }
 
@@ -324,12 +304,11 @@ struct LaneFolder {
     const int64 table_gap = block.table_stride - vectors * kWidth * block.re.lane_stride;
     const int64 end = block.positions;
     const Lookahead ahead = block.ahead;
+    BatchLifter<Reducer, Lane> lifter(reducer, block);
     do {
       Prefetcher prefetcher(ahead, first);
       Block corner = block;  // a copy stays in registers while states are stored
-      for_each_plane(corner, [&](Plane& plane) AXFOLD_INLINE_LAMBDA {
-        plane.data = displaced(plane.data, first * plane.position_stride);
-      });
+      advance(corner, first, 0);
       for (int64 vector = 0, left = vectors; vector < all_vectors; ++vector) {
         prefetcher.step<kCount, kWidth * sizeof(Stored), kCount>();
         const auto element = [&](int position) AXFOLD_INLINE_LAMBDA {
@@ -338,13 +317,11 @@ struct LaneFolder {
             const std::byte* half = opaque(plane.data + (position & -4) * plane.position_stride);
             return load<Lane, Stored>(half + (position & 3) * plane.position_stride);
           };
-          return reducer.lift(assemble<Value>(corner, part));
+          return assemble<Value>(corner, part);
         };
-        push(reducer, fold_elements<kCount, Stored>(reducer, element), kCount, done + first, stack,
+        push(reducer, fold_elements<kCount, Stored>(lifter, element), kCount, done + first, stack,
              vector * kWidth);
-        for_each_plane(corner, [&](Plane& plane) AXFOLD_INLINE_LAMBDA {
-          plane.data = displaced(plane.data, kWidth * plane.lane_stride);
-        });
+        advance(corner, 0, kWidth);
         if (kFoldsTails && --left == 0) {
           left = vectors;
           corner.re.data = displaced(corner.re.data, table_gap);

@@ -17,7 +17,7 @@ class LineFolder {
                    int64 subtree, Stack stack) {
     // Carrying a cheap state up the stack takes as long as folding several vectors. Blocks start
     // at a multiple of their length, so a long batch is a subtree.
-    if constexpr (kLanes<float> == 16 && sizeof(State) == sizeof(Pack<Lane>)) {
+    if constexpr (kLanes<float> == 16 && Plain::kFields == 1) {
       if (lesser(given.positions, subtree) % (kLongBatch * kWidth) == 0)
         return in_batches<kIgnoresOrder, kLongBatch>(parameters, given, done, length, subtree,
                                                      stack);
@@ -42,11 +42,14 @@ class LineFolder {
   using Reducer = typename Plain::Reducer;
   using Value = typename Plain::Value;
   using State = typename Plain::State;
-  using Joiner = typename Plain::template Neighbours<Pairing::lanes>;
+  using Joiner = Neighbours<Reducer>;
 
   static constexpr int64 kWidth = Plain::kWidth;
-  static constexpr int kShortBatch = lesser<int>(kLineBatch / kWidth, Plain::kBatch);
+  static constexpr int kShortBatch = lesser<int>(kLineBatch / kWidth, 8);
   static constexpr int kLongBatch = 16;
+  // The joins of large states are long, and the processor overlaps them only if they do not wait
+  // for each other. So this many batches are joined level by level.
+  static constexpr int64 kMaxBatches = Plain::kFields > 2 ? 32 : 1;
 
   template <bool kIgnoresOrder, int kBatch>
   static void in_batches(const Parameters& parameters, const Block& given, int64 done, int64 length,
@@ -54,31 +57,55 @@ class LineFolder {
     const auto reducer = make_reducer<Reducer>(parameters);
     const Joiner joiner{reducer};
     const Block block = given;
-    for (int64 line = 0; line < block.lanes; ++line) {
+    BatchLifter<Reducer, Lane> lifter(reducer, block);
+    // Whole lines follow each other in the count, so a subtree may span several.
+    const int64 joined_lines = length == block.positions ? block.lanes : 1;
+    const int64 longest = lesser<int64>(subtree, kMaxBatches * kBatch);
+    Block at = block;  // a copy stays in registers while states are stored
+    int64 left_in_line = block.positions;
+    for (int64 line = 0; line < block.lanes; line += joined_lines) {
       int64 vectors = (done + line * length) / kWidth;
-      Block at = block;  // a copy stays in registers while states are stored
-      for_each_plane(at, [&](Plane& plane) AXFOLD_INLINE_LAMBDA {
-        plane.data = displaced(plane.data, line * plane.lane_stride);
-      });
-      for (int64 left = block.positions; left > 0; left -= kBatch * kWidth, vectors += kBatch) {
-        const auto vector = [&](int index) AXFOLD_INLINE_LAMBDA {
-          return reducer.lift(assemble<Value>(at, [&](const Plane& plane) AXFOLD_INLINE_LAMBDA {
-            const std::byte* from = plane.data + index * kWidth * plane.position_stride;
-            if (&plane != &at.keep && index * sizeof(Pack<Lane>) % kCacheLine == 0)
-              prefetch(from, plane.ahead);
-            return load<Lane>(from);
-          }));
-        };
-        // A batch lies within one lane's subtree, so where order is free any lanes may be joined.
-        const State state = kIgnoresOrder ? fold_subtree<kBatch>(reducer, vector, 0, 1)
-                                          : fold_subtree<kBatch>(joiner, vector, 0, 1);
-        Plain::push(joiner, state, kBatch, vectors & (subtree - 1), stack,
+      for (const int64 end = vectors + joined_lines * block.positions / kWidth; vectors < end;) {
+        const int64 size =
+            kMaxBatches == 1 ? kBatch : largest_subtree(vectors, lesser(end - vectors, longest));
+        State states[kMaxBatches];
+        for (int64 i = 0; i < size / kBatch; ++i) {
+          states[i] = fold_batch<kIgnoresOrder, kBatch>(lifter, at);
+          advance(at, kBatch * kWidth, 0);
+          if ((left_in_line -= kBatch * kWidth) == 0) [[unlikely]] {
+            left_in_line = block.positions;
+            advance(at, -block.positions, 1);
+          }
+        }
+        for (int32 span = kBatch; span < size; span *= 2) {
+          for (int64 i = 0; 2 * i * span < size; ++i)
+            states[i] = joiner.join(states[2 * i], states[2 * i + 1], EqualSizes<int32>{span});
+        }
+        Plain::push(joiner, states[0], size, vectors & (subtree - 1), stack,
                     first_lane(vectors, subtree));
-        for_each_plane(at, [&](Plane& plane) AXFOLD_INLINE_LAMBDA {
-          plane.data = displaced(plane.data, kBatch * kWidth * plane.position_stride);
-        });
+        vectors += size;
       }
     }
+  }
+
+  template <bool kIgnoresOrder, int kBatch>
+  AXFOLD_INLINE static State fold_batch(BatchLifter<Reducer, Lane>& lifter, const Block& at) {
+    const auto value = [&](int index, bool prefetches = false) AXFOLD_INLINE_LAMBDA {
+      return assemble<Value>(at, [&](const Plane& plane) AXFOLD_INLINE_LAMBDA {
+        const std::byte* from = plane.data + index * kWidth * plane.position_stride;
+        if (prefetches && &plane != &at.keep) prefetch(from, plane.ahead);
+        return load<Lane>(from);
+      });
+    };
+    AXFOLD_UNROLL
+    for (int index = 0; index < kBatch; index += kCacheLine / sizeof(Pack<Lane>))
+      value(index, true);
+    // A batch lies within one lane's subtree, so where order is free any lanes may be joined.
+    return lifter.template fold<kBatch>(
+        value, [](const auto& joiner, const auto& state) AXFOLD_INLINE_LAMBDA {
+          return kIgnoresOrder ? fold_subtree<kBatch>(joiner, state, 0, 1)
+                               : fold_adjacent<kBatch, Lane>(joiner, state);
+        });
   }
 
   AXFOLD_INLINE static int64 first_lane(int64 vectors, int64 subtree) {

@@ -222,7 +222,7 @@ template <class T, class Stored = T, int kRun = 1>
 class Transposed {
  public:
   using Word = std::make_unsigned_t<SignedOf<T>>;
-  static constexpr int kWords = kLanes<T> == 1 ? 1 : kTransposedBytes / sizeof(T);
+  static constexpr int kWords = kBlockLanes<T>;
   static constexpr int kPerWord = kSame<Stored, float16> ? 1 : sizeof(T) / sizeof(Stored);
   static constexpr int kElements = kWords * kPerWord;
 

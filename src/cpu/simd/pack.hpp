@@ -131,6 +131,10 @@ AXFOLD_INLINE T select(Mask<Signed> condition, const T& if_true, const T& if_fal
   }
 }
 
+// The lanes in a 16-byte block, within which shuffles are cheap.
+template <class T>
+inline constexpr int kBlockLanes = kLanes<T> == 1 ? 1 : kTransposedBytes / sizeof(T);
+
 // Every second 16-byte block of `a` and then of `b`, from block kFirst on.
 template <int kFirst, class T>
 AXFOLD_INLINE Pack<T> alternate_blocks(const Pack<T>& a, const Pack<T>& b) {
@@ -159,6 +163,14 @@ AXFOLD_INLINE Pack<T> alternate_lanes_of_blocks(const Pack<T>& a, const Pack<T>&
         (kLane / kHalf % 2 * kLanes<T> + (kLane & -(2 * kHalf)) + kLane % kHalf * 2 + kFirst)...)};
     return Pack<T>(hn::BitCast(Tag<T>(), chosen));
   }(std::make_integer_sequence<int, kLanes<T>>{});
+}
+
+// Of a vector of 32 bytes.
+template <class T>
+AXFOLD_INLINE Pack<T> swap_middle_quarters(const Pack<T>& x) {
+  auto quarters = hn::BitCast(hn::Repartition<double, Tag<T>>(), x.raw);
+  quarters.raw = __builtin_shufflevector(quarters.raw, quarters.raw, 0, 2, 1, 3);
+  return Pack<T>(hn::BitCast(Tag<T>(), quarters));
 }
 
 // Lane i is lane Source{}(i) of the vectors, counted end to end.
@@ -269,6 +281,19 @@ template <Floating T>
 AXFOLD_INLINE Mask<SignedOf<T>> is_nan(const Pack<T>& x) {
   return Pack<T>::truth(hn::IsNaN(x.raw));
 }
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+// Work on masks is slow here, so one comparison serves. The bits of zero, less one, are a NaN's.
+template <Floating T>
+AXFOLD_INLINE Mask<SignedOf<T>> is_zero_or_nan(const Pack<T>& flag, const Pack<T>& x) {
+  const Pack<T> nan_if_zero = from_bits(to_bits(flag) - Pack<SignedOf<T>>(1));
+  if constexpr (kSame<T, float>) {
+    return {{_mm512_cmpunord_ps_mask(x.raw.raw, nan_if_zero.raw.raw)}};
+  } else {
+    return {{_mm512_cmpunord_pd_mask(x.raw.raw, nan_if_zero.raw.raw)}};
+  }
+}
+#endif
 
 // Highway's Abs keeps the sign of -0 on some targets.
 template <Floating T>

@@ -6,6 +6,7 @@
 #include "axfold/detail/reducers/sum.hpp"
 #include "cpu/kernels/primitives.hpp"
 #include "cpu/simd/load.hpp"
+#include "cpu/simd/neighbours.hpp"
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 
@@ -19,14 +20,13 @@ struct Maxima {
   AXFOLD_INLINE static V neutral() { return -infinity<V>(); }
 };
 
-// Joins the neighbouring lanes of one vector, and then those of the next, into one vector. A fold
-// along a row needs that only where its order matters.
+// Neighbours for a row of any length. A fold along it needs that only where its order matters.
 template <class Joiner>
 struct OfNeighbours {
   using State = typename Joiner::State;
 
   AXFOLD_INLINE static State join(const State& a, const State& b) {
-    return Joiner::join(spaced_lanes<0>({a, b}), spaced_lanes<1>({a, b}));
+    return Neighbours<Joiner>{}.join(a, b, EqualSizes<int64>{1});
   }
 
   // A lane of `b` must first stand for as many positions as one of `a`.
@@ -54,7 +54,7 @@ AXFOLD_INLINE auto fold_vectors(const VectorAt& vector_at, int64 length) {
 }
 
 // Joins all lanes of each vector_of(row).
-template <class T, class Neighbours, class VectorOf, class State = typename Neighbours::State>
+template <class T, class Tree, class VectorOf, class State = typename Tree::State>
 AXFOLD_INLINE State across_rows(int64 rows, const VectorOf& vector_of) {
   State states[kLanes<T>];
   int64 count = 0;
@@ -63,8 +63,8 @@ AXFOLD_INLINE State across_rows(int64 rows, const VectorOf& vector_of) {
   } while (++count < lesser(rows, kLanes<T>));
   for (int64 lanes = kLanes<T>; lanes > 1; lanes /= 2, count = (count + 1) / 2) {
     for (int64 i = 0; i < count; i += 2)
-      states[i / 2] = join_sized(Neighbours{}, states[i], states[lesser(i + 1, count - 1)],
-                                 EqualSizes<int64>{1});
+      states[i / 2] =
+          join_sized(Tree{}, states[i], states[lesser(i + 1, count - 1)], EqualSizes<int64>{1});
   }
   return states[0];
 }
@@ -81,14 +81,14 @@ void fold_lines(const Lines& given, int64 lines, int64 count, std::byte* to, int
   using Value = Pack<T>;
   constexpr int64 kWidth = kLanes<T>;
   using Joiner = If<kSums, Sum<Value, int64>, Maxima<Value, true>>;
-  using Neighbours = OfNeighbours<Joiner>;
+  using Tree = OfNeighbours<Joiner>;
   const Lines from = given;
   const int64 step = from.step / kStepElements * kWidth;
   const int64 whole = count / kWidth;
   const auto is_element = lanes_of_tail<T>(count);
   for (int64 first = 0; first < lines; first += kWidth) {
     const int64 rows = lesser(lines - first, kWidth);
-    const Value results = across_rows<T, Neighbours>(rows, [&](int64 row) AXFOLD_INLINE_LAMBDA {
+    const Value results = across_rows<T, Tree>(rows, [&](int64 row) AXFOLD_INLINE_LAMBDA {
       const std::byte* line = from.data + (first + row) * from.pitch;
       const auto vector = [&](int64 i) AXFOLD_INLINE_LAMBDA {
         const Value x = load<T>(line + i * step);
@@ -96,7 +96,7 @@ void fold_lines(const Lines& given, int64 lines, int64 count, std::byte* to, int
           return x;
         return select(is_element, x, Joiner::neutral());
       };
-      return fold_vectors<T, If<kSums, Neighbours, Joiner>>(vector, count);
+      return fold_vectors<T, If<kSums, Tree, Joiner>>(vector, count);
     });
     for (int64 row = 0; row < rows; ++row) {
       for (int64 i = 0; i < kStepElements; i += kWidth)

@@ -9,7 +9,6 @@ template <class Folder, class Stored, int kLength>
 AXFOLD_INLINE void fold_rows_of_length(const typename Folder::Reducer& reducer, const Block& block,
                                        int64 done, Stack stack) {
   using Lane = typename Folder::Lane;
-  using Joiner = typename Folder::template Neighbours<Pairing::lanes>;
   constexpr int64 kBytes = Folder::kWidth * sizeof(Stored);
   const std::byte* rows = nullptr;
   const auto vector = [&](int i) AXFOLD_INLINE_LAMBDA {
@@ -28,8 +27,8 @@ AXFOLD_INLINE void fold_rows_of_length(const typename Folder::Reducer& reducer, 
         Folder::push(reducer, reducer.lift(spaced_lanes<2>(mixed)), 1, 2, stack, lane);
       } else {
         const auto lifted = [&](int i) AXFOLD_INLINE_LAMBDA { return reducer.lift(vector(i)); };
-        Folder::push(reducer, fold_subtree<kLength>(Joiner{reducer}, lifted, 0, 1), kLength, done,
-                     stack, lane);
+        Folder::push(reducer, fold_adjacent<kLength, Lane>(reducer, lifted), kLength, done, stack,
+                     lane);
       }
     }
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "axfold/detail/reducers/range.hpp"
+#include "axfold/detail/reducers/weighted.hpp"
 
 namespace axfold::detail {
 
@@ -13,6 +14,12 @@ struct MaskedValue {
   V inner;
   Flag keep;
 };
+
+// SIMD code may overload this.
+template <class Flag, class V>
+AXFOLD_INLINE auto is_zero_or_nan(const Flag& flag, const V& x) {
+  return is_zero(flag) || is_nan(x);
+}
 
 template <class Inner, class Flag, class I>
 struct Masked {
@@ -36,7 +43,7 @@ struct Masked {
 
   [[nodiscard]] AXFOLD_INLINE State lift(const Value& x) const {
     auto left_out = is_zero(x.keep);
-    if (skipna) left_out = left_out || is_nan(x.inner);
+    if (skipna) left_out = is_zero_or_nan(x.keep, unweighted(x.inner));
     if constexpr (requires { x.inner.weight; }) left_out = left_out || is_zero(x.inner.weight);
     State state{inner.lift(x.inner), select(left_out, I(0), I(1))};
     if constexpr (kHasNeutral) state.inner = select(left_out, Inner::neutral(), state.inner);

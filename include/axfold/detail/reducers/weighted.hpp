@@ -14,8 +14,13 @@ struct WeightedValue {
 };
 
 template <class V>
-AXFOLD_INLINE auto is_nan(const WeightedValue<V>& x) {
-  return is_nan(x.value);
+AXFOLD_INLINE V unweighted(const V& x) {
+  return x;
+}
+
+template <class V>
+AXFOLD_INLINE V unweighted(const WeightedValue<V>& x) {
+  return x.value;
 }
 
 }  // namespace axfold::detail
