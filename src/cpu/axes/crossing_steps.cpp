@@ -37,6 +37,7 @@ struct Piece {
   int64 output;
   int64 start;
   int64 end;
+  std::byte* nodes = nullptr;  // of the fold in hand, from the one that the first batch lies in
 };
 
 int64 pieces_bytes(const Crossing& crossing) {
@@ -301,7 +302,10 @@ void write_nodes_in_step(const Schedule& schedule, const Call& call, std::byte* 
     const int64 state_bytes = kernels.scalar.state_bytes;
     Realigner realigner(crossing, kernels, parameters, lanes, buffer + crossing.tile_bytes);
     for (int64 lane = 0; lane < lanes; ++lane) {
-      realigner.set_start(lane, pieces[lane].start + kColumnBatch - 1);
+      Piece& piece = pieces[lane];
+      const int64 batch = piece.start + kColumnBatch - 1;
+      realigner.set_start(lane, batch);
+      piece.nodes = node_at(schedule, kernels, shared, piece.output, batch);
     }
     const Band band{
         crossing, call.inputs[0], schedule.leader.extent.end, crossing.line_offsets.offset(first),
@@ -312,12 +316,14 @@ void write_nodes_in_step(const Schedule& schedule, const Call& call, std::byte* 
       if (!realigner.take(row)) continue;
       checkpoint(lanes * node);
       kernels.vector.unpack(realigner.latest(), lanes, buffer);
+      const int64 earlier_bytes = row / node * state_bytes;
       for (int64 lane = 0; lane < lanes; ++lane) {
-        const auto [output, start, end] = pieces[lane];
+        const auto [output, start, end, nodes] = pieces[lane];
         const int64 position = ((start + kColumnBatch - 1) & -node) + (row & -node);
         if (position < start || position >= end) continue;
-        std::memcpy(node_at(schedule, kernels, shared, output, position),
-                    buffer + lane * state_bytes, static_cast<std::size_t>(state_bytes));
+        // A state is a few words, for which a call of memcpy would show.
+        for (int64 at = 0; at < state_bytes; at += 4)
+          write(nodes + earlier_bytes + at, read<int32>(buffer + lane * state_bytes + at));
       }
     }
   }
