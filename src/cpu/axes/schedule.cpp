@@ -12,14 +12,11 @@
 namespace axfold::detail::cpu {
 namespace {
 
-// Up to this size, an input is likely to be in the caches.
-constexpr int64 kCachedBytes = 512 << 10;
-
 // One plane of a tile. Up to four of them and the stack's low levels share the L1 cache.
 constexpr int64 kTileBytes = 8 << 10;
 
 // A tile that is not copied may be larger, and so cost fewer calls.
-constexpr int64 kGrowthInPlace = 4;
+constexpr int64 kGrowthInPlace = 8;
 // An expression's tile outweighs the calls of its primitives, unless its buffers would outgrow L2.
 constexpr int64 kExpressionElements = 2048;
 constexpr int64 kMinElements = kStepElements * kColumnBatch;
@@ -55,7 +52,7 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   }
   const int64 elements = problem.outputs * problem.length;
   // A piece of a chunk is no likelier to be cached than the chunk is.
-  tiles.prefetches = elements > kCachedBytes / element_bytes || problem.gives_states;
+  tiles.prefetches = elements > kBytesInCache / element_bytes || problem.gives_states;
   crossing = Crossing::of(*this, threads == 1 ? 1 : threads * kTasksPerThread);
   if (!crossing) choose_reading();
   tiles.in_lines = should_read_lines();
@@ -74,6 +71,7 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   if (transposes) align_strips_with_sheets();
   split_for_threads();
   if (transposes && splits == 1) choose_sheets_together();
+  streams_results = should_stream_results();
   lay_out_scratch();
   if (elements < kSmallJob && !along()) fit_scratch_inline();
   choose_prefetch_lead();
@@ -84,6 +82,16 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
     const int64 collected = sheets_together * std::min(strips.width, problem.sheet_outputs);
     tasks = std::min(tasks, std::max<int64>(problem.outputs / collected, threads));
   }
+}
+
+// That saves reading their memory first, but they leave in a burst which nothing overlaps. It pays
+// where reading the input takes most of the time.
+bool Schedule::should_stream_results() const {
+  int64 bytes = 0;  // for each output
+  for (const Fold& fold : problem.folds) bytes += static_cast<int64>(size_of(fold.result));
+  return sheets_together == 0 && !problem.gives_states && !problem.join &&
+         strips.width >= kShortestStreamedLine && problem.outputs >= kStreamedBytes / bytes &&
+         problem.length >= ceil_div(2 * bytes, element_bytes);
 }
 
 // A small job would rather take narrow strips than allocate.
@@ -299,7 +307,8 @@ std::string Schedule::describe() const {
   return text("path: ", scalar ? "scalar" : lanes + how, splits > 1 ? ", split, " : ", whole, ",
               threads, threads == 1 ? " thread" : " threads",
               kernels.stops_early ? ", stops early" : "",
-              sheets_together != 0 ? ", transposes results" : "", "\ntarget: ", tiles.target.name,
+              sheets_together != 0 ? ", transposes results" : "",
+              streams_results ? ", streams results" : "", "\ntarget: ", tiles.target.name,
               "\nwork: ", strips.count, " strips of ", strips.width, " by ", splits, " splits of ",
               std::min(split_length, problem.length), ", in ", tasks, " tasks\n", steps);
 }

@@ -99,7 +99,9 @@ void Worker::prefetch_results(Strip strip) const {
   if (!schedule_.tiles.prefetches || problem.length > kShortSequence || problem.gives_states) {
     return;
   }
-  for (const Destination& output : call_.outputs) {
+  for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
+    if (streams_results(fold)) continue;
+    const Destination& output = call_.outputs[fold];
     const std::byte* const first = output.data + output.walk.offset(strip.first);
     const int64 bytes = std::min(strip.count * output.walk.inner().stride, kPageBytes);
     for (int64 at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(displaced(first, at), 0, 2);
@@ -325,7 +327,8 @@ void Worker::finish_lanes(std::size_t fold, const std::byte* states, Strip strip
   const Destination& destination = call_.outputs[fold];
   const int64 length = schedule_.problem.length;
   int64 done = 0;
-  if (kernels.finishes_in_place && destination.walk.inner().stride == kernels.scalar.result_bytes) {
+  if (kernels.finishes_in_place && !streams_results(fold) &&
+      destination.walk.inner().stride == kernels.scalar.result_bytes) {
     done = std::min(strip.count, run_from(destination.walk, strip.first)) &
            -kernels.values.vector_lanes;
     kernels.vector.finish(parameters(fold), states, done, length,
@@ -350,12 +353,19 @@ void Worker::store_results(std::size_t fold, Strip strip, const std::byte* resul
     std::byte* to = destination.data + destination.walk.offset(output);
     count = std::min(strip.count - done, run_from(destination.walk, output));
     if (kernels.storer != nullptr && count >= kStepElements) {
-      kernels.storer({to, 1, 0, count, stride, false},
+      kernels.storer({to, 1, 0, count, stride, schedule_.streams_results},
                      {from, 0, kStepElements * kernels.scalar.result_bytes, 0});
     } else {
       kernels.scalar.store(from, count, to, stride);
     }
   }
+}
+
+bool Worker::streams_results(std::size_t fold) const {
+  const auto [run, stride] = call_.outputs[fold].walk.inner();
+  return schedule_.streams_results && folds_[fold].storer != nullptr &&
+         run >= kShortestStreamedLine &&
+         stride == static_cast<int64>(size_of(schedule_.problem.folds[fold].result));
 }
 
 bool Worker::settled_elsewhere(int64 strip) const {

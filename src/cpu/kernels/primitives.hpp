@@ -99,6 +99,8 @@ struct ResultLines {
   bool bypasses_caches;  // where it can; then `fence` must follow
 };
 
+inline constexpr int64 kShortestStreamedLine = 16 * kStepElements;
+
 // Converts as to_result does. The lines may be the results' own memory.
 using Storer = void (*)(const ResultLines&, const Lines&);
 

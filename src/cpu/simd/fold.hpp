@@ -43,7 +43,9 @@ struct LaneFolder {
       kColumnBatch / (kFields > (kLanes<float> == 16 ? 4 : 3) ? 2 : 1) / (kWidth == 1 ? 2 : 1);
 
   // Short sequences are all tail. Where joins are cheap, a tail too is folded in registers.
-  static constexpr bool kFoldsTails = kWidth > 1 && kFields <= 3 && kSame<Value, Pack<Lane>>;
+  static constexpr bool kTakesTables = kWidth > 1 && kFields <= 3 && kSame<Value, Pack<Lane>>;
+  static constexpr bool kFoldsTails =
+      kTakesTables || (MasksReals<Reducer, Lane> && MasksWithNeutral<Reducer>);
 
   template <class Stored>
   static void fold_columns(const Parameters& parameters, const Block& block, int64 done,
@@ -300,7 +302,7 @@ struct LaneFolder {
     }
     // Each table's lanes follow the last one's on the stack, so one loop takes them all.
     const int64 vectors = ceil_div(block.lanes, kWidth);
-    const int64 all_vectors = kFoldsTails ? vectors * (block.more_tables + 1) : vectors;
+    const int64 all_vectors = kTakesTables ? vectors * (block.more_tables + 1) : vectors;
     const int64 table_gap = block.table_stride - vectors * kWidth * block.re.lane_stride;
     const int64 end = block.positions;
     const Lookahead ahead = block.ahead;
@@ -322,7 +324,7 @@ struct LaneFolder {
         push(reducer, fold_elements<kCount, Stored>(lifter, element), kCount, done + first, stack,
              vector * kWidth);
         advance(corner, 0, kWidth);
-        if (kFoldsTails && --left == 0) {
+        if (kTakesTables && --left == 0) {
           left = vectors;
           corner.re.data = displaced(corner.re.data, table_gap);
         }

@@ -47,9 +47,9 @@ class LineFolder {
   static constexpr int64 kWidth = Plain::kWidth;
   static constexpr int kShortBatch = lesser<int>(kLineBatch / kWidth, 8);
   static constexpr int kLongBatch = 16;
-  // The joins of large states are long, and the processor overlaps them only if they do not wait
+  // The processor overlaps long joins only if they do not wait
   // for each other. So this many batches are joined level by level.
-  static constexpr int64 kMaxBatches = Plain::kFields > 2 ? 32 : 1;
+  static constexpr int64 kMaxBatches = Plain::kFields > 2 && !MasksWithNeutral<Reducer> ? 32 : 1;
 
   template <bool kIgnoresOrder, int kBatch>
   static void in_batches(const Parameters& parameters, const Block& given, int64 done, int64 length,

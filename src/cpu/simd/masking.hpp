@@ -6,12 +6,20 @@
 
 namespace axfold::detail::cpu::AXFOLD_TARGET {
 
-// Those whose mask costs far more than the test: of real floats, with weights or no neutral state.
 template <class Reducer, class Lane, class V = Pack<Lane>>
-concept HasCostlyMask = Floating<Lane> && kLanes<Lane> > 1 && requires { Reducer::kHasNeutral; } &&
-                        (kSame<typename Reducer::Value, MaskedValue<WeightedValue<V>, V>> ||
-                         (kSame<typename Reducer::Value, MaskedValue<V, V>> &&
-                          !Reducer::kHasNeutral));
+concept MasksReals = Floating<Lane> && kLanes<Lane> > 1 && requires { Reducer::kHasNeutral; } &&
+                     (kSame<typename Reducer::Value, MaskedValue<V, V>> ||
+                      kSame<typename Reducer::Value, MaskedValue<WeightedValue<V>, V>>);
+
+// The joins of these are as short as their inner reducers'.
+template <class Reducer>
+concept MasksWithNeutral = Reducer::kHasNeutral;
+
+// Whether the mask costs far more than the test that spares it.
+template <class Reducer, class Lane>
+concept HasCostlyMask =
+    MasksReals<Reducer, Lane> &&
+    (!MasksWithNeutral<Reducer> || requires(typename Reducer::Value x) { x.inner.weight; });
 
 // Lifts the batches of one block, for any reducer.
 template <class Reducer, class Lane>

@@ -286,6 +286,7 @@ AXFOLD_INLINE Mask<SignedOf<T>> is_nan(const Pack<T>& x) {
 // Work on masks is slow here, so one comparison serves. The bits of zero, less one, are a NaN's.
 template <Floating T>
 AXFOLD_INLINE Mask<SignedOf<T>> is_zero_or_nan(const Pack<T>& flag, const Pack<T>& x) {
+  asm volatile("");  // or GCC makes its caller's branch a choice of masks, in general registers
   const Pack<T> nan_if_zero = from_bits(to_bits(flag) - Pack<SignedOf<T>>(1));
   if constexpr (kSame<T, float>) {
     return {{_mm512_cmpunord_ps_mask(x.raw.raw, nan_if_zero.raw.raw)}};

@@ -93,7 +93,7 @@ void set_leaves(ReducerType<kRow, Accumulator, kWrapping, kRangeSafe> /*type*/, 
     constexpr bool kIsLogsumexp = kCpuRules[kRow].stat == Stat::logsumexp;
     using Reader = If<kPlainVectors && kIsLogsumexp, LogsumexpFolder<Own>, Folder>;
     leaves.fold = Reader::template fold_columns<Lane>;
-    leaves.takes_tables = Folder::kFoldsTails && kSame<Reader, Folder>;
+    leaves.takes_tables = Folder::kTakesTables && kSame<Reader, Folder>;
     leaves.join = Folder::join;
     leaves.finish = Finisher::finish;
     leaves.unpack = Folder::unpack;

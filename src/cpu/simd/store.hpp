@@ -71,7 +71,15 @@ AXFOLD_INLINE void store_step(std::byte* to, const std::byte* from) {
     Stored results[kStepElements];
     for (uint64 i = 0; i < kStepElements; ++i)
       results[i] = to_result<Stored>(read<T>(from + i * sizeof(T)));
-    __builtin_memcpy(to, static_cast<const void*>(results), sizeof(results));
+    if constexpr (kStreams && kLanes<T> > 1) {
+      const hn::CappedTag<uint8, sizeof(results)> d;
+      for (uint64 at = 0; at < sizeof(results); at += hn::MaxLanes(d)) {
+        hn::Stream(load_raw(d, reinterpret_cast<const std::byte*>(results) + at), d,
+                   reinterpret_cast<uint8*>(to + at));
+      }
+    } else {
+      __builtin_memcpy(to, static_cast<const void*>(results), sizeof(results));
+    }
   }
 }
 
@@ -103,9 +111,9 @@ void store_lines(const ResultLines& given, const Lines& given_lines) {
     if (out.stride == kSize && out.count >= kStepElements) {
       const int64 gap = -bit_cast<int64>(to) & (kStepElements * kSize - 1);
       const bool streams =
-          Floating<T> && out.bypasses_caches && gap % kSize == 0 && out.count >= 16 * kStepElements;
+          out.bypasses_caches && gap % kSize == 0 && out.count >= kShortestStreamedLine;
       if (streams) one_by_one(gap / kSize);
-      streams ? in_steps.template operator()<Floating<T>>() : in_steps.template operator()<false>();
+      streams ? in_steps.template operator()<true>() : in_steps.template operator()<false>();
       // Converting twice changes nothing, so the last step may overlap the one before.
       if (!streams && done < out.count) {
         done = out.count - kStepElements;
