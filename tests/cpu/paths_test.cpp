@@ -1,6 +1,8 @@
 // Every reducer, type and wrapping on the main paths, and their edges.
 #include "paths.hpp"
 
+#include <numeric>
+
 namespace axfold::detail::cpu {
 namespace {
 
@@ -128,6 +130,29 @@ TEST_P(Paths, EveryWrappingWithNans) {
              .weights = make(DType::uint8, sizes),
              .skipna = true,
              .correction = 1});
+    }
+  }
+}
+
+// Leaves fold without the mask until they meet one.
+TEST_P(Paths, RareElementsThatAreLeftOut) {
+  zero_share_ = 0;
+  constexpr int64 kElements = int64{48} * 256;
+  std::vector<float> weights(kElements);
+  std::iota(weights.begin(), weights.end(), 1.0F);
+  for (std::size_t i = 0; i < weights.size(); i += 509) weights[i] = 0;
+  weights[5000] = -1;
+  for (const Shape& shape : {Shape{{48, 256}, {1}}, Shape{{48, 256}, {0}}, Shape{{12, 1024}, {1}},
+                             Shape{{6, 2048}, {0}}, Shape{{kElements}, {0}}}) {
+    const View given(weights.data(), shape.sizes);
+    for (const DType dtype : {float32, float64}) {
+      nan_share_ = 0;
+      check({Stat::sum, Stat::mean, Stat::var, Stat::logsumexp}, dtype, shape, {.weights = given});
+      nan_share_ = 0.001;
+      check({Stat::mean, Stat::var}, dtype, shape, {.weights = given, .skipna = true});
+      check({Stat::var, Stat::argmax, Stat::count}, dtype, shape, {.skipna = true});
+      for (const bool kept : {false, true})
+        check({Stat::var, Stat::argmax}, dtype, shape, {.where = View(&kept, {})});
     }
   }
 }

@@ -103,7 +103,7 @@ def test_an_option_that_comes_to_need_a_gradient(library):
     assert af.mean(x, weights=weights).requires_grad
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int64"])
 @pytest.mark.parametrize("offset", [0, 1, 24])
 def test_results_that_bypass_the_caches(dtype, offset):
     """Rows of 16 MiB in all, at any address, with a gap between them. They are written in place."""
@@ -113,9 +113,10 @@ def test_results_that_bypass_the_caches(dtype, offset):
     whole = memory[offset:].view(dtype).reshape(rows, length + 3)
     x = whole[:, :length]
     x[:] = np.random.default_rng(0).integers(-9, 9, x.shape, np.int8)
-    row, x[5, 5000] = x[0].copy(), -np.nan
+    special = np.nan if x.dtype.kind == "f" else 0
+    row, x[5, 5000] = x[0].copy(), -special
     expected = whole.copy()
     expected[:, :length] = x * row + row
-    expected[5, 5000] = np.nan
+    expected[np.isnan(expected)] = special
     (af.lazy(x) * row + row).compute(x)
     assert whole.tobytes() == expected.tobytes()

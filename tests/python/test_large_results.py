@@ -1,6 +1,7 @@
-"""A large result's memory serves the next call, and no program can tell."""
+"""A large result bypasses the caches and its memory serves the next call. No program can tell."""
 
 import numpy as np
+import pytest
 from numpy._core.multiarray import get_handler_name
 
 import axfold as af
@@ -45,3 +46,20 @@ def test_a_result_owns_its_memory_and_can_be_resized():
 def test_other_arrays_keep_numpys_allocator():
     assert get_handler_name(doubled(1)) == "axfold"
     assert get_handler_name(doubled(1, 1000)) == get_handler_name() == "default_allocator"
+
+
+@pytest.mark.parametrize(
+    ("stat", "dtype"), [("max", "uint8"), ("max", "int16"), ("sum", "float32"), ("argmax", "int32")]
+)
+@pytest.mark.parametrize(("axis", "offset"), [(0, 0), (0, 1), (1, 24)])
+def test_streamed_results_are_right_at_any_address(stat, dtype, axis, offset):
+    size = 8 if stat == "argmax" else np.dtype(dtype).itemsize
+    outputs, period = (16 << 20) // size + 37, 1009
+    first = np.random.default_rng(0).integers(0, 99, (period, 4)).astype(dtype)
+    rows = np.resize(first, (outputs, 4))
+    x = rows if axis == 1 else rows.T.copy()
+    expected = np.resize(getattr(np, stat)(first, 1), outputs)
+    memory = np.zeros(offset + expected.nbytes + 64, np.uint8)
+    getattr(af, stat)(x, axis, out=memory[offset:-64].view(expected.dtype))
+    assert memory.tobytes() == bytes(offset) + expected.tobytes() + bytes(64)
+    assert "streams results" in af.explain(stat, x, axis)

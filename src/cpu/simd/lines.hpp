@@ -47,8 +47,8 @@ class LineFolder {
   static constexpr int64 kWidth = Plain::kWidth;
   static constexpr int kShortBatch = lesser<int>(kLineBatch / kWidth, 8);
   static constexpr int kLongBatch = 16;
-  // The processor overlaps long joins only if they do not wait
-  // for each other. So this many batches are joined level by level.
+  // The processor overlaps long joins only if they do not wait for each other. So this many batches
+  // are joined level by level.
   static constexpr int64 kMaxBatches = Plain::kFields > 2 && !MasksWithNeutral<Reducer> ? 32 : 1;
 
   template <bool kIgnoresOrder, int kBatch>
@@ -90,16 +90,20 @@ class LineFolder {
 
   template <bool kIgnoresOrder, int kBatch>
   AXFOLD_INLINE static State fold_batch(BatchLifter<Reducer, Lane>& lifter, const Block& at) {
-    const auto value = [&](int index, bool prefetches = false) AXFOLD_INLINE_LAMBDA {
-      return assemble<Value>(at, [&](const Plane& plane) AXFOLD_INLINE_LAMBDA {
-        const std::byte* from = plane.data + index * kWidth * plane.position_stride;
-        if (prefetches && &plane != &at.keep) prefetch(from, plane.ahead);
-        return load<Lane>(from);
-      });
+    const auto vector_in = [&](const Plane& plane, int index) AXFOLD_INLINE_LAMBDA {
+      return plane.data + index * kWidth * plane.position_stride;
     };
     AXFOLD_UNROLL
-    for (int index = 0; index < kBatch; index += kCacheLine / sizeof(Pack<Lane>))
-      value(index, true);
+    for (int index = 0; index < kBatch; index += kCacheLine / sizeof(Pack<Lane>)) {
+      prefetch(vector_in(at.re, index), at.re.ahead);
+      if constexpr (kIsComplex<Value>) prefetch(vector_in(at.im, index), at.im.ahead);
+      if constexpr (HasWeights<Reducer>) prefetch(vector_in(at.weight, index), at.weight.ahead);
+    }
+    const auto value = [&](int index) AXFOLD_INLINE_LAMBDA {
+      return assemble<Value>(at, [&](const Plane& plane) AXFOLD_INLINE_LAMBDA {
+        return load<Lane>(vector_in(plane, index));
+      });
+    };
     // A batch lies within one lane's subtree, so where order is free any lanes may be joined.
     return lifter.template fold<kBatch>(
         value, [](const auto& joiner, const auto& state) AXFOLD_INLINE_LAMBDA {

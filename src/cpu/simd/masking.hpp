@@ -15,11 +15,13 @@ concept MasksReals = Floating<Lane> && kLanes<Lane> > 1 && requires { Reducer::k
 template <class Reducer>
 concept MasksWithNeutral = Reducer::kHasNeutral;
 
+template <class Reducer>
+concept HasWeights = requires(typename Reducer::Value x) { x.inner.weight; };
+
 // Whether the mask costs far more than the test that spares it.
 template <class Reducer, class Lane>
 concept HasCostlyMask =
-    MasksReals<Reducer, Lane> &&
-    (!MasksWithNeutral<Reducer> || requires(typename Reducer::Value x) { x.inner.weight; });
+    MasksReals<Reducer, Lane> && (HasWeights<Reducer> || !MasksWithNeutral<Reducer>);
 
 // Lifts the batches of one block, for any reducer.
 template <class Reducer, class Lane>
@@ -56,9 +58,10 @@ class BatchLifter {
   template <int kCount, class Values>
   [[nodiscard]] AXFOLD_INLINE bool keeps_all(const Values& value) const {
     V least(1);
-    if constexpr (requires { value(0).weight; }) {
+    if constexpr (HasWeights<Reducer>) {
+      // In this order, a NaN does not replace a zero that came before it.
       AXFOLD_UNROLL
-      for (int i = 0; i < kCount; ++i) least = V(hn::Min(least.raw, value(i).weight.raw));
+      for (int i = 0; i < kCount; ++i) least = V(hn::Min(value(i).weight.raw, least.raw));
     }
     if (reducer_.skipna) {
       AXFOLD_UNROLL
