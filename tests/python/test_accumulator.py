@@ -402,3 +402,17 @@ def test_the_example_reduces_a_file_larger_than_its_memory(tmp_path):
     capped = f"import resource as r, numpy; r.setrlimit(r.RLIMIT_DATA, ({cap_mib << 20},) * 2)"
     assert "MemoryError" in run("-c", f"{capped}; numpy.load({str(path)!r})").stderr
     path.unlink()
+
+
+@pytest.mark.parametrize("shape", [(64, 32), (4096, 1)])
+def test_a_nan_weight_hides_no_zero_weight_from_the_bytes(shape):
+    x, weights = np.ones((2, *shape), np.float32)
+    weights.flat[0], weights.flat[32] = 0, np.nan
+
+    def saved(*cuts):
+        accumulator = af.Accumulator("sum", 0)
+        for start, end in itertools.pairwise(cuts):
+            accumulator.update(x[start:end], weights=weights[start:end])
+        return accumulator.to_bytes()
+
+    assert saved(0, len(x)) == saved(0, 1, len(x))

@@ -127,7 +127,6 @@ class AxesBackend final : public Backend {
       Worker worker(schedule_, call, scratch, number);  // NOLINT(misc-const-correctness)
       for (int64 unit = begin; unit < end; ++unit)
         worker.fold_unit(order[unit / splits], unit % splits);
-      if (schedule_.streams_results) primitives_of(schedule_.tiles.target).fence();
     };
     int64 done = 0;
     if (schedule_.kernels.stops_early && schedule_.threads > 1) {

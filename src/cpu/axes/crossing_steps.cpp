@@ -321,7 +321,7 @@ void write_nodes_in_step(const Schedule& schedule, const Call& call, std::byte* 
         const auto [output, start, end, nodes] = pieces[lane];
         const int64 position = ((start + kColumnBatch - 1) & -node) + (row & -node);
         if (position < start || position >= end) continue;
-        // A state is a few words, for which a call of memcpy would show.
+        // A state is a few whole words, for which a call of memcpy would show.
         for (int64 at = 0; at < state_bytes; at += 4)
           write(nodes + earlier_bytes + at, read<int32>(buffer + lane * state_bytes + at));
       }

@@ -84,8 +84,8 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   }
 }
 
-// That saves reading their memory first, but they leave in a burst which nothing overlaps. It pays
-// where reading the input takes most of the time.
+// Streaming saves reading the results' memory first, but they leave in a burst which nothing
+// overlaps. It pays where reading the input takes most of the time.
 bool Schedule::should_stream_results() const {
   int64 bytes = 0;  // for each output
   for (const Fold& fold : problem.folds) bytes += static_cast<int64>(size_of(fold.result));

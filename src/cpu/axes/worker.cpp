@@ -7,6 +7,7 @@
 #include "base/interruption.hpp"
 #include "cpu/axes/lane_cursors.hpp"
 #include "cpu/kernels/subtree_stack.hpp"
+#include "cpu/kernels/target.hpp"
 #include "cpu/tiles/gather.hpp"
 
 namespace axfold::detail::cpu {
@@ -40,6 +41,10 @@ Worker::Worker(const Schedule& schedule, const Call& call, std::byte* scratch, i
       shared_(scratch),
       own_(scratch + number * schedule.scratch.worker_bytes),
       lanes_(schedule, call, own_) {}
+
+Worker::~Worker() {
+  if (schedule_.streams_results) primitives_of(schedule_.tiles.target).fence();
+}
 
 void Worker::fold_unit(int64 strip, int64 split) const {
   if (settled_elsewhere(strip)) return;
@@ -353,7 +358,7 @@ void Worker::store_results(std::size_t fold, Strip strip, const std::byte* resul
     std::byte* to = destination.data + destination.walk.offset(output);
     count = std::min(strip.count - done, run_from(destination.walk, output));
     if (kernels.storer != nullptr && count >= kStepElements) {
-      kernels.storer({to, 1, 0, count, stride, schedule_.streams_results},
+      kernels.storer({to, 1, 0, count, stride, streams_results(fold)},
                      {from, 0, kStepElements * kernels.scalar.result_bytes, 0});
     } else {
       kernels.scalar.store(from, count, to, stride);

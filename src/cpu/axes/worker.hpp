@@ -15,6 +15,9 @@ class Worker {
  public:
   // `scratch` is the whole call's.
   Worker(const Schedule& schedule, const Call& call, std::byte* scratch, int number);
+  ~Worker();
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
 
   // Writes the strip's results if the split is the only one, and else its partial states.
   void fold_unit(int64 strip, int64 split) const;

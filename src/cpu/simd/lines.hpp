@@ -77,12 +77,8 @@ class LineFolder {
             advance(at, -block.positions, 1);
           }
         }
-        for (int32 span = kBatch; span < size; span *= 2) {
-          for (int64 i = 0; 2 * i * span < size; ++i)
-            states[i] = joiner.join(states[2 * i], states[2 * i + 1], EqualSizes<int32>{span});
-        }
-        Plain::push(joiner, states[0], size, vectors & (subtree - 1), stack,
-                    first_lane(vectors, subtree));
+        Plain::push(joiner, join_by_levels(joiner, states, kBatch, size), size,
+                    vectors & (subtree - 1), stack, first_lane(vectors, subtree));
         vectors += size;
       }
     }
@@ -110,6 +106,16 @@ class LineFolder {
           return kIgnoresOrder ? fold_subtree<kBatch>(joiner, state, 0, 1)
                                : fold_adjacent<kBatch, Lane>(joiner, state);
         });
+  }
+
+  // Each of the states stands for `span` vectors, and all for `size`.
+  AXFOLD_INLINE static State join_by_levels(const Joiner& joiner, State* states, int32 span,
+                                            int64 size) {
+    for (; span < size; span *= 2) {
+      for (int64 i = 0; 2 * i * span < size; ++i)
+        states[i] = joiner.join(states[2 * i], states[2 * i + 1], EqualSizes<int32>{span});
+    }
+    return states[0];
   }
 
   AXFOLD_INLINE static int64 first_lane(int64 vectors, int64 subtree) {

@@ -35,9 +35,9 @@ class BatchLifter {
     }
   }
 
-  // Returns fold(joiner, state), where state(i) is value(i) lifted, for i up to kCount.
-  template <int kCount, class Values, class Fold>
-  AXFOLD_INLINE typename Reducer::State fold(const Values& value, const Fold& fold) {
+  // Returns join_all(joiner, state), where state(i) is value(i) lifted, for i up to kCount.
+  template <int kCount, class Values, class JoinAll>
+  AXFOLD_INLINE typename Reducer::State fold(const Values& value, const JoinAll& join_all) {
     if constexpr (HasCostlyMask<Reducer, Lane> && kCount > 2) {
       const auto inner = [&](int i) AXFOLD_INLINE_LAMBDA { return value(i).inner; };
       // Once it fails, so would many more, and unpredictably.
@@ -45,10 +45,10 @@ class BatchLifter {
       if (expects_all_) {
         const auto state = [&](int i)
                                AXFOLD_INLINE_LAMBDA { return reducer_.inner.lift(inner(i)); };
-        return {fold(reducer_.inner, state), Pack<SignedOf<Lane>>(kCount)};
+        return {join_all(reducer_.inner, state), Pack<SignedOf<Lane>>(kCount)};
       }
     }
-    return fold(reducer_, [&](int i) AXFOLD_INLINE_LAMBDA { return reducer_.lift(value(i)); });
+    return join_all(reducer_, [&](int i) AXFOLD_INLINE_LAMBDA { return reducer_.lift(value(i)); });
   }
 
  private:
@@ -59,11 +59,12 @@ class BatchLifter {
   [[nodiscard]] AXFOLD_INLINE bool keeps_all(const Values& value) const {
     V least(1);
     if constexpr (HasWeights<Reducer>) {
-      // In this order, a NaN does not replace a zero that came before it.
+      // No NaN may hide an earlier zero. Given one, x86 returns the second operand, and Arm NaN.
       AXFOLD_UNROLL
       for (int i = 0; i < kCount; ++i) least = V(hn::Min(value(i).weight.raw, least.raw));
     }
     if (reducer_.skipna) {
+      // Zero times a number is NaN unless that is finite.
       AXFOLD_UNROLL
       for (int i = 0; i < kCount; ++i)
         least = V(hn::MulAdd(unweighted(value(i)).raw, V(0).raw, least.raw));

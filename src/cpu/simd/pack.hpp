@@ -283,7 +283,8 @@ AXFOLD_INLINE Mask<SignedOf<T>> is_nan(const Pack<T>& x) {
 }
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-// Work on masks is slow here, so one comparison serves. The bits of zero, less one, are a NaN's.
+// Work on masks is slow here, so one comparison serves. No flag is NaN, and the bits of zero, less
+// one, are a NaN's.
 template <Floating T>
 AXFOLD_INLINE Mask<SignedOf<T>> is_zero_or_nan(const Pack<T>& flag, const Pack<T>& x) {
   asm volatile("");  // or GCC makes its caller's branch a choice of masks, in general registers
