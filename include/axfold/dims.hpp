@@ -39,8 +39,8 @@ class Dims {
   }
 
   // Only the values in use are set and copied: doing so for all would show in a small call.
-  Dims(const Dims& other) { *this = other; }
-  Dims& operator=(const Dims& other) {
+  Dims(const Dims& other) noexcept { *this = other; }
+  Dims& operator=(const Dims& other) noexcept {
     size_ = other.size_;
     for (int i = 0; i < size_; ++i) (*this)[i] = other[i];
     return *this;

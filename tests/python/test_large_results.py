@@ -52,7 +52,7 @@ def test_other_arrays_keep_numpys_allocator():
     ("stat", "dtype"), [("max", "uint8"), ("max", "int16"), ("sum", "float32"), ("argmax", "int32")]
 )
 @pytest.mark.parametrize(("axis", "offset"), [(0, 0), (0, 1), (1, 24)])
-def test_streamed_results_are_right_at_any_address(stat, dtype, axis, offset):
+def test_results_that_bypass_the_caches_are_right_at_any_address(stat, dtype, axis, offset):
     size = 8 if stat == "argmax" else np.dtype(dtype).itemsize
     outputs, period = (16 << 20) // size + 37, 1009
     first = np.random.default_rng(0).integers(0, 99, (period, 4)).astype(dtype)
@@ -62,4 +62,4 @@ def test_streamed_results_are_right_at_any_address(stat, dtype, axis, offset):
     memory = np.zeros(offset + expected.nbytes + 64, np.uint8)
     getattr(af, stat)(x, axis, out=memory[offset:-64].view(expected.dtype))
     assert memory.tobytes() == bytes(offset) + expected.tobytes() + bytes(64)
-    assert "streams results" in af.explain(stat, x, axis)
+    assert "bypasses caches" in af.explain(stat, x, axis)

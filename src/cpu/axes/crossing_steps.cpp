@@ -1,7 +1,6 @@
 // Crossing lines that lanes walk in step, a row of adjacent elements at a time.
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <ranges>
 #include <vector>
 

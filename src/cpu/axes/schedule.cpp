@@ -71,7 +71,7 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   if (transposes) align_strips_with_sheets();
   split_for_threads();
   if (transposes && splits == 1) choose_sheets_together();
-  streams_results = should_stream_results();
+  bypasses_caches = should_bypass_caches();
   lay_out_scratch();
   if (elements < kSmallJob && !along()) fit_scratch_inline();
   choose_prefetch_lead();
@@ -84,9 +84,9 @@ Schedule::Schedule(const Problem& problem, const Target& target, int threads)
   }
 }
 
-// Streaming saves reading the results' memory first, but they leave in a burst which nothing
+// Bypassing saves reading the results' memory first, but they leave in a burst which nothing
 // overlaps. It pays where reading the input takes most of the time.
-bool Schedule::should_stream_results() const {
+bool Schedule::should_bypass_caches() const {
   int64 bytes = 0;  // for each output
   for (const Fold& fold : problem.folds) bytes += static_cast<int64>(size_of(fold.result));
   return sheets_together == 0 && !problem.gives_states && !problem.join &&
@@ -308,7 +308,7 @@ std::string Schedule::describe() const {
               threads, threads == 1 ? " thread" : " threads",
               kernels.stops_early ? ", stops early" : "",
               sheets_together != 0 ? ", transposes results" : "",
-              streams_results ? ", streams results" : "", "\ntarget: ", tiles.target.name,
+              bypasses_caches ? ", bypasses caches" : "", "\ntarget: ", tiles.target.name,
               "\nwork: ", strips.count, " strips of ", strips.width, " by ", splits, " splits of ",
               std::min(split_length, problem.length), ", in ", tasks, " tasks\n", steps);
 }

@@ -114,7 +114,7 @@ struct Schedule {
   int threads;
   int64 tasks = 1;
   int64 sheets_together = 0;     // whose results are collected and then transposed; 0 for none
-  bool streams_results = false;  // past the caches, where they are adjacent
+  bool bypasses_caches = false;  // with results that are adjacent
   ScratchLayout scratch;
 
  private:
@@ -140,7 +140,7 @@ struct Schedule {
   [[nodiscard]] bool has_many_transposed_results() const;
   void align_strips_with_sheets();
   void choose_sheets_together();
-  [[nodiscard]] bool should_stream_results() const;
+  [[nodiscard]] bool should_bypass_caches() const;
   void go_along(int64 outputs);
   void set_strip_width(int64 width);
   void shape_tile();

@@ -43,7 +43,7 @@ Worker::Worker(const Schedule& schedule, const Call& call, std::byte* scratch, i
       lanes_(schedule, call, own_) {}
 
 Worker::~Worker() {
-  if (schedule_.streams_results) primitives_of(schedule_.tiles.target).fence();
+  if (schedule_.bypasses_caches) primitives_of(schedule_.tiles.target).fence();
 }
 
 void Worker::fold_unit(int64 strip, int64 split) const {
@@ -105,7 +105,7 @@ void Worker::prefetch_results(Strip strip) const {
     return;
   }
   for (std::size_t fold = 0; fold < folds_.size(); ++fold) {
-    if (streams_results(fold)) continue;
+    if (bypasses_caches(fold)) continue;
     const Destination& output = call_.outputs[fold];
     const std::byte* const first = output.data + output.walk.offset(strip.first);
     const int64 bytes = std::min(strip.count * output.walk.inner().stride, kPageBytes);
@@ -332,7 +332,7 @@ void Worker::finish_lanes(std::size_t fold, const std::byte* states, Strip strip
   const Destination& destination = call_.outputs[fold];
   const int64 length = schedule_.problem.length;
   int64 done = 0;
-  if (kernels.finishes_in_place && !streams_results(fold) &&
+  if (kernels.finishes_in_place && !bypasses_caches(fold) &&
       destination.walk.inner().stride == kernels.scalar.result_bytes) {
     done = std::min(strip.count, run_from(destination.walk, strip.first)) &
            -kernels.values.vector_lanes;
@@ -358,7 +358,7 @@ void Worker::store_results(std::size_t fold, Strip strip, const std::byte* resul
     std::byte* to = destination.data + destination.walk.offset(output);
     count = std::min(strip.count - done, run_from(destination.walk, output));
     if (kernels.storer != nullptr && count >= kStepElements) {
-      kernels.storer({to, 1, 0, count, stride, streams_results(fold)},
+      kernels.storer({to, 1, 0, count, stride, bypasses_caches(fold)},
                      {from, 0, kStepElements * kernels.scalar.result_bytes, 0});
     } else {
       kernels.scalar.store(from, count, to, stride);
@@ -366,9 +366,9 @@ void Worker::store_results(std::size_t fold, Strip strip, const std::byte* resul
   }
 }
 
-bool Worker::streams_results(std::size_t fold) const {
+bool Worker::bypasses_caches(std::size_t fold) const {
   const auto [run, stride] = call_.outputs[fold].walk.inner();
-  return schedule_.streams_results && folds_[fold].storer != nullptr &&
+  return schedule_.bypasses_caches && folds_[fold].storer != nullptr &&
          run >= kShortestStreamedLine &&
          stride == static_cast<int64>(size_of(schedule_.problem.folds[fold].result));
 }

@@ -44,7 +44,7 @@ class Worker {
   void finish_lanes(std::size_t fold, const std::byte* states, Strip strip) const;
   void store_results(std::size_t fold, Strip strip, const std::byte* results) const;
 
-  [[nodiscard]] bool streams_results(std::size_t fold) const;
+  [[nodiscard]] bool bypasses_caches(std::size_t fold) const;
   [[nodiscard]] bool settled_elsewhere(int64 strip) const;
   [[nodiscard]] std::atomic_ref<int64> witness(int64 strip) const;
   [[nodiscard]] const Parameters& parameters(std::size_t fold) const;

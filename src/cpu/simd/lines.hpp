@@ -72,7 +72,8 @@ class LineFolder {
         for (int64 i = 0; i < size / kBatch; ++i) {
           states[i] = fold_batch<kIgnoresOrder, kBatch>(lifter, at);
           advance(at, kBatch * kWidth, 0);
-          if ((left_in_line -= kBatch * kWidth) == 0) [[unlikely]] {
+          left_in_line -= kBatch * kWidth;
+          if (left_in_line == 0) [[unlikely]] {
             left_in_line = block.positions;
             advance(at, -block.positions, 1);
           }
